@@ -1,0 +1,122 @@
+//! The control block: the words in a trace's header that all of its writers share.
+//!
+//! No operation waits for another writer, so a stopped or killed process blocks nobody.
+
+use crate::atomic::{AtomicU64, Ordering};
+use crate::oddity::{COUNTERS, Oddity};
+use std::ops::Range;
+
+pub(crate) const TRACE_ID: usize = 0;
+/// Bytes handed out so far; in a ring, turns taken.
+const CURSOR: usize = 1;
+/// Bytes of a spool that were shipped and freed.
+const FREED: usize = 2;
+/// Zero, or one more than the oddity for which recording stopped.
+const STOPPED: usize = 3;
+const RECENT_WRITERS: Range<usize> = 8..24;
+pub(crate) const COUNTER_WORDS: Range<usize> = 24..24 + COUNTERS;
+/// In a ring, one word per slot follows these: the process that owns it, or zero.
+pub const FIXED_WORDS: usize = COUNTER_WORDS.end;
+
+/// Whether the control words, as once read, name `lineage` as a recent writer.
+pub fn had_writer(words: &[u64; FIXED_WORDS], lineage: u64) -> bool {
+    lineage != 0 && words[writer_word(lineage)] == lineage
+}
+
+fn writer_word(lineage: u64) -> usize {
+    RECENT_WRITERS.start + lineage as usize % RECENT_WRITERS.len()
+}
+
+#[derive(Clone, Copy)]
+pub struct Control<'a> {
+    words: &'a [AtomicU64],
+}
+
+/// A ring slot that its claimer alone may write.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Claim {
+    pub slot: usize,
+    /// The ring has gone round, so the slot holds an older chunk.
+    pub reused: bool,
+}
+
+impl<'a> Control<'a> {
+    /// `words` holds [`FIXED_WORDS`] words, and one more for each ring slot.
+    pub fn new(words: &'a [AtomicU64]) -> Self {
+        Self { words }
+    }
+
+    pub fn trace_id(self) -> u64 {
+        self.words[TRACE_ID].load(Ordering::Relaxed)
+    }
+
+    pub fn count(self, oddity: Oddity, times: u64) {
+        self.words[COUNTER_WORDS.start + oddity as usize].fetch_add(times, Ordering::Relaxed);
+    }
+
+    /// Reads a counter and sets it to zero, to pass its count on.
+    pub fn take_count(self, oddity: Oddity) -> u64 {
+        self.words[COUNTER_WORDS.start + oddity as usize].swap(0, Ordering::Relaxed)
+    }
+
+    /// Takes `bytes` of the `room` after the header, and returns their place in that room.
+    pub fn allocate(self, bytes: u64, room: u64) -> Option<u64> {
+        let advance = |at: u64| at.checked_add(bytes).filter(|end| *end <= room);
+        self.words[CURSOR].fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance).ok()
+    }
+
+    pub fn allocated(self) -> u64 {
+        self.words[CURSOR].load(Ordering::Relaxed)
+    }
+
+    pub fn note_freed(self, bytes: u64) {
+        self.words[FREED].fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub fn freed(self) -> u64 {
+        self.words[FREED].load(Ordering::Relaxed)
+    }
+
+    /// Stops recording in every process. Only the first caller gets `true`, and says so.
+    pub fn stop(self, reason: Oddity) -> bool {
+        let stopped = &self.words[STOPPED];
+        stopped.compare_exchange(0, reason as u64 + 1, Ordering::Relaxed, Ordering::Relaxed).is_ok()
+    }
+
+    pub fn stopped(self) -> Option<Oddity> {
+        let reason = self.words[STOPPED].load(Ordering::Relaxed).checked_sub(1)?;
+        Oddity::from_index(reason as usize)
+    }
+
+    /// Remembers a writer, so that it can join again after `exec`.
+    pub fn note_writer(self, lineage: u64) {
+        self.words[writer_word(lineage)].store(lineage, Ordering::Relaxed);
+    }
+
+    /// Claims the next slot that no living process owns, trying once round the ring.
+    pub fn claim(self, process: u64, is_alive: impl Fn(u64) -> bool) -> Option<Claim> {
+        let owners = &self.words[FIXED_WORDS..];
+        let mut known_alive = process;
+        for _ in 0..owners.len() {
+            let turn = self.words[CURSOR].fetch_add(1, Ordering::Relaxed);
+            let slot = (turn % owners.len() as u64) as usize;
+            let owner = owners[slot].load(Ordering::Relaxed);
+            if owner != 0 && (owner == known_alive || is_alive(owner)) {
+                known_alive = owner;
+                continue;
+            }
+            // Acquire: the last owner's writes are done before ours begin.
+            if owners[slot]
+                .compare_exchange(owner, process, Ordering::Acquire, Ordering::Relaxed)
+                .is_ok()
+            {
+                return Some(Claim { slot, reused: turn >= owners.len() as u64 });
+            }
+        }
+        None
+    }
+
+    pub fn release(self, slot: usize) {
+        self.words[FIXED_WORDS + slot].store(0, Ordering::Release);
+    }
+}

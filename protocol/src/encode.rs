@@ -1,0 +1,173 @@
+//! Writes the frequent items of a chunk's body in place, byte for byte as `rmp` would.
+//!
+//! The type of an item's first value says what the item is:
+//!
+//! | First value | Item | Values that follow |
+//! |---|---|---|
+//! | integer ≥ 0 | pop of the innermost range, after that many ticks | |
+//! | integer < 0 | event at site `-1 - n` | ticks, payload if the site has one |
+//! | text | new site like the last, and an event there | bytes kept, ticks, payload |
+//! | `false` | pop of an outer range | its position, ticks |
+//! | `true` | end of a start/end range | its id less the thread's latest, ticks |
+//! | array | new site | |
+//! | map | a [`crate::record::Record`] | |
+
+use crate::site::{Attributes, Payload};
+
+/// No event takes more bytes, counting scratch bytes past its end.
+pub const EVENT_BYTES: usize = 32;
+/// No site takes more bytes than this beside its name.
+pub const SITE_BYTES: usize = 32;
+
+/// A site's number, encoded once so that each event only copies it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SiteCode {
+    bytes: [u8; 7],
+    length: u8,
+}
+
+impl SiteCode {
+    #[inline]
+    pub fn new(site: u32) -> Self {
+        // `-1 - site`, in the shortest of MessagePack's signed forms.
+        let [a, b, c, d] = (!site).to_be_bytes();
+        let (bytes, length) = match site {
+            0..32 => ([d, 0, 0, 0, 0, 0, 0], 1),
+            32..128 => ([0xd0, d, 0, 0, 0, 0, 0], 2),
+            128..32_768 => ([0xd1, c, d, 0, 0, 0, 0], 3),
+            _ => ([0xd2, a, b, c, d, 0, 0], 5),
+        };
+        Self { bytes, length }
+    }
+}
+
+/// Writes into room that the caller sized by [`EVENT_BYTES`] and [`SITE_BYTES`].
+pub struct Encoder<'a> {
+    room: &'a mut [u8],
+    written: usize,
+}
+
+impl<'a> Encoder<'a> {
+    #[inline(always)]
+    pub fn new(room: &'a mut [u8]) -> Self {
+        Self { room, written: 0 }
+    }
+
+    #[inline(always)]
+    pub fn written(&self) -> usize {
+        self.written
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self, elapsed: u64) {
+        self.uint(elapsed);
+    }
+
+    /// `position` counts the thread's open ranges from the outermost, over all domains.
+    pub fn pop_at(&mut self, position: usize, elapsed: u64) {
+        self.raw(&[0xc2]);
+        self.uint(position as u64);
+        self.uint(elapsed);
+    }
+
+    #[inline(always)]
+    pub fn end(&mut self, id_offset: i64, elapsed: u64) {
+        self.raw(&[0xc3]);
+        self.int(id_offset);
+        self.uint(elapsed);
+    }
+
+    /// Starts an event, which [`Self::occurrence`] completes.
+    #[inline(always)]
+    pub fn at_site(&mut self, SiteCode { bytes, length }: SiteCode) {
+        let [a, b, c, d, e, f, g] = bytes;
+        self.room[self.written..][..8].copy_from_slice(&[a, b, c, d, e, f, g, length]);
+        self.written += usize::from(length & 7);
+    }
+
+    /// Starts an event at a new site that differs from the last one only by its name: the
+    /// first `kept` bytes of the last name, then `suffix`.
+    #[inline]
+    pub fn at_renamed_site(&mut self, kept: usize, suffix: &[u8]) {
+        self.text(suffix);
+        self.uint(kept as u64);
+    }
+
+    #[inline(always)]
+    pub fn occurrence(&mut self, elapsed: u64, payload: Option<Payload>) {
+        self.uint(elapsed);
+        match payload {
+            None => {}
+            Some(Payload::Unsigned(value)) => self.uint(value),
+            Some(Payload::Signed(value)) => self.int(value),
+            Some(Payload::Float(value)) => self.marked(0xcb, value.to_be_bytes()),
+        }
+    }
+
+    pub fn site(&mut self, attributes: &Attributes, kept: usize, suffix: &[u8]) {
+        self.raw(&[0x97, attributes.kind as u8]);
+        self.uint(attributes.domain.into());
+        self.uint(attributes.category.into());
+        match attributes.color {
+            Some(color) => self.uint(color.into()),
+            None => self.raw(&[0xc0]),
+        }
+        self.uint(attributes.payload_type.into());
+        self.uint(kept as u64);
+        self.text(suffix);
+    }
+
+    /// Bytes that are already MessagePack.
+    #[inline(always)]
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.room[self.written..][..bytes.len()].copy_from_slice(bytes);
+        self.written += bytes.len();
+    }
+
+    #[inline(always)]
+    fn marked<const N: usize>(&mut self, marker: u8, value: [u8; N]) {
+        self.raw(&[marker]);
+        self.raw(&value);
+    }
+
+    #[inline(always)]
+    fn uint(&mut self, value: u64) {
+        if value < 0x80 {
+            self.raw(&[value as u8]);
+        } else if value < 0x100 {
+            self.marked(0xcc, [value as u8]);
+        } else if value < 0x1_0000 {
+            self.marked(0xcd, (value as u16).to_be_bytes());
+        } else if value < 0x1_0000_0000 {
+            self.marked(0xce, (value as u32).to_be_bytes());
+        } else {
+            self.marked(0xcf, value.to_be_bytes());
+        }
+    }
+
+    #[inline(always)]
+    fn int(&mut self, value: i64) {
+        match value {
+            0.. => self.uint(value as u64),
+            -0x20.. => self.raw(&[value as u8]),
+            -0x80.. => self.marked(0xd0, [value as u8]),
+            -0x8000.. => self.marked(0xd1, (value as i16).to_be_bytes()),
+            -0x8000_0000.. => self.marked(0xd2, (value as i32).to_be_bytes()),
+            _ => self.marked(0xd3, value.to_be_bytes()),
+        }
+    }
+
+    /// A `str` if the bytes are UTF-8, since stock readers insist on that, else a `bin`.
+    #[inline]
+    fn text(&mut self, text: &[u8]) {
+        let is_utf8 = text.is_ascii() || std::str::from_utf8(text).is_ok();
+        match (text.len(), is_utf8) {
+            (length @ ..32, true) => self.raw(&[0xa0 | length as u8]),
+            (length @ ..256, _) => self.marked(if is_utf8 { 0xd9 } else { 0xc4 }, [length as u8]),
+            (length, _) => {
+                self.marked(if is_utf8 { 0xda } else { 0xc5 }, (length as u16).to_be_bytes());
+            }
+        }
+        self.raw(text);
+    }
+}
