@@ -8,11 +8,11 @@ use std::ops::Range;
 
 pub(crate) const TRACE_ID: usize = 0;
 /// Bytes handed out so far; in a ring, turns taken.
-const CURSOR: usize = 1;
+pub(crate) const CURSOR: usize = 1;
 /// Bytes of a spool that were shipped and freed.
 const FREED: usize = 2;
 /// Zero, or one more than the oddity for which recording stopped.
-const STOPPED: usize = 3;
+pub(crate) const STOPPED: usize = 3;
 const RECENT_WRITERS: Range<usize> = 8..24;
 pub(crate) const COUNTER_WORDS: Range<usize> = 24..24 + COUNTERS;
 /// In a ring, one word per slot follows these: the process that owns it, or zero.

@@ -27,7 +27,7 @@ pub struct SiteCode {
 }
 
 impl SiteCode {
-    #[inline]
+    #[inline(always)]
     pub fn new(site: u32) -> Self {
         // `-1 - site`, in the shortest of MessagePack's signed forms.
         let [a, b, c, d] = (!site).to_be_bytes();
@@ -87,7 +87,7 @@ impl<'a> Encoder<'a> {
 
     /// Starts an event at a new site that differs from the last one only by its name: the
     /// first `kept` bytes of the last name, then `suffix`.
-    #[inline]
+    #[inline(always)]
     pub fn at_renamed_site(&mut self, kept: usize, suffix: &[u8]) {
         self.text(suffix);
         self.uint(kept as u64);
@@ -158,7 +158,7 @@ impl<'a> Encoder<'a> {
     }
 
     /// A `str` if the bytes are UTF-8, since stock readers insist on that, else a `bin`.
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, text: &[u8]) {
         let is_utf8 = text.is_ascii() || std::str::from_utf8(text).is_ok();
         match (text.len(), is_utf8) {

@@ -168,6 +168,24 @@ impl Header {
         self.control[control::TRACE_ID]
     }
 
+    /// How long the file is once every chunk that was handed out is written. `None` in a ring.
+    pub fn expected_length(&self) -> Option<u64> {
+        let allocated = self.control[control::CURSOR];
+        (self.description.ring.is_none() && allocated > 0)
+            .then(|| self.chunks_offset().saturating_add(allocated))
+    }
+
+    /// Whether any chunk was handed out, or anything counted.
+    pub fn was_written_to(&self) -> bool {
+        self.control[control::CURSOR] > 0
+            || self.stopped()
+            || self.counters().iter().any(|count| *count > 0)
+    }
+
+    pub fn stopped(&self) -> bool {
+        self.control[control::STOPPED] != 0
+    }
+
     pub fn counters(&self) -> &[u64] {
         &self.control[control::COUNTER_WORDS]
     }

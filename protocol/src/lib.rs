@@ -20,6 +20,7 @@ pub mod control;
 pub mod decode;
 pub mod encode;
 pub mod frame;
+pub mod handshake;
 pub mod header;
 pub mod limits;
 pub mod oddity;

@@ -139,4 +139,10 @@ impl Record {
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
         values::append_named(bytes, self);
     }
+
+    pub fn encoded(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(64);
+        self.append_to(&mut bytes);
+        bytes
+    }
 }

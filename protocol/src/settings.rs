@@ -217,11 +217,17 @@ impl Settings {
                 errors.push(SettingError { key: "when_full", cause });
             }
         }
-        if settings.sink == Some(SinkKind::Mapped)
-            && matches!(settings.output, Output::Collector(_))
-        {
-            settings.sink = None;
-            errors.push(SettingError { key: "sink", cause: "a socket cannot be mapped".into() });
+        if let Output::Collector(_) = settings.output {
+            if settings.sink.take() == Some(SinkKind::Mapped) {
+                errors
+                    .push(SettingError { key: "sink", cause: "a socket cannot be mapped".into() });
+            }
+            if settings.max_size.take().is_some() {
+                settings.keep_newest = false;
+                let cause =
+                    "the collector owns the file; give the size to nvtx-viewer listen".into();
+                errors.push(SettingError { key: "max_size", cause });
+            }
         }
         (settings, errors)
     }
@@ -238,11 +244,11 @@ mod tests {
     #[test]
     fn untidy_values_equal_clean_ones() {
         let clean =
-            read(&[("max_size", "1MB"), ("when_full", "keep-newest"), ("output", "tcp:a:1")]);
+            read(&[("max_size", "1MB"), ("when_full", "keep-newest"), ("output", "a.msgpack")]);
         let untidy = read(&[
             ("max_size", " 1 mb\r"),
             ("when_full", "Keep_Newest "),
-            ("output", "TCP:a:1\r"),
+            ("output", "a.msgpack\r"),
             ("job", " "),
         ]);
         assert_eq!(clean, untidy);

@@ -1,0 +1,202 @@
+//! One function for each slot of the CORE and CORE2 modules.
+//!
+//! All are unsafe for one reason: NVTX's caller must pass pointers that are null or valid for
+//! the length of the call. That is the promise that each block below hands on.
+
+use super::arguments::{self, AttributesCall, Narrow, Text, TextCall, Wide};
+use crate::gate::{self, with_recorder, without_recorder};
+use crate::registry;
+use nvtx_headers::{
+    DomainHandle, EventAttributes, NO_PUSH_POP_TRACKING, RangeId, ResourceAttributes,
+    ResourceHandle, StringHandle, core_slot, core2_slot,
+};
+use std::ffi::c_void;
+
+type Attributes = *const EventAttributes;
+const DEFAULT: DomainHandle = 0;
+const UNTRACKED: i32 = NO_PUSH_POP_TRACKING;
+
+macro_rules! slots {
+    ($module:ident { $($slot:ident => $function:expr,)* }) => {
+        [$(($module::$slot, $function as *const c_void)),*]
+    };
+}
+
+pub fn core() -> [(usize, *const c_void); 15] {
+    slots!(core_slot {
+        MARK_EX => mark_ex,
+        MARK_A => mark::<Narrow>,
+        MARK_W => mark::<Wide>,
+        RANGE_START_EX => start_ex,
+        RANGE_START_A => start::<Narrow>,
+        RANGE_START_W => start::<Wide>,
+        RANGE_END => end,
+        RANGE_PUSH_EX => push_ex,
+        RANGE_PUSH_A => push::<Narrow>,
+        RANGE_PUSH_W => push::<Wide>,
+        RANGE_POP => pop,
+        NAME_CATEGORY_A => name_category::<Narrow>,
+        NAME_CATEGORY_W => name_category::<Wide>,
+        NAME_OS_THREAD_A => name_thread::<Narrow>,
+        NAME_OS_THREAD_W => name_thread::<Wide>,
+    })
+}
+
+pub fn core2() -> [(usize, *const c_void); 15] {
+    slots!(core2_slot {
+        DOMAIN_MARK_EX => domain_mark,
+        DOMAIN_RANGE_START_EX => domain_start,
+        DOMAIN_RANGE_END => domain_end,
+        DOMAIN_RANGE_PUSH_EX => domain_push,
+        DOMAIN_RANGE_POP => domain_pop,
+        DOMAIN_RESOURCE_CREATE => create_resource,
+        DOMAIN_RESOURCE_DESTROY => destroy_resource,
+        DOMAIN_NAME_CATEGORY_A => domain_name_category::<Narrow>,
+        DOMAIN_NAME_CATEGORY_W => domain_name_category::<Wide>,
+        DOMAIN_REGISTER_STRING_A => register_string::<Narrow>,
+        DOMAIN_REGISTER_STRING_W => register_string::<Wide>,
+        DOMAIN_CREATE_A => create_domain::<Narrow>,
+        DOMAIN_CREATE_W => create_domain::<Wide>,
+        DOMAIN_DESTROY => destroy_domain,
+        INITIALIZE => initialize,
+    })
+}
+
+/// Tries the hot path, and leaves the rest to a function of its own, so that the hot path
+/// needs no stack frame.
+macro_rules! record {
+    ($quick:ident, $full:ident, $dropped:expr, $argument:expr) => {{
+        let argument = $argument;
+        match gate::quickly(
+            #[inline(always)]
+            move |recorder| recorder.$quick(argument),
+        ) {
+            Some(result) => result,
+            None => apart(
+                #[inline(always)]
+                move || {
+                    with_recorder(
+                        $dropped,
+                        #[inline(always)]
+                        move |recorder| recorder.$full(argument),
+                    )
+                },
+            ),
+        }
+    }};
+}
+
+/// `extern "C"` tells the compiler that it cannot unwind, so it can be reached by a jump.
+#[inline(never)]
+extern "C" fn apart<T>(call: impl FnOnce() -> T) -> T {
+    call()
+}
+
+unsafe extern "C" fn mark<T: Text>(text: T) {
+    // SAFETY: the caller's promise.
+    record!(quick_mark, mark, (), unsafe { TextCall::new(text) })
+}
+
+unsafe extern "C" fn mark_ex(attributes: Attributes) {
+    // SAFETY: the caller's promise.
+    unsafe { domain_mark(DEFAULT, attributes) }
+}
+
+unsafe extern "C" fn domain_mark(domain: DomainHandle, attributes: Attributes) {
+    // SAFETY: the caller's promise.
+    record!(quick_mark, mark, (), unsafe { AttributesCall::new(domain, attributes) })
+}
+
+unsafe extern "C" fn start<T: Text>(text: T) -> RangeId {
+    // SAFETY: the caller's promise.
+    record!(quick_start, start, 0, unsafe { TextCall::new(text) })
+}
+
+unsafe extern "C" fn start_ex(attributes: Attributes) -> RangeId {
+    // SAFETY: the caller's promise.
+    unsafe { domain_start(DEFAULT, attributes) }
+}
+
+unsafe extern "C" fn domain_start(domain: DomainHandle, attributes: Attributes) -> RangeId {
+    // SAFETY: the caller's promise.
+    record!(quick_start, start, 0, unsafe { AttributesCall::new(domain, attributes) })
+}
+
+extern "C" fn end(id: RangeId) {
+    record!(quick_end, end, (), id)
+}
+
+/// The id alone names the range: older C++ wrappers pass no domain here.
+extern "C" fn domain_end(_: DomainHandle, id: RangeId) {
+    end(id);
+}
+
+unsafe extern "C" fn push<T: Text>(text: T) -> i32 {
+    // SAFETY: the caller's promise.
+    record!(quick_push, push, UNTRACKED, unsafe { TextCall::new(text) })
+}
+
+unsafe extern "C" fn push_ex(attributes: Attributes) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe { domain_push(DEFAULT, attributes) }
+}
+
+unsafe extern "C" fn domain_push(domain: DomainHandle, attributes: Attributes) -> i32 {
+    // SAFETY: the caller's promise.
+    record!(quick_push, push, UNTRACKED, unsafe { AttributesCall::new(domain, attributes) })
+}
+
+extern "C" fn pop() -> i32 {
+    record!(quick_pop, pop, UNTRACKED, DEFAULT)
+}
+
+extern "C" fn domain_pop(domain: DomainHandle) -> i32 {
+    record!(quick_pop, pop, UNTRACKED, domain)
+}
+
+unsafe extern "C" fn name_category<T: Text>(category: u32, text: T) {
+    // SAFETY: the caller's promise.
+    unsafe { domain_name_category(DEFAULT, category, text) }
+}
+
+unsafe extern "C" fn domain_name_category<T: Text>(domain: DomainHandle, category: u32, text: T) {
+    // SAFETY: the caller's promise.
+    let name = unsafe { arguments::name(text) };
+    with_recorder((), |recorder| recorder.name_category(domain, category, name));
+}
+
+unsafe extern "C" fn name_thread<T: Text>(tid: u32, text: T) {
+    // SAFETY: the caller's promise.
+    let name = unsafe { arguments::name(text) };
+    with_recorder((), |recorder| recorder.name_thread(tid, name));
+}
+
+unsafe extern "C" fn create_resource(
+    domain: DomainHandle,
+    attributes: *const ResourceAttributes,
+) -> ResourceHandle {
+    // SAFETY: the caller's promise.
+    let resource = unsafe { arguments::resource(attributes) };
+    with_recorder(0, |recorder| recorder.create_resource(domain, resource))
+}
+
+extern "C" fn destroy_resource(resource: ResourceHandle) {
+    with_recorder((), |recorder| recorder.destroy_resource(resource));
+}
+
+unsafe extern "C" fn register_string<T: Text>(_: DomainHandle, text: T) -> StringHandle {
+    // SAFETY: the caller's promise.
+    without_recorder(0, || registry::register_string(unsafe { arguments::name(text) }))
+}
+
+unsafe extern "C" fn create_domain<T: Text>(text: T) -> DomainHandle {
+    // SAFETY: the caller's promise.
+    without_recorder(0, || registry::create_domain(unsafe { arguments::name(text) }))
+}
+
+extern "C" fn destroy_domain(domain: DomainHandle) {
+    with_recorder((), |recorder| recorder.destroy_domain(domain));
+}
+
+/// Loading the library was all that this call asks for.
+extern "C" fn initialize(_reserved: *const c_void) {}

@@ -1,0 +1,99 @@
+//! The arguments of one NVTX call, borrowed from the caller for the length of that call.
+
+use crate::os::text_blocks::Block;
+use crate::registry;
+use nvtx_headers::{DomainHandle, StringHandle};
+use nvtx_protocol::site::Payload;
+use std::borrow::Cow;
+
+#[derive(Clone, Copy, Default)]
+pub enum Message<'a> {
+    #[default]
+    None,
+    Narrow(&'a [u8]),
+    /// Four bytes to a code point.
+    Wide(&'a [u8]),
+    Registered(StringHandle),
+}
+
+impl<'a> Message<'a> {
+    /// The bytes of the name, or `None` for a handle that was never issued.
+    pub fn text(self) -> Option<Cow<'a, [u8]>> {
+        match self {
+            Self::None => Some(Cow::Borrowed(&[])),
+            Self::Narrow(bytes) => Some(Cow::Borrowed(bytes)),
+            Self::Wide(bytes) => {
+                let character = |unit: &[u8; 4]| {
+                    char::from_u32(u32::from_ne_bytes(*unit)).unwrap_or(char::REPLACEMENT_CHARACTER)
+                };
+                let text: String = bytes.as_chunks().0.iter().map(character).collect();
+                Some(Cow::Owned(text.into_bytes()))
+            }
+            Self::Registered(handle) => registry::string(handle).map(Cow::Borrowed),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Event<'a> {
+    pub domain: DomainHandle,
+    pub message: Message<'a>,
+    pub category: u32,
+    pub color: Option<u32>,
+    /// Zero to six.
+    pub payload_type: u8,
+    pub payload: u64,
+    /// The call broke a rule, so a repeat of it must be counted too.
+    pub was_mended: bool,
+}
+
+#[inline(always)]
+pub fn payload_value(payload_type: u8, bits: u64) -> Option<Payload> {
+    // Tested first, so that most events skip the jump table.
+    if payload_type == 0 {
+        return None;
+    }
+    std::hint::cold_path();
+    Payload::from_union(payload_type, bits)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Narrow,
+    Wide,
+    Attributes,
+}
+
+/// A call's arguments exactly as they were passed, less the payload's value.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Identity {
+    /// A pointer or a handle.
+    pub message: usize,
+    pub domain: DomainHandle,
+    /// The value above the type.
+    pub color: u64,
+    pub category: u32,
+    pub payload_type: i32,
+    pub message_type: i32,
+}
+
+/// The arguments of a push, mark or start, not yet read.
+pub trait Call<'a>: Copy {
+    const FORM: Form;
+
+    /// The identity and the payload's bits, unless the attributes are missing or short.
+    fn identity(self) -> Option<(Identity, u64)>;
+
+    /// `identity` is this call's, and `blocks` hold the text of an earlier call with the same.
+    fn still_has_text(self, identity: &Identity, blocks: &[Block]) -> bool;
+
+    /// Counts what breaks the rules, and gives the rest.
+    fn event(self) -> Event<'a>;
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ResourceName<'a> {
+    pub identifier_type: i32,
+    pub identifier: u64,
+    pub message: Message<'a>,
+}

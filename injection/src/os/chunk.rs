@@ -1,0 +1,122 @@
+//! The memory of one chunk, as its one writing thread and its readers see it.
+
+use nvtx_protocol::encode::Encoder;
+use nvtx_protocol::frame::{ChunkId, FRAME_BYTES, PROGRESS_OFFSET, Seal};
+use nvtx_protocol::progress::Progress;
+use nvtx_store::Place;
+use nvtx_store::os::Mapping;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+
+/// A body in memory, which a writer thread ships while it fills.
+pub struct Buffer {
+    pub id: ChunkId,
+    progress: Progress,
+    /// Atomic only so that it may change behind a shared reference.
+    body: Vec<AtomicU8>,
+}
+
+impl Buffer {
+    pub fn capacity(&self) -> usize {
+        self.body.len()
+    }
+
+    pub fn observe(&self) -> (usize, bool) {
+        self.progress.observe()
+    }
+
+    pub fn published(&self, range: Range<usize>) -> &[u8] {
+        // SAFETY: published bytes were written, and never change again.
+        let all =
+            unsafe { std::slice::from_raw_parts(self.body.as_ptr().cast(), self.observe().0) };
+        &all[range]
+    }
+}
+
+pub enum Backing {
+    /// Has room for nothing.
+    None,
+    Mapped(Mapping, Place),
+    Buffer(Arc<Buffer>),
+}
+
+pub struct Chunk {
+    /// `capacity` bytes inside `backing`. Only this chunk writes them, and only from `used` on.
+    body: NonNull<u8>,
+    used: usize,
+    capacity: usize,
+    progress: NonNull<Progress>,
+    backing: Backing,
+}
+
+impl Default for Chunk {
+    fn default() -> Self {
+        let (body, progress) = (NonNull::dangling(), NonNull::dangling());
+        Self { body, used: 0, capacity: 0, progress, backing: Backing::None }
+    }
+}
+
+impl Chunk {
+    /// `mapping` shows all of `place`, which holds the frame of an empty chunk.
+    pub fn mapped(mapping: Mapping, place: Place) -> Self {
+        let (start, length) = (mapping.start(), mapping.length());
+        assert!(length >= FRAME_BYTES && start.addr().get().is_multiple_of(8));
+        // SAFETY: both offsets lie within the frame, and `Progress` is aligned there.
+        let (body, progress) =
+            unsafe { (start.add(FRAME_BYTES), start.add(PROGRESS_OFFSET).cast()) };
+        let backing = Backing::Mapped(mapping, place);
+        Self { body, used: 0, capacity: length - FRAME_BYTES, progress, backing }
+    }
+
+    /// The chunk and its readers' view, or `None` without memory.
+    pub fn buffered(id: ChunkId, capacity: usize) -> Option<(Self, Arc<Buffer>)> {
+        let mut body = Vec::new();
+        body.try_reserve_exact(capacity).ok()?;
+        body.resize_with(capacity, AtomicU8::default);
+        let buffer = Arc::new(Buffer { id, progress: Progress::default(), body });
+        let (body, progress) =
+            (NonNull::from(&buffer.body[..]).cast(), NonNull::from(&buffer.progress));
+        let backing = Backing::Buffer(buffer.clone());
+        Some((Self { body, used: 0, capacity, progress, backing }, buffer))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.capacity > 0
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.used + bytes <= self.capacity
+    }
+
+    /// Writes and publishes at most `bytes`. It does nothing and says so if they do not fit.
+    #[inline(always)]
+    pub fn write(&mut self, bytes: usize, write: impl FnOnce(&mut Encoder)) -> bool {
+        if !self.has_room(bytes.max(1)) {
+            return false;
+        }
+        let used = self.used;
+        // SAFETY: the span lies in the body past what is published, where no reader looks.
+        let room = unsafe { std::slice::from_raw_parts_mut(self.body.add(used).as_ptr(), bytes) };
+        let mut out = Encoder::new(room);
+        write(&mut out);
+        self.used = used + out.written();
+        // SAFETY: a chunk with room has a backing, which holds the `Progress`.
+        unsafe { self.progress.as_ref() }.publish(self.used);
+        true
+    }
+
+    /// Marks the body as final, and gives up its memory.
+    pub fn seal(self) -> Backing {
+        if self.exists() {
+            // SAFETY: the backing is still here, and holds `used` written bytes and the `Progress`.
+            unsafe {
+                let body = std::slice::from_raw_parts(self.body.as_ptr(), self.used);
+                self.progress.as_ref().seal(Seal::of(body, true));
+            }
+        }
+        self.backing
+    }
+}

@@ -1,0 +1,77 @@
+//! The event clock: the CPU's counter where the kernel trusts it, else the monotonic clock.
+
+use nvtx_protocol::record::ClockPair;
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    uses_counter: bool,
+}
+
+#[cfg(target_arch = "x86_64")]
+mod counter {
+    pub const SOURCE: &str = "tsc";
+
+    #[inline(always)]
+    pub fn read() -> u64 {
+        // SAFETY: every x86-64 processor has the instruction.
+        unsafe { std::arch::x86_64::_rdtsc() }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod counter {
+    pub const SOURCE: &str = "none";
+
+    pub fn read() -> u64 {
+        super::monotonic_ns()
+    }
+}
+
+#[inline(never)]
+fn monotonic_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+impl Clock {
+    pub fn choose(force_monotonic: bool) -> Self {
+        // The kernel takes a counter off this list once it has seen it drift.
+        const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+        let lists_counter =
+            |list: String| list.split_whitespace().any(|name| name == counter::SOURCE);
+        Self {
+            uses_counter: !force_monotonic
+                && std::fs::read_to_string(SOURCES).is_ok_and(lists_counter),
+        }
+    }
+
+    pub fn uses_counter(self) -> bool {
+        self.uses_counter
+    }
+
+    #[inline(always)]
+    pub fn counter() -> u64 {
+        counter::read()
+    }
+
+    #[inline(always)]
+    pub fn now(self) -> u64 {
+        if self.uses_counter { counter::read() } else { monotonic_ns() }
+    }
+
+    /// The tightest of a few tries, since one may be slow or interrupted.
+    pub fn pair(self) -> ClockPair {
+        if !self.uses_counter {
+            let now = monotonic_ns();
+            return ClockPair(now, now);
+        }
+        let bracket = |()| {
+            let (before, nanoseconds, after) = (counter::read(), monotonic_ns(), counter::read());
+            let width = after.wrapping_sub(before);
+            (width, ClockPair(before.wrapping_add(width / 2), nanoseconds))
+        };
+        [(); 3].map(bracket).into_iter().min().unwrap_or_default().1
+    }
+}

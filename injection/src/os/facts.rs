@@ -1,0 +1,33 @@
+//! What a trace says about its process.
+
+use nvtx_protocol::limits;
+use nvtx_store::os::fingerprint;
+use std::fs::{self, File};
+use std::io::Read;
+
+pub fn command_line() -> Vec<String> {
+    let mut bytes = Vec::with_capacity(limits::COMMAND_BYTES);
+    let read = |file: File| file.take(limits::COMMAND_BYTES as u64).read_to_end(&mut bytes);
+    let _ = File::open("/proc/self/cmdline").and_then(read);
+    let words = bytes.strip_suffix(&[0]).unwrap_or(&bytes).split(|byte| *byte == 0);
+    words.map(|word| String::from_utf8_lossy(word).into_owned()).collect()
+}
+
+/// Equal for processes whose monotonic clocks agree.
+pub fn boot_id() -> u64 {
+    let boot = fs::read("/proc/sys/kernel/random/boot_id").ok();
+    boot.map_or(0, |boot| fingerprint((boot, fs::read_link("/proc/self/ns/time").ok())))
+}
+
+/// Names this process across `exec`, unlike its pid among containers and over time.
+pub fn lineage(boot: u64) -> u64 {
+    const START_TIME_AFTER_NAME: usize = 19;
+    let identify = || {
+        let stat = fs::read("/proc/self/stat").ok()?;
+        let after_name = stat.rsplit(|byte| *byte == b')').next()?.trim_ascii();
+        let started = after_name.split(|byte| *byte == b' ').nth(START_TIME_AFTER_NAME)?;
+        let namespace = fs::read_link("/proc/self/ns/pid").ok();
+        Some(fingerprint((boot, namespace, std::process::id(), started)))
+    };
+    identify().unwrap_or(0)
+}

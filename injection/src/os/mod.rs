@@ -1,0 +1,18 @@
+//! Linux, and the memory that is shared without locks.
+
+mod chunk;
+mod clock;
+mod facts;
+mod fork;
+mod heap;
+pub mod quick_slot;
+mod shelter;
+pub mod text_blocks;
+mod threads;
+
+pub use chunk::{Backing, Buffer, Chunk};
+pub use clock::Clock;
+pub use facts::*;
+pub use fork::{ForkWiped, Latest};
+pub use shelter::{Stderr, sheltered, without_write_signals};
+pub use threads::*;

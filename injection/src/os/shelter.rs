@@ -1,0 +1,97 @@
+//! Keeps our system calls from showing in the host.
+
+use nvtx_store::os::wait_writable;
+use std::fs::File;
+use std::io::Write;
+use std::mem::{ManuallyDrop, zeroed};
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: libc::c_int, old: *mut libc::c_int) -> libc::c_int;
+}
+const PTHREAD_CANCEL_DISABLE: libc::c_int = 1;
+
+/// Puts `errno` back when dropped.
+pub(super) struct Errno(libc::c_int);
+
+impl Errno {
+    pub fn save() -> Self {
+        // SAFETY: the address is valid for the calling thread.
+        Self(unsafe { *libc::__errno_location() })
+    }
+}
+
+impl Drop for Errno {
+    fn drop(&mut self) {
+        // SAFETY: the address is valid for the calling thread.
+        unsafe { *libc::__errno_location() = self.0 };
+    }
+}
+
+/// Runs `work` so that it cannot change `errno`, be cancelled, or unwind into the host.
+/// Signals wait until it is done, so their handlers' own NVTX calls are not lost. A thread
+/// started inside never takes the host's signals. `None` means that `work` panicked.
+pub fn sheltered<T>(work: impl FnOnce() -> T) -> Option<T> {
+    const FAULTS: [libc::c_int; 6] =
+        [libc::SIGBUS, libc::SIGSEGV, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+    let _errno = Errno::save();
+    // SAFETY: the calls only read and write the sets and the state given to them.
+    unsafe {
+        let (mut held, mut hosts_mask, mut hosts_cancel) = (zeroed(), zeroed(), 0);
+        libc::sigfillset(&raw mut held);
+        for fault in FAULTS {
+            libc::sigdelset(&raw mut held, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const held, &raw mut hosts_mask);
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &raw mut hosts_cancel);
+        let result = catch_unwind(AssertUnwindSafe(work)).ok();
+        pthread_setcancelstate(hosts_cancel, &raw mut hosts_cancel);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const hosts_mask, std::ptr::null_mut());
+        result
+    }
+}
+
+/// Inside a shelter, discards the SIGPIPE or SIGXFSZ that a write in `work` raises.
+pub fn without_write_signals<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the calls only read and write the sets and the timeout given to them.
+    unsafe {
+        let (mut pending, mut ours, no_wait) = (zeroed(), zeroed(), zeroed());
+        libc::sigpending(&raw mut pending);
+        for signal in [libc::SIGPIPE, libc::SIGXFSZ] {
+            if libc::sigismember(&raw const pending, signal) == 0 {
+                libc::sigaddset(&raw mut ours, signal);
+            }
+        }
+        let result = work();
+        while libc::sigtimedwait(&raw const ours, std::ptr::null_mut(), &raw const no_wait) > 0 {}
+        result
+    }
+}
+
+/// The host's standard error, as it was when we started. A daemon may since have closed it and
+/// opened its data under the same number.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stderr(u64, u64);
+
+impl Stderr {
+    fn file() -> ManuallyDrop<File> {
+        // SAFETY: the handle is never dropped. On a closed number, calls merely fail.
+        ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) })
+    }
+
+    pub fn current() -> Option<Self> {
+        Self::file().metadata().ok().map(|metadata| Self(metadata.dev(), metadata.ino()))
+    }
+
+    /// Needs shelter. The line is left out rather than wait for a full pipe.
+    pub fn write_line(self, line: &str) {
+        let file = Self::file();
+        if Self::current() == Some(self) && wait_writable(&*file, Duration::from_millis(100)) {
+            let line = nvtx_protocol::limits::cut(line.as_bytes(), libc::PIPE_BUF - 1);
+            let _ = without_write_signals(|| (&*file).write(&[line, b"\n"].concat()));
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What all threads of one process share. A forked child gets its own.
+
+use crate::os::Clock;
+use crate::sink::Sink;
+use crate::started::StartedTable;
+use nvtx_protocol::limits;
+use nvtx_protocol::record::{self, Head, Record};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+/// Forked children count on from their parent, so that their range ids differ from its.
+static THREADS: AtomicU32 = AtomicU32::new(0);
+
+pub struct Process {
+    pub id: u64,
+    pub clock: Clock,
+    pub sink: Sink,
+    pub bounds: Bounds,
+    /// The fields that are the same in every chunk.
+    pub head: Head,
+    pub description: record::Process,
+    pub warnings: Vec<Record>,
+    /// Set once a chunk has the description and the warnings.
+    pub introduced: AtomicBool,
+    /// Kept only where old chunks may be overwritten.
+    pub started: Option<StartedTable>,
+    /// Threads up to this number were the parent's.
+    pub inherited_threads: u32,
+}
+
+pub fn threads_so_far() -> u32 {
+    THREADS.load(Ordering::Relaxed)
+}
+
+/// `None` past the limit.
+pub fn next_thread_number() -> Option<u32> {
+    let next = |count: u32| (count < limits::THREADS).then_some(count + 1);
+    THREADS.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok().map(|count| count + 1)
+}
+
+/// The sizes that let a chunk stand alone in the room that the sink gives it.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    /// A thread's chunks grow to this size.
+    pub usual_chunk: usize,
+    pub largest_chunk: usize,
+    pub name_bytes: usize,
+    pub open_ranges: usize,
+}
+
+impl Bounds {
+    pub fn growing_to(usual_chunk: usize) -> Self {
+        Self {
+            usual_chunk,
+            largest_chunk: limits::CHUNK_BYTES / 2,
+            name_bytes: limits::NAME_BYTES,
+            open_ranges: limits::OPEN_RANGES,
+        }
+    }
+
+    pub fn slots_of(slot_bytes: u32) -> Self {
+        let slot = slot_bytes as usize;
+        Self {
+            usual_chunk: slot,
+            largest_chunk: slot,
+            name_bytes: slot / 8,
+            open_ranges: slot / 256,
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A recorder's life: its chunks, a fork, and the end of its thread.
+
+use super::{RANGE_COUNT_BITS, Recorder};
+use crate::os::{self, Chunk};
+use crate::process::{self, Process};
+use crate::registry::Named;
+use nvtx_protocol::frame::{ChunkId, FRAME_BYTES};
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::record::Record;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+/// Small, so that thousands of short threads stay cheap.
+const FIRST_CHUNK_BYTES: usize = 1536;
+/// After a refusal, events are dropped for this long before the sink is asked again.
+const RETRY_PAUSE: Duration = Duration::from_millis(5);
+
+pub struct Lifecycle {
+    /// `None` past the limit on threads.
+    number: Option<u32>,
+    pub tid: u32,
+    sequence: u32,
+    next_chunk_bytes: usize,
+    refused: Option<(Oddity, Instant)>,
+    /// Events were dropped since the last chunk.
+    has_gap: bool,
+    pub os_name: String,
+    /// The name given through NVTX, and when.
+    pub name: Option<(String, u64)>,
+}
+
+impl Recorder {
+    pub fn new(process: &'static Process) -> Self {
+        let number = process::next_thread_number();
+        Self {
+            chunk: Chunk::default(),
+            clock: process.clock,
+            last_ticks: process.head.clock[0].0,
+            clock_pair_due: u64::MAX,
+            sites: Default::default(),
+            stack: Default::default(),
+            last_range_id: u64::from(number.unwrap_or(0)) << RANGE_COUNT_BITS,
+            process,
+            definitions: Default::default(),
+            takes_quick_path: false,
+            lifecycle: Lifecycle {
+                number,
+                tid: os::thread_id(),
+                sequence: 0,
+                next_chunk_bytes: FIRST_CHUNK_BYTES,
+                refused: None,
+                has_gap: false,
+                os_name: String::new(),
+                name: None,
+            },
+        }
+    }
+
+    /// In a forked child, starts afresh. The chunk and the open ranges are the parent's, so the
+    /// child only remembers how deep it is.
+    pub fn follow(&mut self, process: &'static Process) {
+        if !std::ptr::eq(self.process, process) {
+            os::sheltered(|| {
+                let mut stack = std::mem::take(&mut self.stack);
+                stack.abandon_outermost(stack.ranges().len());
+                *self = Self { stack, ..Self::new(process) };
+            });
+        }
+    }
+
+    /// `current` differs from the recorder's process in a child that has made no call.
+    pub fn finish_thread(mut self, current: Option<&'static Process>) {
+        if current.is_some_and(|current| std::ptr::eq(self.process, current)) {
+            self.note_os_name();
+            self.retire_chunk();
+            Named::Thread { tid: self.lifecycle.tid }.take();
+        }
+    }
+
+    pub fn finish_process(&mut self) {
+        self.note_clock();
+        self.note_if_possible(&Record::Exit { ticks: self.clock.now() });
+        self.retire_chunk();
+        self.lifecycle.next_chunk_bytes = FIRST_CHUNK_BYTES;
+    }
+
+    pub(super) fn retire_chunk(&mut self) {
+        if self.chunk.exists() {
+            os::sheltered(|| self.process.sink.retire(std::mem::take(&mut self.chunk)));
+        }
+    }
+
+    /// Makes room for `bytes`, or counts one event as dropped.
+    pub(super) fn make_room_or_count(&mut self, bytes: usize) -> bool {
+        let Err(oddity) = self.make_room(bytes) else { return true };
+        self.process.sink.count(oddity, 1);
+        self.lifecycle.has_gap = true;
+        false
+    }
+
+    pub(super) fn make_room(&mut self, bytes: usize) -> Result<(), Oddity> {
+        if self.chunk.has_room(bytes) {
+            return Ok(());
+        }
+        self.retire_chunk();
+        let paused = self.lifecycle.refused.filter(|(_, when)| when.elapsed() < RETRY_PAUSE);
+        if let Some(oddity) = self.process.sink.stopped().or(paused.map(|(oddity, _)| oddity)) {
+            return Err(oddity);
+        }
+        let opened = os::sheltered(|| self.open_chunk(bytes)).unwrap_or(Err(Oddity::InternalError));
+        self.lifecycle.refused = opened.err().map(|oddity| (oddity, Instant::now()));
+        opened
+    }
+
+    fn open_chunk(&mut self, bytes: usize) -> Result<(), Oddity> {
+        let (process, bounds) = (self.process, self.process.bounds);
+        let thread = self.lifecycle.number.ok_or(Oddity::DroppedNoResources)?;
+        let sequence = self.lifecycle.sequence.wrapping_add(self.lifecycle.has_gap.into());
+        let introduces = !process.introduced.swap(true, Ordering::Relaxed);
+        let prologue = self.prologue(introduces);
+
+        let least = FRAME_BYTES + prologue.len() + bytes;
+        let most =
+            if least > bounds.usual_chunk / 2 { bounds.largest_chunk } else { bounds.usual_chunk };
+        let wanted = self.lifecycle.next_chunk_bytes.max(2 * least).min(most);
+        let id = ChunkId { process: process.id, thread, sequence };
+        let chunk = if least > most {
+            Err(Oddity::DroppedNoSlot)
+        } else {
+            process.sink.chunk(id, least, wanted)
+        };
+        self.chunk = chunk.inspect_err(|_| {
+            process.introduced.fetch_and(!introduces, Ordering::Relaxed);
+        })?;
+        self.chunk.write(prologue.len(), |out| out.raw(&prologue));
+
+        let next = &mut self.lifecycle.next_chunk_bytes;
+        *next = (*next * 2).next_power_of_two().min(bounds.usual_chunk);
+        (self.lifecycle.sequence, self.lifecycle.has_gap) = (sequence.wrapping_add(1), false);
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! Events whose site the chunk does not have yet.
+
+use super::key::Key;
+use super::sites::Found;
+use super::stack::COMMON_DOMAINS;
+use super::{Recorded, Recorder};
+use crate::event::{Call, Event, Message, payload_value};
+use crate::registry::{self, Named};
+use nvtx_protocol::encode::{EVENT_BYTES, SITE_BYTES, SiteCode};
+use nvtx_protocol::limits;
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::record::Record;
+use nvtx_protocol::site::Kind;
+
+/// What the current chunk has defined.
+#[derive(Default)]
+pub struct Definitions {
+    pub sites: u32,
+    /// Sorted pairs of domain and category. Category zero stands for the domain itself.
+    contexts: Vec<(u32, u32)>,
+}
+
+impl Definitions {
+    pub fn clear(&mut self) {
+        self.sites = 0;
+        self.contexts.clear();
+    }
+
+    /// Appends the records that name a domain and a category, unless the chunk has them.
+    pub fn name_context(&mut self, bytes: &mut Vec<u8>, domain: u32, category: u32, ticks: u64) {
+        let text = |name| String::from_utf8_lossy(name).into_owned();
+        for id in [0, category] {
+            let Err(at) = self.contexts.binary_search(&(domain, id)) else { continue };
+            self.contexts.insert(at, (domain, id));
+            let record = match id {
+                0 => registry::domain_name(domain)
+                    .map(|name| Record::Domain { id: domain, name: text(name) }),
+                _ => (Named::Category { domain, id }.get()).map(|name| Record::Category {
+                    domain,
+                    id,
+                    name: text(name),
+                    ticks,
+                }),
+            };
+            record.inspect(|record| record.append_to(bytes));
+        }
+    }
+}
+
+/// How many bytes two names share at the front, within what the format allows.
+#[inline(always)]
+fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
+    let most = a.len().min(b.len()).min(limits::SHARED_PREFIX_BYTES);
+    let (a, b) = (&a[..most], &b[..most]);
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let whole = 8 * words.take_while(|(a, b)| a == b).count();
+    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+}
+
+impl Recorder {
+    /// `None` without memory.
+    #[inline(always)]
+    pub(super) fn record<'a, C: Call<'a>>(&mut self, kind: Kind, call: C) -> Option<Recorded> {
+        let event = &call.event();
+        let key = Key::new(kind, event);
+        let quickly = match self.sites.find(&key) {
+            Ok(site) if self.chunk.has_room(EVENT_BYTES) => {
+                if self.suits_quick_path(kind, event, site)
+                    && let Some((identity, _)) = call.identity()
+                {
+                    self.sites.memo.remember(kind, C::FORM, identity, event.message, site);
+                }
+                Some(self.write_occurrence(site, event))
+            }
+            Ok(site) => {
+                self.process.sink.stopped().filter(|_| !self.chunk.exists()).map(|reason| {
+                    self.process.sink.count(reason, 1);
+                    Recorded { site, ticks: self.last_ticks, payload: event.payload }
+                })
+            }
+            Err(slot) => self.record_renamed(slot, &key, event),
+        };
+        quickly.or_else(|| self.record_checked(kind, *event))
+    }
+
+    #[inline(always)]
+    fn suits_quick_path(&self, kind: Kind, event: &Event, site: Found) -> bool {
+        self.takes_quick_path
+            && !event.was_mended
+            && usize::from(site.owner.domain) < COMMON_DOMAINS
+            && (kind != Kind::Start || self.process.started.is_none())
+    }
+
+    /// The short way for programs that give each range a new name: the site differs from the
+    /// one before only in its text, so its handles are known to be good.
+    #[inline(always)]
+    fn record_renamed(&mut self, slot: usize, key: &Key, event: &Event) -> Option<Recorded> {
+        let (Message::Narrow(text), (words, previous)) = (event.message, self.sites.newest()?)
+        else {
+            return None;
+        };
+        let bytes = SITE_BYTES + text.len() + EVENT_BYTES;
+        if !words.differs_only_in_text(&key.words)
+            || text.len() > self.process.bounds.name_bytes
+            || self.sites.is_full()
+            || !self.chunk.has_room(bytes)
+        {
+            return None;
+        }
+        let kept = shared_prefix(previous, text);
+        let domain = registry::known_domain_id(event.domain);
+        let site = self.sites.insert(slot, key, domain, SiteCode::new(self.definitions.sites))?;
+        self.definitions.sites += 1;
+        let elapsed = self.advance_to(self.clock.now());
+        self.chunk.write(
+            bytes,
+            #[inline(always)]
+            |out| {
+                out.at_renamed_site(kept, &text[kept..]);
+                out.occurrence(elapsed, payload_value(event.payload_type, event.payload));
+            },
+        );
+        Some(Recorded { site, ticks: self.last_ticks, payload: event.payload })
+    }
+
+    /// Mends an event with a bad handle or a long name. The mended site is what gets cached,
+    /// so each such call comes here and is counted.
+    #[inline(never)]
+    fn record_checked(&mut self, kind: Kind, given: Event) -> Option<Recorded> {
+        let domain = registry::domain_id(given.domain);
+        let mut event = Event { domain: registry::domain_handle(domain), ..given };
+        let whole = event.message.text().unwrap_or_else(|| {
+            self.process.sink.count(Oddity::UnknownHandle, 1);
+            event.message = Message::None;
+            Default::default()
+        });
+        let name = registry::within_limit(&whole, self.process.bounds.name_bytes);
+        if name.len() < whole.len() {
+            event.message = Message::Narrow(name);
+        }
+        let key = Key::new(kind, &event);
+        let recorded = match self.sites.find(&key) {
+            Ok(site) if self.chunk.has_room(EVENT_BYTES) => {
+                Some(self.write_occurrence(site, &event))
+            }
+            _ if self.stack.admit(domain) => self.define(&key, &event, domain, name),
+            _ => None,
+        };
+        if recorded.is_none() {
+            self.process.sink.count(Oddity::DroppedNoResources, 1);
+        }
+        recorded
+    }
+
+    fn define(&mut self, key: &Key, event: &Event, domain: u32, name: &[u8]) -> Option<Recorded> {
+        let bytes = SITE_BYTES + name.len() + EVENT_BYTES;
+        let has_room = self.make_room_in_context(bytes, domain, event.category);
+        if self.sites.is_full() {
+            self.sites.forget(self.stack.ranges_mut());
+        }
+        let kept = match self.sites.newest().map(|(words, text)| words.message(text)) {
+            Some(Message::Narrow(previous)) => shared_prefix(previous, name),
+            _ => 0,
+        };
+        let site = match self.sites.find(key) {
+            Ok(site) => site,
+            Err(slot) => {
+                let site =
+                    self.sites.insert(slot, key, domain, SiteCode::new(self.definitions.sites))?;
+                self.definitions.sites += u32::from(has_room);
+                let attributes = key.words.attributes(domain);
+                self.chunk.write(SITE_BYTES + name.len(), |out| {
+                    out.site(&attributes, kept, &name[kept..])
+                });
+                site
+            }
+        };
+        // Without a chunk the site still serves the stack, and the next chunk defines it.
+        Some(match has_room {
+            true => self.write_occurrence(site, event),
+            false => Recorded { site, ticks: self.clock.now(), payload: event.payload },
+        })
+    }
+
+    /// Makes room in a chunk that has the names of the domain and the category.
+    /// If it cannot, one event is counted as dropped.
+    pub(super) fn make_room_in_context(
+        &mut self,
+        bytes: usize,
+        domain: u32,
+        category: u32,
+    ) -> bool {
+        let mut records = Vec::new();
+        self.definitions.name_context(&mut records, domain, category, self.last_ticks);
+        if !self.chunk.has_room(records.len() + bytes) {
+            // The next chunk starts with no names, so it needs all of them.
+            records.clear();
+            Definitions::default().name_context(&mut records, domain, category, self.last_ticks);
+            self.retire_chunk();
+            if !self.make_room_or_count(records.len() + bytes) {
+                return false;
+            }
+        }
+        records.is_empty() || self.chunk.write(records.len(), |out| out.raw(&records))
+    }
+}

@@ -1,0 +1,54 @@
+//! One thread's recorder. [`quick`] is its hot path, and [`calls`] does all that is left.
+
+mod calls;
+mod chunks;
+mod define;
+mod key;
+mod memo;
+mod notes;
+mod prologue;
+mod quick;
+mod sites;
+mod stack;
+
+use crate::os::{Chunk, Clock};
+use crate::process::Process;
+use chunks::Lifecycle;
+use define::Definitions;
+use nvtx_headers::RangeId;
+use sites::{Found, Sites};
+use stack::Stack;
+
+/// A range id is its thread's number above a count, so threads need not share a counter.
+const RANGE_COUNT_BITS: u32 = 40;
+
+/// An event that was written, or dropped for want of room.
+#[derive(Clone, Copy)]
+struct Recorded {
+    site: Found,
+    ticks: u64,
+    payload: u64,
+}
+
+pub struct Recorder {
+    chunk: Chunk,
+    clock: Clock,
+    /// The time of the last event written. Events hold only the ticks since.
+    last_ticks: u64,
+    clock_pair_due: u64,
+    sites: Sites,
+    stack: Stack,
+    last_range_id: RangeId,
+    process: &'static Process,
+    definitions: Definitions,
+    lifecycle: Lifecycle,
+    /// Whether the thread can reach [`quick`], so that filling the memo is of any use.
+    pub takes_quick_path: bool,
+}
+
+impl Recorder {
+    #[inline(always)]
+    fn started_here(&self, id: RangeId) -> bool {
+        (id ^ self.last_range_id) >> RANGE_COUNT_BITS == 0
+    }
+}

@@ -1,0 +1,153 @@
+//! The rare calls, and the records that keep a chunk's times and names true.
+
+use super::{RANGE_COUNT_BITS, Recorded, Recorder};
+use crate::event::{Message, ResourceName};
+use crate::os;
+use crate::registry::{self, Named};
+use crate::started::Start;
+use nvtx_headers::{DomainHandle, RangeId, ResourceHandle, resource_type};
+use nvtx_protocol::encode::EVENT_BYTES;
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::record::{ClockPair, Record, Resource};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// About a second and a half at 3 GHz: the monotonic clock is steered, so its rate wanders.
+const LONGEST_TICKS_BETWEEN_PAIRS: u64 = 1 << 32;
+
+static RESOURCES: AtomicUsize = AtomicUsize::new(0);
+
+impl Recorder {
+    pub fn name_category(&mut self, domain: DomainHandle, id: u32, name: Message) {
+        let (domain, name) = (registry::domain_id(domain), self.text(name));
+        Named::Category { domain, id }.set(&name);
+        self.note(&Record::Category { domain, id, name, ticks: self.clock.now() }, domain, 0);
+    }
+
+    pub fn name_thread(&mut self, tid: u32, name: Message) {
+        let (name, ticks) = (self.text(name), self.clock.now());
+        // Some callers pass what `pthread_self` gave them, cut to 32 bits.
+        let tid = if tid == os::posix_thread() as u32 { self.lifecycle.tid } else { tid };
+        if tid == self.lifecycle.tid {
+            Named::Thread { tid }.take();
+            self.lifecycle.name = Some((name.clone(), ticks));
+        } else {
+            Named::Thread { tid }.set(&name);
+        }
+        self.note(&Record::ThreadName { tid, name, ticks }, 0, 0);
+    }
+
+    pub fn create_resource(&mut self, domain: DomainHandle, given: ResourceName) -> ResourceHandle {
+        let ResourceName { identifier_type, identifier, message } = given;
+        let (domain, name) = (registry::domain_id(domain), self.text(message));
+        let tid = match identifier_type {
+            resource_type::THREAD_NATIVE => Some(identifier as u32),
+            resource_type::THREAD_POSIX if identifier == os::posix_thread() => {
+                Some(self.lifecycle.tid)
+            }
+            _ => None,
+        };
+        if let Some(tid) = tid {
+            self.name_thread(tid, Message::Narrow(name.as_bytes()));
+        }
+        let (handle, ticks) = (RESOURCES.fetch_add(1, Ordering::Relaxed) + 1, self.clock.now());
+        let resource =
+            Resource { id: handle as u64, ticks, domain, name, identifier_type, identifier };
+        self.note(&Record::Resource(resource), domain, 0);
+        handle
+    }
+
+    pub fn destroy_resource(&mut self, handle: ResourceHandle) {
+        if (1..=RESOURCES.load(Ordering::Relaxed)).contains(&handle) {
+            self.note(
+                &Record::ResourceDestroyed { id: handle as u64, ticks: self.clock.now() },
+                0,
+                0,
+            );
+        } else {
+            self.process.sink.count(Oddity::UnknownHandle, 1);
+        }
+    }
+
+    /// The handle stays valid: another module may hold the same one.
+    pub fn destroy_domain(&mut self, domain: DomainHandle) {
+        let id = registry::domain_id(domain);
+        self.note(&Record::DomainDestroyed { id, ticks: self.clock.now() }, id, 0);
+    }
+
+    pub(super) fn remember_start(&self, &Recorded { site, ticks, payload }: &Recorded) {
+        let Some(table) = &self.process.started else { return };
+        let (attributes, message) = self.sites.describe(site.owner.site);
+        let (id, tid, name) =
+            (self.last_range_id, self.lifecycle.tid, &message.text().unwrap_or_default());
+        table.insert(&Start { id, ticks, tid, attributes, payload, name });
+    }
+
+    /// Whether the end can be written.
+    #[inline(never)]
+    pub(super) fn prepare_end(&mut self, id: RangeId) -> bool {
+        let starter = (id >> RANGE_COUNT_BITS) as u32;
+        if (1..=self.process.inherited_threads).contains(&starter) {
+            // The range is the parent's, and ends when the parent ends it.
+            return false;
+        }
+        let Some(table) = &self.process.started else {
+            return self.make_room_or_count(EVENT_BYTES);
+        };
+        // The chunk must know the range. It does if it lists or starts it; else it gets a copy.
+        let is_known = self.started_here(id) && self.chunk.has_room(EVENT_BYTES);
+        let Some(range) = table.remove(id, !is_known) else {
+            return self.make_room_or_count(EVENT_BYTES);
+        };
+        let (domain, category) = (range.domain, range.category);
+        self.note(&Record::Started { ranges: vec![range], complete_at: None }, domain, category)
+    }
+
+    /// Pairs are taken as the process ages, so that a killed one still has a true clock rate.
+    pub(super) fn take_clock_pair(&mut self) -> ClockPair {
+        let pair = self.clock.pair();
+        let age = pair.0.saturating_sub(self.process.head.clock[0].0);
+        self.clock_pair_due =
+            pair.0.saturating_add(age.saturating_mul(3).min(LONGEST_TICKS_BETWEEN_PAIRS));
+        pair
+    }
+
+    #[cold]
+    pub(super) fn note_clock(&mut self) {
+        let pair = self.take_clock_pair();
+        self.note_if_possible(&Record::Clock(pair));
+        self.note_os_name();
+    }
+
+    /// Threads are often named after their first call.
+    pub(super) fn note_os_name(&mut self) {
+        let name = os::thread_name();
+        if name != self.lifecycle.os_name {
+            self.lifecycle.os_name.clone_from(&name);
+            self.note_if_possible(&Record::OsName(name));
+        }
+    }
+
+    /// For our own records, whose loss is no lost event.
+    pub(super) fn note_if_possible(&mut self, record: &Record) {
+        let bytes = record.encoded();
+        if self.make_room(bytes.len()).is_ok() {
+            self.chunk.write(bytes.len(), |out| out.raw(&bytes));
+        }
+    }
+
+    /// Leaves room for one event after the record.
+    fn note(&mut self, record: &Record, domain: u32, category: u32) -> bool {
+        let bytes = record.encoded();
+        self.make_room_in_context(bytes.len() + EVENT_BYTES, domain, category)
+            && self.chunk.write(bytes.len(), |out| out.raw(&bytes))
+    }
+
+    fn text(&self, message: Message) -> String {
+        let text = message.text().unwrap_or_else(|| {
+            self.process.sink.count(Oddity::UnknownHandle, 1);
+            Default::default()
+        });
+        String::from_utf8_lossy(registry::within_limit(&text, self.process.bounds.name_bytes))
+            .into_owned()
+    }
+}

@@ -1,0 +1,91 @@
+//! The start of a chunk's body: all that a reader needs to understand it without any other.
+
+use super::Recorder;
+use crate::os;
+use crate::registry::{self, Named};
+use nvtx_protocol::encode::{Encoder, SITE_BYTES};
+use nvtx_protocol::record::{Head, OpenRange, Record};
+use nvtx_protocol::site::Payload;
+
+impl Recorder {
+    /// Also starts the site cache afresh. `introduces` adds what a process says only once.
+    pub(super) fn prologue(&mut self, introduces: bool) -> Vec<u8> {
+        let (process, tid) = (self.process, self.lifecycle.tid);
+        let pair = self.take_clock_pair();
+        let mut records = vec![Record::Head(Head {
+            tid,
+            clock: [process.head.clock[0], pair],
+            ticks: self.last_ticks,
+            range_id: self.last_range_id,
+            ..process.head.clone()
+        })];
+        if introduces || process.started.is_some() {
+            records.push(Record::Process(process.description.clone()));
+        }
+        if introduces {
+            records.extend(process.warnings.iter().cloned());
+        }
+        self.lifecycle.os_name = os::thread_name();
+        records.push(Record::OsName(self.lifecycle.os_name.clone()));
+        if let Some(name) = (Named::Thread { tid }).take() {
+            self.lifecycle.name = Some((String::from_utf8_lossy(name).into_owned(), pair.0));
+        }
+        records.extend(self.lifecycle.name.clone().map(|(name, ticks)| Record::ThreadName {
+            tid,
+            name,
+            ticks,
+        }));
+
+        let mut bytes = Vec::with_capacity(512);
+        records.iter().for_each(|record| record.append_to(&mut bytes));
+        self.definitions.clear();
+        self.list_open_ranges(&mut bytes);
+        self.list_started_ranges(&mut bytes);
+        bytes
+    }
+
+    fn list_open_ranges(&mut self, bytes: &mut Vec<u8>) {
+        self.sites.forget(self.stack.ranges_mut());
+        self.definitions.sites = self.sites.kept().into();
+        let mut room_for_names = self.process.bounds.largest_chunk / 4;
+        for index in 0..self.sites.kept() {
+            let (attributes, message) = self.sites.describe(index);
+            self.definitions.name_context(
+                bytes,
+                attributes.domain,
+                attributes.category,
+                self.last_ticks,
+            );
+            let name = message.text().unwrap_or_default();
+            let name = registry::within_limit(&name, room_for_names);
+            room_for_names -= name.len();
+            let start = bytes.len();
+            bytes.resize(start + SITE_BYTES + name.len(), 0);
+            let mut out = Encoder::new(&mut bytes[start..]);
+            out.site(&attributes, 0, name);
+            let end = start + out.written();
+            bytes.truncate(end);
+        }
+        let listed = self.stack.ranges().iter().map(|range| {
+            let payload_type = self.sites.describe(range.owner.site).0.payload_type;
+            OpenRange(
+                range.owner.site.into(),
+                range.ticks,
+                Payload::from_union(payload_type, range.payload),
+            )
+        });
+        if listed.len() > 0 {
+            Record::Open(listed.collect()).append_to(bytes);
+        }
+    }
+
+    fn list_started_ranges(&mut self, bytes: &mut Vec<u8>) {
+        let Some(table) = &self.process.started else { return };
+        let now = self.clock.now();
+        let (ranges, complete) = table.list(self.process.bounds.usual_chunk / 4);
+        for range in &ranges {
+            self.definitions.name_context(bytes, range.domain, range.category, self.last_ticks);
+        }
+        Record::Started { ranges, complete_at: complete.then_some(now) }.append_to(bytes);
+    }
+}

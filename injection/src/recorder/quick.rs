@@ -1,0 +1,101 @@
+//! The hot path: a call that repeats an earlier one, while its chunk has room.
+//!
+//! Each function either records the event, or changes nothing and returns `None`, and the call
+//! then goes to [`super::calls`]. Nothing here calls a function, takes a lock or can panic.
+//! It runs only where the clock is the CPU's counter.
+
+use super::{Recorded, Recorder};
+use crate::event::Call;
+use crate::os::Clock;
+use nvtx_headers::{DomainHandle, RangeId};
+use nvtx_protocol::encode::{EVENT_BYTES, Encoder, SiteCode};
+use nvtx_protocol::site::{Kind, Payload};
+
+impl Recorder {
+    #[inline(always)]
+    pub fn quick_push<'a>(&mut self, call: impl Call<'a>) -> Option<i32> {
+        if !self.stack.has_room() {
+            return None;
+        }
+        let recorded = self.repeat(Kind::Push, call)?;
+        Some(self.stack.push_common(&recorded))
+    }
+
+    #[inline(always)]
+    pub fn quick_pop(&mut self, domain: DomainHandle) -> Option<i32> {
+        let innermost = self.stack.innermost_if_common(domain)?;
+        self.quick_write(
+            #[inline(always)]
+            |out, elapsed| out.pop(elapsed),
+        )?;
+        Some(self.stack.pop_common(innermost))
+    }
+
+    #[inline(always)]
+    pub fn quick_mark<'a>(&mut self, call: impl Call<'a>) -> Option<()> {
+        self.repeat(Kind::Mark, call).map(drop)
+    }
+
+    #[inline(always)]
+    pub fn quick_start<'a>(&mut self, call: impl Call<'a>) -> Option<RangeId> {
+        self.repeat(Kind::Start, call)?;
+        self.last_range_id += 1;
+        Some(self.last_range_id)
+    }
+
+    #[inline(always)]
+    pub fn quick_end(&mut self, id: RangeId) -> Option<()> {
+        if !self.started_here(id) || self.process.started.is_some() {
+            return None;
+        }
+        let id_offset = id.wrapping_sub(self.last_range_id) as i64;
+        self.quick_write(
+            #[inline(always)]
+            |out, elapsed| out.end(id_offset, elapsed),
+        )
+        .map(drop)
+    }
+
+    #[inline(always)]
+    fn repeat<'a>(&mut self, kind: Kind, call: impl Call<'a>) -> Option<Recorded> {
+        let (identity, payload) = call.identity()?;
+        let site = *self.sites.memo.recall(kind, call, &identity)?;
+        // Two copies, so that most events pass no test of the payload's type.
+        let ticks = match identity.payload_type {
+            0 => self.quick_occurrence(site.code, None),
+            kind => self.quick_occurrence(site.code, Payload::from_union(kind as u8, payload)),
+        }?;
+        Some(Recorded { site, ticks, payload })
+    }
+
+    #[inline(always)]
+    fn quick_occurrence(&mut self, code: SiteCode, payload: Option<Payload>) -> Option<u64> {
+        self.quick_write(
+            #[inline(always)]
+            |out, elapsed| {
+                out.at_site(code);
+                out.occurrence(elapsed, payload);
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn quick_write(&mut self, write: impl FnOnce(&mut Encoder, u64)) -> Option<u64> {
+        if !self.chunk.has_room(EVENT_BYTES) {
+            return None;
+        }
+        let now = Clock::counter();
+        let elapsed = now.wrapping_sub(self.last_ticks);
+        // Events this close fill the chunk, which brings a clock pair, before one is missed.
+        if elapsed >= 0x80 && (elapsed > u32::MAX.into() || now >= self.clock_pair_due) {
+            return None;
+        }
+        self.last_ticks = now;
+        self.chunk.write(
+            EVENT_BYTES,
+            #[inline(always)]
+            |out| write(out, elapsed),
+        );
+        Some(now)
+    }
+}

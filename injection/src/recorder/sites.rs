@@ -1,0 +1,142 @@
+//! The bounded cache of the sites that the current chunk has defined.
+
+use super::key::{Key, Words};
+use super::memo::Memo;
+use super::stack::{COMMON_DOMAINS, OpenRange, Owner};
+use crate::event::Message;
+use nvtx_protocol::encode::SiteCode;
+use nvtx_protocol::site::Attributes;
+
+const SMALLEST_TABLE: usize = 64;
+const LARGEST_TABLE: usize = 16_384;
+/// The table is at most this part full, so that a site is nearly always in its first slot.
+const SPARSENESS: usize = 4;
+const MOST_TEXT_BYTES: usize = 512 << 10;
+/// Nothing that a caller is likely to pass, even by mistake.
+const NO_HANDLE: u32 = 0x9e37_79b9;
+const EMPTY: u16 = u16::MAX;
+
+struct Site {
+    words: Words,
+    found: Found,
+    text_at: u32,
+}
+
+/// What an event needs of its site.
+#[derive(Clone, Copy, Default)]
+pub struct Found {
+    pub code: SiteCode,
+    pub owner: Owner,
+}
+
+#[derive(Default)]
+pub struct Sites {
+    /// Indices into `sites` by hash, probed linearly. Its length is a power of two, or zero.
+    table: Vec<u16>,
+    sites: Vec<Site>,
+    text: Vec<u8>,
+    /// The sites and text at the front that serve only open ranges, and are not in the table.
+    kept: (usize, usize),
+    /// Its entries point into `sites`, so the two are emptied together.
+    pub memo: Memo,
+}
+
+impl Sites {
+    #[inline(always)]
+    fn matching(&self, index: u16, key: &Key) -> Option<Found> {
+        let site =
+            self.sites.get(usize::from(index)).filter(|site| site.words.equals(&key.words))?;
+        let same = key.is_inline() || self.text.get(site.text_at as usize..)?.starts_with(key.text);
+        same.then_some(site.found)
+    }
+
+    /// The site, or the free slot where it belongs.
+    #[inline(always)]
+    pub fn find(&self, key: &Key) -> Result<Found, usize> {
+        let mask = self.table.len().wrapping_sub(1);
+        let mut slot = key.hash as usize & mask;
+        while let Some(&index) = self.table.get(slot).filter(|index| **index != EMPTY) {
+            if let Some(found) = self.matching(index, key) {
+                return Ok(found);
+            }
+            slot = (slot + 1) & mask;
+        }
+        Err(slot)
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        (self.sites.len() - self.kept.0) * SPARSENESS >= self.table.len()
+            || self.text.len() - self.kept.1 >= MOST_TEXT_BYTES
+    }
+
+    /// `None` without memory. The cache must not be full.
+    #[inline(always)]
+    pub fn insert(&mut self, slot: usize, key: &Key, domain: u32, code: SiteCode) -> Option<Found> {
+        if self.sites.len() == self.sites.capacity()
+            || self.text.capacity() - self.text.len() < key.text.len()
+        {
+            self.reserve(key.text.len())?;
+        }
+        let (site, is_common) = (self.sites.len() as u16, (domain as usize) < COMMON_DOMAINS);
+        *self.table.get_mut(slot)? = site;
+        let common_handle = if is_common { key.words.domain_handle() } else { NO_HANDLE };
+        let found = Found { code, owner: Owner { common_handle, domain: domain as u16, site } };
+        self.sites.push(Site { words: key.words, found, text_at: self.text.len() as u32 });
+        self.text.extend_from_slice(key.text);
+        Some(found)
+    }
+
+    #[cold]
+    fn reserve(&mut self, text_bytes: usize) -> Option<()> {
+        self.sites.try_reserve(1).and(self.text.try_reserve(text_bytes)).ok()
+    }
+
+    /// The site inserted last, with its text.
+    #[inline(always)]
+    pub fn newest(&self) -> Option<(&Words, &[u8])> {
+        let site = self.sites.get(self.kept.0..)?.last()?;
+        Some((&site.words, &self.text[site.text_at as usize..]))
+    }
+
+    pub fn describe(&self, index: u16) -> (Attributes, Message<'_>) {
+        let site = &self.sites[usize::from(index)];
+        let text = &self.text[site.text_at as usize..][..site.words.text_length()];
+        (site.words.attributes(site.found.owner.domain.into()), site.words.message(text))
+    }
+
+    /// Empties the cache. The sites of open ranges move to the front, and those are updated.
+    pub fn forget(&mut self, open: &mut [OpenRange]) {
+        let mut wanted: Vec<u16> = open.iter().map(|range| range.owner.site).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        for range in open {
+            range.owner.site = wanted.partition_point(|index| *index < range.owner.site) as u16;
+        }
+        let larger = (self.table.len() * 4).clamp(SMALLEST_TABLE, LARGEST_TABLE);
+        let grows =
+            self.is_full() && self.table.try_reserve_exact(larger - self.table.len()).is_ok();
+        let length = if grows { larger } else { self.table.len() };
+        self.memo.clear();
+        self.table.clear();
+        self.table.resize(length, EMPTY);
+
+        let mut text_end = 0;
+        for (to, from) in wanted.iter().enumerate() {
+            self.sites.swap(to, usize::from(*from));
+            let site = &mut self.sites[to];
+            let (start, length) = (site.text_at as usize, site.words.text_length());
+            self.text.copy_within(start..start + length, text_end);
+            site.text_at = text_end as u32;
+            text_end += length;
+        }
+        self.sites.truncate(wanted.len());
+        self.text.truncate(text_end);
+        self.kept = (wanted.len(), text_end);
+    }
+
+    /// After [`Self::forget`], the sites of open ranges are numbered from zero up to this.
+    pub fn kept(&self) -> u16 {
+        self.kept.0 as u16
+    }
+}

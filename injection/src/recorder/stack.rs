@@ -1,0 +1,135 @@
+//! A thread's open push/pop ranges. NVTX has a stack per domain; here they share one list.
+
+use super::Recorded;
+use nvtx_headers::DomainHandle;
+
+/// Domains below this number have their depth where the hot path needs no bounds check.
+pub const COMMON_DOMAINS: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct OpenRange {
+    pub ticks: u64,
+    pub payload: u64,
+    pub owner: Owner,
+}
+
+/// A range's site and domain, in one word.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(8))]
+pub struct Owner {
+    /// The domain's handle if it is a common one. Otherwise no handle that was issued.
+    pub common_handle: u32,
+    pub domain: u16,
+    pub site: u16,
+}
+
+pub struct Stack {
+    ranges: Vec<OpenRange>,
+    /// By domain. They also count abandoned ranges, since the caller will still pop those.
+    common_depths: [i32; COMMON_DOMAINS],
+    other_depths: Vec<i32>,
+}
+
+impl Default for Stack {
+    fn default() -> Self {
+        Self { ranges: Vec::new(), common_depths: [0; COMMON_DOMAINS], other_depths: Vec::new() }
+    }
+}
+
+impl Stack {
+    pub fn ranges(&self) -> &[OpenRange] {
+        &self.ranges
+    }
+
+    pub fn ranges_mut(&mut self) -> &mut [OpenRange] {
+        &mut self.ranges
+    }
+
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.ranges.len() != self.ranges.capacity()
+    }
+
+    /// False without memory.
+    pub fn grow(&mut self, limit: usize) -> bool {
+        let length = self.ranges.len();
+        self.ranges.try_reserve_exact(length.max(16).min(limit - length)).is_ok()
+    }
+
+    /// Must precede the first push in a domain. False without memory.
+    pub fn admit(&mut self, domain: u32) -> bool {
+        let length =
+            (domain as usize + 1).saturating_sub(COMMON_DOMAINS).max(self.other_depths.len());
+        let reserved = self.other_depths.try_reserve(length - self.other_depths.len());
+        reserved.map(|()| self.other_depths.resize(length, 0)).is_ok()
+    }
+
+    /// Returns the range's depth. There must be room.
+    #[inline(always)]
+    pub(super) fn push(&mut self, recorded: &Recorded) -> i32 {
+        self.list(recorded);
+        self.depth(recorded.site.owner.domain.into()).map_or(0, deepen)
+    }
+
+    #[inline(always)]
+    pub(super) fn push_common(&mut self, recorded: &Recorded) -> i32 {
+        self.list(recorded);
+        deepen(&mut self.common_depths[usize::from(recorded.site.owner.domain as u8)])
+    }
+
+    #[inline(always)]
+    fn list(&mut self, &Recorded { site, ticks, payload }: &Recorded) {
+        if self.has_room() {
+            self.ranges.push(OpenRange { ticks, payload, owner: site.owner });
+        }
+    }
+
+    /// The position and domain of the innermost range, if it is in this common domain.
+    #[inline(always)]
+    pub fn innermost_if_common(&self, domain: DomainHandle) -> Option<(usize, u8)> {
+        let owner = &self.ranges.last()?.owner;
+        (owner.common_handle as DomainHandle == domain)
+            .then_some((self.ranges.len() - 1, owner.domain as u8))
+    }
+
+    #[inline(always)]
+    pub fn pop_common(&mut self, (position, domain): (usize, u8)) -> i32 {
+        self.ranges.truncate(position);
+        rise(&mut self.common_depths[usize::from(domain)])
+    }
+
+    pub fn position_of_innermost(&mut self, domain: u32) -> Option<usize> {
+        self.depth(domain).filter(|depth| **depth != 0)?;
+        self.ranges.iter().rposition(|range| u32::from(range.owner.domain) == domain)
+    }
+
+    /// Pops a listed or an abandoned range and returns its depth. `None` if there is neither.
+    pub fn pop_at(&mut self, position: Option<usize>, domain: u32) -> Option<i32> {
+        position.map(|position| self.ranges.remove(position));
+        self.depth(domain).filter(|depth| **depth != 0).map(rise)
+    }
+
+    /// The ranges leave the list, and their pops will not be recorded.
+    pub fn abandon_outermost(&mut self, count: usize) {
+        self.ranges.drain(..count);
+    }
+
+    #[inline(always)]
+    fn depth(&mut self, domain: u32) -> Option<&mut i32> {
+        match (domain as usize).checked_sub(COMMON_DOMAINS) {
+            None => self.common_depths.get_mut(domain as usize),
+            Some(other) => self.other_depths.get_mut(other),
+        }
+    }
+}
+
+#[inline(always)]
+fn deepen(depth: &mut i32) -> i32 {
+    std::mem::replace(depth, depth.wrapping_add(1))
+}
+
+#[inline(always)]
+fn rise(depth: &mut i32) -> i32 {
+    *depth = depth.wrapping_sub(1);
+    *depth
+}

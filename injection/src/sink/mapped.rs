@@ -1,0 +1,88 @@
+//! Chunks that are parts of the trace file itself, so that nothing needs flushing.
+
+use super::Stop;
+use crate::os::Chunk;
+use nvtx_protocol::frame::{ChunkId, Frame};
+use nvtx_protocol::oddity::Oddity;
+use nvtx_store::os::Mapping;
+use nvtx_store::{Place, Refusal, TraceFile};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+/// How long a thread waits for `record` to free some of a full spool.
+const SPOOL_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Mapped {
+    pub file: TraceFile,
+    pub(super) stop: Stop,
+    /// What the spool had freed when a wait last ran out. Nobody waits until that changes.
+    stalled_at: AtomicU64,
+}
+
+impl Mapped {
+    pub fn new(file: TraceFile) -> Self {
+        Self { file, stop: Stop::default(), stalled_at: AtomicU64::new(u64::MAX) }
+    }
+
+    pub fn is_spool(&self) -> bool {
+        self.file.header().description.ships_to.is_some()
+    }
+
+    pub fn chunk(&self, id: ChunkId, least: usize, wanted: usize) -> Result<Chunk, Oddity> {
+        let map = |place| {
+            let mapping = self.file.map(place)?;
+            mapping.populate();
+            Ok(Chunk::mapped(mapping, place))
+        };
+        self.reserve(Frame::empty(id, least), wanted)
+            .and_then(map)
+            .map_err(|refusal| self.refused(&refusal))
+    }
+
+    fn reserve(&self, frame: Frame, wanted: usize) -> Result<Place, Refusal> {
+        let began = Instant::now();
+        loop {
+            let freed = self.file.mapped_control().map_or(0, |control| control.freed());
+            match self.file.reserve(frame, &[], wanted) {
+                Err(Refusal { oddity: Oddity::DroppedBacklog, lasting: false, .. })
+                    if freed != self.stalled_at.load(Ordering::Relaxed) =>
+                {
+                    if began.elapsed() > SPOOL_PATIENCE {
+                        self.stalled_at.store(freed, Ordering::Relaxed);
+                    }
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                reserved => return reserved,
+            }
+        }
+    }
+
+    pub fn retire(&self, mapping: Mapping, place: Place) {
+        let faulted = mapping.faulted();
+        drop(mapping);
+        self.file.release(place);
+        if faulted {
+            let refusal = self.file.file().err().unwrap_or_else(|| {
+                Refusal::lasting(
+                    Oddity::DroppedWriteError,
+                    "the file was truncated, or its disk failed",
+                )
+            });
+            self.refused(&self.file.settle(refusal));
+        }
+    }
+
+    /// Says so if the trace was deleted or truncated since the last chunk was taken.
+    pub fn check(&self) {
+        if let Err(refusal @ Refusal { lasting: true, .. }) = self.file.file() {
+            self.refused(&self.file.settle(refusal));
+        }
+    }
+
+    fn refused(&self, refusal: &Refusal) -> Oddity {
+        match &self.file.header().description.ships_to {
+            Some(destination) => self.stop.note(destination, refusal),
+            None => self.stop.note(self.file.path().display(), refusal),
+        }
+    }
+}

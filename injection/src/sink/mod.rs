@@ -1,0 +1,177 @@
+//! Where a process's chunks come from, and where they go when full.
+
+mod mapped;
+mod shipper;
+mod stream;
+
+use crate::os::{Backing, Chunk};
+use crate::report;
+use mapped::Mapped;
+use nvtx_protocol::frame::ChunkId;
+use nvtx_protocol::header::Ring;
+use nvtx_protocol::oddity::Oddity;
+use nvtx_store::{Outlet, Presence, Refusal, Route, Target, TraceFile};
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use stream::Stream;
+
+enum Way {
+    Mapped {
+        trace: &'static Mapped,
+        _presence: Option<Presence>,
+    },
+    Stream(&'static Stream),
+    /// The trace could not be opened.
+    Off,
+}
+
+pub struct Sink {
+    target: String,
+    way: Way,
+}
+
+/// Remembers why recording stopped for good, so that later calls do not ask again.
+#[derive(Default)]
+struct Stop(AtomicUsize);
+
+impl Stop {
+    fn reason(&self) -> Option<Oddity> {
+        Oddity::from_index(self.0.load(Ordering::Relaxed).checked_sub(1)?)
+    }
+
+    /// Tells the user, and returns the counter for what the refusal costs.
+    fn note(&self, target: impl std::fmt::Display, refusal: &Refusal) -> Oddity {
+        if refusal.lasting {
+            self.0.store(refusal.oddity as usize + 1, Ordering::Relaxed);
+        }
+        match refusal {
+            Refusal { reported: true, .. } => {}
+            Refusal { lasting: true, .. } => {
+                report::trouble(format!("recording to {target} stopped: {refusal}"))
+            }
+            _ => report::trouble(format!("events for {target} may be dropped: {refusal}")),
+        }
+        refusal.oddity
+    }
+}
+
+impl Sink {
+    /// Needs shelter. `spool` is the folder that `record` ships from, if it runs the program.
+    pub fn open(
+        route: Route,
+        spool: Option<&Path>,
+        parents: Option<&Sink>,
+        process: u64,
+        may_spawn: bool,
+    ) -> Self {
+        let target = route.target.to_string();
+        let attend = |trace: &'static Mapped| Way::Mapped {
+            trace,
+            _presence: trace.file.attend(process).ok(),
+        };
+        let mapped = |file| attend(Box::leak(Box::new(Mapped::new(file))));
+        let streamed =
+            |outlet| Way::Stream(Stream::start(route.target.clone(), outlet, process, may_spawn));
+        let spooled =
+            || spool.and_then(|folder| route.target.spool(folder).open().ok()).map(mapped);
+
+        let way = match (
+            parents.filter(|sink| sink.target == target).map(|sink| &sink.way),
+            &route.target,
+        ) {
+            (Some(Way::Mapped { trace, .. }), _) => attend(trace),
+            (Some(Way::Off), _) => Way::Off,
+            _ if let Some(way) = route.streams.then(spooled).flatten() => way,
+            (_, Target::File(request)) => match request.open() {
+                Ok(file) if !route.streams && file.mapped_control().is_some() => mapped(file),
+                Ok(file) => spooled().unwrap_or_else(|| streamed(Some(archive(file)))),
+                Err(error) => {
+                    report::trouble(format!("{error}; nothing is recorded"));
+                    Way::Off
+                }
+            },
+            // Opening a pipe does not wait, unlike connecting to a collector.
+            (_, Target::Pipe(_)) => streamed(Outlet::open(&route.target).ok()),
+            (_, Target::Collector { .. }) => streamed(None),
+        };
+        Self { target, way }
+    }
+
+    /// Whether chunks are mapped from the very file that the user will read.
+    pub fn is_direct(&self) -> bool {
+        matches!(self.way, Way::Mapped { trace, .. } if !trace.is_spool())
+    }
+
+    pub fn is_buffered(&self) -> bool {
+        matches!(self.way, Way::Stream(_))
+    }
+
+    pub fn ring(&self) -> Option<Ring> {
+        match self.way {
+            Way::Mapped { trace, .. } => trace.file.header().description.ring,
+            _ => None,
+        }
+    }
+
+    /// Makes no system call, and may be called at any time.
+    pub fn count(&self, oddity: Oddity, times: u64) {
+        let control = match self.way {
+            Way::Mapped { trace, .. } => trace.file.mapped_control(),
+            Way::Stream(stream) => Some(stream.counters()),
+            Way::Off => None,
+        };
+        control.inspect(|control| control.count(oddity, times));
+    }
+
+    pub fn stopped(&self) -> Option<Oddity> {
+        match self.way {
+            Way::Mapped { trace, .. } => trace.stop.reason(),
+            Way::Stream(stream) => stream.stop.reason(),
+            Way::Off => Some(Oddity::DroppedWriteError),
+        }
+    }
+
+    /// A chunk of `least` to `wanted` bytes, frame included. Needs shelter.
+    pub fn chunk(&self, id: ChunkId, least: usize, wanted: usize) -> Result<Chunk, Oddity> {
+        match self.way {
+            Way::Mapped { trace, .. } => trace.chunk(id, least, wanted),
+            Way::Stream(stream) => stream.chunk(id, wanted),
+            Way::Off => Err(Oddity::DroppedWriteError),
+        }
+    }
+
+    /// Needs shelter.
+    pub fn retire(&self, chunk: Chunk) {
+        match (chunk.seal(), &self.way) {
+            (Backing::Mapped(mapping, place), Way::Mapped { trace, .. }) => {
+                trace.retire(mapping, place)
+            }
+            (Backing::Buffer(buffer), Way::Stream(stream)) => stream.retire(&buffer),
+            _ => {}
+        }
+    }
+
+    /// Whether each call must be followed by [`Self::after_call`].
+    pub fn needs_help(&self) -> bool {
+        matches!(self.way, Way::Stream(stream) if stream.needs_help())
+    }
+
+    pub fn after_call(&self) {
+        if let Way::Stream(stream) = self.way {
+            stream.after_call();
+        }
+    }
+
+    /// At exit. Needs shelter.
+    pub fn close(&self) {
+        match self.way {
+            Way::Mapped { trace, .. } => trace.check(),
+            Way::Stream(stream) => stream.close(),
+            Way::Off => {}
+        }
+    }
+}
+
+fn archive(file: TraceFile) -> Outlet {
+    nvtx_store::Archive::new(file).into()
+}

@@ -1,0 +1,97 @@
+//! The sending half of the stream sink. One thread at a time runs it.
+
+use super::stream::Stream;
+use crate::os::Buffer;
+use nvtx_protocol::progress::Follower;
+use nvtx_store::{Outlet, SendError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+/// How long a receiver may take nothing while one of the program's threads waits on it.
+const PATIENCE_OF_HOST: Duration = Duration::from_secs(2);
+
+pub struct Shipper {
+    outlet: Option<Outlet>,
+    open: Vec<(Arc<Buffer>, Follower)>,
+    last_round: Option<Instant>,
+    last_failure: Option<Instant>,
+}
+
+impl Shipper {
+    pub fn new(outlet: Option<Outlet>) -> Self {
+        Self { outlet, open: Vec::new(), last_round: None, last_failure: None }
+    }
+
+    pub fn idle_for(&self, interval: Duration) -> bool {
+        self.last_round.is_none_or(|round| round.elapsed() >= interval)
+    }
+
+    /// Ships all that is published. False if the receiver could not be reached.
+    pub fn ship(&mut self, stream: &Stream) -> bool {
+        self.last_round = Some(Instant::now());
+        // A connection that broke, perhaps closed by the host, gets one new try at once.
+        let was_connected = self.outlet.is_some();
+        let shipped = self.try_to_ship(stream) || was_connected && self.try_to_ship(stream);
+        if !shipped {
+            self.last_failure = Some(Instant::now());
+            stream.stalled.store(true, Relaxed);
+        }
+        shipped
+    }
+
+    fn try_to_ship(&mut self, stream: &Stream) -> bool {
+        let fresh = std::iter::from_fn(|| stream.handed.pop()).take(stream.handed.len());
+        self.open.extend(fresh.map(|buffer| (buffer, Follower::default())));
+        let Some(mut outlet) = self.outlet.take().or_else(|| self.connect(stream)) else {
+            return false;
+        };
+        let intact = self.send_all(&mut outlet, stream).is_ok();
+        if intact {
+            self.outlet = Some(outlet);
+        } else {
+            self.open.iter_mut().for_each(|(_, follower)| *follower = Follower::default());
+        }
+        intact
+    }
+
+    fn connect(&self, stream: &Stream) -> Option<Outlet> {
+        let too_soon = self.last_failure.is_some_and(|failure| failure.elapsed() < RECONNECT_PAUSE);
+        if stream.stop.reason().is_some() || too_soon && !stream.closing.load(Relaxed) {
+            return None;
+        }
+        Outlet::open(&stream.target)
+            .inspect_err(|refusal| _ = stream.stop.note(&stream.target, refusal))
+            .ok()
+    }
+
+    fn send_all(&mut self, outlet: &mut Outlet, stream: &Stream) -> std::io::Result<()> {
+        let patient = |waited| waited < PATIENCE_OF_HOST || !stream.needs_help();
+        let settle = |sent| {
+            match sent {
+                Err(SendError::Broken(error)) => return Err(error),
+                Err(SendError::Refused(refusal)) => _ = stream.stop.note(&stream.target, &refusal),
+                Ok(()) => stream.stalled.store(false, Relaxed),
+            }
+            Ok(())
+        };
+        let mut outcome = Ok(());
+        self.open.retain_mut(|(buffer, follower)| {
+            let Some(fresh) = follower.fresh(buffer.observe()).filter(|_| outcome.is_ok()) else {
+                return true;
+            };
+            let piece = (buffer.id, fresh.bytes.start, fresh.last);
+            outcome = settle(outlet.send(piece, buffer.published(fresh.bytes.clone()), &patient));
+            follower.take(&fresh);
+            let finished = fresh.last && outcome.is_ok();
+            if finished {
+                stream.backlog.fetch_sub(buffer.capacity() as isize, Relaxed);
+                stream.shipped.ring();
+            }
+            !finished
+        });
+        outcome?;
+        settle(outlet.send_counts(stream.process, stream.counters(), &patient))
+    }
+}

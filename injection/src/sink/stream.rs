@@ -1,0 +1,210 @@
+//! Chunks in memory, which a writer thread ships while they fill.
+//!
+//! A thread hands each chunk over when it is new, not when it is full, so the writer also ships
+//! the events of a thread that has gone quiet. Threads wait for the writer only within bounds.
+
+use super::Stop;
+use super::shipper::Shipper;
+use crate::os::{self, Bell, Buffer, Chunk, Worker};
+use crate::report;
+use crossbeam_queue::ArrayQueue;
+use nvtx_protocol::control::{self, Control};
+use nvtx_protocol::frame::{ChunkId, FRAME_BYTES};
+use nvtx_protocol::oddity::Oddity;
+use nvtx_store::{Outlet, Refusal, Target};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const SHIPPING_INTERVAL: Duration = Duration::from_millis(100);
+/// Full chunks that may wait in memory.
+const BACKLOG_BYTES: isize = 6 << 20;
+const HANDED_CHUNKS: usize = 1024;
+/// The longest wait for one chunk. All waits together take at most this, and half of the time.
+const CHUNK_PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Stream {
+    pub(super) target: Target,
+    pub(super) process: u64,
+    pub(super) stop: Stop,
+    pub(super) handed: ArrayQueue<Arc<Buffer>>,
+    /// Briefly negative if a chunk is shipped before its thread has counted it.
+    pub(super) backlog: AtomicIsize,
+    /// The receiver is absent or stuck, so waiting for it is pointless.
+    pub(super) stalled: AtomicBool,
+    pub(super) closing: AtomicBool,
+    /// Rung by the writer whenever it has shipped something.
+    pub(super) shipped: Bell,
+    work: Bell,
+    has_writer: AtomicBool,
+    /// Only ever tried, never waited for.
+    shipper: Mutex<Shipper>,
+    flushes_asked: AtomicU64,
+    flushes_done: AtomicU64,
+    gave_up: AtomicBool,
+    began: Instant,
+    waited_ns: AtomicU64,
+    counters: [AtomicU64; control::FIXED_WORDS],
+}
+
+impl Stream {
+    /// Without a writer thread, the program's own threads do the shipping.
+    pub fn start(
+        target: Target,
+        mut outlet: Option<Outlet>,
+        process: u64,
+        may_spawn: bool,
+    ) -> &'static Self {
+        outlet.iter_mut().for_each(|outlet| outlet.arrive(process));
+        let stream: &Self = Box::leak(Box::new(Self {
+            target,
+            process,
+            stop: Stop::default(),
+            handed: ArrayQueue::new(HANDED_CHUNKS),
+            backlog: AtomicIsize::new(0),
+            stalled: AtomicBool::new(false),
+            closing: AtomicBool::new(false),
+            shipped: Bell::default(),
+            work: Bell::default(),
+            has_writer: AtomicBool::new(true),
+            shipper: Mutex::new(Shipper::new(outlet)),
+            flushes_asked: AtomicU64::new(0),
+            flushes_done: AtomicU64::new(0),
+            gave_up: AtomicBool::new(false),
+            began: Instant::now(),
+            waited_ns: AtomicU64::new(0),
+            counters: [const { AtomicU64::new(0) }; control::FIXED_WORDS],
+        }));
+        if !(may_spawn && os::spawn(stream)) {
+            stream.has_writer.store(false, Relaxed);
+        }
+        stream
+    }
+
+    pub fn counters(&self) -> Control<'_> {
+        Control::new(&self.counters)
+    }
+
+    pub fn chunk(&self, id: ChunkId, bytes: usize) -> Result<Chunk, Oddity> {
+        let (chunk, mut buffer) =
+            Chunk::buffered(id, bytes - FRAME_BYTES).ok_or(Oddity::DroppedNoResources)?;
+        let began = Instant::now();
+        loop {
+            let rings = self.shipped.rings();
+            if self.backlog.load(Relaxed) < BACKLOG_BYTES {
+                match self.handed.push(buffer) {
+                    Ok(()) => return Ok(chunk),
+                    Err(refused) => buffer = refused,
+                }
+            }
+            if !self.wait_for_room(rings, began) {
+                let refusal = Refusal::passing(Oddity::DroppedBacklog, "the receiver is too slow");
+                return Err(self.stop.note(&self.target, &refusal));
+            }
+        }
+    }
+
+    fn wait_for_room(&self, rings: u32, began: Instant) -> bool {
+        if began.elapsed() > CHUNK_PATIENCE {
+            self.stalled.store(true, Relaxed);
+        }
+        let allowance = CHUNK_PATIENCE + self.began.elapsed() / 2;
+        if self.stalled.load(Relaxed)
+            || Duration::from_nanos(self.waited_ns.load(Relaxed)) > allowance
+        {
+            return false;
+        }
+        let wait = Instant::now();
+        self.work.ring();
+        self.shipped.wait(rings, Duration::from_millis(10));
+        self.waited_ns.fetch_add(wait.elapsed().as_nanos() as u64, Relaxed);
+        true
+    }
+
+    pub fn retire(&self, buffer: &Buffer) {
+        self.backlog.fetch_add(buffer.capacity() as isize, Relaxed);
+        self.work.ring();
+    }
+
+    pub(super) fn has_writer(&self) -> bool {
+        self.has_writer.load(Acquire)
+    }
+
+    pub fn needs_help(&self) -> bool {
+        !self.has_writer() || self.closing.load(Relaxed)
+    }
+
+    pub fn after_call(&self) {
+        if self.closing.load(Relaxed) {
+            os::sheltered(|| self.flush());
+        } else if !self.has_writer()
+            && let Ok(mut shipper) = self.shipper.try_lock()
+            && (self.backlog.load(Relaxed) > 0 || shipper.idle_for(SHIPPING_INTERVAL))
+        {
+            os::sheltered(|| os::without_write_signals(|| shipper.ship(self)));
+        }
+    }
+
+    pub fn close(&self) {
+        self.closing.store(true, Relaxed);
+        self.flush();
+    }
+
+    /// Ships all that is published, or says that it could not and never waits again.
+    fn flush(&self) {
+        let (asked, began) = (self.flushes_asked.fetch_add(1, AcqRel) + 1, Instant::now());
+        self.work.ring();
+        loop {
+            let rings = self.shipped.rings();
+            if !self.has_writer() {
+                os::without_write_signals(|| self.ship_round());
+            }
+            if self.gave_up.load(Relaxed) || self.flushes_done.load(Acquire) >= asked {
+                return;
+            }
+            if began.elapsed() > EXIT_PATIENCE {
+                return self.give_up();
+            }
+            self.shipped.wait(rings, Duration::from_millis(10));
+        }
+    }
+
+    fn give_up(&self) {
+        report::trouble(format!("the last events for {} were not delivered", self.target));
+        self.gave_up.store(true, Relaxed);
+    }
+
+    fn ship_round(&self) {
+        let asked = self.flushes_asked.load(Acquire);
+        if !self.gave_up.load(Relaxed)
+            && let Ok(mut shipper) = self.shipper.try_lock()
+        {
+            if !shipper.ship(self) && asked > 0 {
+                self.give_up();
+            }
+            self.flushes_done.fetch_max(asked, Release);
+            self.shipped.ring();
+        }
+    }
+}
+
+impl Worker for Stream {
+    const NAME: &'static std::ffi::CStr = c"nvtx-trace";
+
+    fn run(&self) {
+        // The first round comes soon, so that even a short life leaves its mark in the trace.
+        let mut pause = Duration::from_millis(1);
+        loop {
+            let rings = self.work.rings();
+            self.ship_round();
+            self.work.wait(rings, pause);
+            pause = (pause * 2).min(SHIPPING_INTERVAL);
+            // A process lives as long as any thread, and we must not be the one to keep it.
+            if rings == self.work.rings() && os::is_last_thread() {
+                return self.has_writer.store(false, Release);
+            }
+        }
+    }
+}

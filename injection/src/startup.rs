@@ -1,0 +1,129 @@
+//! Sets a process up for recording: at its first NVTX call, and again after each fork.
+
+use crate::os::{self, Clock, Latest};
+use crate::process::{self, Bounds, Process};
+use crate::report;
+use crate::sink::Sink;
+use crate::started::StartedTable;
+use nvtx_protocol::header::Ring;
+use nvtx_protocol::limits;
+use nvtx_protocol::record::{self, Head, Record};
+use nvtx_protocol::settings::{Output, SPOOL_VARIABLE, Settings};
+use nvtx_store::{Route, Target};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+/// Large enough that getting a chunk costs little per event, small enough to stay in cache.
+const MAPPED_CHUNK_BYTES: usize = 256 << 10;
+const PROGRAM_NAME_BYTES: usize = 64;
+
+/// Read once, so that a child that changes its folder still writes to the same trace.
+struct Configuration {
+    settings: Settings,
+    warnings: Vec<Record>,
+    folder: PathBuf,
+    spool: Option<PathBuf>,
+    clock: Clock,
+    boot: u64,
+}
+
+static CONFIGURATION: Latest<Configuration> = Latest::new();
+static PARENT: Latest<Process> = Latest::new();
+
+fn warning(code: &str, message: String) -> Record {
+    report::say(&message);
+    Record::Warning { code: code.into(), message }
+}
+
+fn configuration() -> &'static Configuration {
+    CONFIGURATION.get().unwrap_or_else(|| {
+        report::remember_stderr();
+        let (settings, errors) = Settings::read(|key| std::env::var_os(key.variable()));
+        let mut warnings: Vec<_> =
+            errors.iter().map(|error| warning("bad_setting", error.to_string())).collect();
+        if let Output::File(pattern) = &settings.output {
+            nvtx_store::fill_for_process(pattern, |name| {
+                let message = format!("bad setting output: the variable {name} is not set");
+                warnings.push(warning("bad_setting", message));
+            });
+        }
+        let configuration = Box::leak(Box::new(Configuration {
+            clock: Clock::choose(settings.monotonic_clock),
+            settings,
+            warnings,
+            folder: std::env::current_dir().unwrap_or_default(),
+            spool: std::env::var_os(SPOOL_VARIABLE).filter(|path| !path.is_empty()).map(Into::into),
+            boot: os::boot_id(),
+        }));
+        CONFIGURATION.set(configuration);
+        configuration
+    })
+}
+
+/// Needs shelter. `may_spawn` is false where the C library's locks cannot be trusted.
+pub fn start(may_spawn: bool) -> &'static Process {
+    let configuration = configuration();
+    let (id, clock) = (nvtx_store::os::random_id(), configuration.clock);
+    let (origin, wall) = (clock.pair(), SystemTime::now().duration_since(UNIX_EPOCH));
+    let lineage = os::lineage(configuration.boot);
+
+    let mut route = Route::for_process(&configuration.settings, &configuration.folder);
+    if let Target::File(request) = &mut route.target {
+        request.lineage = lineage;
+    }
+    let may_be_ring = matches!(route.target, Target::Collector { .. });
+    let inherited = PARENT.get().map(|parent| &parent.sink);
+    let sink = Sink::open(route, configuration.spool.as_deref(), inherited, id, may_spawn);
+
+    let settings = &configuration.settings;
+    let asked_slot = settings.max_size.filter(|_| settings.keep_newest).map(Ring::slot_bytes_for);
+    let slot = sink.ring().map(|ring| ring.slot_bytes).or(asked_slot);
+    let bounds = match slot {
+        Some(slot) => Bounds::slots_of(slot),
+        None if sink.is_direct() => Bounds::growing_to(MAPPED_CHUNK_BYTES),
+        None => Bounds::growing_to(Ring::LARGEST_SLOT as usize),
+    };
+
+    let command = os::command_line();
+    let program =
+        command.first().and_then(|first| Path::new(first).file_name()).unwrap_or_default();
+    let program = limits::cut(program.as_encoded_bytes(), PROGRAM_NAME_BYTES);
+    let process = Box::leak(Box::new(Process {
+        id,
+        clock,
+        bounds,
+        head: Head {
+            host: nvtx_store::os::host_name(),
+            program: String::from_utf8_lossy(program).into_owned(),
+            pid: std::process::id(),
+            clock: [origin; 2],
+            wall_ns: wall.map_or(0, |wall| wall.as_nanos() as u64),
+            boot: configuration.boot,
+            ..Head::default()
+        },
+        description: record::Process {
+            command: shortened(command, bounds.largest_chunk / 16),
+            parent_pid: std::os::unix::process::parent_id(),
+            lineage,
+            buffered: sink.is_buffered(),
+        },
+        warnings: if inherited.is_none() { configuration.warnings.clone() } else { Vec::new() },
+        introduced: AtomicBool::new(false),
+        started: (slot.is_some() || may_be_ring).then(StartedTable::new).flatten(),
+        inherited_threads: process::threads_so_far(),
+        sink,
+    }));
+    PARENT.set(process);
+    process
+}
+
+fn shortened(command: Vec<String>, mut room: usize) -> Vec<String> {
+    let fit = |mut word: String| {
+        room = room.checked_sub(1)?;
+        word.truncate(limits::cut(word.as_bytes(), room).len());
+        room -= word.len();
+        Some(word)
+    };
+    command.into_iter().map_while(fit).collect()
+}

@@ -1,0 +1,110 @@
+//! Stores streamed pieces of chunks in a trace file.
+
+use crate::trace_file::{Place, Presence, Refusal, TraceFile};
+use nvtx_protocol::decode;
+use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId, FRAME_BYTES, Frame, Seal};
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::record::Record;
+use std::collections::BTreeMap;
+use std::os::unix::fs::FileExt;
+
+/// In a ring, the pieces of a chunk go into one slot, which is kept until the last arrives.
+/// Otherwise a quiet thread's newest events would outlive the start of their chunk.
+struct Growing {
+    place: Place,
+    used: usize,
+    so_far: Seal,
+}
+
+pub struct Archive {
+    trace: TraceFile,
+    present: BTreeMap<u64, Option<Presence>>,
+    growing: BTreeMap<ChunkId, Growing>,
+}
+
+impl Archive {
+    pub fn new(trace: TraceFile) -> Self {
+        Self { trace, present: BTreeMap::new(), growing: BTreeMap::new() }
+    }
+
+    pub fn trace(&self) -> &TraceFile {
+        &self.trace
+    }
+
+    /// Stores a piece, or counts it as lost and says why.
+    pub fn store(&mut self, frame: &Frame, body: &[u8]) -> Result<(), Refusal> {
+        if frame.id.thread == COUNTS_THREAD {
+            return self.add_counts(body);
+        }
+        self.arrive(frame.id.process);
+        let stored = match self.trace.header().description.ring {
+            Some(_) => self.grow(frame, body),
+            None if body.is_empty() => Ok(()),
+            None => self.trace.reserve(*frame, body, 0).map(drop),
+        };
+        if stored.is_err() && !body.is_empty() {
+            let _ = self.trace.edit_control(|control| control.count(Oddity::DroppedChunks, 1));
+        }
+        stored
+    }
+
+    /// Shows the process as running, until [`Self::depart`].
+    pub fn arrive(&mut self, process: u64) {
+        self.present.entry(process).or_insert_with(|| self.trace.attend(process).ok());
+    }
+
+    /// The process has ended, or its connection has.
+    pub fn depart(&mut self, process: u64) {
+        self.growing.retain(|id, chunk| {
+            if id.process == process {
+                self.trace.release(chunk.place);
+            }
+            id.process != process
+        });
+        self.present.remove(&process);
+    }
+
+    fn add_counts(&self, body: &[u8]) -> Result<(), Refusal> {
+        let Ok(Some(Record::Counts(counts))) = decode::record(body) else { return Ok(()) };
+        self.trace.edit_control(|control| {
+            for (index, count) in counts {
+                Oddity::from_index(index as usize).inspect(|oddity| control.count(*oddity, count));
+            }
+        })
+    }
+
+    fn grow(&mut self, piece: &Frame, body: &[u8]) -> Result<(), Refusal> {
+        let mut chunk = match self.growing.remove(&piece.id) {
+            Some(chunk) => chunk,
+            None => Growing {
+                place: self.trace.reserve(Frame::empty(piece.id, FRAME_BYTES), &[], 0)?,
+                used: 0,
+                so_far: Seal::of(&[], false),
+            },
+        };
+        let appended = self.append(&mut chunk, piece, body);
+        if appended.is_ok() && !piece.is_last() {
+            self.growing.insert(piece.id, chunk);
+        } else {
+            self.trace.release(chunk.place);
+        }
+        appended
+    }
+
+    fn append(&self, chunk: &mut Growing, piece: &Frame, body: &[u8]) -> Result<(), Refusal> {
+        // After a lost connection the sender starts the chunk again.
+        let repeated = chunk.used.checked_sub(piece.offset as usize);
+        let fresh = repeated.map(|repeated| body.get(repeated..).unwrap_or_default());
+        let fits = |fresh: &&[u8]| FRAME_BYTES + chunk.used + fresh.len() <= chunk.place.bytes;
+        let fresh = fresh.filter(fits).ok_or_else(|| {
+            Refusal::passing(Oddity::DroppedChunks, "a chunk did not fit a slot of max_size")
+        })?;
+        let file = self.trace.file().map_err(|refusal| self.trace.settle(refusal))?;
+        file.write_all_at(fresh, chunk.place.offset + (FRAME_BYTES + chunk.used) as u64)?;
+        chunk.used += fresh.len();
+        chunk.so_far = chunk.so_far.extended(fresh, piece.is_last());
+        let (used, seal) = (chunk.used as u32, Some(chunk.so_far));
+        let frame = Frame { used, seal, ..Frame::empty(piece.id, chunk.place.bytes) };
+        Ok(file.write_all_at(&frame.encode(), chunk.place.offset)?)
+    }
+}

@@ -1,0 +1,180 @@
+//! One job, one file: joins the trace of the same run, and sets any other aside.
+
+use crate::os::{self, Lock, Mapping};
+use crate::trace_file::{Refusal, TraceFile, WRITERS_BYTE, check_room, has_writer};
+use crate::words::HeaderLock;
+use nvtx_protocol::control;
+use nvtx_protocol::header::{Description, Header, HeaderError, Ring};
+use nvtx_protocol::pattern::{Part, Pattern};
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// How often one name may be replaced under us before we give up.
+const MOST_RACES: u32 = 1000;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// An absolute path. Only `%n` is left to fill.
+    pub path: Pattern,
+    /// For a new trace. One that is joined keeps its own.
+    pub description: Description,
+    pub keep_newest: bool,
+    /// Lets a process join again after `exec`. Zero for none.
+    pub lineage: u64,
+    /// Delete the trace of an earlier run instead of renaming it.
+    pub replace: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write {}: {cause}", path.display())]
+pub struct OpenError {
+    pub path: PathBuf,
+    pub cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    #[error("a file that is not an NVTX trace is there, and was left alone")]
+    Foreign,
+    #[error("other processes keep replacing it")]
+    Unsettled,
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+enum Step {
+    Use(Box<Header>),
+    /// The name belongs to another run.
+    NextName,
+    /// The file was moved away, so look again.
+    Again,
+}
+
+/// `trace.msgpack` becomes `trace.LABEL.msgpack`.
+pub fn numbered(path: &Path, label: impl std::fmt::Display) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!(".{label}"));
+    name.extend(
+        path.extension().map(|extension| [OsStr::new("."), extension]).into_iter().flatten(),
+    );
+    path.with_file_name(name)
+}
+
+impl Request {
+    pub fn open(&self) -> Result<TraceFile, OpenError> {
+        let counts = self.path.has(&Part::Number);
+        let (mut number, mut races) = (u32::from(counts), 0);
+        loop {
+            let named = PathBuf::from(self.path.path(number));
+            let path = if counts || number == 0 { named } else { numbered(&named, number) };
+            // Renaming must move the trace, not a link to it.
+            let path =
+                if path.is_symlink() { fs::canonicalize(&path).unwrap_or(path) } else { path };
+            let failed = |cause: Cause| OpenError { path: path.clone(), cause };
+            let file =
+                File::options().read(true).write(true).create(true).truncate(false).open(&path);
+            let file = file.map_err(|error| failed(error.into()))?;
+            match self.examine(&file, &path, number == 0).map_err(failed)? {
+                Step::Use(header) => {
+                    let trace = TraceFile::new(path.clone(), file, *header);
+                    let trace = trace.map_err(|error| failed(error.into()))?;
+                    if self.lineage != 0 {
+                        let _ = trace.edit_control(|control| control.note_writer(self.lineage));
+                    }
+                    return Ok(trace);
+                }
+                Step::NextName => number += 1,
+                Step::Again if races < MOST_RACES => races += 1,
+                Step::Again => return Err(failed(Cause::Unsettled)),
+            }
+        }
+    }
+
+    fn examine(&self, file: &File, path: &Path, is_first_choice: bool) -> Result<Step, Cause> {
+        let lock = HeaderLock::take(file)?;
+        let opened = file.metadata()?;
+        if !fs::metadata(path).is_ok_and(|named| named.ino() == opened.ino()) {
+            return Ok(Step::Again);
+        }
+        if lock.is_none() {
+            return self.claim_without_locks(file, path);
+        }
+        let alive = has_writer(file);
+        let step = match read_header(file, 0) {
+            // Its writers still have it mapped, and would scribble on a new trace.
+            _ if opened.len() == 0 && alive => fs::remove_file(path).map(|()| Step::Again)?,
+            _ if opened.len() == 0 => Step::Use(self.create(file, path)?),
+            Err(HeaderError::Foreign) if is_first_choice => return Err(Cause::Foreign),
+            Ok(header) if self.belongs_to(&header, alive) => Step::Use(header.into()),
+            _ if alive || !is_first_choice => Step::NextName,
+            _ if self.replace => fs::remove_file(path).map(|()| Step::Again)?,
+            _ => set_aside(path).map(|()| Step::Again)?,
+        };
+        if let Step::Use(_) = step {
+            os::try_lock(file, WRITERS_BYTE, Lock::Shared)?;
+        }
+        Ok(step)
+    }
+
+    fn belongs_to(&self, header: &Header, alive: bool) -> bool {
+        match &self.description.job {
+            Some(job) => header.description.job.as_ref() == Some(job),
+            None => alive || control::had_writer(&header.control, self.lineage),
+        }
+    }
+
+    /// Without locks no file can be shared, so each process takes one of its own. Creating a
+    /// marker is the one step that such a file system does for exactly one of them.
+    fn claim_without_locks(&self, file: &File, path: &Path) -> Result<Step, Cause> {
+        let marker = numbered(path, "claimed");
+        match File::create_new(&marker) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Ok(Step::NextName);
+            }
+            created => drop(created?),
+        }
+        let step = match file.metadata()?.len() {
+            0 => self.create(file, path).map(Step::Use),
+            _ => Ok(Step::NextName),
+        };
+        fs::remove_file(marker)?;
+        step
+    }
+
+    fn create(&self, file: &File, path: &Path) -> Result<Box<Header>, Cause> {
+        let mut description = self.description.clone();
+        description.unmapped |= Mapping::new(file, 0, 1).is_err();
+        if let Some(max_size) = description.max_size.filter(|_| self.keep_newest) {
+            description.ring = Some(Ring::within(max_size, Header::encode(0, &description).len()));
+        }
+        let bytes = Header::encode(os::random_id(), &description);
+        let length = bytes.len() as u64;
+        let write = || {
+            check_room(file, length, length)?;
+            file.write_all_at(&bytes, 0)?;
+            Ok(Header::parse(&bytes).map_err(io::Error::other)?.into())
+        };
+        write().inspect_err(|_| drop(fs::remove_file(path)))
+    }
+}
+
+pub fn read_header(file: &File, start: u64) -> Result<Header, HeaderError> {
+    Header::read(|offset, most| {
+        let mut bytes = vec![0; most];
+        let length = file.read_at(&mut bytes, start + offset as u64).unwrap_or(0);
+        bytes.truncate(length);
+        bytes
+    })
+}
+
+/// Renames the trace of an earlier run to the lowest free number.
+fn set_aside(path: &Path) -> io::Result<()> {
+    let is_free = |name: &PathBuf| fs::symlink_metadata(name).is_err();
+    let free = (1..u32::MAX).map(|number| numbered(path, number)).find(is_free);
+    fs::rename(path, free.ok_or(io::ErrorKind::AlreadyExists)?)
+}

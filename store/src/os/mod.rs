@@ -1,0 +1,43 @@
+//! Linux. Every system call that the standard library lacks is in this module.
+
+mod bus_guard;
+mod descriptor;
+mod files;
+mod mapping;
+
+pub use descriptor::Descriptor;
+pub use files::*;
+pub use mapping::Mapping;
+
+use std::ffi::CStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+
+fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Never zero. Where the kernel gives no randomness, the time and pid stand in.
+pub fn random_id() -> u64 {
+    let mut id = 0_u64;
+    // SAFETY: the kernel writes at most the eight bytes of `id`.
+    unsafe { libc::syscall(libc::SYS_getrandom, &raw mut id, 8_usize, libc::GRND_NONBLOCK) };
+    if id == 0 {
+        id = fingerprint((std::time::SystemTime::now(), std::process::id(), &raw const id));
+    }
+    id
+}
+
+/// A hash that is never zero, and is the same in every process.
+pub fn fingerprint(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish().max(1)
+}
+
+pub fn host_name() -> String {
+    let mut name = [0_u8; 256];
+    // SAFETY: the length passed is less than the buffer's.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
+}

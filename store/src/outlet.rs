@@ -1,0 +1,122 @@
+//! The sending end of a stream, whatever is at the other end.
+
+use crate::archive::Archive;
+use crate::connection::Connection;
+use crate::route::Target;
+use crate::trace_file::Refusal;
+use nvtx_protocol::control::Control;
+use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId, FRAME_BYTES, Frame};
+use nvtx_protocol::header::Header;
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::record::Record;
+use std::io;
+use std::time::Duration;
+
+/// Larger writes to a pipe may interleave with those of other processes.
+const PIPE_PIECE_BYTES: usize = libc::PIPE_BUF - FRAME_BYTES;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    /// The piece is lost, and the trace has counted it.
+    #[error(transparent)]
+    Refused(Refusal),
+    /// The outlet is of no more use. A new one needs each open chunk from its start.
+    #[error(transparent)]
+    Broken(io::Error),
+}
+
+enum Way {
+    File(Box<Archive>),
+    Wire { connection: Connection, piece_bytes: usize },
+}
+
+pub struct Outlet(Way);
+
+impl From<Archive> for Outlet {
+    fn from(archive: Archive) -> Self {
+        Self(Way::File(Box::new(archive)))
+    }
+}
+
+impl Outlet {
+    /// The refusal lasts if trying again later cannot help.
+    pub fn open(target: &Target) -> Result<Self, Refusal> {
+        let greeting = Header::encode(0, &target.greeting());
+        let (connection, piece_bytes) = match target {
+            Target::File(request) => {
+                let refused = |cause| Refusal::lasting(Oddity::DroppedWriteError, cause);
+                let trace = request.open().map_err(|error| refused(error.cause.to_string()))?;
+                return Ok(Archive::new(trace).into());
+            }
+            Target::Pipe(path) => (Connection::pipe(path, &greeting), PIPE_PIECE_BYTES),
+            Target::Collector { address, .. } => {
+                (Connection::collector(address, &greeting), usize::MAX)
+            }
+        };
+        let connection = connection.map_err(|error| Refusal {
+            lasting: error.kind() == io::ErrorKind::PermissionDenied,
+            ..Refusal::passing(Oddity::DroppedBacklog, error.to_string())
+        })?;
+        Ok(Self(Way::Wire { connection, piece_bytes }))
+    }
+
+    /// Sends the bytes that belong at `offset` in a chunk's body.
+    /// `patient(time without progress)` says whether to keep waiting for a slow receiver.
+    pub fn send(
+        &mut self,
+        (id, mut offset, last): (ChunkId, usize, bool),
+        mut bytes: &[u8],
+        patient: &dyn Fn(Duration) -> bool,
+    ) -> Result<(), SendError> {
+        let (connection, piece_bytes) = match &mut self.0 {
+            Way::File(archive) => {
+                let frame = Frame::piece(id, offset, bytes, last);
+                return archive.store(&frame, bytes).map_err(SendError::Refused);
+            }
+            Way::Wire { connection, piece_bytes } => (connection, *piece_bytes),
+        };
+        loop {
+            let (piece, rest) = bytes.split_at(bytes.len().min(piece_bytes));
+            let frame = Frame::piece(id, offset, piece, last && rest.is_empty()).encode();
+            connection.write(&[&frame, piece].concat(), patient).map_err(SendError::Broken)?;
+            if rest.is_empty() {
+                return Ok(());
+            }
+            (offset, bytes) = (offset + piece.len(), rest);
+        }
+    }
+
+    /// Moves the counters in `control` to the trace. If that fails, they stay in `control`.
+    pub fn send_counts(
+        &mut self,
+        process: u64,
+        control: Control,
+        patient: &dyn Fn(Duration) -> bool,
+    ) -> Result<(), SendError> {
+        let taken = Oddity::ALL.iter().map(|oddity| (*oddity, control.take_count(*oddity)));
+        let counts: Vec<_> = taken.filter(|(_, count)| *count > 0).collect();
+        if counts.is_empty() {
+            return Ok(());
+        }
+        let by_index = counts.iter().map(|(oddity, count)| (*oddity as u32, *count));
+        let body = Record::Counts(by_index.collect()).encoded();
+        let id = ChunkId { process, thread: COUNTS_THREAD, sequence: 0 };
+        self.send((id, 0, true), &body, patient).inspect_err(|_| {
+            counts.iter().for_each(|(oddity, count)| control.count(*oddity, *count))
+        })
+    }
+
+    /// Opens now whatever the process's first piece would open.
+    pub fn arrive(&mut self, process: u64) {
+        if let Way::File(archive) = &mut self.0 {
+            archive.arrive(process);
+        }
+    }
+
+    /// The process whose chunks were sent has ended.
+    pub fn depart(&mut self, process: u64) {
+        if let Way::File(archive) = &mut self.0 {
+            archive.depart(process);
+        }
+    }
+}

@@ -1,0 +1,291 @@
+//! A trace that is open for writing, perhaps by many processes at once.
+
+use crate::os::{self, Descriptor, Lock, Mapping};
+use crate::words::Words;
+use nvtx_protocol::control::Control;
+use nvtx_protocol::frame::{FRAME_BYTES, Frame};
+use nvtx_protocol::header::{ALIGNMENT, Header};
+use nvtx_protocol::oddity::Oddity;
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::mem::ManuallyDrop;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Every writer holds a shared lock on this byte.
+pub(crate) const WRITERS_BYTE: u64 = 0;
+/// The host's checkpoint matters more than the trace, so this much stays free, or 5%.
+const DISK_RESERVE_BYTES: u64 = 1_000_000_000;
+/// How much of a spool may wait to be shipped.
+const SPOOL_BACKLOG_BYTES: u64 = 512 << 20;
+
+/// Whether any process has the trace open for writing, other than through `file`.
+pub fn has_writer(file: &File) -> bool {
+    os::is_locked(file, WRITERS_BYTE)
+}
+
+/// Whether the process is still running. Pids cannot tell: they repeat across containers.
+pub fn is_present(file: &File, process: u64) -> bool {
+    os::is_locked(file, presence_byte(process))
+}
+
+fn presence_byte(process: u64) -> u64 {
+    process >> 2 | 1 << 32
+}
+
+/// Shows a process as running until it is dropped, or the process ends or calls `exec`.
+pub struct Presence {
+    _holder: Result<Mapping, Descriptor>,
+}
+
+/// Room for one chunk.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    pub offset: u64,
+    pub bytes: usize,
+    slot: Option<usize>,
+}
+
+/// Why there is no room. `oddity` is the counter for the events that this costs.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Refusal {
+    pub oddity: Oddity,
+    pub cause: String,
+    /// Asking again will not help.
+    pub lasting: bool,
+    /// Another process has met and reported it.
+    pub reported: bool,
+}
+
+impl Refusal {
+    pub fn lasting(oddity: Oddity, cause: impl Into<String>) -> Self {
+        Self { oddity, cause: cause.into(), lasting: true, reported: false }
+    }
+
+    pub fn passing(oddity: Oddity, cause: impl Into<String>) -> Self {
+        Self { lasting: false, ..Self::lasting(oddity, cause) }
+    }
+
+    fn truncated() -> Self {
+        Self::lasting(Oddity::DroppedWriteError, "the file was truncated or overwritten")
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        let cause = error.to_string();
+        match error.raw_os_error() {
+            Some(libc::ENOSPC | libc::EDQUOT) => Self::lasting(Oddity::DroppedDiskFull, cause),
+            Some(libc::EFBIG) => Self::lasting(Oddity::DroppedFileLimit, cause),
+            Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE | libc::EAGAIN) => {
+                Self::passing(Oddity::DroppedNoResources, cause)
+            }
+            _ if error.kind() == io::ErrorKind::UnexpectedEof => Self::truncated(),
+            _ if error.kind() == io::ErrorKind::TimedOut => {
+                Self::passing(Oddity::DroppedWriteError, cause)
+            }
+            _ => Self::lasting(Oddity::DroppedWriteError, cause),
+        }
+    }
+}
+
+/// Refuses a write that would raise SIGXFSZ, or that would grow the file into the reserve.
+pub(crate) fn check_room(file: &File, end: u64, growth: u64) -> Result<(), Refusal> {
+    if end > os::file_size_limit() {
+        let cause = "it reached the file size limit (ulimit -f)";
+        return Err(Refusal::lasting(Oddity::DroppedFileLimit, cause));
+    }
+    let too_full = |(free, total): (u64, u64)| free < growth + DISK_RESERVE_BYTES.min(total / 20);
+    if growth > 0 && os::disk_space(file).is_some_and(too_full) {
+        return Err(Refusal::lasting(Oddity::DroppedDiskFull, "the disk is nearly full"));
+    }
+    Ok(())
+}
+
+pub struct TraceFile {
+    path: PathBuf,
+    header: Header,
+    descriptor: Descriptor,
+    words: Words,
+    /// The file was once this long, so a shorter one has been truncated.
+    reached: AtomicU64,
+}
+
+impl TraceFile {
+    pub(crate) fn new(path: PathBuf, file: File, header: Header) -> io::Result<Self> {
+        Ok(Self {
+            words: Words::of(&file, &header.description)?,
+            descriptor: Descriptor::adopt(file)?,
+            reached: AtomicU64::new(header.length as u64),
+            path,
+            header,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The header as it was when the trace was opened.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// `None` if the trace is not mapped. Using it makes no system call.
+    pub fn mapped_control(&self) -> Option<Control<'_>> {
+        self.words.mapped()
+    }
+
+    pub fn edit_control<T>(&self, edit: impl FnOnce(Control) -> T) -> Result<T, Refusal> {
+        Ok(self.words.edit(&*self.file()?, edit)?)
+    }
+
+    /// The open file, once it is known to be still ours and still whole.
+    pub fn file(&self) -> Result<ManuallyDrop<File>, Refusal> {
+        let reached = self.reached.load(Ordering::Acquire);
+        let deleted = || Refusal::lasting(Oddity::DroppedWriteError, "the file was deleted");
+        let (file, metadata) = match self.descriptor.verified_or_reopened(|| reopen(&self.path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(deleted()),
+            opened => opened?,
+        };
+        let is_ours = |control: Control| control.trace_id() == self.header.trace_id();
+        if metadata.nlink() == 0 {
+            Err(deleted())
+        } else if metadata.len() < reached || !self.mapped_control().is_none_or(is_ours) {
+            Err(Refusal::truncated())
+        } else {
+            Ok(file)
+        }
+    }
+
+    pub fn attend(&self, process: u64) -> io::Result<Presence> {
+        // The lock needs an open file of its own, which forked children do not inherit.
+        let ours = self.file().map_err(io::Error::other)?;
+        let file = reopen(format!("/proc/self/fd/{}", ours.as_raw_fd()).as_ref())
+            .or_else(|_| reopen(&self.path))?;
+        os::try_lock(&file, presence_byte(process), Lock::Shared)?;
+        let mapping = self.mapped_control().and_then(|_| Mapping::new(&file, 0, 1).ok());
+        let holder = match mapping.inspect(Mapping::withhold_from_children) {
+            Some(mapping) => Ok(mapping),
+            None => Err(Descriptor::adopt(file)?),
+        };
+        Ok(Presence { _holder: holder })
+    }
+
+    /// Writes a chunk that starts with `body`, and is `wanted` bytes long if there is room.
+    /// It is never shorter than `frame` says; in a ring it fills a slot.
+    pub fn reserve(&self, frame: Frame, body: &[u8], wanted: usize) -> Result<Place, Refusal> {
+        let reserve = || {
+            let file = self.file()?;
+            let place =
+                self.words.edit(&file, |control| self.place(&file, control, &frame, wanted))??;
+            let frame = Frame { capacity: (place.bytes - FRAME_BYTES) as u32, ..frame };
+            self.fill(&file, place, &frame, body).inspect_err(|_| self.release(place))?;
+            Ok(place)
+        };
+        reserve().map_err(|refusal| self.settle(refusal))
+    }
+
+    /// Makes a lasting refusal stop every writer, and notes whether one already knew.
+    pub fn settle(&self, mut refusal: Refusal) -> Refusal {
+        if refusal.oddity == Oddity::DroppedDiskFull && self.header.description.ships_to.is_some() {
+            return Refusal::passing(Oddity::DroppedBacklog, "shared memory is full");
+        }
+        if refusal.lasting && !refusal.reported {
+            let stop = |control: Control| {
+                control.trace_id() != self.header.trace_id() || control.stop(refusal.oddity)
+            };
+            let first =
+                self.mapped_control().map_or_else(|| self.edit_control(stop), |c| Ok(stop(c)));
+            refusal.reported = matches!(first, Ok(false));
+        }
+        refusal
+    }
+
+    fn place(
+        &self,
+        file: &File,
+        control: Control,
+        frame: &Frame,
+        wanted: usize,
+    ) -> Result<Place, Refusal> {
+        let (description, first) = (&self.header.description, self.header.chunks_offset());
+        if control.trace_id() != self.header.trace_id() {
+            return Err(Refusal::truncated());
+        }
+        if let Some(oddity) = control.stopped() {
+            return Err(Refusal {
+                reported: true,
+                ..Refusal::lasting(oddity, "recording stopped")
+            });
+        }
+        if let Some(ring) = description.ring {
+            let bytes = ring.slot_bytes as usize;
+            let no_slot = |cause| Refusal::passing(Oddity::DroppedNoSlot, cause);
+            if frame.total_bytes() > bytes {
+                return Err(no_slot("a chunk is larger than a slot of max_size"));
+            }
+            let claim = control.claim(frame.id.process, |owner| is_present(file, owner));
+            let claim = claim.ok_or_else(|| no_slot("running threads hold all of max_size"))?;
+            let offset = first + (claim.slot * bytes) as u64;
+            check_room(file, offset + bytes as u64, if claim.reused { 0 } else { bytes as u64 })
+                .inspect_err(|_| control.release(claim.slot))?;
+            control.count(Oddity::OverwrittenChunks, claim.reused.into());
+            return Ok(Place { offset, bytes, slot: Some(claim.slot) });
+        }
+        let backlog = control.allocated().saturating_sub(control.freed());
+        if description.ships_to.is_some() && backlog > SPOOL_BACKLOG_BYTES {
+            return Err(Refusal::passing(Oddity::DroppedBacklog, "the destination is too slow"));
+        }
+        let room = description.max_size.map_or(u64::MAX >> 2, |most| most.saturating_sub(first));
+        let least = frame.total_bytes().next_multiple_of(ALIGNMENT);
+        let mut bytes = wanted.next_multiple_of(ALIGNMENT).max(least);
+        loop {
+            let size = bytes as u64;
+            let at = check_room(file, first + control.allocated() + size, size).and_then(|()| {
+                let full = || Refusal::lasting(Oddity::DroppedSizeLimit, "it reached max_size");
+                control.allocate(size, room).ok_or_else(full)
+            });
+            match at {
+                Ok(at) => return Ok(Place { offset: first + at, bytes, slot: None }),
+                Err(refusal) if bytes == least => return Err(refusal),
+                Err(_) => bytes = (bytes / 2).next_multiple_of(ALIGNMENT).max(least),
+            }
+        }
+    }
+
+    /// Writing zeros takes the disk space now, so that no later page fault can lack it.
+    fn fill(&self, file: &File, place: Place, frame: &Frame, body: &[u8]) -> Result<(), Refusal> {
+        static ZEROS: [u8; 16 << 10] = [0; 16 << 10];
+        let end = place.offset + place.bytes as u64;
+        check_room(file, end, 0)?;
+        let (frame, blank) = (frame.encode(), place.bytes - FRAME_BYTES - body.len());
+        let mut parts = vec![IoSlice::new(&frame), IoSlice::new(body)];
+        parts.extend(std::iter::repeat_n(IoSlice::new(&ZEROS), blank / ZEROS.len()));
+        parts.push(IoSlice::new(&ZEROS[..blank % ZEROS.len()]));
+        os::write_all_at(file, &mut parts, place.offset)?;
+        self.reached.fetch_max(end, Ordering::Release);
+        Ok(())
+    }
+
+    pub fn map(&self, place: Place) -> Result<Mapping, Refusal> {
+        let map = || Ok(Mapping::new(&*self.file()?, place.offset, place.bytes)?);
+        map().inspect_err(|_| self.release(place)).map_err(|refusal| self.settle(refusal))
+    }
+
+    /// Lets a ring reuse the place. Its writer must be done with it.
+    pub fn release(&self, place: Place) {
+        match (place.slot, self.mapped_control()) {
+            (None, _) => {}
+            (Some(slot), Some(control)) => control.release(slot),
+            (Some(slot), None) => drop(self.edit_control(|control| control.release(slot))),
+        }
+    }
+}
+
+fn reopen(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).open(path)
+}

@@ -1,0 +1,87 @@
+//! Reaches a trace's control words: in shared memory, or through the file under a lock.
+
+use crate::os::{self, Lock, Mapping};
+use nvtx_protocol::control::Control;
+use nvtx_protocol::header::{CONTROL_OFFSET, Description, Header};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+/// The byte that is locked to create, join or rename a trace, or to edit unmapped words.
+const HEADER_LOCK_BYTE: u64 = 1;
+/// A stopped process may hold the lock for ever.
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct HeaderLock<'a>(&'a File);
+
+impl<'a> HeaderLock<'a> {
+    /// `None` if the file system has no locks.
+    pub fn take(file: &'a File) -> io::Result<Option<Self>> {
+        let (began, mut pause) = (Instant::now(), Duration::from_micros(20));
+        loop {
+            match os::try_lock(file, HEADER_LOCK_BYTE, Lock::Exclusive) {
+                Ok(true) => return Ok(Some(Self(file))),
+                Ok(false) if began.elapsed() < LOCK_PATIENCE => std::thread::sleep(pause),
+                Ok(false) => {
+                    let cause = "another process keeps it locked";
+                    return Err(io::Error::new(io::ErrorKind::TimedOut, cause));
+                }
+                Err(_) => return Ok(None),
+            }
+            pause = (pause * 2).min(Duration::from_millis(2));
+        }
+    }
+}
+
+impl Drop for HeaderLock<'_> {
+    fn drop(&mut self) {
+        let _ = os::try_lock(self.0, HEADER_LOCK_BYTE, Lock::Released);
+    }
+}
+
+pub enum Words {
+    /// The mapping also keeps the file open, and so its locks held, whatever the host closes.
+    Mapped(Mapping),
+    Unmapped {
+        count: usize,
+    },
+}
+
+impl Words {
+    pub fn of(file: &File, description: &Description) -> io::Result<Self> {
+        let count = Header::control_words(description);
+        if description.unmapped {
+            return Ok(Self::Unmapped { count });
+        }
+        Mapping::new(file, CONTROL_OFFSET as u64, 8 * count).map(Self::Mapped)
+    }
+
+    pub fn mapped(&self) -> Option<Control<'_>> {
+        match self {
+            Self::Mapped(mapping) => Some(Control::new(mapping.words())),
+            Self::Unmapped { .. } => None,
+        }
+    }
+
+    pub fn edit<T>(&self, file: &File, edit: impl FnOnce(Control) -> T) -> io::Result<T> {
+        let count = match self {
+            Self::Mapped(mapping) => return Ok(edit(Control::new(mapping.words()))),
+            Self::Unmapped { count } => *count,
+        };
+        let _lock = HeaderLock::take(file)?;
+        let mut before = vec![[0; 8]; count];
+        file.read_exact_at(before.as_flattened_mut(), CONTROL_OFFSET as u64)?;
+        let words: Vec<_> =
+            before.iter().map(|word| AtomicU64::new(u64::from_le_bytes(*word))).collect();
+        let result = edit(Control::new(&words));
+        for (index, (word, old)) in words.into_iter().zip(before).enumerate() {
+            let new = word.into_inner().to_le_bytes();
+            if new != old {
+                file.write_all_at(&new, (CONTROL_OFFSET + 8 * index) as u64)?;
+            }
+        }
+        Ok(result)
+    }
+}
