@@ -4,6 +4,15 @@ use crate::site::Payload;
 use crate::values;
 use serde::{Deserialize, Serialize};
 
+/// A start/end range's id is its thread's number above a count, so threads share no counter.
+pub const RANGE_COUNT_BITS: u32 = 40;
+
+/// The number of the thread that started a range.
+#[inline(always)]
+pub fn starter_of(range_id: u64) -> u32 {
+    (range_id >> RANGE_COUNT_BITS) as u32
+}
+
 /// The event clock and the monotonic clock, read at the same instant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ClockPair(pub u64, pub u64);

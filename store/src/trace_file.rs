@@ -164,8 +164,9 @@ impl TraceFile {
     pub fn attend(&self, process: u64) -> io::Result<Presence> {
         // The lock needs an open file of its own, which forked children do not inherit.
         let ours = self.file().map_err(io::Error::other)?;
-        let file = reopen(format!("/proc/self/fd/{}", ours.as_raw_fd()).as_ref())
-            .or_else(|_| reopen(&self.path))?;
+        let reopened = reopen(format!("/proc/self/fd/{}", ours.as_raw_fd()).as_ref());
+        // A process that has given up its rights shares ours, and shows as running for too long.
+        let file = reopened.or_else(|_| ours.try_clone())?;
         os::try_lock(&file, presence_byte(process), Lock::Shared)?;
         let mapping = self.mapped_control().and_then(|_| Mapping::new(&file, 0, 1).ok());
         let holder = match mapping.inspect(Mapping::withhold_from_children) {

@@ -1,12 +1,12 @@
 //! A recorder's life: its chunks, a fork, and the end of its thread.
 
-use super::{RANGE_COUNT_BITS, Recorder};
+use super::Recorder;
 use crate::os::{self, Chunk};
 use crate::process::{self, Process};
 use crate::registry::Named;
 use nvtx_protocol::frame::{ChunkId, FRAME_BYTES};
 use nvtx_protocol::oddity::Oddity;
-use nvtx_protocol::record::Record;
+use nvtx_protocol::record::{RANGE_COUNT_BITS, Record};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 

@@ -16,11 +16,9 @@ use crate::process::Process;
 use chunks::Lifecycle;
 use define::Definitions;
 use nvtx_headers::RangeId;
+use nvtx_protocol::record::starter_of;
 use sites::{Found, Sites};
 use stack::Stack;
-
-/// A range id is its thread's number above a count, so threads need not share a counter.
-const RANGE_COUNT_BITS: u32 = 40;
 
 /// An event that was written, or dropped for want of room.
 #[derive(Clone, Copy)]
@@ -49,6 +47,6 @@ pub struct Recorder {
 impl Recorder {
     #[inline(always)]
     fn started_here(&self, id: RangeId) -> bool {
-        (id ^ self.last_range_id) >> RANGE_COUNT_BITS == 0
+        starter_of(id ^ self.last_range_id) == 0
     }
 }

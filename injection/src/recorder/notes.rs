@@ -1,6 +1,6 @@
 //! The rare calls, and the records that keep a chunk's times and names true.
 
-use super::{RANGE_COUNT_BITS, Recorded, Recorder};
+use super::{Recorded, Recorder};
 use crate::event::{Message, ResourceName};
 use crate::os;
 use crate::registry::{self, Named};
@@ -8,7 +8,7 @@ use crate::started::Start;
 use nvtx_headers::{DomainHandle, RangeId, ResourceHandle, resource_type};
 use nvtx_protocol::encode::EVENT_BYTES;
 use nvtx_protocol::oddity::Oddity;
-use nvtx_protocol::record::{ClockPair, Record, Resource};
+use nvtx_protocol::record::{ClockPair, Record, Resource, starter_of};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// About a second and a half at 3 GHz: the monotonic clock is steered, so its rate wanders.
@@ -85,8 +85,7 @@ impl Recorder {
     /// Whether the end can be written.
     #[inline(never)]
     pub(super) fn prepare_end(&mut self, id: RangeId) -> bool {
-        let starter = (id >> RANGE_COUNT_BITS) as u32;
-        if (1..=self.process.inherited_threads).contains(&starter) {
+        if (1..=self.process.inherited_threads).contains(&starter_of(id)) {
             // The range is the parent's, and ends when the parent ends it.
             return false;
         }

@@ -84,7 +84,15 @@ impl Sink {
             _ if let Some(way) = route.streams.then(spooled).flatten() => way,
             (_, Target::File(request)) => match request.open() {
                 Ok(file) if !route.streams && file.mapped_control().is_some() => mapped(file),
-                Ok(file) => spooled().unwrap_or_else(|| streamed(Some(archive(file)))),
+                Ok(file) => spooled().unwrap_or_else(|| {
+                    if !route.streams && parents.is_none() {
+                        report::say(format!(
+                            "cannot map {}, so events are streamed to it",
+                            file.path().display()
+                        ));
+                    }
+                    streamed(Some(archive(file)))
+                }),
                 Err(error) => {
                     report::trouble(format!("{error}; nothing is recorded"));
                     Way::Off

@@ -1,0 +1,13 @@
+//! What the end-to-end tests share: building programs, running them, and reading the result.
+
+mod build;
+mod collector;
+mod exported;
+mod puppet;
+mod sandbox;
+
+pub use build::{Build, cache, library, program, python, root, viewer_path};
+pub use collector::Collector;
+pub use exported::{Event, Exported, Stats};
+pub use puppet::Puppet;
+pub use sandbox::{Ran, Run, Sandbox, signal, wait_until};

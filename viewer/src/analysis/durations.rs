@@ -1,0 +1,142 @@
+//! Exact statistics of many durations.
+
+/// Durations below this are counted instead of listed, once a list would be the larger.
+const COUNTED_BELOW: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct Durations {
+    listed: Vec<u64>,
+    /// Empty, or how often each short duration occurred.
+    counted: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Summary {
+    pub count: u64,
+    pub total_ns: u128,
+    pub min_ns: u64,
+    pub median_ns: f64,
+    pub mean_ns: f64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
+    /// Divides by `count - 1`, and is zero for one instance.
+    pub stddev_ns: f64,
+}
+
+impl Durations {
+    #[inline(always)]
+    pub fn add(&mut self, duration: u64) {
+        match self.counted.get_mut(duration as usize) {
+            Some(count) => *count += 1,
+            None => {
+                self.listed.push(duration);
+                if self.listed.len() == COUNTED_BELOW {
+                    self.start_counting();
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn start_counting(&mut self) {
+        self.counted.resize(COUNTED_BELOW, 0);
+        self.listed.retain(|duration| {
+            self.counted.get_mut(*duration as usize).map(|count| *count += 1).is_none()
+        });
+    }
+
+    pub fn merge(&mut self, mut other: Self) {
+        self.listed.append(&mut other.listed);
+        if !(self.counted.is_empty() && other.counted.is_empty()) {
+            self.start_counting();
+            self.counted.iter_mut().zip(other.counted).for_each(|(count, more)| *count += more);
+        }
+    }
+
+    /// Each distinct counted duration, then each listed one, with how often it stands for.
+    fn weighted(&self) -> impl Iterator<Item = (u64, u64)> {
+        let counted = (0..).zip(self.counted.iter().copied()).filter(|(_, count)| *count > 0);
+        counted.chain(self.listed.iter().map(|duration| (*duration, 1)))
+    }
+
+    /// The duration with `rank` shorter or equal ones before it.
+    fn ranked(&mut self, mut rank: u64) -> u64 {
+        for (duration, count) in (0..).zip(&self.counted) {
+            match rank.checked_sub(*count) {
+                Some(left) => rank = left,
+                None => return duration,
+            }
+        }
+        *self.listed.select_nth_unstable(rank as usize).1
+    }
+
+    /// `None` if there are no durations.
+    pub fn summary(&mut self) -> Option<Summary> {
+        let (mut count, mut total_ns, mut min_ns, mut max_ns) = (0, 0, u64::MAX, 0);
+        for (duration, times) in self.weighted() {
+            count += times;
+            total_ns += u128::from(duration) * u128::from(times);
+            (min_ns, max_ns) = (min_ns.min(duration), max_ns.max(duration));
+        }
+        if count == 0 {
+            return None;
+        }
+        let mean_ns = total_ns as f64 / count as f64;
+        let squares: f64 = self
+            .weighted()
+            .map(|(duration, times)| (duration as f64 - mean_ns).powi(2) * times as f64)
+            .sum();
+        Some(Summary {
+            count,
+            total_ns,
+            min_ns,
+            median_ns: (self.ranked((count - 1) / 2) + self.ranked(count / 2)) as f64 / 2.0,
+            mean_ns,
+            p99_ns: self.ranked((count * 99).div_ceil(100) - 1),
+            max_ns,
+            stddev_ns: (squares / (count - 1).max(1) as f64).sqrt(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(values: impl IntoIterator<Item = u64>) -> Durations {
+        let mut durations = Durations::default();
+        values.into_iter().for_each(|value| durations.add(value));
+        durations
+    }
+
+    #[test]
+    fn definitions_hold_on_a_small_set() {
+        let summary = of([40, 10, 25, 20]).summary().unwrap();
+        assert_eq!(
+            (summary.count, summary.total_ns, summary.min_ns, summary.max_ns),
+            (4, 95, 10, 40)
+        );
+        assert_eq!((summary.median_ns, summary.mean_ns, summary.p99_ns), (22.5, 23.75, 40));
+        assert_eq!(summary.stddev_ns, 12.5);
+        assert_eq!(of([7]).summary().unwrap().stddev_ns, 0.0);
+        assert_eq!(of(1..=200).summary().unwrap().p99_ns, 198);
+        assert_eq!(of([]).summary(), None);
+    }
+
+    #[test]
+    fn counting_and_merging_change_nothing() {
+        let values: Vec<u64> = (0..300_001_u64).map(|n| n * 7919 % 100_003).collect();
+        let mut sorted = values.clone();
+        sorted.sort_unstable();
+        for split in [10, 150_000, 299_990] {
+            let mut merged = of(values[..split].iter().copied());
+            merged.merge(of(values[split..].iter().copied()));
+            let summary = merged.summary().unwrap();
+            assert_eq!(
+                (summary.median_ns, summary.p99_ns),
+                (sorted[150_000] as f64, sorted[297_000])
+            );
+            assert_eq!(summary.total_ns, u128::from(values.iter().sum::<u64>()));
+        }
+    }
+}

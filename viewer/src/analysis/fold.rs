@@ -1,0 +1,42 @@
+//! `--group`: makes names that differ only in their numbers equal.
+
+/// Puts `#` for each number. Digits inside a word, as in `conv2d` or `H2D`, are not a number.
+pub fn fold_numbers(name: &str) -> String {
+    let (mut folded, mut rest) = (String::with_capacity(name.len()), name);
+    while let Some(start) = rest.find(|character: char| character.is_ascii_digit()) {
+        let (before, number) = rest.split_at(start);
+        let hex = number
+            .strip_prefix("0x")
+            .filter(|digits| digits.starts_with(|c: char| c.is_ascii_hexdigit()));
+        let after = match hex {
+            Some(digits) => digits.trim_start_matches(|c: char| c.is_ascii_hexdigit()),
+            None => number.trim_start_matches(|c: char| c.is_ascii_digit()),
+        };
+        let in_word =
+            before.ends_with(char::is_alphabetic) && after.starts_with(char::is_alphabetic);
+        folded.push_str(before);
+        folded.push_str(if in_word { &number[..number.len() - after.len()] } else { "#" });
+        rest = after;
+    }
+    folded + rest
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn numbers_fold_and_words_stay() {
+        for (name, folded) in [
+            ("iter 42", "iter #"),
+            ("aten::mm, seq = 3, op_id = 17", "aten::mm, seq = #, op_id = #"),
+            ("aten::conv2d, op_id = 5", "aten::conv2d, op_id = #"),
+            ("layer12.mlp", "layer#.mlp"),
+            ("sleep 10ms", "sleep #ms"),
+            ("free 0x7fa3c0", "free #"),
+            ("0x", "#x"),
+            ("größe7", "größe#"),
+            ("", ""),
+        ] {
+            assert_eq!(super::fold_numbers(name), folded);
+        }
+    }
+}

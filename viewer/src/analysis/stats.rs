@@ -1,0 +1,224 @@
+//! Exact statistics per name, per thread, or per place in the call tree.
+
+use super::durations::{Durations, Summary};
+use super::filter::{Filter, Selection};
+use crate::Map;
+use crate::meter::Meter;
+use crate::model::{DomainId, Findings, Mark, Node, Range, Site, Style, Trace, Visitor};
+use rayon::prelude::*;
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Breakdown {
+    #[default]
+    Names,
+    Threads,
+    Tree,
+}
+
+pub struct Row {
+    pub name: Arc<str>,
+    pub domain: Arc<str>,
+    pub style: Style,
+    /// Set in a breakdown by thread.
+    pub thread: Option<usize>,
+    /// In a tree, the index of the row above. It precedes this one.
+    pub parent: Option<usize>,
+    pub depth: usize,
+    /// `None` in a tree, for a range that has chosen ranges below it and no finished instance.
+    pub summary: Option<Summary>,
+    pub self_ns: u128,
+}
+
+#[derive(serde::Serialize)]
+pub struct MarkRow {
+    pub name: Arc<str>,
+    pub domain: Arc<str>,
+    pub count: u64,
+}
+
+pub struct Stats {
+    pub breakdown: Breakdown,
+    /// Largest total first: over all, within each thread, or among a parent's children.
+    pub rows: Vec<Row>,
+    pub marks: Vec<MarkRow>,
+    pub findings: Findings,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Key {
+    thread: Option<usize>,
+    parent: Option<Node>,
+    name: Arc<str>,
+    domain: DomainId,
+    style: Style,
+}
+
+#[derive(Default)]
+struct Tally {
+    durations: Durations,
+    self_ns: u128,
+    marks: u64,
+}
+
+struct Collector {
+    breakdown: Breakdown,
+    nodes: Map<Key, Node>,
+    /// By node. A parent comes before its children.
+    tallies: Vec<Tally>,
+}
+
+impl Collector {
+    fn node(&mut self, key: Key) -> Node {
+        *self.nodes.entry(key).or_insert_with(|| {
+            self.tallies.push(Tally::default());
+            self.tallies.len() as Node - 1
+        })
+    }
+
+    #[inline(always)]
+    fn node_of(
+        &mut self,
+        site: &Site,
+        memo: &mut Option<(Option<Node>, Node)>,
+        parent: Option<Node>,
+    ) -> Node {
+        match *memo {
+            Some((remembered, node)) if remembered == parent => node,
+            _ => {
+                let thread = (self.breakdown == Breakdown::Threads && site.style != Style::Mark)
+                    .then_some(site.thread);
+                let key = Key {
+                    thread,
+                    parent,
+                    name: site.name.clone(),
+                    domain: site.domain,
+                    style: site.style,
+                };
+                memo.insert((parent, self.node(key))).1
+            }
+        }
+    }
+
+    fn into_entries(self) -> impl Iterator<Item = (Key, Tally)> {
+        let mut keys: Vec<_> = self.nodes.into_iter().collect();
+        keys.par_sort_unstable_by_key(|(_, node)| *node);
+        keys.into_iter().map(|(key, _)| key).zip(self.tallies)
+    }
+
+    fn merged(mut self, other: Self) -> Self {
+        let mut moved: Vec<Node> = Vec::new();
+        for (key, theirs) in other.into_entries() {
+            let node =
+                self.node(Key { parent: key.parent.map(|parent| moved[parent as usize]), ..key });
+            moved.push(node);
+            let ours = &mut self.tallies[node as usize];
+            ours.durations.merge(theirs.durations);
+            ours.self_ns += theirs.self_ns;
+            ours.marks += theirs.marks;
+        }
+        self
+    }
+}
+
+impl Visitor for Collector {
+    /// The parent under which the site was last seen, and its node there.
+    type Memo = Option<(Option<Node>, Node)>;
+
+    #[inline(always)]
+    fn enter(&mut self, site: &Site, memo: &mut Self::Memo, parent: Option<Node>) -> Node {
+        if self.breakdown == Breakdown::Tree { self.node_of(site, memo, parent) } else { 0 }
+    }
+
+    #[inline(always)]
+    fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
+        if range.is_finished() {
+            let node = if self.breakdown == Breakdown::Tree {
+                range.node
+            } else {
+                self.node_of(site, memo, None)
+            };
+            let tally = &mut self.tallies[node as usize];
+            tally.durations.add(range.duration_ns());
+            tally.self_ns += u128::from(range.self_ns());
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, site: &Site, memo: &mut Self::Memo, _: &Mark) {
+        let node = self.node_of(site, memo, None);
+        self.tallies[node as usize].marks += 1;
+    }
+}
+
+impl Stats {
+    pub fn of(trace: &Trace, filter: &Filter, breakdown: Breakdown, meter: &dyn Meter) -> Self {
+        let selection = Selection::new(trace, filter, meter);
+        let collector = || Collector { breakdown, nodes: Map::default(), tallies: Vec::new() };
+        let (visitors, mut findings) = trace.walk(|| selection.apply(collector()), meter);
+        findings.warnings.extend(selection.warnings());
+        let merged = visitors.into_iter().map(|visitor| visitor.inner).reduce(Collector::merged);
+        let entries: Vec<_> = merged.into_iter().flat_map(Collector::into_entries).collect();
+
+        let mut marks: Vec<_> = (entries.iter().filter(|(_, tally)| tally.marks > 0))
+            .map(|(key, tally)| MarkRow {
+                name: key.name.clone(),
+                domain: trace.domain_name(key.domain).clone(),
+                count: tally.marks,
+            })
+            .collect();
+        marks.sort_by(|a, b| (b.count, &a.name, &a.domain).cmp(&(a.count, &b.name, &b.domain)));
+        let row = |(key, mut tally): (Key, Tally)| Row {
+            name: key.name,
+            domain: trace.domain_name(key.domain).clone(),
+            style: key.style,
+            thread: key.thread,
+            parent: key.parent.map(|parent| parent as usize),
+            depth: 0,
+            summary: tally.durations.summary(),
+            self_ns: tally.self_ns,
+        };
+        Self {
+            breakdown,
+            rows: in_reading_order(entries.into_par_iter().map(row).collect()),
+            marks,
+            findings,
+        }
+    }
+}
+
+/// Drops rows that have nothing at or below them, and puts each subtree after its root.
+fn in_reading_order(rows: Vec<Row>) -> Vec<Row> {
+    let mut weights: Vec<Option<u128>> = vec![None; rows.len()];
+    for (index, row) in rows.iter().enumerate().rev() {
+        weights[index] = row.summary.map(|summary| summary.total_ns).or(weights[index]);
+        if let (Some(parent), Some(weight)) = (row.parent, weights[index]) {
+            *weights[parent].get_or_insert(0) += weight;
+        }
+    }
+    let mut order: Vec<usize> = (0..rows.len()).filter(|index| weights[*index].is_some()).collect();
+    order.par_sort_unstable_by_key(|index| {
+        let row = &rows[*index];
+        (row.parent, row.thread, Reverse(weights[*index]), &row.name, &row.domain, row.style)
+    });
+    let parents: Vec<_> = order.iter().map(|index| rows[*index].parent).collect();
+    let children = |parent| {
+        &order[parents.partition_point(|p| *p < parent)..parents.partition_point(|p| *p <= parent)]
+    };
+
+    let mut rows: Vec<_> = rows.into_iter().map(Some).collect();
+    let mut placed: Vec<Row> = Vec::with_capacity(order.len());
+    let mut path = vec![(None, children(None).iter())];
+    while let Some((parent, siblings)) = path.last_mut() {
+        let (parent, next) = (*parent, siblings.next());
+        match next.and_then(|index| Some((*index, rows[*index].take()?))) {
+            Some((index, row)) => {
+                placed.push(Row { parent, depth: path.len() - 1, ..row });
+                path.push((Some(placed.len() - 1), children(Some(index)).iter()));
+            }
+            None => _ = path.pop(),
+        }
+    }
+    placed
+}

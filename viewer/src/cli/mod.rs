@@ -1,0 +1,91 @@
+//! The command line, and what each subcommand calls.
+
+mod output;
+mod progress;
+mod reading;
+mod settings;
+
+use clap::{Parser, Subcommand};
+use nvtx_protocol::settings::{Address, Settings};
+use nvtx_viewer::collect::{self, Recording};
+use reading::{Export, Reading, StatsOptions};
+use settings::{CollectorFlags, RecordFlags};
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Records, summarises and draws NVTX traces.
+///
+/// Given only a TRACE, it prints a summary.
+#[derive(Parser)]
+#[command(name = "nvtx-viewer", version, arg_required_else_help = true)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a program and record its NVTX calls; exits as the program did
+    Record {
+        #[command(flatten)]
+        flags: RecordFlags,
+        /// Delete the trace of an earlier run instead of renaming it
+        #[arg(short, long)]
+        force: bool,
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    /// Print exact statistics per name, per thread or as a call tree
+    Stats(StatsOptions),
+    /// Write a trace in another format
+    Export(Export),
+    /// Collect the streams of many processes into one trace, until interrupted
+    Listen {
+        /// unix:PATH or tcp:HOST:PORT; port 0 picks a free one
+        #[arg(value_parser = settings::address)]
+        address: Address,
+        #[command(flatten)]
+        flags: CollectorFlags,
+        /// Delete the trace of an earlier run instead of renaming it
+        #[arg(short, long)]
+        force: bool,
+    },
+    /// Print the library's path, for NVTX_INJECTION64_PATH
+    LibPath,
+    #[command(name = collect::SHIP_COMMAND, hide = true)]
+    Ship { folder: PathBuf },
+}
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    let arguments = Arguments::parse();
+    match arguments.command {
+        None => arguments.reading.summarise()?,
+        Some(Command::Record { flags, force, command }) => {
+            let recording = Recording {
+                settings: flags.settings()?,
+                flags: flags.given,
+                replace: force,
+                command,
+            };
+            return recording.run().map(collect::exit_as);
+        }
+        Some(Command::Stats(options)) => options.run()?,
+        Some(Command::Export(export)) => export.run()?,
+        Some(Command::Listen { address, flags, force }) => {
+            collect::listen(&address, flags.settings()?, force)?
+        }
+        Some(Command::LibPath) => {
+            writeln!(std::io::stdout(), "{}", collect::library_path()?.display())?
+        }
+        Some(Command::Ship { folder }) => {
+            collect::ship(&folder, &Settings::read(|key| std::env::var_os(key.variable())).0)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,178 @@
+//! The commands that read traces, and the options that they share.
+
+use super::output::write_to;
+use super::progress::Progress;
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use nvtx_protocol::selector::Selector;
+use nvtx_protocol::units::parse_duration;
+use nvtx_viewer::analysis::{Breakdown, Filter, Stats};
+use nvtx_viewer::collect::say;
+use nvtx_viewer::model::{Trace, Warning};
+use nvtx_viewer::report::{self, Format};
+use nvtx_viewer::timeline::Timeline;
+use nvtx_viewer::{export, read};
+use std::path::PathBuf;
+
+const SIBLINGS_NAMED: usize = 3;
+
+#[derive(Args)]
+#[command(next_help_heading = "Choosing events")]
+pub struct Reading {
+    /// A trace, a zstd or gzip copy of one, a folder of them, or - for stdin
+    #[arg(value_name = "TRACE", required = true, help_heading = None)]
+    traces: Vec<PathBuf>,
+    /// Only events that start at or after this time, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    from: Option<u64>,
+    /// Only events that start before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    to: Option<u64>,
+    /// Only these names: name, name@domain, 'attention*' or 'regex:...'; may be repeated
+    #[arg(long = "range", value_name = "SELECTOR")]
+    ranges: Vec<Selector>,
+    /// Only these domains, separated by commas; the unnamed one is "default"
+    #[arg(long = "domain", value_name = "NAME", value_delimiter = ',')]
+    domains: Vec<String>,
+    /// Leave out the first N instances of each name in each process
+    #[arg(long, value_name = "N")]
+    skip: Option<usize>,
+    /// Leave out shorter ranges
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    min_duration: Option<u64>,
+    /// Add up names that differ only in their numbers
+    #[arg(long)]
+    group: bool,
+}
+
+impl Reading {
+    fn open(&self, progress: &Progress) -> anyhow::Result<(Trace, Filter)> {
+        ensure!(
+            self.to.is_none_or(|to| to > self.from.unwrap_or(0)),
+            "--to must be later than --from"
+        );
+        let filter = Filter {
+            from_ns: self.from,
+            to_ns: self.to,
+            ranges: self.ranges.clone(),
+            domains: self.domains.iter().map(|name| name.trim().to_owned()).collect(),
+            skip: self.skip.unwrap_or(0),
+            min_duration_ns: self.min_duration.unwrap_or(0),
+            group: self.group,
+        };
+        Ok((Trace::open(&self.traces, progress)?, filter))
+    }
+
+    pub fn summarise(&self) -> anyhow::Result<()> {
+        let progress = Progress::new();
+        let (trace, filter) = self.open(&progress)?;
+        let stats = Stats::of(&trace, &filter, Breakdown::Names, &progress);
+        write_to(None, |out| report::write_summary(out, &trace, &stats))?;
+        self.mention_siblings();
+        Ok(())
+    }
+
+    fn mention_siblings(&self) {
+        let siblings = read::siblings(&self.traces);
+        let named: Vec<_> =
+            siblings.iter().take(SIBLINGS_NAMED).map(|path| path.display().to_string()).collect();
+        match siblings.len() - named.len() {
+            _ if named.is_empty() => {}
+            0 => say(format!("also there, and not opened: {}", named.join(", "))),
+            more => {
+                say(format!("also there, and not opened: {} and {more} more", named.join(", ")))
+            }
+        }
+    }
+
+    fn conclude(&self, warnings: &[Warning]) {
+        let _ = report::write_warnings(&mut std::io::stderr(), warnings);
+        self.mention_siblings();
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Report {
+    /// One row for each name, over all threads and processes
+    Names,
+    /// One row for each name in each thread
+    Threads,
+    /// One row for each path of nested ranges
+    Tree,
+}
+
+#[derive(Args)]
+pub struct StatsOptions {
+    #[arg(long, value_enum, ignore_case = true, default_value = "table")]
+    format: Format,
+    #[arg(short, long, value_enum, ignore_case = true, default_value = "names")]
+    report: Report,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl StatsOptions {
+    pub fn run(&self) -> anyhow::Result<()> {
+        let progress = Progress::new();
+        let (trace, filter) = self.reading.open(&progress)?;
+        let breakdown = match self.report {
+            Report::Names => Breakdown::Names,
+            Report::Threads => Breakdown::Threads,
+            Report::Tree => Breakdown::Tree,
+        };
+        let stats = Stats::of(&trace, &filter, breakdown, &progress);
+        write_to(self.output.as_deref(), |out| {
+            report::write_stats(out, &trace, &stats, self.format)
+        })?;
+        let holds_warnings = matches!(self.format, Format::Json | Format::Markdown);
+        self.reading.conclude(if holds_warnings { &[] } else { &stats.findings.warnings });
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ExportFormat {
+    /// One JSON object for each range, mark and resource
+    Jsonl,
+    /// A picture of the timeline
+    Svg,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// May be left out if the output's extension names it
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<ExportFormat>,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Export {
+    pub fn run(&self) -> anyhow::Result<()> {
+        let (output, progress) = (self.output.as_deref(), Progress::new());
+        let by_extension = || ExportFormat::from_str(output?.extension()?.to_str()?, true).ok();
+        let format = self
+            .format
+            .or_else(by_extension)
+            .context("say which --format to export; --help lists them")?;
+        let (trace, filter) = self.reading.open(&progress)?;
+        let warnings = match format {
+            ExportFormat::Jsonl => {
+                write_to(output, |out| export::write_jsonl(out, &trace, &filter, &progress))?
+            }
+            ExportFormat::Svg => {
+                let timeline = Timeline::of(&trace, &filter, &progress);
+                write_to(output, |out| export::write_svg(out, &trace, &timeline, &filter))?;
+                timeline.findings.warnings
+            }
+        };
+        self.reading.conclude(&warnings);
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! Makes traces: runs a program under the library, and receives what programs stream.
+
+mod child;
+mod library;
+mod listen;
+mod record;
+mod ship;
+mod spool;
+
+pub use child::exit_as;
+pub use library::library_path;
+pub use listen::listen;
+pub use record::Recording;
+pub use ship::{SHIP_COMMAND, ship};
+
+use nvtx_protocol::settings::Settings;
+
+/// A message for the person at the terminal. A closed stderr must not end a recording.
+pub fn say(message: impl std::fmt::Display) {
+    use std::io::Write;
+    let line = format!("nvtx-viewer: {}\n", crate::report::text::printable(&message.to_string()));
+    let _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Without a job of its own, a run would join whichever trace has a living writer.
+fn with_own_job(settings: Settings) -> Settings {
+    let job =
+        settings.job.clone().unwrap_or_else(|| format!("run-{:016x}", nvtx_store::os::random_id()));
+    Settings { job: Some(job), ..settings }
+}

@@ -1,0 +1,125 @@
+//! One JSON object a line, streamed.
+
+use crate::analysis::{Filter, Filtered, Selection};
+use crate::meter::Meter;
+use crate::model::{Mark, Plan, Range, Resource, Site, Trace, Visitor, Warning};
+use nvtx_protocol::site::Payload;
+use serde::Serialize;
+use std::io::{self, Write};
+
+/// A line is a hundred times the size of its event, so batches are small.
+const PLAN: Plan = Plan { workers: 2, share_bytes: 128 << 10 };
+
+struct Lines<'a> {
+    trace: &'a Trace,
+    text: Vec<u8>,
+    /// Start time and depth of each line, and where it is in `text`.
+    lines: Vec<(u64, u32, std::ops::Range<usize>)>,
+}
+
+/// Returns the trace's warnings.
+pub fn write_jsonl(
+    out: &mut dyn Write,
+    trace: &Trace,
+    filter: &Filter,
+    meter: &dyn Meter,
+) -> io::Result<Vec<Warning>> {
+    let selection = Selection::new(trace, filter, meter);
+    let lines = || selection.apply(Lines { trace, text: Vec::new(), lines: Vec::new() });
+    let drain = |visitors: &mut [Filtered<Lines>]| {
+        let mut batch = Vec::new();
+        for Lines { text, lines, .. } in visitors.iter().map(|visitor| &visitor.inner) {
+            batch.extend(
+                lines.iter().map(|(start, depth, place)| (*start, *depth, &text[place.clone()])),
+            );
+        }
+        batch.sort_by_key(|(start, depth, _)| (*start, *depth));
+        batch.iter().try_for_each(|(.., line)| out.write_all(line))?;
+        for visitor in visitors {
+            visitor.inner.text.clear();
+            visitor.inner.lines.clear();
+        }
+        Ok::<_, io::Error>(())
+    };
+    let (_, findings) = trace.walk_in_batches(PLAN, lines, drain, meter)?;
+    Ok(findings.warnings.into_iter().chain(selection.warnings()).collect())
+}
+
+fn field(text: &mut Vec<u8>, name: &str, value: impl Serialize) {
+    text.extend([b",\"", name.as_bytes(), b"\":"].into_iter().flatten());
+    serde_json::to_writer(text, &value).expect("plain data always encodes into a Vec");
+}
+
+/// JSON has no infinity or NaN, and null would say that there was no payload.
+fn payload_field(text: &mut Vec<u8>, payload: Option<Payload>) {
+    match payload {
+        Some(Payload::Float(value)) if !value.is_finite() => {
+            field(text, "payload", value.to_string())
+        }
+        _ => field(text, "payload", payload),
+    }
+}
+
+impl Lines<'_> {
+    fn opening(&self, kind: &str, name: &str, domain: u32, thread: usize) -> Vec<u8> {
+        let mut text = format!("{{\"kind\":\"{kind}\"").into_bytes();
+        let (process, thread) = (self.trace.process_of(thread), &self.trace.threads[thread]);
+        field(&mut text, "name", name);
+        field(&mut text, "domain", self.trace.domain_name(domain));
+        field(&mut text, "host", &process.host);
+        field(&mut text, "pid", process.pid);
+        field(&mut text, "tid", thread.tid);
+        field(&mut text, "thread", &thread.name);
+        text
+    }
+
+    /// What all events of a site share.
+    fn site_opening(&self, kind: &str, site: &Site) -> Vec<u8> {
+        let mut text = self.opening(kind, &site.name, site.domain, site.thread);
+        field(&mut text, "category", site.category);
+        field(&mut text, "category_name", &site.category_name);
+        field(&mut text, "color", site.color);
+        text
+    }
+
+    fn line(&mut self, opening: &[u8], start_ns: u64, depth: u32, rest: impl FnOnce(&mut Vec<u8>)) {
+        let from = self.text.len();
+        self.text.extend(opening);
+        field(&mut self.text, "start_ns", start_ns);
+        rest(&mut self.text);
+        self.text.extend(b"}\n");
+        self.lines.push((start_ns, depth, from..self.text.len()));
+    }
+}
+
+impl Visitor for Lines<'_> {
+    type Memo = Option<Vec<u8>>;
+
+    fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
+        let opening = memo.get_or_insert_with(|| self.site_opening("range", site));
+        let end_tid = range.end_thread.map(|thread| self.trace.threads[thread].tid);
+        self.line(opening, range.start_ns, range.depth, |text| {
+            field(text, "end_ns", range.is_finished().then_some(range.end_ns));
+            field(text, "end_tid", end_tid);
+            field(text, "style", site.style);
+            field(text, "depth", range.depth);
+            field(text, "unfinished", !range.is_finished());
+            payload_field(text, range.payload);
+            field(text, "metrics", ());
+        });
+    }
+
+    fn mark(&mut self, site: &Site, memo: &mut Self::Memo, mark: &Mark) {
+        let opening = memo.get_or_insert_with(|| self.site_opening("mark", site));
+        self.line(opening, mark.time_ns, u32::MAX, |text| payload_field(text, mark.payload));
+    }
+
+    fn resource(&mut self, resource: &Resource) {
+        let opening = self.opening("resource", &resource.name, resource.domain, resource.thread);
+        self.line(&opening, resource.created_ns, u32::MAX, |text| {
+            field(text, "end_ns", resource.destroyed_ns);
+            field(text, "identifier_type", resource.identifier_type);
+            field(text, "identifier", resource.identifier);
+        });
+    }
+}

@@ -1,0 +1,16 @@
+//! Reads NVTX traces and tells people what is in them.
+//!
+//! Data moves one way: [`read`] finds the chunks, [`model`] turns them into ranges, [`analysis`]
+//! and [`timeline`] reduce those, and [`report`] and [`export`] present the result.
+//! [`collect`] is the other side of the command: it runs programs and receives their streams.
+
+pub mod analysis;
+pub mod collect;
+pub mod export;
+pub mod meter;
+pub mod model;
+pub mod read;
+pub mod report;
+pub mod timeline;
+
+pub(crate) type Map<K, V> = foldhash::HashMap<K, V>;

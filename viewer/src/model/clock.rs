@@ -1,0 +1,113 @@
+//! Turns a process's ticks into nanoseconds, by straight lines between its clock pairs.
+
+use nvtx_protocol::record::ClockPair;
+
+const SLOPE_BITS: u32 = 48;
+/// Pairs closer than this, and than a quarter of the process's age, would only add noise.
+const ENOUGH_NS_APART: u64 = 50_000_000;
+/// Keeps sums and differences of times far from overflow, whatever a trace claims.
+pub const LATEST_NS: u64 = 1 << 62;
+
+#[derive(Clone, Copy, Default)]
+pub struct Segment {
+    first_tick: u64,
+    ticks: u64,
+    first_ns: u64,
+    slope: u64,
+}
+
+impl Segment {
+    #[inline(always)]
+    fn at(&self, ticks_in: u64) -> u64 {
+        let elapsed = (u128::from(ticks_in) * u128::from(self.slope)) >> SLOPE_BITS;
+        (u128::from(self.first_ns) + elapsed).min(LATEST_NS.into()) as u64
+    }
+}
+
+pub struct Clock {
+    segments: Vec<Segment>,
+}
+
+fn slope(from: ClockPair, to: ClockPair) -> Option<u64> {
+    let slope = (u128::from(to.1 - from.1) << SLOPE_BITS).checked_div((to.0 - from.0).into())?;
+    Some(slope.min(u64::MAX.into()) as u64)
+}
+
+impl Clock {
+    /// `origin` is the process's first pair, and `origin_ns` its time in the trace.
+    pub fn new(origin: ClockPair, origin_ns: u64, mut pairs: Vec<ClockPair>) -> Self {
+        pairs.sort_unstable();
+        let (mut kept, mut newest) = (vec![origin], origin);
+        for pair in pairs {
+            if pair.0 > newest.0 && pair.1 > newest.1 {
+                newest = pair;
+                let previous = kept[kept.len() - 1];
+                if pair.1 - previous.1 >= ENOUGH_NS_APART.min((pair.1 - origin.1) / 4) {
+                    kept.push(pair);
+                }
+            }
+        }
+        let overall = slope(origin, newest).unwrap_or(1 << SLOPE_BITS);
+        let segment = |(index, from): (usize, &ClockPair)| {
+            let to = kept.get(index + 1);
+            Segment {
+                first_tick: from.0,
+                ticks: to.map_or(u64::MAX, |to| to.0) - from.0,
+                first_ns: origin_ns.saturating_add(from.1 - origin.1),
+                slope: to.and_then(|to| slope(*from, *to)).unwrap_or(overall),
+            }
+        };
+        Self { segments: kept.iter().enumerate().map(segment).collect() }
+    }
+
+    pub fn ns(&self, ticks: u64) -> u64 {
+        self.ns_near(ticks, &mut Segment::default())
+    }
+
+    /// `recent` remembers the last segment used, which nearly always serves again.
+    #[inline(always)]
+    pub fn ns_near(&self, ticks: u64, recent: &mut Segment) -> u64 {
+        if ticks.wrapping_sub(recent.first_tick) >= recent.ticks {
+            *recent = self.segment(ticks);
+        }
+        recent.at(ticks.saturating_sub(recent.first_tick))
+    }
+
+    #[cold]
+    fn segment(&self, ticks: u64) -> Segment {
+        self.segments
+            [self.segments.partition_point(|segment| segment.first_tick <= ticks).max(1) - 1]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_of_rate_is_followed_and_the_end_extrapolated() {
+        let second = 1_000_000_000;
+        let pairs = vec![
+            ClockPair(100 + 2 * second, 7 + second),
+            ClockPair(100 + 6 * second, 7 + 2 * second),
+        ];
+        let clock = Clock::new(ClockPair(100, 7), 50, pairs);
+        assert_eq!(clock.ns(0), 50);
+        assert_eq!(clock.ns(100 + second), 50 + second / 2);
+        assert_eq!(clock.ns(100 + 4 * second), 50 + 3 * second / 2);
+        assert!(clock.ns(100 + 9 * second).abs_diff(50 + 3 * second) <= 1);
+    }
+
+    #[test]
+    fn a_week_in_a_nanosecond_still_counts() {
+        let week = 7 * 86_400 * 1_000_000_000;
+        let clock = Clock::new(ClockPair(0, 0), 0, vec![ClockPair(2 * week, week)]);
+        assert_eq!(clock.ns(2 * week - 2), week - 1);
+    }
+
+    #[test]
+    fn pairs_that_go_backwards_are_ignored() {
+        let clock = Clock::new(ClockPair(0, 500), 0, vec![ClockPair(10, 400), ClockPair(100, 600)]);
+        assert_eq!(clock.ns(50), 50);
+    }
+}

@@ -1,0 +1,106 @@
+//! The first look at a chunk: its records, and how many events it holds over what time.
+
+use nvtx_protocol::decode::{self, Body, Item, Malformed};
+use nvtx_protocol::limits;
+use nvtx_protocol::record::{Head, Record};
+use nvtx_protocol::site::Kind;
+
+#[derive(Default)]
+pub struct Digest {
+    pub head: Option<Head>,
+    /// Those that describe the process or its threads.
+    pub records: Vec<Record>,
+    pub events: u64,
+    pub starts: u64,
+    /// Of events and resources. `None` if there are none.
+    pub ticks: Option<(u64, u64)>,
+    pub unknown_records: u64,
+    /// The body stops making sense at some point. What came before is kept.
+    pub malformed: bool,
+}
+
+impl Digest {
+    pub fn of(body: &[u8]) -> Self {
+        let mut digest = Self::default();
+        digest.malformed = digest.read(Body::new(body)).is_err();
+        digest
+    }
+
+    fn include(&mut self, ticks: u64) {
+        let (first, last) = self.ticks.unwrap_or((ticks, ticks));
+        self.ticks = Some((first.min(ticks), last.max(ticks)));
+    }
+
+    /// It must reject whatever [`super::replay`] would, so that the damage is counted.
+    fn read(&mut self, mut body: Body) -> Result<(), Malformed> {
+        let Some(Item::Record(first)) = body.next_item()? else { return Err(Malformed) };
+        let mut now = match decode::record(first)? {
+            Some(Record::Head(head)) => self.head.insert(head).ticks,
+            Some(counts @ Record::Counts(_)) => {
+                self.records.push(counts);
+                return Ok(());
+            }
+            _ => return Err(Malformed),
+        };
+        let (mut kinds, mut open, mut first_event) = (Vec::new(), 0_usize, None);
+        let outcome = (|| {
+            while let Some(item) = body.next_item()? {
+                let elapsed = match item {
+                    Item::Pop { elapsed } if open > 0 => {
+                        open -= 1;
+                        elapsed
+                    }
+                    Item::PopAt { position, elapsed } if position < open => {
+                        open -= 1;
+                        elapsed
+                    }
+                    Item::Pop { .. } | Item::PopAt { .. } => return Err(Malformed),
+                    Item::End { elapsed, .. } => elapsed,
+                    Item::Event { site, elapsed, .. } => {
+                        match kinds[site] {
+                            Kind::Push if open == limits::OPEN_RANGES => return Err(Malformed),
+                            Kind::Push => open += 1,
+                            Kind::Start => self.starts += 1,
+                            Kind::Mark => {}
+                        }
+                        elapsed
+                    }
+                    Item::Site => {
+                        kinds.push(body.site().0.kind);
+                        continue;
+                    }
+                    Item::Record(encoded) => {
+                        open += self.note(encoded, open == 0 && first_event.is_none(), &kinds)?;
+                        continue;
+                    }
+                };
+                now = now.saturating_add(elapsed);
+                first_event.get_or_insert(now);
+                self.events += 1;
+            }
+            Ok(())
+        })();
+        if let Some(first) = first_event {
+            self.include(first);
+            self.include(now);
+        }
+        outcome
+    }
+
+    /// Returns how many ranges the record opens.
+    fn note(&mut self, encoded: &[u8], may_open: bool, kinds: &[Kind]) -> Result<usize, Malformed> {
+        match decode::record(encoded)? {
+            None => self.unknown_records += 1,
+            Some(Record::Open(ranges)) => {
+                let sound = may_open
+                    && ranges.len() <= limits::OPEN_RANGES
+                    && ranges.iter().all(|range| kinds.get(range.0 as usize) == Some(&Kind::Push));
+                return sound.then_some(ranges.len()).ok_or(Malformed);
+            }
+            Some(Record::Resource(resource)) => self.include(resource.ticks),
+            Some(Record::ResourceDestroyed { ticks, .. }) => self.include(ticks),
+            Some(record) => self.records.push(record),
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,220 @@
+//! Opens a trace: checks every chunk once, in parallel, and builds the tables that walks use.
+
+use super::clock::{Clock, LATEST_NS};
+use super::digest::Digest;
+use super::names::ProcessNotes;
+use super::warnings::Tally;
+use super::{Chunk, DomainId, Ending, Process, Thread, Trace};
+use crate::Map;
+use crate::meter::Meter;
+use crate::read::{self, ReadError, Scan, Source};
+use nvtx_protocol::record::Record;
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// How many chunks' records are in memory before they are folded together.
+const DIGESTS_AT_ONCE: usize = 1024;
+
+impl Trace {
+    pub fn open(paths: &[PathBuf], meter: &dyn Meter) -> Result<Self, ReadError> {
+        let (sources, unreadable) = read::open_all(paths)?;
+        Self::index(sources, Tally { unreadable, ..Tally::default() }, meter)
+    }
+
+    pub fn from_source(source: Source) -> Result<Self, ReadError> {
+        Self::index(vec![source], Tally::default(), &())
+    }
+
+    fn index(sources: Vec<Source>, mut tally: Tally, meter: &dyn Meter) -> Result<Self, ReadError> {
+        let mut pieces = Vec::new();
+        for (index, source) in sources.iter().enumerate() {
+            let failed = |error: std::io::Error| ReadError {
+                path: source.path.clone(),
+                cause: error.into(),
+            };
+            let scan = Scan::of(source, index as u32).map_err(failed)?;
+            tally.add_source(source, &scan);
+            pieces.extend(scan.pieces);
+        }
+        let chunks = read::assemble(pieces);
+        meter.begin("indexing", chunks.iter().map(read::RawChunk::bytes).sum());
+        let mut notes: BTreeMap<u64, ProcessNotes> = BTreeMap::new();
+        for batch in chunks.chunks(DIGESTS_AT_ONCE) {
+            let digest = |body: &mut Vec<u8>, chunk: &read::RawChunk| {
+                let (parts, is_whole) = chunk.verify(&sources, body);
+                meter.advance(chunk.bytes());
+                (Digest::of(body), parts, is_whole)
+            };
+            let digests: Vec<_> = batch.par_iter().map_init(Vec::new, digest).collect();
+            for (chunk, (mut digest, parts, is_whole)) in batch.iter().zip(digests) {
+                tally.damaged_chunks += u64::from(!is_whole || digest.malformed);
+                tally.unknown_records += digest.unknown_records;
+                match (digest.head.take(), digest.records.first()) {
+                    (Some(head), _) => notes
+                        .entry(chunk.id.process)
+                        .or_default()
+                        .add(chunk.id, head, digest, parts),
+                    (None, Some(Record::Counts(counts))) => tally.add_counts(counts),
+                    _ => {}
+                }
+            }
+        }
+        meter.end();
+        Ok(Self::build(sources, notes, tally))
+    }
+
+    fn build(sources: Vec<Source>, notes: BTreeMap<u64, ProcessNotes>, mut tally: Tally) -> Self {
+        let mut notes = in_start_order(notes);
+        let start = notes.first().map_or(0, |(began, ..)| *began);
+        let lineage = |notes: &ProcessNotes| {
+            notes.description.as_ref().map(|process| process.lineage).filter(|id| *id != 0)
+        };
+        let last_of_lineage: Map<u64, u64> =
+            notes.iter().filter_map(|(_, id, notes)| Some((lineage(notes)?, *id))).collect();
+        let mut domains = Domains::default();
+        let mut trace = Self {
+            processes: Vec::new(),
+            threads: Vec::new(),
+            domains: Vec::new(),
+            span: (LATEST_NS, 0),
+            start_unix_ns: start.clamp(0, u64::MAX.into()) as u64,
+            warnings: Vec::new(),
+            sources,
+            chunks: Vec::new(),
+            lost_events: false,
+        };
+        for (began, id, notes) in &mut notes {
+            let ending = if notes.exited {
+                Ending::Exited
+            } else if trace.is_running(*id, notes) {
+                Ending::Running
+            } else if lineage(notes).is_some_and(|lineage| last_of_lineage[&lineage] != *id) {
+                Ending::Replaced
+            } else if tally.recording_stopped() {
+                Ending::Unknown
+            } else {
+                Ending::CutShort
+            };
+            tally.recorded.append(&mut notes.warnings);
+            let origin_ns = (*began - start).min(LATEST_NS.into()) as u64;
+            trace.add_process(std::mem::take(notes), origin_ns, ending, &mut domains, &mut tally);
+        }
+        trace.chunks.sort_by_key(|chunk| (chunk.span.0, chunk.thread, chunk.sequence));
+        trace.span.0 = trace.span.0.min(trace.span.1);
+        trace.domains = domains.names;
+        trace.lost_events = tally.lost_events();
+        trace.warnings = tally.into_warnings(&trace.processes);
+        trace
+    }
+
+    fn is_running(&self, id: u64, notes: &ProcessNotes) -> bool {
+        let part = notes
+            .threads
+            .values()
+            .flat_map(|thread| &thread.chunks)
+            .find_map(|chunk| chunk.parts.first());
+        let live = part.and_then(|part| self.sources[part.source as usize].live.as_ref());
+        live.is_some_and(|file| nvtx_store::is_present(file, id))
+    }
+
+    fn add_process(
+        &mut self,
+        mut notes: ProcessNotes,
+        origin_ns: u64,
+        ending: Ending,
+        domains: &mut Domains,
+        tally: &mut Tally,
+    ) {
+        notes.deliver_names();
+        let copied_starts = notes.take_copied_starts();
+        let clock = Clock::new(notes.head.clock[0], origin_ns, notes.pairs);
+        let events = notes.event_ticks.map(|(first, last)| (clock.ns(first), clock.ns(last)));
+        if let Some((first, last)) = events {
+            self.span = (self.span.0.min(first), self.span.1.max(last));
+        }
+        for (number, thread) in notes.threads {
+            let (mut expected, mut earliest) = (0, 0);
+            for chunk in thread.chunks {
+                tally.missing_chunks += u64::from(chunk.sequence.saturating_sub(expected));
+                expected = chunk.sequence.saturating_add(1);
+                // Sorting by time must keep a thread's chunks in sequence.
+                earliest = clock.ns(chunk.ticks.0).max(earliest);
+                let span = (earliest, clock.ns(chunk.ticks.1).max(earliest));
+                self.chunks.push(Chunk {
+                    thread: self.threads.len(),
+                    sequence: chunk.sequence,
+                    parts: chunk.parts,
+                    span,
+                });
+            }
+            let name = thread
+                .name
+                .map(|(_, name)| name)
+                .or(thread.os_name)
+                .filter(|name| !name.is_empty());
+            let (process, tid, events) = (self.processes.len(), thread.tid, thread.events);
+            self.threads.push(Thread { process, tid, name: name.map(Arc::from), events, number });
+        }
+        let mut named_domains: Vec<_> = notes.domains.into_iter().collect();
+        named_domains.sort();
+        self.processes.push(Process {
+            host: notes.head.host,
+            pid: notes.head.pid,
+            program: notes.head.program,
+            parent_pid: notes.description.as_ref().map(|process| process.parent_pid),
+            buffered: notes.description.as_ref().is_some_and(|process| process.buffered),
+            command: notes.description.map(|process| process.command).unwrap_or_default(),
+            ending,
+            last_ns: events.map_or(origin_ns, |(_, last)| last),
+            domains: named_domains.into_iter().map(|(id, name)| (id, domains.id(name))).collect(),
+            categories: notes
+                .categories
+                .into_iter()
+                .map(|(key, (_, name))| (key, name.into()))
+                .collect(),
+            copied_starts,
+            newest_listing: notes.newest_listing,
+            clock,
+        });
+    }
+}
+
+/// Each process with its start in Unix time. Processes that share a monotonic clock are placed
+/// by that clock, so a step of the wall clock between their starts does not shift them.
+fn in_start_order(notes: BTreeMap<u64, ProcessNotes>) -> Vec<(i128, u64, ProcessNotes)> {
+    let mut notes: Vec<_> = notes.into_iter().collect();
+    notes.sort_by_key(|(_, notes)| notes.head.clock[0].1);
+    let mut offsets: Map<u64, i128> = Map::default();
+    let place = |(id, notes): (u64, ProcessNotes)| {
+        let monotonic = i128::from(notes.head.clock[0].1);
+        let own = i128::from(notes.head.wall_ns) - monotonic;
+        let offset =
+            if notes.head.boot == 0 { own } else { *offsets.entry(notes.head.boot).or_insert(own) };
+        (monotonic + offset, id, notes)
+    };
+    let mut placed: Vec<_> = notes.into_iter().map(place).collect();
+    placed.sort_by_key(|(began, id, _)| (*began, *id));
+    placed
+}
+
+struct Domains {
+    names: Vec<Arc<str>>,
+    ids: Map<Arc<str>, DomainId>,
+}
+
+impl Default for Domains {
+    fn default() -> Self {
+        Self { names: vec!["".into()], ids: [("".into(), 0)].into_iter().collect() }
+    }
+}
+
+impl Domains {
+    fn id(&mut self, name: String) -> DomainId {
+        *self.ids.entry(name.into()).or_insert_with_key(|name| {
+            self.names.push(name.clone());
+            self.names.len() as DomainId - 1
+        })
+    }
+}

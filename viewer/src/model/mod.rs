@@ -1,0 +1,117 @@
+//! The one model behind every report, export and picture. It alone matches pushes with pops.
+//!
+//! Opening a [`Trace`] indexes its chunks and learns its processes, threads and clocks. Events
+//! are not kept: [`Trace::walk`] decodes them again, in parallel, and hands them to visitors.
+
+mod clock;
+mod digest;
+mod events;
+mod index;
+mod names;
+mod replay;
+mod stitch;
+mod walk;
+mod warnings;
+
+pub use events::{Mark, Node, Range, Resource, Site, Style, Visitor};
+pub use walk::{Findings, Plan, Unfinished};
+pub use warnings::Warning;
+
+use crate::Map;
+use crate::read::{Part, Source};
+use nvtx_protocol::record::StartedRange;
+use std::sync::Arc;
+
+/// An index into [`Trace::domains`]. Zero is the default domain.
+pub type DomainId = u32;
+
+pub struct Trace {
+    pub processes: Vec<Process>,
+    /// Sorted by process, then by first chunk.
+    pub threads: Vec<Thread>,
+    /// Equal names are one domain, in every process. The default one is "".
+    pub domains: Vec<Arc<str>>,
+    /// The times of the first and the last event.
+    pub span: (u64, u64),
+    /// Unix time of the trace's start, from which all other times count.
+    pub start_unix_ns: u64,
+    /// What was already known to be odd before any walk.
+    pub warnings: Vec<Warning>,
+    pub sources: Vec<Source>,
+    /// Sorted by start time.
+    chunks: Vec<Chunk>,
+    /// Whether events are known to be missing, so that half a range is no fault of the program.
+    lost_events: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Exited,
+    Running,
+    /// It called `exec`, and the new program is in the trace too.
+    Replaced,
+    CutShort,
+    /// Recording stopped before the process did.
+    Unknown,
+}
+
+pub struct Process {
+    pub host: String,
+    pub pid: u32,
+    pub program: String,
+    /// Empty if the chunk that held it is lost.
+    pub command: Vec<String>,
+    pub parent_pid: Option<u32>,
+    pub ending: Ending,
+    /// Its newest events were held in memory, so an abrupt end may have lost them.
+    pub buffered: bool,
+    pub last_ns: u64,
+    clock: clock::Clock,
+    domains: Map<u32, DomainId>,
+    categories: Map<(u32, u32), Arc<str>>,
+    /// Start/end ranges that are known only from a copy, since their start was overwritten.
+    copied_starts: Vec<StartedRange>,
+    /// The time of the newest full list of open start/end ranges, and the sorted ids in it.
+    newest_listing: Option<(u64, Vec<u64>)>,
+}
+
+pub struct Thread {
+    pub process: usize,
+    pub tid: u32,
+    /// The name given through NVTX, else the operating system's.
+    pub name: Option<Arc<str>>,
+    pub events: u64,
+    /// The library's number for the thread, which is also the top of its range ids.
+    number: u32,
+}
+
+struct Chunk {
+    thread: usize,
+    sequence: u32,
+    parts: Vec<Part>,
+    span: (u64, u64),
+}
+
+impl Chunk {
+    fn bytes(&self) -> u64 {
+        self.parts.iter().map(|part| u64::from(part.length)).sum()
+    }
+}
+
+impl Trace {
+    pub fn process_of(&self, thread: usize) -> &Process {
+        &self.processes[self.threads[thread].process]
+    }
+
+    pub fn domain_name(&self, domain: DomainId) -> &Arc<str> {
+        &self.domains[domain as usize]
+    }
+
+    pub fn events(&self) -> u64 {
+        self.threads.iter().map(|thread| thread.events).sum()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.sources.iter().any(|source| source.live.is_some())
+    }
+}

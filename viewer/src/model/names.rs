@@ -1,0 +1,139 @@
+//! Gathers what one process's chunks say about it, in any order, and settles conflicts.
+
+use super::digest::Digest;
+use crate::Map;
+use crate::read::Part;
+use nvtx_protocol::frame::ChunkId;
+use nvtx_protocol::record::{self, ClockPair, Head, Record, StartedRange, starter_of};
+use std::collections::BTreeMap;
+
+pub struct ChunkNotes {
+    pub sequence: u32,
+    pub parts: Vec<Part>,
+    pub ticks: (u64, u64),
+}
+
+#[derive(Default)]
+pub struct ThreadNotes {
+    pub tid: u32,
+    pub events: u64,
+    pub chunks: Vec<ChunkNotes>,
+    pub os_name: Option<String>,
+    /// With the time at which it was given.
+    pub name: Option<(u64, String)>,
+    /// The latest time at which the thread was seen.
+    seen_until: u64,
+}
+
+#[derive(Default)]
+pub struct ProcessNotes {
+    pub head: Head,
+    pub description: Option<record::Process>,
+    pub pairs: Vec<ClockPair>,
+    pub threads: BTreeMap<u32, ThreadNotes>,
+    pub domains: Map<u32, String>,
+    pub categories: Map<(u32, u32), (u64, String)>,
+    pub warnings: Vec<(String, String)>,
+    pub exited: bool,
+    pub event_ticks: Option<(u64, u64)>,
+    pub newest_listing: Option<(u64, Vec<u64>)>,
+    copies: BTreeMap<u64, StartedRange>,
+    /// Spans of range ids whose starts are in the trace, each from the id before its first.
+    started_ids: Vec<(u64, u64)>,
+    /// Names that one thread gave to another: kernel id, time and name.
+    given_names: Vec<(u32, u64, String)>,
+}
+
+fn keep_newer(slot: &mut Option<(u64, String)>, ticks: u64, name: String) {
+    if slot.as_ref().is_none_or(|(held, _)| *held <= ticks) {
+        *slot = Some((ticks, name));
+    }
+}
+
+impl ProcessNotes {
+    /// A thread's chunks must come in sequence.
+    pub fn add(&mut self, id: ChunkId, head: Head, digest: Digest, parts: Vec<Part>) {
+        let thread = self.threads.entry(id.thread).or_default();
+        let begun = head.clock[1].0;
+        let ticks = digest.ticks.unwrap_or((begun, begun));
+        thread.tid = head.tid;
+        thread.events += digest.events;
+        thread.seen_until = thread.seen_until.max(ticks.1);
+        thread.chunks.push(ChunkNotes { sequence: id.sequence, parts, ticks });
+        if let Some((first, last)) = digest.ticks {
+            let known = self.event_ticks.unwrap_or((first, last));
+            self.event_ticks = Some((known.0.min(first), known.1.max(last)));
+        }
+        if digest.starts > 0 {
+            self.started_ids.push((head.range_id, head.range_id.saturating_add(digest.starts)));
+        }
+        self.pairs.push(head.clock[1]);
+        for record in digest.records {
+            match record {
+                Record::Process(description) => self.description = Some(description),
+                Record::Clock(pair) => self.pairs.push(pair),
+                Record::Domain { id, name } => _ = self.domains.insert(id, name),
+                Record::Category { domain, id, name, ticks } => {
+                    let held = self.categories.entry((domain, id)).or_default();
+                    if held.0 <= ticks {
+                        *held = (ticks, name);
+                    }
+                }
+                Record::OsName(name) => thread.os_name = Some(name),
+                Record::ThreadName { tid, name, ticks } if tid == head.tid => {
+                    keep_newer(&mut thread.name, ticks, name)
+                }
+                Record::ThreadName { tid, name, ticks } => {
+                    self.given_names.push((tid, ticks, name))
+                }
+                Record::Started { ranges, complete_at } => {
+                    if complete_at > self.newest_listing.as_ref().map(|listing| listing.0) {
+                        let mut ids: Vec<_> = ranges.iter().map(|range| range.id).collect();
+                        ids.sort_unstable();
+                        self.newest_listing = complete_at.map(|at| (at, ids));
+                    }
+                    self.copies.extend(ranges.into_iter().map(|range| (range.id, range)));
+                }
+                Record::Warning { code, message } => self.warnings.push((code, message)),
+                Record::Exit { .. } => self.exited = true,
+                _ => {}
+            }
+        }
+        self.head = head;
+    }
+
+    /// Kernel ids are reused, so a name goes to the first thread with that id that was still
+    /// seen afterwards, or else to the last.
+    pub fn deliver_names(&mut self) {
+        let mut by_tid: Map<u32, Vec<(u64, u32)>> = Map::default();
+        for (number, thread) in &self.threads {
+            by_tid.entry(thread.tid).or_default().push((thread.seen_until, *number));
+        }
+        by_tid.values_mut().for_each(|threads| threads.sort_unstable());
+        for (tid, ticks, name) in std::mem::take(&mut self.given_names) {
+            let Some(threads) = by_tid.get(&tid) else { continue };
+            let at = threads
+                .partition_point(|(seen_until, _)| *seen_until < ticks)
+                .min(threads.len() - 1);
+            self.threads
+                .entry(threads[at].1)
+                .and_modify(|thread| keep_newer(&mut thread.name, ticks, name));
+        }
+    }
+
+    /// The copies of start/end ranges whose own start is not in the trace.
+    pub fn take_copied_starts(&mut self) -> Vec<StartedRange> {
+        self.started_ids.sort_unstable();
+        let is_in_trace = |id: u64| {
+            let after = self.started_ids.partition_point(|(before_first, _)| *before_first < id);
+            after > 0 && id <= self.started_ids[after - 1].1
+        };
+        let copies = std::mem::take(&mut self.copies).into_values();
+        let copies: Vec<_> = copies.filter(|range| !is_in_trace(range.id)).collect();
+        for copy in &copies {
+            // The thread that started it may have no chunk left.
+            self.threads.entry(starter_of(copy.id)).or_default().tid = copy.tid;
+        }
+        copies
+    }
+}

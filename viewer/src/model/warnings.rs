@@ -1,0 +1,178 @@
+//! Every oddity in a trace is a named counter, which each output shows.
+
+use super::{Ending, Process};
+use crate::read::{ReadError, Scan, Source};
+use nvtx_protocol::oddity::{COUNTERS, Oddity};
+use serde::Serialize;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// How many processes a message lists by name.
+const LISTED: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Warning {
+    pub code: String,
+    pub count: u64,
+    pub message: String,
+}
+
+impl Warning {
+    /// `None` for a count of zero. `what` is worded to stand after the count.
+    pub fn counted(code: &str, count: u64, what: &str) -> Option<Self> {
+        (count > 0).then(|| Self { code: code.into(), count, message: format!("{count} {what}") })
+    }
+}
+
+/// What opening a trace found.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub counters: [u64; COUNTERS],
+    pub unreadable: Vec<ReadError>,
+    pub damaged_chunks: u64,
+    pub damaged_headers: u64,
+    pub cut_files: u64,
+    pub missing_chunks: u64,
+    pub unknown_records: u64,
+    /// Warnings that the library wrote: code and message.
+    pub recorded: Vec<(String, String)>,
+    pub short_files: u64,
+    pub stopped: bool,
+    pub is_live: bool,
+    pub trace_ids: BTreeSet<u64>,
+}
+
+impl Tally {
+    pub fn add_source(&mut self, source: &Source, scan: &Scan) {
+        let is_live = source.live.is_some();
+        self.is_live |= is_live;
+        self.cut_files += u64::from(scan.cut && !is_live || source.unpacked_in_part);
+        let Some(header) = &source.header else {
+            self.damaged_headers += 1;
+            self.damaged_chunks += scan.damaged_stretches.saturating_sub(1);
+            return;
+        };
+        self.damaged_chunks += scan.damaged_stretches;
+        self.stopped |= header.stopped();
+        let is_short = header.expected_length().is_some_and(|expected| scan.length < expected);
+        self.short_files += u64::from(
+            is_short && !is_live && !header.stopped() && !scan.cut && !source.unpacked_in_part,
+        );
+        // A trace and a copy of it count once.
+        if header.trace_id() == 0 || self.trace_ids.insert(header.trace_id()) {
+            for (total, count) in self.counters.iter_mut().zip(header.counters()) {
+                *total = total.saturating_add(*count);
+            }
+        }
+    }
+
+    pub fn add_counts(&mut self, counts: &[(u32, u64)]) {
+        for (index, count) in counts {
+            if let Some(total) = self.counters.get_mut(*index as usize) {
+                *total = total.saturating_add(*count);
+            }
+        }
+    }
+
+    pub fn recording_stopped(&self) -> bool {
+        self.stopped
+    }
+
+    fn counted_loss(&self) -> bool {
+        self.counters[..=Oddity::OverwrittenChunks as usize].iter().any(|count| *count > 0)
+    }
+
+    pub fn lost_events(&self) -> bool {
+        self.counted_loss()
+            || self.is_live
+            || self.damaged_chunks + self.cut_files + self.short_files + self.missing_chunks > 0
+    }
+
+    pub fn into_warnings(self, processes: &[Process]) -> Vec<Warning> {
+        let ended = |code, what: &str, is_meant: &dyn Fn(&Process) -> bool| {
+            let meant: Vec<_> = processes.iter().filter(|process| is_meant(process)).collect();
+            let names: Vec<_> = meant
+                .iter()
+                .take(LISTED)
+                .map(|process| format!("{} (pid {})", process.program, process.pid))
+                .collect();
+            let more = if meant.len() > LISTED { ", ..." } else { "" };
+            Warning::counted(
+                code,
+                meant.len() as u64,
+                &format!("{what}: {}{more}", names.join(", ")),
+            )
+        };
+        let is_abrupt =
+            |process: &Process| matches!(process.ending, Ending::CutShort | Ending::Replaced);
+        // A process that is killed while it takes a chunk also leaves the file short.
+        let cut_files =
+            self.cut_files + if processes.iter().any(is_abrupt) { 0 } else { self.short_files };
+        // Gaps that a counter explains are not reported twice.
+        let missing = if self.counted_loss() || self.is_live {
+            0
+        } else {
+            self.missing_chunks.saturating_sub(self.damaged_chunks)
+        };
+        let newer = self.counters[Oddity::ALL.len()..]
+            .iter()
+            .fold(0, |sum: u64, count| sum.saturating_add(*count));
+
+        let by_library = Oddity::ALL.iter().map(|oddity| {
+            Warning::counted(oddity.code(), self.counters[*oddity as usize], oddity.message())
+        });
+        let by_reader = [
+            Warning::counted(
+                "newer_counters",
+                newer,
+                "oddities are of kinds that only a newer nvtx-viewer knows",
+            ),
+            Warning::counted(
+                "trace_cut",
+                cut_files,
+                "files end early; events past the cut are missing",
+            ),
+            Warning::counted(
+                "damaged_header",
+                self.damaged_headers,
+                "files have a damaged header; their loss counters are gone",
+            ),
+            Warning::counted(
+                "damaged_chunks",
+                self.damaged_chunks,
+                "chunks are damaged or incomplete; only intact events were read",
+            ),
+            Warning::counted(
+                "missing_chunks",
+                missing,
+                "chunks are missing between others of their thread",
+            ),
+            Warning::counted(
+                "unknown_records",
+                self.unknown_records,
+                "records of a newer kind were skipped",
+            ),
+            ended(
+                "process_cut_short",
+                "processes were cut short by a signal, _exit or exec",
+                &is_abrupt,
+            ),
+            ended(
+                "stream_tail_lost",
+                "processes were cut short while streaming, so their last 100 ms may be missing",
+                &|process| is_abrupt(process) && process.buffered,
+            ),
+            ended("process_running", "processes are still running", &|process| {
+                process.ending == Ending::Running
+            }),
+        ];
+        let unreadable =
+            self.unreadable.iter().map(|error| ("unreadable_file".to_owned(), error.to_string()));
+        let mut repeats: BTreeMap<(String, String), u64> = BTreeMap::new();
+        for warning in self.recorded.into_iter().chain(unreadable) {
+            *repeats.entry(warning).or_default() += 1;
+        }
+        let worded =
+            repeats.into_iter().map(|((code, message), count)| Warning { code, count, message });
+        by_library.chain(by_reader).flatten().chain(worded).collect()
+    }
+}

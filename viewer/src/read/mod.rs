@@ -1,0 +1,9 @@
+//! From what a user names to the chunks inside it. Nothing here looks into a chunk's body.
+
+mod pieces;
+mod scan;
+mod source;
+
+pub use pieces::{Part, RawChunk, assemble};
+pub use scan::{Piece, Scan, find_frame, stable_frame};
+pub use source::{ReadError, Source, open_all, siblings};

@@ -1,0 +1,105 @@
+//! Walks a file from frame to frame. After damage it looks for the next intact frame.
+
+use super::pieces::Part;
+use super::source::Source;
+use nvtx_protocol::frame::{FRAME_BYTES, Frame, MARKER};
+use nvtx_protocol::header::MAGIC;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+const SMALLEST_WINDOW: usize = 256;
+const LARGEST_WINDOW: usize = 1 << 20;
+
+/// A frame, and as much of its used body as the file has.
+pub struct Piece {
+    pub frame: Frame,
+    pub part: Part,
+}
+
+#[derive(Default)]
+pub struct Scan {
+    pub pieces: Vec<Piece>,
+    /// Stretches that are neither chunks nor blank.
+    pub damaged_stretches: u64,
+    /// The file ends inside a chunk's events.
+    pub cut: bool,
+    pub length: u64,
+}
+
+pub fn find_frame(bytes: &[u8]) -> Option<usize> {
+    memchr::memmem::find_iter(bytes, MARKER).find(|at| Frame::parse(&bytes[*at..]).is_some())
+}
+
+fn frame_at(file: &File, at: u64) -> Option<Frame> {
+    let mut bytes = [0; FRAME_BYTES];
+    file.read_exact_at(&mut bytes, at).ok().and_then(|()| Frame::parse(&bytes))
+}
+
+/// The frame of a chunk that may be changing. A read can straddle the moment of sealing, so a
+/// seal is believed only with a length that was read after it.
+pub fn stable_frame(file: &File, at: u64) -> Option<Frame> {
+    let (earlier, later) = (frame_at(file, at), frame_at(file, at)?);
+    let was_sealed =
+        earlier.is_some_and(|earlier| earlier.id == later.id && earlier.seal == later.seal);
+    Some(Frame { seal: later.seal.filter(|_| was_sealed), ..later })
+}
+
+impl Scan {
+    pub fn of(source: &Source, index: u32) -> io::Result<Self> {
+        let (file, is_live) = (&source.file, source.live.is_some());
+        let mut scan = Self { length: file.metadata()?.len(), ..Self::default() };
+        let mut at = 0;
+        while at < scan.length {
+            let frame = if is_live { stable_frame(file, at) } else { frame_at(file, at) };
+            at = match frame {
+                Some(frame) => scan.add(frame, index, at),
+                None => scan.skip(file, at)?,
+            };
+        }
+        Ok(scan)
+    }
+
+    fn add(&mut self, mut frame: Frame, source: u32, at: u64) -> u64 {
+        let body_at = at + FRAME_BYTES as u64;
+        let length = u64::from(frame.used).min(self.length.saturating_sub(body_at)) as u32;
+        if length < frame.used {
+            (self.cut, frame.seal) = (true, None);
+        }
+        if length > 0 {
+            self.pieces.push(Piece { frame, part: Part { source, at: body_at, length } });
+        }
+        at + frame.total_bytes() as u64
+    }
+
+    /// Passes a header, blank room or damage, and returns where to look next.
+    fn skip(&mut self, file: &File, mut at: u64) -> io::Result<u64> {
+        let (mut window, mut size, mut is_damage) = (Vec::new(), SMALLEST_WINDOW, false);
+        loop {
+            window.resize(size, 0);
+            let length = file.read_at(&mut window, at)?;
+            let bytes = &window[..length];
+            let first = bytes.iter().position(|byte| *byte != 0).unwrap_or(length);
+            // Each process that writes to a pipe starts with a header of its own.
+            if !is_damage
+                && bytes[first..].starts_with(MAGIC)
+                && let Ok(header) = nvtx_store::read_header(file, at + first as u64)
+            {
+                return Ok(at + (first + header.length) as u64);
+            }
+            let (frame, is_last) = (find_frame(bytes), length < size);
+            // A frame may straddle the window's end, so that end is looked at again.
+            let passed = frame.unwrap_or(if is_last { length } else { length - FRAME_BYTES });
+            let is_cut_frame =
+                is_last && length - first < FRAME_BYTES && bytes.get(first) == MARKER.first();
+            self.cut |= is_cut_frame;
+            is_damage |= first < passed && !is_cut_frame;
+            at += passed as u64;
+            if frame.is_some() || is_last {
+                self.damaged_stretches += u64::from(is_damage);
+                return Ok(if frame.is_some() { at } else { self.length });
+            }
+            size = (size * 4).min(LARGEST_WINDOW);
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Answers as text, for people and for scripts.
+
+mod stats;
+mod summary;
+mod table;
+pub mod text;
+
+pub use stats::{Format, write_stats};
+pub use summary::write_summary;
+
+use crate::model::Warning;
+use std::io::{self, Write};
+
+pub fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<()> {
+    warnings.iter().try_for_each(|warning| {
+        writeln!(
+            out,
+            "warning: {} [{}]",
+            text::printable(&warning.message),
+            text::printable(&warning.code)
+        )
+    })
+}

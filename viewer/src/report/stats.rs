@@ -1,0 +1,229 @@
+//! `stats` in each of its formats.
+
+use super::table::Table;
+use super::text;
+use crate::analysis::{Breakdown, MarkRow, Row, Stats, Summary};
+use crate::model::{Style, Trace, Warning};
+use serde::Serialize;
+use std::io::{self, Write};
+
+/// Deeper rows of a tree say their depth instead of moving further right.
+const MOST_INDENTS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+    Markdown,
+}
+
+/// JSON and Markdown hold the warnings. For the others they are the caller's to show.
+pub fn write_stats(
+    out: &mut dyn Write,
+    trace: &Trace,
+    stats: &Stats,
+    format: Format,
+) -> io::Result<()> {
+    match format {
+        Format::Table => write_tables(out, trace, stats, Table::write_plain, |title| {
+            text::printable(title).into()
+        }),
+        Format::Markdown => {
+            write_tables(out, trace, stats, Table::write_markdown, |title| {
+                format!("**{}**\n", text::for_markdown(title))
+            })?;
+            let warn = |warning: &Warning| {
+                writeln!(out, "\n> **Warning:** {}", text::for_markdown(&warning.message))
+            };
+            stats.findings.warnings.iter().try_for_each(warn)
+        }
+        Format::Csv => write_csv(out, trace, stats),
+        Format::Json => {
+            serde_json::to_writer(&mut *out, &Document::of(trace, stats))?;
+            writeln!(out)
+        }
+    }
+}
+
+fn write_tables(
+    out: &mut dyn Write,
+    trace: &Trace,
+    stats: &Stats,
+    write: fn(&Table, &mut dyn Write) -> io::Result<()>,
+    heading: fn(&str) -> String,
+) -> io::Result<()> {
+    if stats.rows.is_empty() {
+        writeln!(out, "No finished ranges.")?;
+    }
+    for (index, rows) in stats.rows.chunk_by(|a, b| a.thread == b.thread).enumerate() {
+        if let Some(thread) = rows[0].thread {
+            let title = format!(
+                "{}, {}",
+                text::process_title(trace.process_of(thread)),
+                text::thread_title(trace, thread)
+            );
+            writeln!(out, "{}{}", if index > 0 { "\n" } else { "" }, heading(&title))?;
+        }
+        write(&range_table(rows, usize::MAX), out)?;
+    }
+    if !stats.marks.is_empty() {
+        writeln!(out)?;
+        write(&mark_table(&stats.marks, usize::MAX), out)?;
+    }
+    Ok(())
+}
+
+pub(super) fn range_table(rows: &[Row], name_columns: usize) -> Table {
+    let mut table =
+        Table::new(&["total", "self", "count", "median", "mean", "p99", "max", "range"]);
+    for row in rows {
+        let mut cells = row.summary.map_or(vec!["-".into(); 7], |summary| {
+            let Summary { total_ns, median_ns, mean_ns, p99_ns, max_ns, .. } = summary;
+            let times = [
+                total_ns as f64,
+                row.self_ns as f64,
+                median_ns,
+                mean_ns,
+                p99_ns as f64,
+                max_ns as f64,
+            ];
+            let mut cells = times.map(text::duration).to_vec();
+            cells.insert(2, text::count(summary.count));
+            cells
+        });
+        let indent = if row.depth > MOST_INDENTS {
+            format!("{}[{}] ", "· ".repeat(MOST_INDENTS), row.depth)
+        } else {
+            "· ".repeat(row.depth)
+        };
+        let style = if row.style == Style::StartEnd { " (start/end)" } else { "" };
+        cells.push(format!(
+            "{indent}{}{style}",
+            text::shortened(&text::qualified(&row.name, &row.domain), name_columns)
+        ));
+        table.push(cells);
+    }
+    table
+}
+
+pub(super) fn mark_table(marks: &[MarkRow], name_columns: usize) -> Table {
+    let mut table = Table::new(&["count", "mark"]);
+    for mark in marks {
+        let name = text::qualified(&mark.name, &mark.domain);
+        table.push(vec![text::count(mark.count), text::shortened(&name, name_columns).into()]);
+    }
+    table
+}
+
+fn write_csv(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()> {
+    let mut csv = csv::Writer::from_writer(out);
+    let place: &[&str] = match stats.breakdown {
+        Breakdown::Names => &[],
+        Breakdown::Threads => &["host", "pid", "tid", "thread"],
+        Breakdown::Tree => &["id", "parent", "depth"],
+    };
+    let figures = [
+        "count",
+        "total_ns",
+        "self_ns",
+        "min_ns",
+        "median_ns",
+        "mean_ns",
+        "p99_ns",
+        "max_ns",
+        "stddev_ns",
+    ];
+    csv.write_record([&["name", "domain", "style"], &figures[..], place].concat())?;
+    for (index, row) in stats.rows.iter().enumerate() {
+        let entry = serde_json::to_value(Entry::of(trace, stats.breakdown, index, row))?;
+        let cell = |column: &&str| match &entry[*column] {
+            serde_json::Value::String(name) => text::for_spreadsheet(name).into_owned(),
+            serde_json::Value::Null => String::new(),
+            number => number.to_string(),
+        };
+        csv.write_record(
+            ["name", "domain", "style"].iter().chain(&figures).chain(place).map(cell),
+        )?;
+    }
+    csv.flush()
+}
+
+/// What `--format json` prints.
+#[derive(Serialize)]
+pub struct Document<'a> {
+    ranges: Vec<Entry<'a>>,
+    marks: &'a [MarkRow],
+    warnings: &'a [Warning],
+}
+
+impl<'a> Document<'a> {
+    pub fn of(trace: &'a Trace, stats: &'a Stats) -> Self {
+        let ranges = stats
+            .rows
+            .iter()
+            .enumerate()
+            .map(|(index, row)| Entry::of(trace, stats.breakdown, index, row));
+        Self { ranges: ranges.collect(), marks: &stats.marks, warnings: &stats.findings.warnings }
+    }
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    domain: &'a str,
+    style: Style,
+    count: u64,
+    total_ns: Option<u64>,
+    self_ns: Option<u64>,
+    min_ns: Option<u64>,
+    median_ns: Option<f64>,
+    mean_ns: Option<f64>,
+    p99_ns: Option<u64>,
+    max_ns: Option<u64>,
+    stddev_ns: Option<f64>,
+    #[serde(flatten)]
+    place: Option<Place<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Place<'a> {
+    Thread { host: &'a str, pid: u32, tid: u32, thread: Option<&'a str> },
+    Tree { id: usize, parent: Option<usize>, depth: usize },
+}
+
+impl<'a> Entry<'a> {
+    fn of(trace: &'a Trace, breakdown: Breakdown, id: usize, row: &'a Row) -> Self {
+        let on_thread = |index: usize| {
+            let (process, thread) = (trace.process_of(index), &trace.threads[index]);
+            Place::Thread {
+                host: &process.host,
+                pid: process.pid,
+                tid: thread.tid,
+                thread: thread.name.as_deref(),
+            }
+        };
+        let in_tree = (breakdown == Breakdown::Tree).then_some(Place::Tree {
+            id,
+            parent: row.parent,
+            depth: row.depth,
+        });
+        let summary = row.summary;
+        Self {
+            name: &row.name,
+            domain: &row.domain,
+            style: row.style,
+            count: summary.map_or(0, |summary| summary.count),
+            total_ns: summary.and_then(|summary| summary.total_ns.try_into().ok()),
+            self_ns: summary.and_then(|_| row.self_ns.try_into().ok()),
+            min_ns: summary.map(|summary| summary.min_ns),
+            median_ns: summary.map(|summary| summary.median_ns),
+            mean_ns: summary.map(|summary| summary.mean_ns),
+            p99_ns: summary.map(|summary| summary.p99_ns),
+            max_ns: summary.map(|summary| summary.max_ns),
+            stddev_ns: summary.map(|summary| summary.stddev_ns),
+            place: row.thread.map(on_thread).or(in_tree),
+        }
+    }
+}

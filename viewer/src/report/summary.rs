@@ -1,0 +1,145 @@
+//! The first look at a trace: what it holds, where the time went, and what went wrong.
+
+use super::stats::{mark_table, range_table};
+use super::{text, write_warnings};
+use crate::analysis::{Stats, fold_numbers};
+use crate::model::{Ending, Style, Trace, Unfinished};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+const RANGES_SHOWN: usize = 25;
+const MARKS_SHOWN: usize = 5;
+const PROCESSES_SHOWN: usize = 10;
+const THREADS_SHOWN: usize = 16;
+const OPEN_RANGES_SHOWN: usize = 8;
+const NAME_COLUMNS: usize = 70;
+
+pub fn write_summary(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()> {
+    write_overview(out, trace, stats)?;
+    if !stats.rows.is_empty() {
+        writeln!(out)?;
+        range_table(&stats.rows[..stats.rows.len().min(RANGES_SHOWN)], NAME_COLUMNS)
+            .write_plain(out)?;
+        write_rest(out, stats.rows.len(), RANGES_SHOWN, "names; `nvtx-viewer stats` lists all")?;
+        write_grouping_hint(out, stats)?;
+    }
+    if !stats.marks.is_empty() {
+        writeln!(out)?;
+        mark_table(&stats.marks[..stats.marks.len().min(MARKS_SHOWN)], NAME_COLUMNS)
+            .write_plain(out)?;
+        write_rest(out, stats.marks.len(), MARKS_SHOWN, "names")?;
+    }
+    write_endings(out, trace, &stats.findings.unfinished)?;
+    if !stats.findings.warnings.is_empty() {
+        writeln!(out)?;
+    }
+    write_warnings(out, &stats.findings.warnings)
+}
+
+fn write_rest(out: &mut dyn Write, all: usize, shown: usize, what: &str) -> io::Result<()> {
+    match all.saturating_sub(shown) {
+        0 => Ok(()),
+        rest => writeln!(out, "... and {} more {what}", text::count(rest as u64)),
+    }
+}
+
+fn write_overview(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()> {
+    let title = match &trace.sources[..] {
+        [only] => only.path.display().to_string(),
+        several => format!("{} files", several.len()),
+    };
+    let ranges = stats.rows.iter().filter_map(|row| row.summary).map(|summary| summary.count).sum();
+    let threads = trace.threads.iter().filter(|thread| thread.events > 0).count();
+    writeln!(
+        out,
+        "{}: {}, {}, {}, {}, {}",
+        text::printable(&title),
+        text::duration((trace.span.1 - trace.span.0) as f64),
+        text::counted(trace.processes.len() as u64, "process", "processes"),
+        text::counted(threads as u64, "thread", "threads"),
+        text::counted(ranges, "range", "ranges"),
+        text::counted(stats.marks.iter().map(|mark| mark.count).sum(), "mark", "marks"),
+    )?;
+    match trace.processes.first().filter(|first| !first.command.is_empty()) {
+        Some(first) => {
+            let origin =
+                format!("{} on {}", text::shortened(&first.command.join(" "), 100), first.host);
+            writeln!(out, "{}", text::printable(&origin))
+        }
+        None => Ok(()),
+    }
+}
+
+fn write_grouping_hint(out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
+    let sample = &stats.rows[..stats.rows.len().min(1000)];
+    let folded: BTreeSet<String> = sample.iter().map(|row| fold_numbers(&row.name)).collect();
+    let distinct: BTreeSet<&str> = sample.iter().map(|row| &*row.name).collect();
+    if sample.len() > RANGES_SHOWN && folded.len() * 3 <= distinct.len() * 2 {
+        writeln!(out, "Many names differ only in their numbers; --group adds those up.")?;
+    }
+    Ok(())
+}
+
+/// Where each thread was, for every process that did not end tidily.
+fn write_endings(out: &mut dyn Write, trace: &Trace, unfinished: &[Unfinished]) -> io::Result<()> {
+    let mut open: BTreeMap<usize, BTreeMap<usize, Vec<&Unfinished>>> = BTreeMap::new();
+    for range in unfinished {
+        let process = trace.threads[range.site.thread].process;
+        open.entry(process).or_default().entry(range.site.thread).or_default().push(range);
+    }
+    let mut notable: Vec<_> = (0..trace.processes.len())
+        .filter(|index| {
+            trace.processes[*index].ending != Ending::Exited || open.contains_key(index)
+        })
+        .collect();
+    // Workers that leave by `_exit` with nothing open must not crowd out the one that hung.
+    notable.sort_by_key(|index| !open.contains_key(index));
+    if !notable.is_empty() {
+        writeln!(out)?;
+    }
+    for index in notable.iter().take(PROCESSES_SHOWN) {
+        let process = &trace.processes[*index];
+        let ending = match process.ending {
+            Ending::Exited => "exited with ranges open",
+            Ending::Running => "is still running",
+            Ending::Replaced => "was cut short by exec",
+            Ending::CutShort => "was cut short",
+            Ending::Unknown => "outlasted the recording",
+        };
+        let last = text::duration(process.last_ns as f64);
+        writeln!(
+            out,
+            "{} {ending}; last event at {last}",
+            text::printable(&text::process_title(process))
+        )?;
+        let threads = open.remove(index).unwrap_or_default();
+        for (thread, ranges) in threads.iter().take(THREADS_SHOWN) {
+            for (style, verb, joint) in
+                [(Style::PushPop, "inside", " > "), (Style::StartEnd, "started", ", ")]
+            {
+                let ranges: Vec<_> =
+                    ranges.iter().filter(|range| range.site.style == style).collect();
+                if let Some(newest) = ranges.last() {
+                    let name = |range: &&&Unfinished| {
+                        let name =
+                            text::qualified(&range.site.name, trace.domain_name(range.site.domain));
+                        text::shortened(&name, NAME_COLUMNS).into_owned()
+                    };
+                    let hidden = ranges.len().saturating_sub(OPEN_RANGES_SHOWN);
+                    let earlier = (hidden > 0).then(|| format!("({hidden} more)"));
+                    let names: Vec<_> =
+                        earlier.into_iter().chain(ranges[hidden..].iter().map(name)).collect();
+                    let since = text::duration(newest.start_ns as f64);
+                    let line = format!(
+                        "{} {verb} {}, since {since}",
+                        text::thread_title(trace, *thread),
+                        names.join(joint)
+                    );
+                    writeln!(out, "  {}", text::printable(&line))?;
+                }
+            }
+        }
+        write_rest(out, threads.len(), THREADS_SHOWN, "threads")?;
+    }
+    write_rest(out, notable.len(), PROCESSES_SHOWN, "processes")
+}

@@ -1,0 +1,193 @@
+//! Sorts a trace's events into rows, in one walk.
+
+use super::labels::{LabelId, Labels};
+use super::packing::{BLOCK_SPANS, Block, STORE_PADDING, Span};
+use super::{Row, Timeline, Track};
+use crate::Map;
+use crate::analysis::{Filter, Selection};
+use crate::meter::Meter;
+use crate::model::{DomainId, Mark, Range, Site, Style, Trace, Visitor, Warning};
+use rayon::prelude::*;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+type TrackKey = (usize, Style, DomainId);
+
+#[derive(Default)]
+struct Filling {
+    pending: Vec<Span>,
+    blocks: Vec<Block>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    rows: Vec<Filling>,
+    /// Start/end ranges, which get their lanes once all are known.
+    overlapping: Vec<Span>,
+}
+
+struct Builder<'a> {
+    labels: &'a Mutex<Labels>,
+    places: Map<TrackKey, usize>,
+    tracks: Vec<Gathered>,
+    /// Tracks and rows that have had pending spans since the stretch began.
+    touched: Vec<(usize, usize)>,
+    store: u8,
+    bytes: Vec<u8>,
+}
+
+impl Builder<'_> {
+    #[cold]
+    fn resolve(&mut self, site: &Site, unfinished: bool) -> (usize, LabelId) {
+        let track =
+            *self.places.entry((site.thread, site.style, site.domain)).or_insert_with(|| {
+                self.tracks.push(Gathered::default());
+                self.tracks.len() - 1
+            });
+        (track, self.labels.lock().unwrap_or_else(PoisonError::into_inner).id(site, unfinished))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, track: usize, depth: usize, span: Span) {
+        let rows = &mut self.tracks[track].rows;
+        if rows.len() <= depth {
+            rows.resize_with(depth + 1, Filling::default);
+        }
+        let row = &mut rows[depth];
+        if row.pending.len() == BLOCK_SPANS {
+            row.blocks.push(Block::pack(&row.pending, self.store, &mut self.bytes));
+            row.pending.clear();
+        } else if row.pending.is_empty() {
+            self.touched.push((track, depth));
+        }
+        row.pending.push(span);
+    }
+}
+
+impl Visitor for Builder<'_> {
+    type Memo = Option<(usize, LabelId)>;
+
+    #[inline(always)]
+    fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
+        let (track, label) = match range.is_finished() {
+            true => *memo.get_or_insert_with(|| self.resolve(site, false)),
+            false => self.resolve(site, true),
+        };
+        let span = Span { start: range.start_ns, duration: range.duration_ns(), label };
+        match site.style {
+            Style::StartEnd => self.tracks[track].overlapping.push(span),
+            _ => self.add(track, range.depth as usize, span),
+        }
+    }
+
+    #[inline(always)]
+    fn mark(&mut self, site: &Site, memo: &mut Self::Memo, mark: &Mark) {
+        let (track, label) = *memo.get_or_insert_with(|| self.resolve(site, false));
+        self.add(track, 0, Span { start: mark.time_ns, duration: 0, label });
+    }
+
+    fn stretch_ends(&mut self) {
+        for (track, depth) in self.touched.drain(..) {
+            let row = &mut self.tracks[track].rows[depth];
+            row.blocks.push(Block::pack(
+                &std::mem::take(&mut row.pending),
+                self.store,
+                &mut self.bytes,
+            ));
+        }
+    }
+}
+
+/// Puts each span in the topmost lane that is free at its start.
+fn lanes(mut spans: Vec<Span>) -> Vec<Vec<Span>> {
+    spans.par_sort_unstable_by_key(|span| (span.start, Reverse(span.duration), span.label));
+    let (mut lanes, mut busy, mut free) = (Vec::new(), BinaryHeap::new(), BinaryHeap::new());
+    for span in spans {
+        while let Some(&Reverse((_, lane))) =
+            busy.peek().filter(|Reverse((end, _))| *end <= span.start)
+        {
+            busy.pop();
+            free.push(Reverse(lane));
+        }
+        let Reverse(lane) = free.pop().unwrap_or_else(|| {
+            lanes.push(Vec::new());
+            Reverse(lanes.len() - 1)
+        });
+        busy.push(Reverse((span.start + span.duration, lane)));
+        lanes[lane].push(span);
+    }
+    lanes
+}
+
+impl Timeline {
+    pub fn of(trace: &Trace, filter: &Filter, meter: &dyn Meter) -> Self {
+        let (selection, labels, stores_made) =
+            (Selection::new(trace, filter, meter), Mutex::default(), AtomicU8::new(0));
+        let builder = || Builder {
+            labels: &labels,
+            places: Map::default(),
+            tracks: Vec::new(),
+            touched: Vec::new(),
+            store: stores_made.fetch_add(1, Ordering::Relaxed),
+            bytes: Vec::new(),
+        };
+        let (visitors, mut findings) = trace.walk(|| selection.apply(builder()), meter);
+
+        let mut gathered: BTreeMap<TrackKey, (Vec<Vec<Block>>, Vec<Span>)> = BTreeMap::new();
+        let mut stores = Vec::new();
+        for mut builder in visitors.into_iter().map(|visitor| visitor.inner) {
+            for (key, place) in builder.places {
+                let (theirs, (rows, overlapping)) =
+                    (std::mem::take(&mut builder.tracks[place]), gathered.entry(key).or_default());
+                rows.resize_with(rows.len().max(theirs.rows.len()), Vec::new);
+                rows.iter_mut()
+                    .zip(theirs.rows)
+                    .for_each(|(blocks, row)| blocks.extend(row.blocks));
+                overlapping.extend(theirs.overlapping);
+            }
+            stores.push(builder.bytes);
+        }
+        let (store, mut lane_bytes) = (stores.len() as u8, Vec::new());
+        for (rows, overlapping) in gathered.values_mut() {
+            for lane in lanes(std::mem::take(overlapping)) {
+                rows.push(
+                    lane.chunks(BLOCK_SPANS)
+                        .map(|spans| Block::pack(spans, store, &mut lane_bytes))
+                        .collect(),
+                );
+            }
+        }
+        stores.push(lane_bytes);
+        stores.iter_mut().for_each(|bytes| bytes.extend([0; STORE_PADDING]));
+
+        let track = |((thread, style, domain), (rows, _)): (TrackKey, (Vec<Vec<Block>>, _))| {
+            Track { thread, domain, style, rows: rows.into_par_iter().map(Row::new).collect() }
+        };
+        let mut tracks: Vec<Track> = gathered.into_par_iter().map(track).collect();
+        // Kernel ids follow the order in which threads were made, with the main one first.
+        tracks.sort_by_key(|track| {
+            (trace.threads[track.thread].process, trace.threads[track.thread].tid)
+        });
+        let summaries = tracks.iter().flat_map(|track| &track.rows).filter_map(Row::summary);
+        let span =
+            summaries.map(|row| (row.start, row.end)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+
+        let labels = labels.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let coarsened =
+            "names are drawn with # for their numbers, since the trace has over a million";
+        findings.warnings.extend(selection.warnings().chain(Warning::counted(
+            "names_grouped",
+            labels.coarsened,
+            coarsened,
+        )));
+        Self {
+            tracks,
+            labels: labels.into_list(),
+            span: span.unwrap_or(trace.span),
+            findings,
+            stores,
+        }
+    }
+}

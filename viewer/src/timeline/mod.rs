@@ -1,0 +1,44 @@
+//! A trace laid out for drawing: tracks of rows, each of which can say what it shows in a span
+//! of time at a cost that follows the pixels, not the ranges.
+
+mod build;
+mod labels;
+mod packing;
+mod row;
+
+pub use labels::{Label, LabelId};
+pub use packing::Span;
+pub use row::{Item, Row, Window};
+
+use crate::model::{DomainId, Findings, Style};
+
+pub struct Timeline {
+    /// By thread, then style, then domain.
+    pub tracks: Vec<Track>,
+    pub labels: Vec<Label>,
+    /// From the first chosen event to the last.
+    pub span: (u64, u64),
+    pub findings: Findings,
+    /// The packed spans of all rows.
+    stores: Vec<Vec<u8>>,
+}
+
+/// One thread's events of one style in one domain.
+pub struct Track {
+    pub thread: usize,
+    pub domain: DomainId,
+    pub style: Style,
+    /// Push/pop ranges by depth, start/end ranges in lanes, or one row of marks.
+    pub rows: Vec<Row>,
+}
+
+impl Timeline {
+    /// What `row` shows in `window`, from left to right.
+    pub fn items(&self, row: &Row, window: Window) -> Vec<Item> {
+        row.items(&self.stores, window)
+    }
+
+    pub fn label(&self, id: LabelId) -> &Label {
+        &self.labels[id as usize]
+    }
+}

@@ -1,0 +1,179 @@
+//! One row of a track: its spans in order, under a pyramid of summaries.
+
+use super::labels::LabelId;
+use super::packing::{Block, Span};
+
+const FAN_OUT: usize = 4;
+
+/// One span, or several that are together too narrow to tell apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Item {
+    pub start: u64,
+    pub end: u64,
+    pub count: u64,
+    /// The sum of the durations.
+    pub busy: u64,
+    pub longest: u64,
+    /// That of the longest span.
+    pub label: LabelId,
+}
+
+impl From<Span> for Item {
+    #[inline(always)]
+    fn from(Span { start, duration, label }: Span) -> Self {
+        Self { start, end: start + duration, count: 1, busy: duration, longest: duration, label }
+    }
+}
+
+impl Item {
+    /// `later` starts no earlier than this.
+    #[inline(always)]
+    pub fn absorb(&mut self, later: &Self) {
+        self.end = self.end.max(later.end);
+        self.count += later.count;
+        self.busy = self.busy.saturating_add(later.busy);
+        if later.longest > self.longest {
+            (self.longest, self.label) = (later.longest, later.label);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub from: u64,
+    pub to: u64,
+    pub ns_per_pixel: u64,
+}
+
+impl Window {
+    pub fn new(from: u64, to: u64, pixels: u64) -> Self {
+        Self { from, to, ns_per_pixel: to.saturating_sub(from).div_ceil(pixels.max(1)).max(1) }
+    }
+
+    #[inline(always)]
+    fn touches(&self, item: &Item) -> bool {
+        item.end >= self.from && item.start <= self.to
+    }
+}
+
+#[derive(Default)]
+pub struct Row {
+    blocks: Vec<Block>,
+    /// The first level summarises the blocks, and each further one the level before.
+    levels: Vec<Vec<Item>>,
+}
+
+fn summarise<T>(below: &[T], item: impl Fn(&T) -> &Item) -> Vec<Item> {
+    let summary = |group: &[T]| {
+        let mut summary = *item(&group[0]);
+        group[1..].iter().for_each(|next| summary.absorb(item(next)));
+        summary
+    };
+    below.chunks(FAN_OUT).map(summary).collect()
+}
+
+impl Row {
+    pub(super) fn new(mut blocks: Vec<Block>) -> Self {
+        blocks.sort_by_key(|block| (block.summary.start, block.summary.end));
+        let mut levels = vec![summarise(&blocks, |block| &block.summary)];
+        while let Some(top) = levels.last().filter(|top| top.len() > 1) {
+            levels.push(summarise(top, |item| item));
+        }
+        Self { blocks, levels }
+    }
+
+    /// All of the row as one item. `None` if it is empty.
+    pub fn summary(&self) -> Option<&Item> {
+        self.levels.last()?.first()
+    }
+
+    pub(super) fn items(&self, stores: &[Vec<u8>], window: Window) -> Vec<Item> {
+        let mut painter = Painter { window, items: Vec::new(), cluster_until: 0 };
+        self.descend(self.levels.len(), 0, stores, &mut painter);
+        painter.items
+    }
+
+    /// Level zero is the blocks.
+    fn descend(&self, level: usize, index: usize, stores: &[Vec<u8>], painter: &mut Painter) {
+        let summary = match level {
+            0 => self.blocks.get(index).map(|block| &block.summary),
+            _ => self.levels[level - 1].get(index),
+        };
+        match summary.filter(|summary| painter.window.touches(summary)) {
+            None => {}
+            Some(summary) if summary.end - summary.start < painter.window.ns_per_pixel => {
+                painter.add(summary)
+            }
+            Some(_) if level == 0 => {
+                self.blocks[index].unpack(stores, |span| painter.add(&span.into()))
+            }
+            Some(_) => (0..FAN_OUT).for_each(|child| {
+                self.descend(level - 1, index * FAN_OUT + child, stores, painter)
+            }),
+        }
+    }
+}
+
+/// Merges the narrow items that start in one pixel. A wider one always stands alone, so short
+/// ranges never hide a long one.
+struct Painter {
+    window: Window,
+    items: Vec<Item>,
+    /// Where the pixel of the last item ends, if that item is narrow.
+    cluster_until: u64,
+}
+
+impl Painter {
+    #[inline(always)]
+    fn add(&mut self, item: &Item) {
+        let pixel = self.window.ns_per_pixel;
+        let is_narrow = item.end - item.start < pixel;
+        match self.items.last_mut() {
+            _ if !self.window.touches(item) => {}
+            Some(cluster) if is_narrow && item.start < self.cluster_until => cluster.absorb(item),
+            _ => {
+                self.cluster_until = if is_narrow { (item.start / pixel + 1) * pixel } else { 0 };
+                self.items.push(*item);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::packing::{BLOCK_SPANS, STORE_PADDING};
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(4),
+            failure_persistence: None,
+            ..ProptestConfig::with_cases(100)
+        })]
+
+        #[test]
+        fn every_span_is_counted_and_wide_ones_stand_alone(
+            shapes in proptest::collection::vec((0..40_u32, 0..40_u32, any::<u32>()), 0..2000),
+            pixels in 1..3000_u64,
+        ) {
+            let mut now = 0;
+            let spans: Vec<_> = shapes.iter().map(|&(gap, length, label)| {
+                let span = Span { start: now + (1 << gap), duration: (1 << length) - 1, label };
+                now = span.start + span.duration;
+                span
+            }).collect();
+            let mut store = Vec::new();
+            let blocks = spans.chunks(BLOCK_SPANS).rev().map(|spans| Block::pack(spans, 0, &mut store)).collect();
+            store.extend([0; STORE_PADDING]);
+            let window = Window::new(0, now, pixels);
+            let items = Row::new(blocks).items(&[store], window);
+
+            prop_assert_eq!(items.iter().map(|item| item.count).sum::<u64>(), spans.len() as u64);
+            prop_assert!(items.len() as u64 <= 2 * pixels + 2);
+            for span in spans.iter().filter(|span| span.duration >= window.ns_per_pixel) {
+                prop_assert!(items.contains(&Item::from(*span)));
+            }
+        }
+    }
+}
