@@ -7,7 +7,7 @@
 use crate::os::{self, ForkWiped, Latest, ThreadKey, quick_slot};
 use crate::process::Process;
 use crate::recorder::Recorder;
-use crate::startup;
+use crate::{report, startup};
 use nvtx_protocol::oddity::Oddity;
 use std::cell::{Cell, UnsafeCell};
 use std::ffi::c_void;
@@ -84,7 +84,7 @@ pub fn quickly<T>(call: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
 pub fn with_recorder<T>(dropped: T, call: impl FnOnce(&mut Recorder) -> T) -> T {
     let mut pass = PER_PROCESS.pass.load(Relaxed);
     let thread = match this_thread() {
-        Some(thread) if thread.state.load(Relaxed) == pass => thread,
+        Some(thread) if thread.state.load(Relaxed) == pass && !os::is_out_of_memory() => thread,
         _ => {
             let Some(thread) = readied_thread() else { return dropped };
             pass = thread.state.load(Relaxed);
@@ -157,6 +157,13 @@ fn readied_thread<'a>() -> Option<&'a PerThread> {
 }
 
 fn prepare_thread<'a>() -> Result<(&'a PerThread, &'static Process), Oddity> {
+    if os::is_out_of_memory() {
+        // Closes the hot path too, or it would record the pops of pushes that were dropped.
+        if PER_PROCESS.pass.swap(0, Relaxed) != 0 {
+            os::sheltered(|| report::trouble("recording stopped: the process is out of memory"));
+        }
+        return Err(Oddity::DroppedNoResources);
+    }
     match (this_thread(), PER_PROCESS.process.get()) {
         (Some(thread), _) if thread.state.load(Relaxed) == BUSY => Err(Oddity::DroppedReentrant),
         (Some(thread), Some(process)) => Ok((thread, process)),

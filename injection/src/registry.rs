@@ -69,7 +69,7 @@ impl Table {
     }
 
     fn add(&self, key: &[u8], most: usize) -> Option<usize> {
-        if self.entries.count() >= most {
+        if self.entries.count() >= most || crate::os::is_out_of_memory() {
             return None;
         }
         let mut copy = Vec::new();

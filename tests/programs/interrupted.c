@@ -9,7 +9,9 @@ static atomic_long from_handler, from_malloc;
 static volatile int is_loaded;
 
 static void note_allocation(void) {
-  if (is_loaded) from_malloc++, nvtxMarkA("malloc");
+  if (!is_loaded) return;
+  from_malloc++;
+  nvtxMarkA("malloc");
 }
 
 void *malloc(size_t size) { return note_allocation(), __libc_malloc(size); }
@@ -41,8 +43,9 @@ static void *work(void *unused) {
 }
 
 int main(void) {
+  pthread_key_t key = 0;
   /* The library's key is then one for which the C library allocates. */
-  for (pthread_key_t key = 0; key < 40;) pthread_key_create(&key, NULL);
+  while (key < 40) pthread_key_create(&key, NULL);
   nvtxInitialize(NULL);
   is_loaded = 1;
   struct itimerval often = {{0, 100}, {0, 100}}, never = {{0, 0}, {0, 0}};

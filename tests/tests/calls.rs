@@ -185,7 +185,10 @@ fn past_the_nesting_limit_later_ranges_are_still_recorded() {
     let depths: Vec<i32> = ran.silently().lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(depths, (-1..20_000).rev().collect::<Vec<_>>());
     let stats = sandbox.stats();
-    assert_eq!(stats.warning_counts(), [("dropped_nesting", 8192), ("unfinished_ranges", 8192)]);
+    assert_eq!(
+        stats.warning_counts(),
+        [("dropped_nesting", 8192), ("stray_pops", 1), ("unfinished_ranges", 8192)]
+    );
     assert_eq!((stats.count("burst"), stats.count("nested")), (5, 20_000 - 8192));
     assert_eq!(sandbox.stats_of("trace.msgpack -r tree").count("nested"), 20_000 - 8192);
 }

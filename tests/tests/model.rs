@@ -61,6 +61,7 @@ struct Model {
     events: Vec<Event>,
     stacks: BTreeMap<(usize, usize), Vec<usize>>,
     starts: Vec<usize>,
+    enders: BTreeMap<usize, usize>,
     thread: usize,
     fillers: u64,
     stray_pops: u64,
@@ -104,7 +105,12 @@ impl Model {
             Call::End(choice) => {
                 let which = choice.index(self.starts.len());
                 match self.events[self.starts[which]].unfinished {
-                    true => self.finish(self.starts[which], now),
+                    true => {
+                        self.finish(self.starts[which], now);
+                        self.enders.insert(which, self.thread);
+                    }
+                    // Of two ends on different threads, either may count.
+                    false if self.enders[&which] != self.thread => return,
                     false => self.stray_ends += 1,
                 }
                 format!("end {which}")

@@ -14,7 +14,7 @@ fn sample(sandbox: &Sandbox, sink: &str) -> Vec<u8> {
     command.args(["-c", "$0 && $1"]).arg(program("core_calls.c")).arg(Puppet::path());
     Puppet::play(
         command.env("NVTX_TRACE_SINK", sink).env("NVTX_TRACE_JOB", "a"),
-        "push outer; start long; numbered 600; end 0; pop",
+        "push all; start long; numbered 600; end 0; pop",
     )
     .silently();
     std::fs::read(sandbox.path("trace.msgpack")).unwrap()
@@ -75,6 +75,8 @@ fn random_damage_never_gives_a_made_up_event_or_a_silent_loss() {
                 1 => damaged[at] ^= 1 << random.u32(..8),
                 _ => drop(damaged.drain(span)),
             }
+            // A file that is also cut has no checksum to show damage in its last chunk.
+            damaged.resize(bytes.len(), 0);
             let Some((rows, warnings)) = read(&sandbox, &damaged) else {
                 assert!(at <= 12, "only the version can make a trace unreadable");
                 continue;

@@ -156,8 +156,9 @@ fn a_closed_stdout_does_not_become_the_trace() {
 fn a_process_out_of_address_space_runs_on() {
     let script = "say before; mark loaded; exhaust-memory; numbered 300000; nest 10000; unnest 10000; say after";
     for sink in SINKS {
-        let (_, sandbox) = same_as_untraced("ulimit -v 200000 && exec $0", script, sink);
-        assert!(sandbox.stats().warned("dropped_no_resources") > 0);
+        let (ran, sandbox) = same_as_untraced("ulimit -v 200000 && exec $0", script, sink);
+        ran.says("memory");
+        assert!(sandbox.stats_of("trace.msgpack --group").warned("dropped_no_resources") > 0);
     }
 }
 

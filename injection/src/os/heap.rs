@@ -9,39 +9,84 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 
 #[global_allocator]
 static HEAP: Heap = Heap {
     taken: AtomicBool::new(false),
-    inner: UnsafeCell::new(Dlmalloc::new()),
+    inner: UnsafeCell::new(Dlmalloc::new_with_allocator(Pages)),
     deferred: AtomicPtr::new(null_mut()),
 };
 
-/// Lets small allocations succeed when the host has used up its address space, since Rust
-/// answers a failed one by aborting.
-static RESERVE: Reserve =
-    Reserve { used: AtomicUsize::new(0), bytes: UnsafeCell::new([0; RESERVE_BYTES]) };
-const RESERVE_BYTES: usize = 1 << 20;
-const LARGEST_FROM_RESERVE: usize = 32 << 10;
+/// Rust answers a failed allocation by aborting. So when the host has used up its address
+/// space, the heap gets this once, which lets the calls under way finish.
+static mut RESERVE: [u8; RESERVE_BYTES] = [0; RESERVE_BYTES];
+static RESERVE_IS_TAPPED: AtomicBool = AtomicBool::new(false);
+const RESERVE_BYTES: usize = 8 << 20;
 const SPINS: usize = 500;
+const TRIES_WITHOUT_PAGES: usize = 1000;
+
+/// From then on, no new call may allocate.
+#[inline(always)]
+pub fn is_out_of_memory() -> bool {
+    RESERVE_IS_TAPPED.load(Relaxed)
+}
 
 struct Heap {
     taken: AtomicBool,
-    inner: UnsafeCell<Dlmalloc>,
+    inner: UnsafeCell<Dlmalloc<Pages>>,
     /// Blocks that were freed while the heap was taken, linked through their first word.
     deferred: AtomicPtr<u8>,
 }
 
-struct Reserve {
-    used: AtomicUsize,
-    bytes: UnsafeCell<[u8; RESERVE_BYTES]>,
-}
-
 // SAFETY: `inner` is used only by whoever set `taken`.
 unsafe impl Sync for Heap {}
-// SAFETY: each span of `bytes` is handed out once.
-unsafe impl Sync for Reserve {}
+
+fn map(size: usize) -> Option<*mut u8> {
+    let (access, flags) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the kernel picks the address, so no existing memory is touched.
+    let pages = unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) };
+    (pages != libc::MAP_FAILED).then_some(pages.cast())
+}
+
+/// Where the heap gets its memory. It keeps what it gets.
+struct Pages;
+
+// SAFETY: each region is zeroed, writable, of the size returned, and handed out once.
+unsafe impl dlmalloc::Allocator for Pages {
+    fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
+        match map(size) {
+            Some(pages) => (pages, size, 0),
+            None if RESERVE_IS_TAPPED.swap(true, Relaxed) => (null_mut(), 0, 0),
+            None => ((&raw mut RESERVE).cast(), RESERVE_BYTES, 0),
+        }
+    }
+
+    fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
+        null_mut()
+    }
+
+    fn free_part(&self, _: *mut u8, _: usize, _: usize) -> bool {
+        false
+    }
+
+    fn free(&self, _: *mut u8, _: usize) -> bool {
+        false
+    }
+
+    fn can_release_part(&self, _: u32) -> bool {
+        false
+    }
+
+    fn allocates_zeros(&self) -> bool {
+        true
+    }
+
+    fn page_size(&self) -> usize {
+        4096
+    }
+}
 
 /// Where a block came from. It is the byte before what the caller gets.
 #[derive(Clone, Copy)]
@@ -49,7 +94,6 @@ unsafe impl Sync for Reserve {}
 enum Source {
     Heap,
     Pages,
-    Reserve,
 }
 
 /// The bytes in front of the caller's, and the size of the whole block.
@@ -59,7 +103,7 @@ fn extent(layout: Layout) -> (usize, usize) {
 }
 
 impl Heap {
-    fn with_inner<T>(&self, work: impl FnOnce(&mut Dlmalloc) -> T) -> Option<T> {
+    fn with_inner<T>(&self, work: impl FnOnce(&mut Dlmalloc<Pages>) -> T) -> Option<T> {
         let take = |_| {
             std::hint::spin_loop();
             !self.taken.load(Relaxed) && !self.taken.swap(true, Acquire)
@@ -82,23 +126,16 @@ impl Heap {
     }
 
     fn block(&self, align: usize, size: usize) -> Option<(*mut u8, Source)> {
-        // SAFETY: the alignment is a power of two.
-        let from_heap = self.with_inner(|inner| unsafe { inner.c_memalign(align, size) });
-        if let Some(block) = from_heap.filter(|block| !block.is_null()) {
-            return Some((block, Source::Heap));
-        }
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: the kernel picks the address, so no existing memory is touched.
-        let pages = unsafe { libc::mmap(null_mut(), size, access, flags, -1, 0) };
-        if pages != libc::MAP_FAILED {
-            return Some((pages.cast(), Source::Pages));
-        }
-        let span = Some(size + align).filter(|span| *span <= LARGEST_FROM_RESERVE)?;
-        let start = Some(RESERVE.used.fetch_add(span, Relaxed))
-            .filter(|start| start + span <= RESERVE_BYTES)?;
-        let block = RESERVE.bytes.get().cast::<u8>().wrapping_add(start);
-        Some((block.wrapping_add(block.align_offset(align)), Source::Reserve))
+        (0..TRIES_WITHOUT_PAGES).find_map(|_| {
+            // SAFETY: the alignment is a power of two.
+            match self.with_inner(|inner| unsafe { inner.c_memalign(align, size) }) {
+                Some(block) => Some((!block.is_null()).then_some((block, Source::Heap))),
+                None => map(size).map(|pages| Some((pages, Source::Pages))).or_else(|| {
+                    std::thread::yield_now();
+                    None
+                }),
+            }
+        })?
     }
 }
 
@@ -128,7 +165,7 @@ unsafe impl GlobalAlloc for Heap {
                     });
                 }
                 Source::Pages => drop(libc::munmap(block.cast(), size)),
-                Source::Heap | Source::Reserve => {}
+                Source::Heap => {}
             }
         }
     }

@@ -30,7 +30,7 @@ pub struct Spool {
     /// Starts and ends of freed stretches.
     freed: BTreeMap<u64, u64>,
     processes: BTreeSet<u64>,
-    /// The latest reason for which the destination refused a piece.
+    /// The first reason for which the destination refused a piece.
     pub refusal: Option<Refusal>,
 }
 
@@ -68,6 +68,10 @@ impl Spool {
             .copied()
             .filter(|process| !nvtx_store::is_present(&file, *process))
             .collect();
+        // Chunks that a thread still had go last, or a ring would overwrite them with older ones.
+        self.open.sort_by_cached_key(|chunk| {
+            stable_frame(&file, chunk.place.start).is_none_or(|frame| frame.seal.is_none())
+        });
         let (mut body, mut chunks) = (Vec::new(), std::mem::take(&mut self.open).into_iter());
         let shipped = chunks.try_for_each(|mut chunk| {
             let frame = stable_frame(&file, chunk.place.start);
@@ -108,7 +112,7 @@ impl Spool {
     fn settle(&mut self, sent: Result<(), SendError>) -> io::Result<()> {
         match sent {
             Err(SendError::Broken(error)) => return Err(error),
-            Err(SendError::Refused(refusal)) => self.refusal = Some(refusal),
+            Err(SendError::Refused(refusal)) => _ = self.refusal.get_or_insert(refusal),
             Ok(()) => {}
         }
         Ok(())

@@ -94,8 +94,13 @@ impl<'a> Stitcher<'a> {
             match self.starts.remove(&(process, id)) {
                 Some(start) => finish_start(start, (time, chunk.thread), visitor),
                 None => {
-                    self.stray_ends +=
-                        u64::from(self.ends.insert((process, id), (time, chunk.thread)).is_some())
+                    let end = (time, chunk.thread);
+                    let first = self
+                        .ends
+                        .entry((process, id))
+                        .and_modify(|_| self.stray_ends += 1)
+                        .or_insert(end);
+                    *first = end.min(*first);
                 }
             }
         }

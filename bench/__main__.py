@@ -1,0 +1,112 @@
+"""Prints the tables of docs/performance.md, and exits with 1 if a target is missed."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import TypeVar
+
+from bench import tools
+from bench.tools import Case
+
+T = TypeVar("T")
+
+MILLION = 1_000_000
+# nsys takes seconds to process each million, and costs more per range as they grow.
+NSYS_RANGES = 200_000
+FLOOR_TARGETS = {"repeated": 1.4, "registered": 1.4, "new": 3.0}
+
+
+class Report:
+    def __init__(self, runs: int, with_nsys: bool) -> None:
+        self.runs = runs
+        self.with_nsys = with_nsys
+        self.missed = False
+
+    def interleaved(self, *jobs: tuple[Callable[[Case], T], Case]) -> list[Sequence[T]]:
+        """Takes turns, so that a busy spell on the machine falls on every tool alike."""
+        rounds = [[tool(case) for tool, case in jobs] for _ in range(self.runs)]
+        return list(zip(*rounds, strict=True))
+
+    def judged(self, text: str, met: bool) -> str:
+        self.missed |= not met
+        return text if met else f"{text} (missed)"
+
+    def cost(self) -> None:
+        heading("Names", "Threads", "Floor", "Ours", "Ours / floor", "nsys", "nsys / ours")
+        for names, target in FLOOR_TARGETS.items():
+            for threads in (1, 2):
+                case = Case(names, 10 * MILLION, threads)
+                jobs = [(tools.floor, case), (tools.ours, case)]
+                if self.with_nsys:
+                    jobs.append((tools.nsys, Case(names, NSYS_RANGES, threads)))
+                floor, ours, *nsys = (
+                    median(run.cpu_ns_per_range for run in runs) for runs in self.interleaved(*jobs)
+                )
+                cells = [names, str(threads), f"{floor:.1f} ns", f"{ours:.1f} ns"]
+                cells.append(self.judged(f"{ours / floor:.2f}", ours / floor <= target))
+                for theirs in nsys:
+                    enough = names == "new" or theirs / ours >= 15
+                    cells += [f"{theirs:.0f} ns", self.judged(f"{theirs / ours:.0f}", enough)]
+                row(*cells)
+
+    def footprint(self) -> None:
+        heading("At 100 million ranges", "Trace, bytes a range", "Host memory added")
+        for names in FLOOR_TARGETS:
+            case = Case(names, 100 * MILLION)
+            run = tools.ours(case)
+            size, growth = run.trace_bytes / case.ranges, run.peak_mb - tools.untraced(case).peak_mb
+            size_cell = self.judged(f"{size:.1f}", names == "new" or size <= 6)
+            row(names, size_cell, self.judged(f"{growth:.1f} MB", growth <= 8))
+
+    def startup(self) -> None:
+        case = Case("repeated", 1)
+        plain, ours = (
+            median(run.wall_s * 1000 for run in runs)
+            for runs in self.interleaved((tools.untraced, case), (tools.ours, case))
+        )
+        heading("A program with one range", "No tool", "Ours", "Added")
+        added = self.judged(f"{ours - plain:.2f} ms", ours - plain <= 2)
+        row("launch to exit", f"{plain:.2f} ms", f"{ours:.2f} ms", added)
+
+    def summary(self) -> None:
+        case = Case("repeated", 10 * MILLION)
+        (ours,) = map(median, self.interleaved((tools.our_launch_to_summary, case)))
+        heading("10 million ranges", "Ours", "nsys", "nsys / ours")
+        cells = ["launch to summary table", f"{ours:.2f} s"]
+        if self.with_nsys:
+            theirs = tools.nsys_launch_to_summary(case)
+            cells += [f"{theirs:.0f} s", self.judged(f"{theirs / ours:.0f}", theirs / ours >= 100)]
+        row(*cells)
+
+
+def row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def main() -> int:
+    parts = {
+        "cost": Report.cost,
+        "footprint": Report.footprint,
+        "startup": Report.startup,
+        "summary": Report.summary,
+    }
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--only", action="append", choices=parts, help="may be repeated")
+    parser.add_argument("--runs", type=int, default=11, help="for each median")
+    parser.add_argument("--without-nsys", action="store_true")
+    options = parser.parse_args()
+    tools.build()
+    report = Report(options.runs, not options.without_nsys)
+    for name in options.only or parts:
+        parts[name](report)
+    return int(report.missed)
+
+
+sys.exit(main())

@@ -1,0 +1,80 @@
+/* usage: ranges repeated|registered|new RANGES THREADS
+ * Makes that many empty ranges in all. Prints the CPU time that the whole process used
+ * meanwhile, in ns, and its peak memory in kB. */
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { MOST_THREADS = 8 };
+
+static nvtxDomainHandle_t domain;
+static nvtxEventAttributes_t attributes;
+static long ranges_per_thread;
+
+static void *repeated(void *unused) {
+  for (long left = ranges_per_thread; left > 0; left--) {
+    nvtxRangePushA("benchmark_range");
+    nvtxRangePop();
+  }
+  return unused;
+}
+
+static void *registered(void *unused) {
+  for (long left = ranges_per_thread; left > 0; left--) {
+    nvtxDomainRangePushEx(domain, &attributes);
+    nvtxDomainRangePop(domain);
+  }
+  return unused;
+}
+
+static void *new_names(void *thread) {
+  char name[] = "request_0_0000000000";
+  name[8] += (long)thread;
+  for (long left = ranges_per_thread; left > 0; left--) {
+    /* Counting in place costs far less than printing would. */
+    char *digit = name + sizeof name - 2;
+    for (; *digit == '9'; digit--) *digit = '0';
+    ++*digit;
+    nvtxRangePushA(name);
+    nvtxRangePop();
+  }
+  return NULL;
+}
+
+static long long process_cpu_ns(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static long peak_kb(void) {
+  long kb = 0;
+  char line[128];
+  FILE *status = fopen("/proc/self/status", "r");
+  while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &kb);
+  return kb;
+}
+
+int main(int count, char **arguments) {
+  long threads = count == 4 ? atol(arguments[3]) : 0;
+  if (threads < 1 || threads > MOST_THREADS) return 2;
+  ranges_per_thread = atol(arguments[2]) / threads;
+  void *(*work)(void *) = !strcmp(arguments[1], "repeated") ? repeated : !strcmp(arguments[1], "registered") ? registered : new_names;
+
+  domain = nvtxDomainCreateA("bench");
+  attributes.version = NVTX_VERSION;
+  attributes.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+  attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+  attributes.message.registered = nvtxDomainRegisterStringA(domain, "benchmark_range");
+
+  pthread_t running[MOST_THREADS];
+  long long before = process_cpu_ns();
+  for (long thread = 0; thread < threads; thread++) pthread_create(&running[thread], NULL, work, (void *)thread);
+  for (long thread = 0; thread < threads; thread++) pthread_join(running[thread], NULL);
+  long long used = process_cpu_ns() - before;
+  printf("measured %lld %ld\n", used, peak_kb());
+  return 0;
+}

@@ -1,0 +1,141 @@
+"""Runs the benchmark's program under each tool, and checks that the tool kept every range."""
+
+import contextlib
+import json
+import os
+import sqlite3
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).resolve().parent.parent
+WORK = ROOT / "target" / "bench"
+VIEWER = ROOT / "target" / "release" / "nvtx-viewer"
+LIBRARY = VIEWER.with_name("libnvtx_injection.so")
+NSYS = Path(os.environ.get("NSYS", ROOT / ".cache" / "nsys-program")).resolve()
+NSYS_PUSH_POP = 59
+
+Command = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Case:
+    names: str
+    ranges: int
+    threads: int = 1
+
+    def command(self) -> Command:
+        return [WORK / "ranges", self.names, str(self.ranges), str(self.threads)]
+
+
+@dataclass(frozen=True)
+class Run:
+    cpu_ns_per_range: float
+    peak_mb: float
+    wall_s: float
+    trace_bytes: int = 0
+
+
+def build() -> None:
+    WORK.mkdir(parents=True, exist_ok=True)
+    if output(["stat", "-f", "-c", "%T", WORK], WORK).strip() == "tmpfs":
+        raise SystemExit(f"{WORK} is in memory, and traces must be written to a disk")
+    compiler: Command = ["cc", "-O2", "-pthread", f"-I{ROOT}/.cache/nvtx/13/include"]
+    output([*compiler, ROOT / "bench/ranges.c", "-o", "ranges", "-ldl"], WORK)
+    output([*compiler, ROOT / "bench/floor.c", "-o", "floor.so", "-shared", "-fPIC"], WORK)
+
+
+def output(command: Command, folder: Path, injection: Path | None = None) -> str:
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("NVTX_")}
+    if injection:
+        variables["NVTX_INJECTION64_PATH"] = str(injection)
+    ran = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+    if ran.returncode:
+        raise SystemExit(f"{command} failed:\n{ran.stdout}{ran.stderr}")
+    return ran.stdout
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with TemporaryDirectory(dir=WORK) as folder:
+        yield Path(folder)
+
+
+def measure(case: Case, folder: Path, injection: Path | None, launcher: Command = ()) -> Run:
+    began = time.perf_counter()
+    printed = output([*launcher, *case.command()], folder, injection)
+    wall_s = time.perf_counter() - began
+    cpu_ns, peak_kb = printed.split("measured ")[1].split()[:2]
+    trace_bytes = sum(path.stat().st_size for path in folder.iterdir())
+    return Run(int(cpu_ns) / case.ranges, int(peak_kb) / 1000, wall_s, trace_bytes)
+
+
+def check_count(tool: str, case: Case, found: int) -> None:
+    if found != case.ranges:
+        raise SystemExit(f"{tool} kept {found} ranges of {case}")
+
+
+def untraced(case: Case) -> Run:
+    with scratch() as folder:
+        return measure(case, folder, None)
+
+
+def floor(case: Case) -> Run:
+    with scratch() as folder:
+        return measure(case, folder, WORK / "floor.so")
+
+
+def check_our_trace(case: Case, folder: Path) -> None:
+    stats = json.loads(output([VIEWER, "stats", "--group", "--format", "json", "."], folder))
+    check_count("our library", case, sum(row["count"] for row in stats["ranges"]))
+
+
+def ours(case: Case) -> Run:
+    with scratch() as folder:
+        run = measure(case, folder, LIBRARY)
+        check_our_trace(case, folder)
+        return run
+
+
+def nsys_profile() -> Command:
+    return [NSYS, "profile", "-t", "nvtx", "-s", "none", "--cpuctxsw=none", "-o", "report"]
+
+
+def check_nsys_export(case: Case, folder: Path) -> None:
+    with contextlib.closing(sqlite3.connect(folder / "report.sqlite")) as database:
+        query = "SELECT count(*) FROM NVTX_EVENTS WHERE eventType = ?"
+        check_count("nsys", case, database.execute(query, [NSYS_PUSH_POP]).fetchone()[0])
+
+
+def nsys(case: Case) -> Run:
+    with scratch() as folder:
+        run = measure(case, folder, None, nsys_profile())
+        output([NSYS, "export", "--type", "sqlite", "report.nsys-rep"], folder)
+        check_nsys_export(case, folder)
+        return run
+
+
+def timed(commands: Sequence[Command], folder: Path) -> float:
+    began = time.perf_counter()
+    for command in commands:
+        output(command, folder)
+    return time.perf_counter() - began
+
+
+def our_launch_to_summary(case: Case) -> float:
+    with scratch() as folder:
+        steps: list[Command] = [[VIEWER, "record", *case.command()], [VIEWER, "trace.msgpack"]]
+        seconds = timed(steps, folder)
+        check_our_trace(case, folder)
+        return seconds
+
+
+def nsys_launch_to_summary(case: Case) -> float:
+    with scratch() as folder:
+        summarise: Command = [NSYS, "stats", "-r", "nvtx_sum", "report.nsys-rep"]
+        seconds = timed([[*nsys_profile(), *case.command()], summarise], folder)
+        check_nsys_export(case, folder)
+        return seconds

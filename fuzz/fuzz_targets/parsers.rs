@@ -1,0 +1,28 @@
+//! Any text, as a selector, an output pattern, a duration and each setting.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use nvtx_protocol::pattern::Pattern;
+use nvtx_protocol::selector::Selector;
+use nvtx_protocol::settings::Settings;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+fuzz_target!(|bytes: &[u8]| {
+    let (raw, text) = (OsStr::from_bytes(bytes), String::from_utf8_lossy(bytes));
+    if let Ok(pattern) = Pattern::parse(raw) {
+        assert_eq!(pattern.source(), raw);
+    }
+    Settings::read(|_| Some(raw.into()));
+    let _ = nvtx_protocol::units::parse_duration(&text);
+
+    let (selector, name) = text.split_once('\n').unwrap_or((&text, ""));
+    if let Ok(selector) = selector.parse::<Selector>() {
+        selector.matches(name, name);
+    }
+    let escaped: String = name.chars().flat_map(|character| ['\\', character]).collect();
+    if let Ok(exact) = escaped.parse::<Selector>() {
+        assert!(exact.matches(name, "") && !exact.matches(&format!("{name}x"), ""));
+    }
+});
