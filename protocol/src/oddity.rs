@@ -17,7 +17,7 @@ macro_rules! oddities {
                 }
             }
 
-            /// What was counted, worded to stand after the count.
+            /// What was counted, worded to stand before the count.
             pub fn message(self) -> &'static str {
                 match self {
                     $(Oddity::$name => $message,)*
@@ -29,43 +29,43 @@ macro_rules! oddities {
 
 oddities! {
     DroppedSizeLimit = 0, "dropped_size_limit",
-        "events were dropped because the trace reached max_size";
+        "events dropped because the trace reached max_size";
     DroppedDiskFull = 1, "dropped_disk_full",
-        "events were dropped because the disk was nearly full";
+        "events dropped because the disk was nearly full";
     DroppedFileLimit = 2, "dropped_file_limit",
-        "events were dropped because the trace reached the file size limit (ulimit -f)";
+        "events dropped at the file size limit (ulimit -f)";
     DroppedWriteError = 3, "dropped_write_error",
-        "events were dropped because the trace could not be written";
+        "events dropped because the trace could not be written";
     DroppedBacklog = 4, "dropped_backlog",
-        "events were dropped because the stream's receiver was slow or absent";
+        "events dropped because the stream's receiver was slow or absent";
     DroppedNoSlot = 5, "dropped_no_slot",
-        "events were dropped because running threads held all of max_size; raise it";
+        "events dropped because running threads held all of max_size";
     DroppedReentrant = 6, "dropped_reentrant",
-        "calls were dropped because they interrupted another NVTX call on their thread";
+        "calls dropped because they interrupted another NVTX call on their thread";
     DroppedNoResources = 7, "dropped_no_resources",
-        "calls were dropped because the process was out of memory or past a limit on threads or domains";
+        "calls dropped for lack of memory, or past the limit on threads or domains";
     DroppedNesting = 8, "dropped_nesting",
-        "ranges were left unfinished because their thread had too many open";
+        "ranges left unfinished because their thread had too many open";
     DroppedChunks = 9, "dropped_chunks",
-        "chunks were dropped because the receiver had no room for them";
+        "pieces of a stream that broke off, or that the trace had no room for";
     OverwrittenChunks = 10, "overwritten_chunks",
-        "chunks of older events were overwritten to stay within max_size";
+        "chunks of older events overwritten to stay within max_size";
     StrayPop = 11, "stray_pops",
-        "pops had no open range in their thread and domain";
+        "pops with no open range in their thread and domain";
     NullPointer = 12, "null_pointers",
-        "calls passed a null text or attributes pointer; their events have no name";
+        "calls with a null text or attributes pointer, recorded without a name";
     UnknownHandle = 13, "unknown_handles",
-        "calls passed a domain, string or resource handle that was never issued";
+        "calls with a domain, string or resource handle that was never issued";
     ShortStruct = 14, "short_structs",
-        "calls passed attributes whose size field was too small; fields past it were not read";
+        "calls whose attributes had too small a size field, read only that far";
     UnknownType = 15, "unknown_attribute_types",
-        "calls passed a colour, message or payload type that is not recorded; the rest was kept";
+        "colours, messages or payloads of a type that is not recorded";
     NameCut = 16, "names_cut",
-        "names were cut to the length limit";
+        "names cut to the length limit";
     ClockBackwards = 17, "clock_backwards",
-        "events saw the clock go backwards and took the time of the event before";
+        "events that saw the clock go backwards, and took the time of the one before";
     InternalError = 18, "internal_errors",
-        "calls failed inside the recording library; please report this";
+        "calls that failed inside the recording library (please report this)";
 }
 
 /// How many counters a trace has room for.

@@ -1,6 +1,6 @@
 //! PyTorch, DALI and Nsight Systems. `scripts/test-outside` runs these.
 
-use nvtx_tests::{Puppet, Run, Sandbox, cache, program, python, root};
+use nvtx_tests::{Build, Puppet, Run, Sandbox, cache, program, python, root};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::process::Command;
@@ -40,22 +40,18 @@ fn nsys_counts(sandbox: &Sandbox) -> Counts {
 #[test]
 fn our_ranges_agree_with_nsys() {
     let annotated = vec![python().into(), root().join("tests/python/annotated.py").into()];
+    // Unchecked, since nsys does not track the depths that push and pop return.
+    let core_calls = Build::new("core_calls.c").flags(&["-DUNCHECKED"]).finish();
     let programs = [
-        vec![program("core_calls.c").into()],
+        vec![core_calls.into()],
         vec![program("../../examples/training.c").into()],
         annotated,
         framework("torch_model.py"),
     ];
-    for (index, words) in programs.iter().enumerate() {
+    for words in &programs {
         let sandbox = Sandbox::default();
         sandbox.traced(&words[0]).args(&words[1..]).ok();
-        // The first program checks what push returns, which nsys does not track.
-        let theirs = if index == 0 {
-            vec![nvtx_tests::Build::new("core_calls.c").flags(&["-DUNCHECKED"]).finish().into()]
-        } else {
-            words.clone()
-        };
-        nsys(&sandbox).args(theirs).ok();
+        nsys(&sandbox).args(words).ok();
         let ranges = sandbox.export().0.into_iter().filter(|event| event.kind == "range");
         let ours = counts(ranges.map(|range| (range.name, range.domain, range.style, range.depth)));
         println!("{words:?}: {} ranges", ours.values().sum::<u64>());
@@ -69,20 +65,15 @@ fn pytorch_operators_nest_under_their_steps() {
     let (sandbox, words) = (Sandbox::default(), framework("torch_model.py"));
     sandbox.traced(&words[0]).args(&words[1..]).ok();
     let tree = sandbox.stats_of("trace.msgpack --group -r tree");
-    let path_of = |mut row: &serde_json::Value| {
-        let mut names = vec![row["name"].as_str().unwrap().split(',').next().unwrap().to_owned()];
-        while let Some(parent) = row["parent"].as_u64() {
-            row = &tree.ranges[parent as usize];
-            names.insert(0, row["name"].as_str().unwrap().split(',').next().unwrap().into());
-        }
-        names.join(" > ")
-    };
+    let mut paths: Vec<String> = Vec::new();
+    for row in &tree.ranges {
+        let operator = row["name"].as_str().unwrap().split(',').next().unwrap();
+        let above = row["parent"].as_u64().map(|parent| format!("{} > ", paths[parent as usize]));
+        paths.push(above.unwrap_or_default() + operator);
+    }
     let count_at = |path: &str| {
-        tree.ranges
-            .iter()
-            .filter(|row| path_of(row) == path)
-            .map(|row| row["count"].as_u64().unwrap())
-            .sum::<u64>()
+        let rows = tree.ranges.iter().zip(&paths).filter(|(_, found)| *found == path);
+        rows.map(|(row, _)| row["count"].as_u64().unwrap()).sum::<u64>()
     };
     assert_eq!(
         ["iter #", "iter # > backward", "iter # > forward > aten::linear > aten::addmm"]
@@ -100,7 +91,8 @@ fn a_dali_pipeline_has_its_domain_and_named_threads() {
     let threads: BTreeSet<_> =
         events.0.iter().filter_map(|event| event.thread.as_deref()).collect();
     println!("{} ranges on {threads:?}", events.0.len());
-    assert!(threads.iter().filter(|name| name.contains("DALI")).count() >= 4);
+    assert_eq!(threads, ["[DALI] Executor", "python"].into());
+    assert!(events.named("[DALI][CPU op] Run Resize").len() >= 5);
     assert!(events.0.iter().all(|event| event.domain == "DALI" && !event.unfinished));
     assert_eq!(sandbox.stats().warning_counts(), []);
 

@@ -63,7 +63,10 @@ impl Recorder {
     pub(super) fn record<'a, C: Call<'a>>(&mut self, kind: Kind, call: C) -> Option<Recorded> {
         let event = &call.event();
         let key = Key::new(kind, event);
-        let quickly = match self.sites.find(&key) {
+        let is_taken_for_new =
+            self.sites.expects_new_names() && self.previous_name(&key, event).is_some();
+        let found = if is_taken_for_new { Err(None) } else { self.sites.find(&key).map_err(Some) };
+        let quickly = match found {
             Ok(site) if self.chunk.has_room(EVENT_BYTES) => {
                 if self.suits_quick_path(kind, event, site)
                     && let Some((identity, _)) = call.identity()
@@ -91,17 +94,26 @@ impl Recorder {
             && (kind != Kind::Start || self.process.started.is_none())
     }
 
-    /// The short way for programs that give each range a new name: the site differs from the
-    /// one before only in its text, so its handles are known to be good.
+    /// The name of the site defined last, if the event differs from it only in its name.
     #[inline(always)]
-    fn record_renamed(&mut self, slot: usize, key: &Key, event: &Event) -> Option<Recorded> {
-        let (Message::Narrow(text), (words, previous)) = (event.message, self.sites.newest()?)
-        else {
-            return None;
-        };
+    fn previous_name(&self, key: &Key, event: &Event) -> Option<&[u8]> {
+        let (words, previous) = self.sites.newest()?;
+        (matches!(event.message, Message::Narrow(_)) && words.differs_only_in_text(&key.words))
+            .then_some(previous)
+    }
+
+    /// The short way for programs that give each range a new name. The handles are those of the
+    /// site before, so they are known to be good.
+    #[inline(always)]
+    fn record_renamed(
+        &mut self,
+        slot: Option<usize>,
+        key: &Key,
+        event: &Event,
+    ) -> Option<Recorded> {
+        let (text, previous) = (key.text, self.previous_name(key, event)?);
         let bytes = SITE_BYTES + text.len() + EVENT_BYTES;
-        if !words.differs_only_in_text(&key.words)
-            || text.len() > self.process.bounds.name_bytes
+        if text.len() > self.process.bounds.name_bytes
             || self.sites.is_full()
             || !self.chunk.has_room(bytes)
         {
@@ -165,8 +177,12 @@ impl Recorder {
         let site = match self.sites.find(key) {
             Ok(site) => site,
             Err(slot) => {
-                let site =
-                    self.sites.insert(slot, key, domain, SiteCode::new(self.definitions.sites))?;
+                let site = self.sites.insert(
+                    Some(slot),
+                    key,
+                    domain,
+                    SiteCode::new(self.definitions.sites),
+                )?;
                 self.definitions.sites += u32::from(has_room);
                 let attributes = key.words.attributes(domain);
                 self.chunk.write(SITE_BYTES + name.len(), |out| {

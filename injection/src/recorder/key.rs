@@ -22,7 +22,6 @@ pub struct Words {
 pub struct Key<'a> {
     pub words: Words,
     pub text: &'a [u8],
-    pub hash: u64,
 }
 
 #[inline(always)]
@@ -67,13 +66,19 @@ impl<'a> Key<'a> {
         let shape = domain << 32 | (text.len().min(LONGEST) as u64) << LENGTH_SHIFT | flags;
         let style = u64::from(event.category) << 32 | u64::from(event.color.unwrap_or(0));
 
+        Self { words: Words { ends, style, shape }, text }
+    }
+
+    #[inline(always)]
+    pub fn hash(&self) -> u64 {
+        let (Words { ends, style, shape }, text) = (self.words, self.text);
         let mut hash = mix(ends[0] ^ style.rotate_left(20), ends[1] ^ shape.rotate_left(24));
         let mut at = 8;
         while at + 8 < text.len() {
             hash = mix(hash ^ word_at(text, at), word_at(text, at + 8));
             at += 16;
         }
-        Self { words: Words { ends, style, shape }, text, hash }
+        hash
     }
 
     /// Whether the words alone say that two keys are equal.

@@ -14,6 +14,8 @@ const SPARSENESS: usize = 4;
 const MOST_TEXT_BYTES: usize = 512 << 10;
 /// Nothing that a caller is likely to pass, even by mistake.
 const NO_HANDLE: u32 = 0x9e37_79b9;
+/// After a whole cache of names that hardly repeated, this many more are not looked up.
+const UNSEARCHED_FILLS: u8 = 7;
 const EMPTY: u16 = u16::MAX;
 
 struct Site {
@@ -37,6 +39,8 @@ pub struct Sites {
     text: Vec<u8>,
     /// The sites and text at the front that serve only open ranges, and are not in the table.
     kept: (usize, usize),
+    hits: usize,
+    unsearched_fills: u8,
     /// Its entries point into `sites`, so the two are emptied together.
     pub memo: Memo,
 }
@@ -52,11 +56,12 @@ impl Sites {
 
     /// The site, or the free slot where it belongs.
     #[inline(always)]
-    pub fn find(&self, key: &Key) -> Result<Found, usize> {
+    pub fn find(&mut self, key: &Key) -> Result<Found, usize> {
         let mask = self.table.len().wrapping_sub(1);
-        let mut slot = key.hash as usize & mask;
+        let mut slot = key.hash() as usize & mask;
         while let Some(&index) = self.table.get(slot).filter(|index| **index != EMPTY) {
             if let Some(found) = self.matching(index, key) {
+                self.hits += 1;
                 return Ok(found);
             }
             slot = (slot + 1) & mask;
@@ -70,16 +75,30 @@ impl Sites {
             || self.text.len() - self.kept.1 >= MOST_TEXT_BYTES
     }
 
-    /// `None` without memory. The cache must not be full.
+    /// Whether names are so rarely repeated that looking one up costs more than it saves.
     #[inline(always)]
-    pub fn insert(&mut self, slot: usize, key: &Key, domain: u32, code: SiteCode) -> Option<Found> {
+    pub fn expects_new_names(&self) -> bool {
+        self.unsearched_fills > 0
+    }
+
+    /// `None` without memory. The cache must not be full. Without a slot, no search finds it.
+    #[inline(always)]
+    pub fn insert(
+        &mut self,
+        slot: Option<usize>,
+        key: &Key,
+        domain: u32,
+        code: SiteCode,
+    ) -> Option<Found> {
         if self.sites.len() == self.sites.capacity()
             || self.text.capacity() - self.text.len() < key.text.len()
         {
             self.reserve(key.text.len())?;
         }
         let (site, is_common) = (self.sites.len() as u16, (domain as usize) < COMMON_DOMAINS);
-        *self.table.get_mut(slot)? = site;
+        if let Some(slot) = slot {
+            *self.table.get_mut(slot)? = site;
+        }
         let common_handle = if is_common { key.words.domain_handle() } else { NO_HANDLE };
         let found = Found { code, owner: Owner { common_handle, domain: domain as u16, site } };
         self.sites.push(Site { words: key.words, found, text_at: self.text.len() as u32 });
@@ -117,6 +136,14 @@ impl Sites {
         let grows =
             self.is_full() && self.table.try_reserve_exact(larger - self.table.len()).is_ok();
         let length = if grows { larger } else { self.table.len() };
+        let was_useless =
+            self.sites.len() - self.kept.0 >= LARGEST_TABLE / SPARSENESS && self.hits < 64;
+        self.unsearched_fills = self.unsearched_fills.checked_sub(1).unwrap_or(if was_useless {
+            UNSEARCHED_FILLS
+        } else {
+            0
+        });
+        self.hits = 0;
         self.memo.clear();
         self.table.clear();
         self.table.resize(length, EMPTY);

@@ -201,25 +201,25 @@ impl<'a> Stitcher<'a> {
                 .resource(&Resource { destroyed_ns: self.destroyed.get(&id).copied(), ..resource });
         }
         let stray_ends = match trace.lost_events {
-            true => "ends have no start in the trace: it was lost, or the id was wrong",
-            false => "ends named no open start/end range",
+            true => "ends whose start was lost, or whose id was wrong",
+            false => "ends that named no open start/end range",
         };
         let warnings = [
             Warning::counted(
                 "unfinished_ranges",
                 self.unfinished_count,
-                "ranges have no end in the trace; statistics leave them out",
+                "ranges with no end in the trace, which statistics leave out",
             ),
             Warning::counted("stray_ends", self.stray_ends + self.ends.len() as u64, stray_ends),
             Warning::counted(
                 "lost_ends",
                 self.lost_ends,
-                "start/end ranges are left out because their end was lost",
+                "start/end ranges left out because their end was lost",
             ),
             Warning::counted(
                 "self_time_overstated",
                 self.partial_self,
-                "ranges span lost events, so their self time includes lost children",
+                "ranges that span lost events, whose self time includes lost children",
             ),
         ];
         let warnings =

@@ -17,9 +17,9 @@ pub struct Warning {
 }
 
 impl Warning {
-    /// `None` for a count of zero. `what` is worded to stand after the count.
+    /// `None` for a count of zero. `what` is worded to stand before the count.
     pub fn counted(code: &str, count: u64, what: &str) -> Option<Self> {
-        (count > 0).then(|| Self { code: code.into(), count, message: format!("{count} {what}") })
+        (count > 0).then(|| Self { code: code.into(), count, message: format!("{what}: {count}") })
     }
 }
 
@@ -93,14 +93,14 @@ impl Tally {
             let names: Vec<_> = meant
                 .iter()
                 .take(LISTED)
-                .map(|process| format!("{} (pid {})", process.program, process.pid))
+                .map(|process| format!("{} pid {}", process.program, process.pid))
                 .collect();
             let more = if meant.len() > LISTED { ", ..." } else { "" };
-            Warning::counted(
-                code,
-                meant.len() as u64,
-                &format!("{what}: {}{more}", names.join(", ")),
-            )
+            let warning = Warning::counted(code, meant.len() as u64, what)?;
+            Some(Warning {
+                message: format!("{} ({}{more})", warning.message, names.join(", ")),
+                ..warning
+            })
         };
         let is_abrupt =
             |process: &Process| matches!(process.ending, Ending::CutShort | Ending::Replaced);
@@ -124,44 +124,44 @@ impl Tally {
             Warning::counted(
                 "newer_counters",
                 newer,
-                "oddities are of kinds that only a newer nvtx-viewer knows",
+                "oddities of kinds that only a newer nvtx-viewer knows",
             ),
             Warning::counted(
                 "trace_cut",
                 cut_files,
-                "files end early; events past the cut are missing",
+                "files that end early, without the events past the cut",
             ),
             Warning::counted(
                 "damaged_header",
                 self.damaged_headers,
-                "files have a damaged header; their loss counters are gone",
+                "files with a damaged header, whose loss counters are gone",
             ),
             Warning::counted(
                 "damaged_chunks",
                 self.damaged_chunks,
-                "chunks are damaged or incomplete; only intact events were read",
+                "damaged or incomplete chunks, of which only what is intact was read",
             ),
             Warning::counted(
                 "missing_chunks",
                 missing,
-                "chunks are missing between others of their thread",
+                "chunks missing between others of their thread",
             ),
             Warning::counted(
                 "unknown_records",
                 self.unknown_records,
-                "records of a newer kind were skipped",
+                "records of a newer kind, skipped",
             ),
             ended(
                 "process_cut_short",
-                "processes were cut short by a signal, _exit or exec",
+                "processes cut short by a signal, _exit or exec",
                 &is_abrupt,
             ),
             ended(
                 "stream_tail_lost",
-                "processes were cut short while streaming, so their last 100 ms may be missing",
+                "processes cut short while streaming, whose last 100 ms may be missing",
                 &|process| is_abrupt(process) && process.buffered,
             ),
-            ended("process_running", "processes are still running", &|process| {
+            ended("process_running", "processes still running", &|process| {
                 process.ending == Ending::Running
             }),
         ];

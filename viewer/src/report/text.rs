@@ -75,6 +75,16 @@ pub fn qualified(name: &str, domain: &str) -> String {
     if domain.is_empty() { name.into() } else { format!("{name}@{domain}") }
 }
 
+/// The first process's command, without the folders of its paths.
+pub fn trace_title(trace: &Trace) -> String {
+    let words = trace.processes.first().map_or(&[][..], |process| &process.command);
+    let names: Vec<_> = words
+        .iter()
+        .map(|word| word.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(word))
+        .collect();
+    if names.is_empty() { "NVTX trace".into() } else { names.join(" ") }
+}
+
 pub fn process_title(process: &Process) -> String {
     format!("{} (pid {})", process.program, process.pid)
 }

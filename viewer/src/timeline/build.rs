@@ -175,8 +175,7 @@ impl Timeline {
             summaries.map(|row| (row.start, row.end)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
 
         let labels = labels.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let coarsened =
-            "names are drawn with # for their numbers, since the trace has over a million";
+        let coarsened = "names drawn with # for their numbers, since the trace has over a million";
         findings.warnings.extend(selection.warnings().chain(Warning::counted(
             "names_grouped",
             labels.coarsened,

@@ -22,6 +22,22 @@ pub struct Label {
 }
 
 impl Label {
+    /// The part of the name that tells it from its neighbours, for a bar too narrow for all:
+    /// without leading `[tags]`, namespaces, or what follows a comma.
+    pub fn short_name(&self) -> &str {
+        let mut name: &str = &self.name;
+        while let Some((_, rest)) = name.strip_prefix('[').and_then(|tagged| tagged.split_once(']'))
+        {
+            name = rest.trim_start();
+        }
+        name = name.split(", ").next().unwrap_or(name);
+        let qualifier = name[..name.find(['<', '(']).unwrap_or(name.len())]
+            .rfind(':')
+            .filter(|_| name.contains("::"));
+        let short = name[qualifier.map_or(0, |at| at + 1)..].trim();
+        if short.is_empty() { &self.name } else { short }
+    }
+
     /// The NVTX colour without its alpha, which Python leaves at zero. Without one, a colour
     /// that depends only on the name less its numbers, so it is the same in every trace.
     pub fn rgb(&self) -> u32 {
@@ -80,5 +96,34 @@ impl Labels {
         let mut numbered: Vec<_> = self.ids.into_iter().collect();
         numbered.sort_unstable_by_key(|(_, id)| *id);
         numbered.into_iter().map(|(label, _)| label).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_names_keep_what_differs() {
+        for (name, short) in [
+            ("[DALI][CPU op] Run Resize", "Run Resize"),
+            ("aten::addmm, seq = 3, op_id = 17", "addmm"),
+            ("autograd::engine::evaluate_function: ReluBackward0, op_id = 4", "ReluBackward0"),
+            ("cub::Sort<std::less>", "Sort<std::less>"),
+            ("epoch: 3", "epoch: 3"),
+            ("[only a tag]", "[only a tag]"),
+        ] {
+            let (style, name) = (Style::PushPop, name.into());
+            let label = Label {
+                name,
+                domain: 0,
+                style,
+                category: None,
+                category_name: None,
+                color: None,
+                unfinished: false,
+            };
+            assert_eq!(label.short_name(), short);
+        }
     }
 }

@@ -104,11 +104,13 @@ impl Bars<'_> {
                 &format!("<rect {shape} fill=\"url(#unfinished)\" pointer-events=\"none\"/>\n");
         }
         let room = width - 7.0;
-        let words = if text_width(&description) <= room {
-            Some(description)
-        } else {
-            fitted(&name, room).filter(|_| item.count == 1)
+        let short = text::qualified(label.short_name(), "");
+        let choices = match item.count {
+            1 => vec![description.clone(), description.replacen(&name, &short, 1), name],
+            _ => vec![description],
         };
+        let whole = choices.into_iter().find(|words| text_width(words) <= room);
+        let words = whole.or_else(|| fitted(&short, room).filter(|_| item.count == 1));
         match words {
             Some(words) => self.caption(x + 4.0, &words),
             None => {

@@ -3,7 +3,7 @@
 mod bars;
 mod ruler;
 
-use crate::analysis::Filter;
+use crate::analysis::{Filter, fold_numbers};
 use crate::model::{Style, Trace};
 use crate::report::text::{self, for_xml};
 use crate::timeline::{Item, LabelId, Timeline, Track, Window};
@@ -93,11 +93,8 @@ impl Picture<'_> {
     }
 
     fn heading(&mut self) {
-        let first = self.trace.processes.first();
-        let command =
-            first.map(|process| process.command.join(" ")).filter(|command| !command.is_empty());
         self.y += 12.0;
-        self.text(MARGIN, self.y, "title", command.as_deref().unwrap_or("NVTX trace"), WIDTH * 0.6);
+        self.text(MARGIN, self.y, "title", &text::trace_title(self.trace), WIDTH - 2.0 * MARGIN);
         let count = |marks: bool| {
             let tracks =
                 self.timeline.tracks.iter().filter(|track| (track.style == Style::Mark) == marks);
@@ -218,15 +215,22 @@ impl Picture<'_> {
 
     /// Names the colours that cover the most time in bars too narrow for text.
     fn legend(&mut self) {
-        let mut by_name: BTreeMap<(String, u32), u64> = BTreeMap::new();
+        let mut by_color: BTreeMap<u32, BTreeMap<String, u128>> = BTreeMap::new();
         for (id, time) in &self.unnamed {
             let label = self.timeline.label(*id);
-            let total = by_name
-                .entry((crate::analysis::fold_numbers(&label.name), label.rgb()))
-                .or_default();
-            *total = total.saturating_add(*time);
+            let name = text::qualified(&fold_numbers(label.short_name()), "");
+            *by_color.entry(label.rgb()).or_default().entry(name).or_default() += u128::from(*time);
         }
-        let mut entries: Vec<_> = by_name.into_iter().collect();
+        let entry = |(rgb, names): (u32, BTreeMap<String, u128>)| {
+            let (longest, _) = names.iter().max_by_key(|(_, time)| **time)?;
+            let words = if names.len() > 1 {
+                format!("{longest}, and {} more", names.len() - 1)
+            } else {
+                longest.clone()
+            };
+            Some(((words, rgb), names.values().sum::<u128>()))
+        };
+        let mut entries: Vec<_> = by_color.into_iter().filter_map(entry).collect();
         entries.sort_by_key(|(_, time)| std::cmp::Reverse(*time));
         if !entries.is_empty() {
             self.y += 6.0;
@@ -242,7 +246,7 @@ impl Picture<'_> {
                     self.y - 9.5,
                     tint(*rgb)
                 );
-                self.text(x + 16.0, self.y, "", &text::qualified(name, ""), column_width - 24.0);
+                self.text(x + 16.0, self.y, "", name, column_width - 24.0);
             }
         }
     }
