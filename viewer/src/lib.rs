@@ -1,7 +1,8 @@
 //! Reads NVTX traces and tells people what is in them.
 //!
 //! Data moves one way: [`read`] finds the chunks, [`model`] turns them into ranges, [`analysis`]
-//! and [`timeline`] reduce those, and [`report`] and [`export`] present the result.
+//! and [`timeline`] reduce those, and [`report`], [`export`] and [`serve`] present the result,
+//! the last two with the [`page`].
 //! [`collect`] is the other side of the command: it runs programs and receives their streams.
 
 pub mod analysis;
@@ -9,8 +10,10 @@ pub mod collect;
 pub mod export;
 pub mod meter;
 pub mod model;
+pub mod page;
 pub mod read;
 pub mod report;
+pub mod serve;
 pub mod timeline;
 
 pub(crate) type Map<K, V> = foldhash::HashMap<K, V>;

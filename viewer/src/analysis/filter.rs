@@ -24,6 +24,13 @@ pub struct Filter {
     pub group: bool,
 }
 
+impl Filter {
+    /// Whether a range may be kept while one inside it is not.
+    pub fn hides_children(&self) -> bool {
+        self.to_ns.is_some() || !self.ranges.is_empty() || self.skip > 0 || self.min_duration_ns > 0
+    }
+}
+
 /// Orders the instances of one name. The thread and depth break ties.
 type Turn = (u64, usize, u32);
 type NameInProcess = (usize, DomainId, Style, Arc<str>);

@@ -8,7 +8,7 @@ mod settings;
 use clap::{Parser, Subcommand};
 use nvtx_protocol::settings::{Address, Settings};
 use nvtx_viewer::collect::{self, Recording};
-use reading::{Export, Reading, StatsOptions};
+use reading::{Export, Reading, StatsOptions, View};
 use settings::{CollectorFlags, RecordFlags};
 use std::ffi::OsString;
 use std::io::Write;
@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 /// Records, summarises and draws NVTX traces.
 ///
-/// Given only a TRACE, it prints a summary.
+/// Given only a TRACE, it prints a summary and, on a terminal, opens the timeline.
 #[derive(Parser)]
 #[command(name = "nvtx-viewer", version, arg_required_else_help = true)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -41,6 +41,8 @@ enum Command {
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+    /// Open the timeline in the browser; prints its URL
+    View(View),
     /// Print exact statistics per name, per thread or as a call tree
     Stats(StatsOptions),
     /// Write a trace in another format
@@ -75,6 +77,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
             };
             return recording.run().map(collect::exit_as);
         }
+        Some(Command::View(view)) => view.run()?,
         Some(Command::Stats(options)) => options.run()?,
         Some(Command::Export(export)) => export.run()?,
         Some(Command::Listen { address, flags, force }) => {

@@ -9,9 +9,12 @@ use nvtx_protocol::units::parse_duration;
 use nvtx_viewer::analysis::{Breakdown, Filter, Stats};
 use nvtx_viewer::collect::say;
 use nvtx_viewer::model::{Trace, Warning};
+use nvtx_viewer::page::Loaded;
 use nvtx_viewer::report::{self, Format};
+use nvtx_viewer::serve::{self, Server};
 use nvtx_viewer::timeline::Timeline;
 use nvtx_viewer::{export, read};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 const SIBLINGS_NAMED: usize = 3;
@@ -46,12 +49,12 @@ pub struct Reading {
 }
 
 impl Reading {
-    fn open(&self, progress: &Progress) -> anyhow::Result<(Trace, Filter)> {
+    fn filter(&self) -> anyhow::Result<Filter> {
         ensure!(
             self.to.is_none_or(|to| to > self.from.unwrap_or(0)),
             "--to must be later than --from"
         );
-        let filter = Filter {
+        Ok(Filter {
             from_ns: self.from,
             to_ns: self.to,
             ranges: self.ranges.clone(),
@@ -59,7 +62,11 @@ impl Reading {
             skip: self.skip.unwrap_or(0),
             min_duration_ns: self.min_duration.unwrap_or(0),
             group: self.group,
-        };
+        })
+    }
+
+    fn open(&self, progress: &Progress) -> anyhow::Result<(Trace, Filter)> {
+        let filter = self.filter()?;
         Ok((Trace::open(&self.traces, progress)?, filter))
     }
 
@@ -68,8 +75,13 @@ impl Reading {
         let (trace, filter) = self.open(&progress)?;
         let stats = Stats::of(&trace, &filter, Breakdown::Names, &progress);
         write_to(None, |out| report::write_summary(out, &trace, &stats))?;
+        drop(stats);
         self.mention_siblings();
-        Ok(())
+        if !std::io::stdout().is_terminal() {
+            return Ok(());
+        }
+        println!();
+        Server::bind(0)?.run(Loaded::new(trace, filter, &progress), None, true)
     }
 
     fn mention_siblings(&self) {
@@ -88,6 +100,36 @@ impl Reading {
     fn conclude(&self, warnings: &[Warning]) {
         let _ = report::write_warnings(&mut std::io::stderr(), warnings);
         self.mention_siblings();
+    }
+}
+
+#[derive(Args)]
+pub struct View {
+    /// The port on 127.0.0.1 [default: any free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Only print the URL
+    #[arg(long)]
+    no_open: bool,
+    /// Keep reading a trace that a job or a collector is writing, and wait for it to appear
+    #[arg(long)]
+    follow: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl View {
+    pub fn run(&self) -> anyhow::Result<()> {
+        let (server, progress) = (Server::bind(self.port.unwrap_or(0))?, Progress::new());
+        let (paths, filter) = (&self.reading.traces, self.reading.filter()?);
+        let trace = if self.follow {
+            serve::await_trace(paths, &progress)?
+        } else {
+            Trace::open(paths, &progress)?
+        };
+        let loaded = Loaded::new(trace, filter, &progress);
+        self.reading.conclude(&loaded.timeline.findings.warnings);
+        server.run(loaded, self.follow.then(|| paths.clone()), !self.no_open)
     }
 }
 
@@ -139,6 +181,8 @@ enum ExportFormat {
     Jsonl,
     /// A picture of the timeline
     Svg,
+    /// The timeline page as one file that works offline
+    Html,
 }
 
 #[derive(Args)]
@@ -165,6 +209,12 @@ impl Export {
         let warnings = match format {
             ExportFormat::Jsonl => {
                 write_to(output, |out| export::write_jsonl(out, &trace, &filter, &progress))?
+            }
+            ExportFormat::Html => {
+                let loaded = Loaded::new(trace, filter, &progress);
+                let coarsened =
+                    write_to(output, |out| export::write_html(out, &loaded, &progress))?;
+                loaded.timeline.findings.warnings.into_iter().chain(coarsened).collect()
             }
             ExportFormat::Svg => {
                 let timeline = Timeline::of(&trace, &filter, &progress);

@@ -10,6 +10,7 @@ mod spool;
 pub use child::exit_as;
 pub use library::library_path;
 pub use listen::listen;
+pub(crate) use listen::same_secret;
 pub use record::Recording;
 pub use ship::{SHIP_COMMAND, ship};
 

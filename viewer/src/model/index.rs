@@ -99,7 +99,14 @@ impl Trace {
             };
             tally.recorded.append(&mut notes.warnings);
             let origin_ns = (*began - start).min(LATEST_NS.into()) as u64;
-            trace.add_process(std::mem::take(notes), origin_ns, ending, &mut domains, &mut tally);
+            trace.add_process(
+                *id,
+                std::mem::take(notes),
+                origin_ns,
+                ending,
+                &mut domains,
+                &mut tally,
+            );
         }
         trace.chunks.sort_by_key(|chunk| (chunk.span.0, chunk.thread, chunk.sequence));
         trace.span.0 = trace.span.0.min(trace.span.1);
@@ -121,6 +128,7 @@ impl Trace {
 
     fn add_process(
         &mut self,
+        id: u64,
         mut notes: ProcessNotes,
         origin_ns: u64,
         ending: Ending,
@@ -160,6 +168,7 @@ impl Trace {
         let mut named_domains: Vec<_> = notes.domains.into_iter().collect();
         named_domains.sort();
         self.processes.push(Process {
+            id,
             host: notes.head.host,
             pid: notes.head.pid,
             program: notes.head.program,

@@ -7,6 +7,7 @@ mod clock;
 mod digest;
 mod events;
 mod index;
+mod lookup;
 mod names;
 mod replay;
 mod stitch;
@@ -14,6 +15,7 @@ mod walk;
 mod warnings;
 
 pub use events::{Mark, Node, Range, Resource, Site, Style, Visitor};
+pub use lookup::{EventKey, Payloads};
 pub use walk::{Findings, Plan, Unfinished};
 pub use warnings::Warning;
 
@@ -56,6 +58,8 @@ pub enum Ending {
 }
 
 pub struct Process {
+    /// Random, and the same each time that the trace is opened.
+    pub id: u64,
     pub host: String,
     pub pid: u32,
     pub program: String,
@@ -82,7 +86,7 @@ pub struct Thread {
     pub name: Option<Arc<str>>,
     pub events: u64,
     /// The library's number for the thread, which is also the top of its range ids.
-    number: u32,
+    pub number: u32,
 }
 
 struct Chunk {

@@ -80,7 +80,12 @@ impl Trace {
         }
     }
 
-    fn replay(&self, chunk: &Chunk, body: &mut Vec<u8>, visitor: &mut impl Visitor) -> Leftovers {
+    pub(super) fn replay(
+        &self,
+        chunk: &Chunk,
+        body: &mut Vec<u8>,
+        visitor: &mut impl Visitor,
+    ) -> Leftovers {
         body.clear();
         // The file can only have changed if it was truncated since it was opened.
         if chunk.parts.iter().any(|part| part.append_to(body, &self.sources).is_err()) {

@@ -6,4 +6,4 @@ mod source;
 
 pub use pieces::{Part, RawChunk, assemble};
 pub use scan::{Piece, Scan, find_frame, stable_frame};
-pub use source::{ReadError, Source, open_all, siblings};
+pub use source::{Cause, ReadError, Source, open_all, siblings};

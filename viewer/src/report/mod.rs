@@ -5,7 +5,7 @@ mod summary;
 mod table;
 pub mod text;
 
-pub use stats::{Format, write_stats};
+pub use stats::{Document, Format, write_stats};
 pub use summary::write_summary;
 
 use crate::model::Warning;

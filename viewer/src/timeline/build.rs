@@ -186,6 +186,7 @@ impl Timeline {
             labels: labels.into_list(),
             span: span.unwrap_or(trace.span),
             findings,
+            label_counts: Default::default(),
             stores,
         }
     }

@@ -4,13 +4,18 @@
 mod build;
 mod labels;
 mod packing;
+mod profile;
+mod queries;
 mod row;
 
 pub use labels::{Label, LabelId};
 pub use packing::Span;
+pub use profile::{Bin, Profile};
+pub use queries::{Direction, Located};
 pub use row::{Item, Row, Window};
 
 use crate::model::{DomainId, Findings, Style};
+use std::sync::OnceLock;
 
 pub struct Timeline {
     /// By thread, then style, then domain.
@@ -19,6 +24,8 @@ pub struct Timeline {
     /// From the first chosen event to the last.
     pub span: (u64, u64),
     pub findings: Findings,
+    /// How many spans have each label, once a search has asked.
+    label_counts: OnceLock<Vec<u64>>,
     /// The packed spans of all rows.
     stores: Vec<Vec<u8>>,
 }

@@ -56,6 +56,11 @@ impl Block {
         Self { summary, at: at as u64, lowest_label: labels.0, store, widths }
     }
 
+    /// False only if no span in the block has a wanted label.
+    pub fn may_hold(&self, wanted: &[bool]) -> bool {
+        self.widths[2] > 0 || wanted[self.lowest_label as usize]
+    }
+
     #[inline(always)]
     pub fn unpack(&self, stores: &[Vec<u8>], mut each: impl FnMut(Span)) {
         let [step_width, duration_width, label_width] = self.widths.map(usize::from);

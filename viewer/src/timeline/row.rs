@@ -51,7 +51,7 @@ impl Window {
     }
 
     #[inline(always)]
-    fn touches(&self, item: &Item) -> bool {
+    pub(super) fn touches(&self, item: &Item) -> bool {
         item.end >= self.from && item.start <= self.to
     }
 }
@@ -85,6 +85,15 @@ impl Row {
     /// All of the row as one item. `None` if it is empty.
     pub fn summary(&self) -> Option<&Item> {
         self.levels.last()?.first()
+    }
+
+    pub(super) fn blocks(&self) -> &[Block] {
+        &self.blocks
+    }
+
+    /// The index of the block in which a span that starts at `time` would first be.
+    pub(super) fn block_at(&self, time: u64) -> usize {
+        self.blocks.partition_point(|block| block.summary.start < time).saturating_sub(1)
     }
 
     pub(super) fn items(&self, stores: &[Vec<u8>], window: Window) -> Vec<Item> {

@@ -42,18 +42,6 @@ pub fn fitted(words: &str, width: f64) -> Option<String> {
     (start.len() >= FEWEST_LETTERS).then(|| start.into_iter().chain(['…']).collect())
 }
 
-/// Lightens a dark colour until dark text reads on it, and dims white so that it shows.
-pub fn tint(rgb: u32) -> u32 {
-    const LEAST_BRIGHTNESS: f64 = 165.0;
-    let [_, red, green, blue] = rgb.to_be_bytes().map(f64::from);
-    let brightness = 0.299 * red + 0.587 * green + 0.114 * blue;
-    let white = ((LEAST_BRIGHTNESS - brightness) / (255.0 - brightness).max(1.0)).max(0.0);
-    let mixed = |channel: f64| {
-        ((channel + (255.0 - channel) * white) * if brightness > 235.0 { 0.88 } else { 1.0 }) as u8
-    };
-    u32::from_be_bytes([0, mixed(red), mixed(green), mixed(blue)])
-}
-
 pub struct Bars<'a> {
     pub timeline: &'a Timeline,
     pub window: Window,
@@ -86,7 +74,7 @@ impl Bars<'_> {
         // Any activity is at least a pixel wide.
         let width = (x_of(self.window, item.end) - x).max(1.0);
         let shape = format!("x=\"{x:.1}\" y=\"{y}\" width=\"{width:.1}\" height=\"{BAR_HEIGHT}\"");
-        let (fill, time) = (tint(label.rgb()), text::duration(item.busy as f64));
+        let (fill, time) = (label.rgb(), text::duration(item.busy as f64));
         let description = match (item.count, label.unfinished) {
             (1, false) => format!("{name}  {time}"),
             (1, true) => format!("{name}  (unfinished)"),
@@ -132,7 +120,7 @@ impl Bars<'_> {
             *self.body += &format!(
                 "<path d=\"M{x:.1} {}l4 6-4 6-4-6z\" fill=\"#{:06x}\" stroke=\"#1c2430\" stroke-width=\".6\"><title>{}</title></path>\n",
                 self.y + 2.5,
-                tint(label.rgb()),
+                label.rgb(),
                 for_xml(&text::shortened(&words, 300))
             );
             let next =

@@ -7,7 +7,7 @@ use crate::analysis::{Filter, fold_numbers};
 use crate::model::{Style, Trace};
 use crate::report::text::{self, for_xml};
 use crate::timeline::{Item, LabelId, Timeline, Track, Window};
-use bars::{Bars, ROW_HEIGHT, fitted, tint};
+use bars::{Bars, ROW_HEIGHT, fitted};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
@@ -244,7 +244,7 @@ impl Picture<'_> {
                 self.body += &format!(
                     "<rect x=\"{x}\" y=\"{}\" width=\"11\" height=\"11\" fill=\"#{:06x}\"/>\n",
                     self.y - 9.5,
-                    tint(*rgb)
+                    rgb
                 );
                 self.text(x + 16.0, self.y, "", name, column_width - 24.0);
             }

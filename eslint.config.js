@@ -1,0 +1,9 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: [".cache", "target", "fuzz"] },
+  js.configs.recommended,
+  { files: ["viewer/web/**"], languageOptions: { globals: globals.browser } },
+  { files: ["tests/**", "bench/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+];

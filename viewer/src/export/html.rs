@@ -1,0 +1,114 @@
+//! The timeline page with its data inside, as one file.
+
+use crate::Map;
+use crate::analysis::Breakdown;
+use crate::meter::Meter;
+use crate::model::{Payloads, Warning};
+use crate::page::{self, Loaded, payload_text};
+use crate::report::text;
+use crate::timeline::{Item, Located, Row, Window};
+use serde_json::{Value, json};
+use std::io::{self, Write};
+use std::sync::Mutex;
+
+/// About 10 MB of page with few names.
+const MOST_ITEMS: u64 = 300_000;
+
+/// Returns a warning if the file has less detail than the trace.
+pub fn write_html(
+    out: &mut dyn Write,
+    loaded: &Loaded,
+    meter: &dyn Meter,
+) -> io::Result<Option<Warning>> {
+    let timeline = &loaded.timeline;
+    let rows = || timeline.tracks.iter().flat_map(|track| &track.rows);
+    let events: u64 = rows().filter_map(Row::summary).map(|row| row.count).sum();
+    let window = (events > MOST_ITEMS).then(|| finest_window(loaded));
+
+    let payloads = Mutex::new(Map::default());
+    if window.is_none() {
+        let starts = timeline.span.0..=timeline.span.1;
+        let keep = |key: crate::model::EventKey, payload| {
+            if starts.contains(&key.start_ns)
+                && let Ok(mut payloads) = payloads.lock()
+            {
+                payloads.insert(key, payload);
+            }
+        };
+        let selection = crate::analysis::Selection::new(&loaded.trace, &loaded.filter, meter);
+        loaded.trace.walk(|| selection.apply(Payloads(keep)), meter);
+    }
+    let payloads = payloads.into_inner().unwrap_or_default();
+
+    let (mut labels, mut payload_texts) = (serde_json::Map::new(), serde_json::Map::new());
+    let mut embed = |track: usize, row: usize, found: &Row| {
+        let mut items: Vec<Item> =
+            window.map_or(Vec::new(), |window| timeline.items(found, window));
+        if window.is_none() {
+            timeline.spans(found, 0..=u64::MAX, |span| {
+                items.push(span.into());
+                if let Some(payload) = payloads.get(&loaded.event_key(Located { track, row, span }))
+                {
+                    payload_texts.insert(
+                        format!("{track}.{row}.{}", span.start),
+                        payload_text(*payload).into(),
+                    );
+                }
+            });
+        }
+        let mut previous = 0;
+        let numbers = items.iter().flat_map(|item| {
+            labels.entry(item.label.to_string()).or_insert_with(|| loaded.label(item.label));
+            let (step, length) = (
+                item.start.saturating_sub(std::mem::replace(&mut previous, item.start)),
+                item.end - item.start,
+            );
+            [step, length, item.count, length.saturating_sub(item.busy), item.label.into()]
+        });
+        numbers.collect::<Value>()
+    };
+    let mut embedded_rows = Vec::new();
+    for (index, track) in timeline.tracks.iter().enumerate() {
+        embedded_rows.push(
+            track
+                .rows
+                .iter()
+                .enumerate()
+                .map(|(row, found)| embed(index, row, found))
+                .collect::<Value>(),
+        );
+    }
+
+    let warning = window.map(|window| {
+        let (most, merged) = (text::count(MOST_ITEMS), text::duration(window.ns_per_pixel as f64));
+        let message = format!("past {most} events this file keeps coarser detail: ranges under {merged} are merged, and statistics cover only the whole trace");
+        Warning { code: "coarse_detail".into(), count: events, message }
+    });
+    let mut info = loaded.info();
+    info["live"] = false.into();
+    info["warnings"] = json!(timeline.findings.warnings.iter().chain(&warning).collect::<Vec<_>>());
+    let whole = |group| json!({ "names": loaded.stats(None, Breakdown::Names, group), "tree": loaded.stats(None, Breakdown::Tree, group) });
+    let data = json!({
+        "info": info,
+        "rows": embedded_rows,
+        "labels": labels,
+        "payloads": payload_texts,
+        // Without every range, the page cannot work statistics out itself.
+        "stats": (window.is_some() || loaded.filter.hides_children()).then(|| [whole(false), whole(true)]),
+    });
+    out.write_all(page::html(Some(&data)).as_bytes()).map(|()| warning)
+}
+
+/// Doubles the resolution for as long as the items fit.
+fn finest_window(loaded: &Loaded) -> Window {
+    let (timeline, (from, to)) = (&loaded.timeline, loaded.timeline.span);
+    let fits = |window: &Window| {
+        let mut rows = timeline.tracks.iter().flat_map(|track| &track.rows);
+        rows.try_fold(MOST_ITEMS, |room, row| {
+            room.checked_sub(timeline.items(row, *window).len() as u64)
+        })
+        .is_some()
+    };
+    let windows = (1..48).map(|doublings| Window::new(from, to, 1 << doublings));
+    windows.take_while(fits).last().unwrap_or(Window::new(from, to, 1))
+}

@@ -1,0 +1,144 @@
+//! The answers to the page's questions.
+
+use super::Loaded;
+use crate::analysis::{Breakdown, Filter, Stats, fold_numbers};
+use crate::model::{EventKey, Style};
+use crate::report::Document;
+use crate::timeline::{Bin, Label, Located, Row, Window};
+use nvtx_protocol::site::Payload;
+use rayon::prelude::*;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+const CHILDREN_LISTED: usize = 200;
+const STATS_ROWS: usize = 20_000;
+
+/// As text, since JavaScript's numbers would round a 64-bit integer.
+pub fn payload_text(payload: Payload) -> String {
+    match payload {
+        Payload::Unsigned(value) => value.to_string(),
+        Payload::Signed(value) => value.to_string(),
+        Payload::Float(value) => format!("{value:?}"),
+    }
+}
+
+impl Loaded {
+    pub fn located(&self, Located { track, row, span }: Located) -> Value {
+        json!({ "track": track, "row": row, "start": span.start, "duration": span.duration, "label": self.label(span.label) })
+    }
+
+    pub fn event_key(&self, found: Located) -> EventKey {
+        let track = &self.timeline.tracks[found.track];
+        let depth = if track.style == Style::PushPop { found.row as u32 } else { 0 };
+        EventKey {
+            thread: track.thread,
+            domain: track.domain,
+            style: track.style,
+            start_ns: found.span.start,
+            depth,
+        }
+    }
+
+    /// The length of a JSON header as eight bytes, that header, and five doubles for each item.
+    pub fn rows(&self, rows: &[&Row], window: Window) -> Vec<u8> {
+        let items: Vec<_> = rows.par_iter().map(|row| self.timeline.items(row, window)).collect();
+        let mut seen = vec![false; self.timeline.labels.len()];
+        let ids = items
+            .iter()
+            .flatten()
+            .map(|item| item.label)
+            .filter(|id| !std::mem::replace(&mut seen[*id as usize], true));
+        let labels: serde_json::Map<_, _> =
+            ids.map(|id| (id.to_string(), self.label(id))).collect();
+        let mut header =
+            json!({ "counts": items.iter().map(Vec::len).collect::<Value>(), "labels": labels })
+                .to_string()
+                .into_bytes();
+        header.resize(header.len().next_multiple_of(8), b' ');
+        let mut bytes = [&(header.len() as f64).to_le_bytes()[..], &header].concat();
+        bytes.reserve(40 * items.iter().map(Vec::len).sum::<usize>());
+        for item in items.iter().flatten() {
+            let numbers = [item.start, item.end, item.count, item.busy, item.label.into()];
+            bytes.extend_from_slice(
+                numbers.map(|number| (number as f64).to_le_bytes()).as_flattened(),
+            );
+        }
+        bytes
+    }
+
+    pub fn details(&self, found: Located) -> Value {
+        let (timeline, Located { track, span, .. }) = (&self.timeline, found);
+        let nests = timeline.tracks[track].style == Style::PushPop;
+        let middle = span.start + span.duration / 2;
+        let parent = |row| {
+            Some(self.located(Located {
+                track,
+                row,
+                span: timeline.longest_in(timeline.row(track, row)?, middle, middle)?,
+            }))
+        };
+        let mut children: Vec<_> =
+            if nests { timeline.children(found).into_values().collect() } else { Vec::new() };
+        children.sort_by_key(|(_, total, longest)| (std::cmp::Reverse(*total), longest.start));
+        let self_ns =
+            span.duration.saturating_sub(children.iter().map(|(_, total, _)| total).sum());
+        let child = |(count, total, span): &(u64, u64, _)| json!({ "count": count, "total": total, "longest": self.located(Located { track, row: found.row + 1, span: *span }) });
+        json!({
+            "self": (!self.filter.hides_children() && !timeline.label(span.label).unfinished).then_some(self_ns),
+            "parents": (0..found.row).filter(|_| nests).filter_map(parent).collect::<Value>(),
+            "children": children.iter().take(CHILDREN_LISTED).map(child).collect::<Value>(),
+            "payload": self.trace.payload_of(self.event_key(found)).map(payload_text),
+        })
+    }
+
+    /// What `stats --from --to` gives, within the filter that the page was opened with.
+    pub fn stats(&self, span: Option<(u64, u64)>, breakdown: Breakdown, group: bool) -> Value {
+        let mut filter = Filter { group: group || self.filter.group, ..self.filter.clone() };
+        if let Some((from, to)) = span {
+            filter.from_ns = filter.from_ns.max(Some(from));
+            filter.to_ns = Some(filter.to_ns.map_or(to, |given| given.min(to)));
+        }
+        let mut stats = Stats::of(&self.trace, &filter, breakdown, &());
+        let omitted = stats.rows.len().saturating_sub(STATS_ROWS);
+        stats.rows.truncate(STATS_ROWS);
+        stats.marks.truncate(STATS_ROWS);
+        let mut document = json!(Document::of(&self.trace, &stats));
+        document["omitted"] = omitted.into();
+        document["colors"] = self.colors_of(&stats, filter.group);
+        document
+    }
+
+    /// The colour that each row's name has on the timeline.
+    fn colors_of(&self, stats: &Stats, group: bool) -> Value {
+        let mut colors: crate::Map<String, u32> = crate::Map::default();
+        let names: BTreeSet<&str> = stats.rows.iter().map(|row| &*row.name).collect();
+        for label in &self.timeline.labels {
+            let name = if group { fold_numbers(&label.name) } else { label.name.to_string() };
+            if names.contains(name.as_str()) {
+                colors.entry(name).or_insert_with(|| label.rgb());
+            }
+        }
+        stats
+            .rows
+            .iter()
+            .map(|row| colors.get(&*row.name).map(|rgb| format!("#{rgb:06x}")))
+            .collect()
+    }
+
+    /// With `group`, `name` is a family of names with `#` for their numbers.
+    pub fn profile(&self, name: &str, domain: &str, group: bool) -> Value {
+        let is_wanted = |label: &Label| {
+            let is_named =
+                if group { fold_numbers(&label.name) == name } else { *label.name == *name };
+            is_named
+                && **self.trace.domain_name(label.domain) == *domain
+                && label.style != Style::Mark
+                && !label.unfinished
+        };
+        let wanted: Vec<bool> = self.timeline.labels.par_iter().map(is_wanted).collect();
+        let bin = |bin: &Bin| json!({ "count": bin.count, "total": bin.total_ns as f64, "longest": bin.longest.map(|found| self.located(found)) });
+        let bins = |bins: &[Bin]| bins.iter().map(bin).collect::<Value>();
+        let profile = self.timeline.profile(&wanted);
+        profile.map_or(Value::Null, |profile| json!({ "edges": profile.edges, "byDuration": bins(&profile.by_duration), "byTime": bins(&profile.by_time) }))
+    }
+}

@@ -1,0 +1,93 @@
+//! What the page needs to know before it asks for any range.
+
+use super::Loaded;
+use crate::model::{Ending, Style};
+use crate::report::text;
+use crate::timeline::{LabelId, Track, Window};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
+const OVERVIEW_BINS: u64 = 600;
+
+impl Loaded {
+    pub fn info(&self) -> Value {
+        let trace = &self.trace;
+        let process = |process: &crate::model::Process| {
+            let state = match process.ending {
+                Ending::Exited | Ending::Unknown => "",
+                Ending::Running => "running",
+                Ending::Replaced | Ending::CutShort => "cut short",
+            };
+            let (key, name) =
+                (format!("{:x}", process.id >> 24), text::printable(&process.program));
+            json!({ "key": key, "name": name, "pid": process.pid, "host": text::printable(&process.host), "state": state })
+        };
+        let thread = |thread: &crate::model::Thread| {
+            let name = text::printable(thread.name.as_deref().unwrap_or("thread"));
+            json!({ "process": thread.process, "number": thread.number, "tid": thread.tid, "name": name })
+        };
+        json!({
+            "title": text::printable(&text::trace_title(trace)),
+            "span": self.timeline.span,
+            "processes": trace.processes.iter().map(process).collect::<Value>(),
+            "threads": trace.threads.iter().map(thread).collect::<Value>(),
+            "tracks": self.timeline.tracks.iter().map(|track| self.track(track)).collect::<Value>(),
+            "warnings": self.timeline.findings.warnings,
+            "overview": self.overview(),
+            "live": trace.is_live(),
+        })
+    }
+
+    fn track(&self, track: &Track) -> Value {
+        let rows = || track.rows.iter().filter_map(|row| row.summary());
+        json!({
+            // It names the module that draws the track: `web/track-KIND.js`.
+            "kind": if track.style == Style::Mark { "marks" } else { "ranges" },
+            "thread": track.thread,
+            "domain": self.trace.domain_name(track.domain),
+            "style": track.style,
+            "rows": track.rows.len(),
+            "count": rows().map(|row| row.count).sum::<u64>(),
+            "span": [rows().map(|row| row.start).min(), rows().map(|row| row.end).max()],
+        })
+    }
+
+    /// For equal parts of the trace, how many ranges are open on average. Any event counts a little.
+    fn overview(&self) -> Vec<f32> {
+        let (from, to) = self.timeline.span;
+        let (window, empty) =
+            (Window::new(from, to + 1, OVERVIEW_BINS), || vec![0.0_f32; OVERVIEW_BINS as usize]);
+        let bin_of = |time: u64| {
+            ((time - from) as f64 / (to + 1 - from) as f64 * OVERVIEW_BINS as f64)
+                .min(OVERVIEW_BINS as f64 - 1e-6)
+        };
+        let add = |mut bins: Vec<f32>, row| {
+            for item in self.timeline.items(row, window) {
+                let (left, right) = (bin_of(item.start), bin_of(item.end));
+                let density = item.busy as f64 / (item.end - item.start).max(1) as f64;
+                for (bin, value) in
+                    bins.iter_mut().enumerate().take(right as usize + 1).skip(left as usize)
+                {
+                    *value += ((right.min(bin as f64 + 1.0) - left.max(bin as f64)) * density)
+                        .max(0.001) as f32;
+                }
+            }
+            bins
+        };
+        let rows = self.timeline.tracks.par_iter().flat_map(|track| &track.rows);
+        rows.fold(empty, add).reduce(empty, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect())
+    }
+
+    pub fn label(&self, id: LabelId) -> Value {
+        let label = self.timeline.label(id);
+        json!({
+            "name": label.name,
+            "short": label.short_name(),
+            "family": crate::analysis::fold_numbers(&label.name),
+            "domain": self.trace.domain_name(label.domain),
+            "color": format!("#{:06x}", label.rgb()),
+            "category": label.category_name.as_deref().map(String::from).or(label.category.map(|number| number.to_string())),
+            "unfinished": label.unfinished,
+        })
+    }
+}

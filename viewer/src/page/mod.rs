@@ -1,0 +1,56 @@
+//! The timeline page: its one HTML file, and the JSON that it reads (`web/types.js`).
+
+mod answers;
+mod info;
+
+pub use answers::payload_text;
+
+use crate::analysis::Filter;
+use crate::meter::Meter;
+use crate::model::Trace;
+use crate::timeline::Timeline;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+const MODULES: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/modules.rs"));
+
+/// A trace that is ready to be shown.
+pub struct Loaded {
+    pub trace: Trace,
+    pub filter: Filter,
+    pub timeline: Timeline,
+}
+
+impl Loaded {
+    pub fn new(trace: Trace, filter: Filter, meter: &dyn Meter) -> Self {
+        Self { timeline: Timeline::of(&trace, &filter, meter), trace, filter }
+    }
+}
+
+/// The whole page. With `embedded` it shows that data, and can make no request at all.
+pub fn html(embedded: Option<&Value>) -> String {
+    // Modules at data URLs cannot import by relative path, so they go by their bare names.
+    let as_url = |(name, code): &(&str, &str)| {
+        let code = format!(
+            "{}\n//# sourceURL={name}",
+            code.replace("from \"./", "from \"").replace("import(`./", "import(`")
+        );
+        (
+            name.to_string(),
+            json!(format!("data:text/javascript;base64,{}", BASE64_STANDARD.encode(code))),
+        )
+    };
+    let imports =
+        json!({ "imports": MODULES.iter().map(as_url).collect::<serde_json::Map<_, _>>() });
+    let nonce = format!("{:016x}", nvtx_store::os::random_id());
+    include_str!("../../web/index.html")
+        .replace("{{nonce}}", &nonce)
+        .replace("{{connect}}", if embedded.is_some() { "'none'" } else { "'self'" })
+        .replace("/*{{style}}*/", include_str!("../../web/style.css"))
+        .replace("{{imports}}", &imports.to_string())
+        // Last, since it holds users' text. Without `<`, no name can end its script element.
+        .replace(
+            "{{data}}",
+            &embedded.map_or("null".into(), |data| data.to_string().replace('<', "\\u003c")),
+        )
+}

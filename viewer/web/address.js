@@ -1,0 +1,65 @@
+// Keeps the view in the address, so that a link reopens it.
+
+import { wholeView } from "./app.js";
+import { trackKey } from "./layout.js";
+
+/** @import {App} from "./app.js" */
+
+const LISTS = /** @type {const} */ (["collapsed", "pinned", "merged"]);
+const WRITE_DELAY_MS = 120;
+
+/** @param {string | null} text */
+function parseSpan(text) {
+  const [from, to] = (text ?? "").split("_").map(Number);
+  return Number.isSafeInteger(from) && Number.isSafeInteger(to) && from < to ? { from, to } : null;
+}
+
+/** @param {App} app */
+async function read(app) {
+  const given = new URLSearchParams(location.hash.slice(1));
+  const { info } = app.state;
+  const view = parseSpan(given.get("view")) ?? wholeView(info);
+  const track = info.tracks.findIndex((_, index) => trackKey(info, index) === given.get("track"));
+  const place = { track, row: Number(given.get("row")), start: Number(given.get("start")) };
+  const found = track < 0 ? null : await app.source.nearest(place, "next").catch(() => null);
+  app.update({
+    selected: found?.start === place.start ? found : null,
+    span: parseSpan(given.get("span")),
+    search: given.get("search") ?? "",
+    filter: given.get("filter") ?? "",
+    tab: given.get("tab") ?? "stats",
+    group: given.has("group"),
+    ...Object.fromEntries(LISTS.map((list) => [list, given.getAll(list)])),
+  });
+  app.show(view.from, view.to - view.from);
+  app.update({ scroll: Number(given.get("scroll")) || 0 });
+}
+
+/** @param {App} app */
+function write({ state }) {
+  const { info, view, selected, span } = state;
+  const whole = wholeView(info);
+  const entries = [
+    ["view", view.from === whole.from && view.to === whole.to ? "" : `${view.from}_${view.to}`],
+    ["scroll", state.scroll ? String(Math.round(state.scroll)) : ""],
+    ["span", span ? `${span.from}_${span.to}` : ""],
+    ["search", state.search],
+    ["filter", state.filter],
+    ["tab", state.tab === "stats" ? "" : state.tab],
+    ["group", state.group ? "1" : ""],
+  ].filter(([, value]) => value);
+  if (selected) entries.push(["track", trackKey(info, selected.track)], ["row", `${selected.row}`], ["start", `${selected.start}`]);
+  for (const list of LISTS) entries.push(...state[list].map((key) => [list, key]));
+  history.replaceState(null, "", `#${new URLSearchParams(entries)}`);
+}
+
+/** @param {App} app */
+export async function connectAddress(app) {
+  await read(app);
+  let timer = 0;
+  addEventListener("hashchange", () => read(app));
+  app.watch(["view", "scroll", "selected", "span", "search", "filter", "tab", "group", ...LISTS], () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => write(app), WRITE_DELAY_MS);
+  });
+}

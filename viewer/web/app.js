@@ -1,0 +1,124 @@
+// The page's state, and who is told when it changes.
+
+/** @import {Found, Info, Source, Span} from "./types.js" */
+
+const SHORTEST_VIEW_NS = 20;
+
+/**
+ * @typedef {object} State
+ * @property {Info} info
+ * @property {Span} view
+ * @property {number} scroll
+ * @property {Found | null} selected
+ * @property {Span | null} span
+ * @property {boolean} isChoosingSpan
+ * @property {string} search
+ * @property {string} filter
+ * @property {string[]} collapsed
+ * @property {string[]} pinned
+ * @property {string[]} merged
+ * @property {string} tab
+ * @property {boolean} group
+ * @property {string} theme
+ * @property {string} problem
+ */
+
+/** @param {Info} info */
+export function wholeView({ span: [first, last] }) {
+  const margin = Math.ceil((last - first) / 100) + SHORTEST_VIEW_NS / 2;
+  return { from: first - margin, to: last + margin };
+}
+
+export class App {
+  /** @type {{keys: (keyof State)[], react: () => void}[]} */
+  #watchers = [];
+
+  /**
+   * @param {Source} source
+   * @param {Info} info
+   */
+  constructor(source, info) {
+    this.source = source;
+    /** @type {Readonly<State>} */
+    this.state = {
+      info, view: wholeView(info), scroll: 0, selected: null, span: null, isChoosingSpan: false, search: "", filter: "",
+      collapsed: [], pinned: [], merged: [], tab: "stats", group: false, theme: "", problem: "",
+    };
+  }
+
+  /** @param {Partial<State>} changes */
+  update(changes) {
+    const before = this.state;
+    this.state = { ...before, ...changes };
+    const after = this.state;
+    for (const { keys, react } of this.#watchers) if (keys.some((key) => before[key] !== after[key])) react();
+  }
+
+  /**
+   * Calls `react` now, and after each change to one of `keys`.
+   * @param {(keyof State)[]} keys
+   * @param {() => void} react
+   */
+  watch(keys, react) {
+    this.#watchers.push({ keys, react });
+    react();
+  }
+
+  /**
+   * @param {"collapsed" | "pinned" | "merged"} list
+   * @param {string} key
+   */
+  toggle(list, key) {
+    const keys = this.state[list];
+    this.update({ [list]: keys.includes(key) ? keys.filter((other) => other !== key) : [...keys, key] });
+  }
+
+  /**
+   * Shows that much time, from as near `from` as the trace allows.
+   * @param {number} from
+   * @param {number} length
+   */
+  show(from, length) {
+    const whole = wholeView(this.state.info);
+    const kept = Math.round(Math.min(Math.max(length, SHORTEST_VIEW_NS), whole.to - whole.from));
+    const start = Math.round(Math.min(Math.max(from, whole.from), whole.to - kept));
+    this.update({ view: { from: start, to: start + kept } });
+  }
+
+  /**
+   * @param {number} factor above one to see more time
+   * @param {number} anchor the share of the view's width that stays in place
+   */
+  zoom(factor, anchor) {
+    const { from, to } = this.state.view;
+    const length = Math.max((factor > 1 ? Math.ceil : Math.floor)((to - from) * factor), SHORTEST_VIEW_NS);
+    this.show(from + (to - from - length) * anchor, length);
+  }
+
+  /** @param {number} share of the view's width */
+  pan(share) {
+    const { from, to } = this.state.view;
+    this.show(from + (to - from) * share, to - from);
+  }
+
+  focus() {
+    const { selected, span } = this.state;
+    const target = selected ? { from: selected.start, to: selected.start + selected.duration } : span;
+    if (!target) return;
+    const length = (target.to - target.from || (this.state.view.to - this.state.view.from) / 10) * 1.15;
+    this.show((target.from + target.to - Math.max(length, SHORTEST_VIEW_NS)) / 2, length);
+  }
+
+  /**
+   * Selects an event, and moves the view only as far as it takes to see it.
+   * @param {Found | null} found
+   */
+  goTo(found) {
+    if (!found) return;
+    this.update({ selected: found, tab: "details" });
+    const { from, to } = this.state.view;
+    const middle = found.start + found.duration / 2;
+    const length = found.duration > 0 && found.duration < (to - from) / 400 ? found.duration * 20 : to - from;
+    if (length < to - from || found.start > to || found.start + found.duration < from) this.show(middle - length / 2, length);
+  }
+}

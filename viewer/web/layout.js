@@ -1,0 +1,157 @@
+// Arranges tracks into blocks of lines, by host, process and thread.
+
+/** @import {State} from "./app.js" */
+/** @import {Info, RowId} from "./types.js" */
+
+export const ROW_HEIGHT = 19;
+export const RULER_HEIGHT = 24;
+const HEADING_HEIGHT = 24;
+const PADDING = 4;
+
+/**
+ * @typedef {{y: number, rows: RowId[], domain?: string, caption?: string}} Line
+ * @typedef {object} Block
+ * @property {string} key
+ * @property {"host" | "process" | "thread"} type
+ * @property {string} name
+ * @property {string} detail
+ * @property {string} [badge]
+ * @property {Line[]} lines
+ * @property {number} height
+ * @property {number} y within its list
+ * @typedef {{block: Block, y: number, isPinned: boolean}} Placed
+ */
+
+/**
+ * Keys hold across readings of a growing trace, which indices do not.
+ * @param {Info} info
+ * @param {number} thread
+ */
+const threadKey = (info, thread) => `${info.processes[info.threads[thread].process].key}.${info.threads[thread].number}`;
+
+/**
+ * @param {Info} info
+ * @param {number} index
+ */
+export function trackKey(info, index) {
+  const { thread, style, domain } = info.tracks[index];
+  return `${threadKey(info, thread)}.${style}.${domain}`;
+}
+
+/**
+ * Lets tracks that are never active together share lines.
+ * @param {Info} info
+ * @param {number[]} tracks
+ */
+function bands(info, tracks) {
+  /** @type {{tracks: number[], end: number}[]} */
+  const found = [];
+  for (const track of tracks.toSorted((a, b) => info.tracks[a].span[0] - info.tracks[b].span[0])) {
+    const [start, end] = info.tracks[track].span;
+    const band = found.find((other) => other.end <= start) ?? found[found.push({ tracks: [], end }) - 1];
+    band.tracks.push(track);
+    band.end = end;
+  }
+  return found.map((band) => band.tracks);
+}
+
+/**
+ * @param {Info} info
+ * @param {number[][]} groups tracks that share lines
+ * @param {boolean} isCollapsed
+ */
+function linesOf(info, groups, isCollapsed) {
+  if (isCollapsed) return { lines: [{ y: PADDING, rows: groups.flat().map((track) => ({ track, row: 0 })) }], height: ROW_HEIGHT + 2 * PADDING };
+  /** @type {Line[]} */
+  const lines = [];
+  let y = PADDING;
+  for (const tracks of groups) {
+    const { domain, style } = info.tracks[tracks[0]];
+    const caption = [domain, { start_end: "start/end", mark: "marks" }[style]].filter(Boolean).join(" · ") || "default";
+    for (let row = 0, left = tracks; left.length; left = left.filter((track) => info.tracks[track].rows > row)) {
+      lines.push({ y, rows: left.map((track) => ({ track, row })), ...(row === 0 && { domain, caption }) });
+      [y, row] = [y + ROW_HEIGHT, row + 1];
+    }
+    y += PADDING;
+  }
+  return { lines, height: y };
+}
+
+/**
+ * The blocks of one process: its merged domains, then its threads.
+ * @param {State} state
+ * @param {string} processKey
+ * @param {number[]} tracks
+ * @returns {Block[]}
+ */
+function threadBlocks({ info, merged, collapsed }, processKey, tracks) {
+  /** @type {(key: string, name: string, detail: string, groups: number[][]) => Block} */
+  const block = (key, name, detail, groups) => ({ key, type: "thread", name, detail, y: 0, ...linesOf(info, groups, collapsed.includes(key)) });
+  const isMerged = (/** @type {number} */ track) => merged.includes(info.tracks[track].domain);
+  const domains = [...Map.groupBy(tracks.filter(isMerged), (track) => info.tracks[track].domain)].map(([domain, members]) => {
+    const byStyle = [...Map.groupBy(members, (track) => info.tracks[track].style).values()];
+    return block(`${processKey}@${domain}`, "all threads", "", byStyle.flatMap((alike) => bands(info, alike)));
+  });
+  const threads = [...Map.groupBy(tracks.filter((track) => !isMerged(track)), (track) => info.tracks[track].thread)].map(([thread, members]) =>
+    block(threadKey(info, thread), info.threads[thread].name, `${info.threads[thread].tid}`, members.map((track) => [track])));
+  return [...domains, ...threads];
+}
+
+/** @param {Block[]} blocks */
+const stack = (blocks) => blocks.reduce((y, block) => (block.y = y) + block.height, 0);
+
+export class Layout {
+  /** @type {Block[]} */
+  pinned = [];
+  /** @type {Block[]} */
+  scrolled = [];
+
+  /** @param {State} state */
+  constructor(state) {
+    const { info, collapsed, pinned } = state;
+    const processOf = (/** @type {number} */ track) => info.processes[info.threads[info.tracks[track].thread].process];
+    const words = state.filter.toLowerCase().split(/\s+/);
+    const isWanted = (/** @type {number} */ track) => {
+      const [{ domain, thread }, { host, name, pid }] = [info.tracks[track], processOf(track)];
+      const text = [host, name, pid, info.threads[thread].name, info.threads[thread].tid, domain || "default"].join(" ").toLowerCase();
+      return words.every((word) => text.includes(word));
+    };
+    const hosts = Map.groupBy([...info.tracks.keys()].filter(isWanted), (track) => processOf(track).host);
+    const heading = { lines: [], height: HEADING_HEIGHT, y: 0 };
+    for (const [host, onHost] of hosts) {
+      if (hosts.size > 1) this.scrolled.push({ ...heading, key: `host ${host}`, type: "host", name: host, detail: "" });
+      const showsProcesses = hosts.size === 1 || !collapsed.includes(`host ${host}`);
+      for (const [{ key, name, pid, state: badge }, tracks] of Map.groupBy(onHost, processOf)) {
+        if (showsProcesses) this.scrolled.push({ ...heading, key, type: "process", name, detail: `pid ${pid}`, badge });
+        for (const block of threadBlocks(state, key, tracks)) {
+          if (pinned.includes(block.key)) this.pinned.push(block);
+          else if (showsProcesses && !collapsed.includes(key)) this.scrolled.push(block);
+        }
+      }
+    }
+    /** Where the scrolled blocks begin. */
+    this.top = RULER_HEIGHT + stack(this.pinned);
+    this.height = this.top + stack(this.scrolled);
+  }
+
+  /**
+   * The blocks on screen. Pinned ones come last, so that they are drawn over the others.
+   * @param {number} scroll
+   * @param {number} height
+   * @returns {Placed[]}
+   */
+  visible(scroll, height) {
+    const scrolled = this.scrolled.filter(({ y, height: own }) => y + own > scroll && y < scroll + height - this.top);
+    return [
+      ...scrolled.map((block) => ({ block, y: this.top + block.y - scroll, isPinned: false })),
+      ...this.pinned.map((block) => ({ block, y: RULER_HEIGHT + block.y, isPinned: true })),
+    ];
+  }
+
+  /** Every line from top to bottom, with its place when nothing is scrolled. */
+  lines() {
+    /** @type {(blocks: Block[], top: number) => {rows: RowId[], y: number}[]} */
+    const from = (blocks, top) => blocks.flatMap((block) => block.lines.map(({ rows, y }) => ({ rows, y: top + block.y + y })));
+    return [...from(this.pinned, RULER_HEIGHT), ...from(this.scrolled, this.top)];
+  }
+}

@@ -1,0 +1,174 @@
+// Draws the visible rows. It holds only what they show now, never the trace.
+
+import { byId, sharpContext } from "./dom.js";
+import { matches } from "./format.js";
+import { drawGutter } from "./gutter.js";
+import { Layout, ROW_HEIGHT, RULER_HEIGHT } from "./layout.js";
+import { drawGrid, drawRuler } from "./ruler.js";
+import { STRIDE } from "./types.js";
+
+/** @import {App} from "./app.js" */
+/** @import {Placed} from "./layout.js" */
+/** @import {Brush, RowId, RowItems} from "./types.js" */
+
+/** Rows and time just off screen are fetched too, so that small moves show no gap. */
+const SPARE_HEIGHT = 60;
+const SPARE_SHARE = 0.08;
+const MOST_ROWS = 4096;
+const REACH_PIXELS = 3;
+
+/** @param {RowId} id */
+const rowName = ({ track, row }) => `${track}.${row}`;
+
+export class Plot {
+  canvas = byId("plot");
+  #scroller = byId("scroller");
+  /** @type {Map<string, RowItems>} */
+  #rows = new Map();
+  /** @type {Map<string, {draw: (brush: Brush, row: RowItems) => void}>} */
+  #kinds = new Map();
+  #fetched = "";
+  #isFetching = false;
+  #isQueued = false;
+
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    this.layout = new Layout(app.state);
+    app.watch(["info", "filter", "collapsed", "pinned", "merged"], () => {
+      this.layout = new Layout(app.state);
+      this.#fitScroller();
+    });
+    app.watch(["scroll"], () => {
+      if (Math.abs(this.#scroller.scrollTop - app.state.scroll) >= 1) this.#scroller.scrollTop = app.state.scroll;
+    });
+    app.watch(["selected"], () => this.#reveal());
+    app.watch(["view", "scroll", "selected", "span", "search", "theme"], () => this.#queue());
+    this.#scroller.addEventListener("scroll", () => app.update({ scroll: this.#scroller.scrollTop }));
+    new ResizeObserver(() => this.#fitScroller()).observe(this.#scroller);
+  }
+
+  /** @param {number} x */
+  timeAt(x) {
+    const { from, to } = this.app.state.view;
+    return Math.round(from + ((to - from) * x) / this.canvas.clientWidth);
+  }
+
+  /**
+   * The item under a point, or else the nearest within reach.
+   * @param {number} x
+   * @param {number} y
+   */
+  itemAt(x, y) {
+    const line = this.#visibleLines(0).findLast((found) => y >= found.top && y >= found.y && y < found.y + ROW_HEIGHT);
+    const time = this.timeAt(x);
+    let [nearest, best] = [this.timeAt(x + REACH_PIXELS) - time + 1, /** @type {{id: RowId, item: Float64Array, row: RowItems} | null} */ (null)];
+    for (const id of line?.rows ?? []) {
+      const row = this.#rows.get(rowName(id));
+      for (let at = 0; row && at < row.items.length; at += STRIDE) {
+        const distance = Math.max(row.items[at] - time, time - row.items[at + 1], 0);
+        if (distance < nearest) [nearest, best] = [distance, { id, item: row.items.subarray(at, at + STRIDE), row }];
+      }
+    }
+    if (!best) return null;
+    const [start, end, count, busy, label] = best.item;
+    return { ...best.id, start, end, count, busy, label: best.row.labels[label] };
+  }
+
+  #fitScroller() {
+    byId("spacer").style.height = `${Math.max(this.layout.height - this.#scroller.clientHeight, 0)}px`;
+    this.#queue();
+  }
+
+  #reveal() {
+    const { selected, scroll } = this.app.state;
+    const isChosen = (/** @type {RowId} */ id) => id.track === selected?.track && id.row === selected.row;
+    const y = selected && this.layout.lines().find((line) => line.rows.some(isChosen))?.y;
+    if (!y || y < this.layout.top) return;
+    const height = this.#scroller.clientHeight;
+    if (y - scroll < this.layout.top || y - scroll + ROW_HEIGHT > height) this.#scroller.scrollTop = y - (height + this.layout.top) / 2;
+  }
+
+  /**
+   * @param {number} spare
+   * @param {Placed[]} [blocks]
+   */
+  #visibleLines(spare, blocks) {
+    const height = this.canvas.clientHeight;
+    return (blocks ?? this.layout.visible(this.app.state.scroll - spare, height + 2 * spare)).flatMap(({ block, y, isPinned }) => {
+      const [top, shift] = isPinned ? [RULER_HEIGHT, y] : [this.layout.top, y - spare];
+      const lines = block.lines.filter((line) => shift + line.y + ROW_HEIGHT > top - spare && shift + line.y < height + spare);
+      return lines.map(({ rows, y: inBlock }) => ({ rows, y: shift + inBlock, top }));
+    });
+  }
+
+  #queue() {
+    if (this.#isQueued) return;
+    this.#isQueued = true;
+    this.canvas.ariaBusy = "true";
+    requestAnimationFrame(() => {
+      this.#isQueued = false;
+      this.#fetch();
+      this.#draw();
+      this.canvas.ariaBusy = String(this.#isFetching);
+    });
+  }
+
+  /** One request is under way at a time, and the next asks for whatever is wanted by then. */
+  async #fetch() {
+    const { info, view } = this.app.state;
+    const spare = Math.ceil((view.to - view.from) * SPARE_SHARE);
+    const span = { from: Math.max(view.from - spare, 0), to: Math.max(view.to + spare, 1) };
+    const pixels = Math.ceil((this.canvas.clientWidth * (span.to - span.from)) / (view.to - view.from)) || 1;
+    const isActive = (/** @type {RowId} */ { track }) => info.tracks[track].span[0] <= span.to && info.tracks[track].span[1] >= span.from;
+    const ids = this.#visibleLines(SPARE_HEIGHT).flatMap((line) => line.rows).filter(isActive).slice(0, MOST_ROWS);
+    const wanted = [info.version, span.from, span.to, pixels, ids.map(rowName)].join();
+    if (this.#isFetching || wanted === this.#fetched) return;
+    [this.#isFetching, this.#fetched] = [true, wanted];
+    try {
+      for (const kind of new Set(info.tracks.map((track) => track.kind))) {
+        if (!this.#kinds.has(kind)) this.#kinds.set(kind, await import(`./track-${kind}.js`));
+      }
+      const rows = await this.app.source.rows(ids, span, pixels);
+      this.#rows = new Map(rows.map((row, index) => [rowName(ids[index]), row]));
+    } finally {
+      this.#isFetching = false;
+      this.#queue();
+    }
+  }
+
+  #draw() {
+    const { context, width, height, theme } = sharpContext(this.canvas);
+    const { info, view, selected, search, scroll } = this.app.state;
+    const x = (/** @type {number} */ time) => ((time - view.from) * width) / (view.to - view.from);
+    const text = search.toLowerCase();
+    /** @type {Brush} */
+    const brush = { context, x, y: 0, width, theme, isDimmed: (label) => text !== "" && !matches(label, text) };
+    const blocks = this.layout.visible(scroll, height);
+    for (const placed of blocks) {
+      const { block, y } = placed;
+      context.fillStyle = theme(block.type === "thread" ? "page" : "band");
+      context.fillRect(0, y, width, block.height);
+      if (block.type === "thread") drawGrid(brush, view, y, block.height);
+      context.fillStyle = theme("rule");
+      context.fillRect(0, y + block.height - 1, width, 1);
+      for (const line of this.#visibleLines(0, [placed])) {
+        for (const id of line.rows) {
+          const row = this.#rows.get(rowName(id));
+          if (row) this.#kinds.get(info.tracks[id.track].kind)?.draw({ ...brush, y: line.y }, row);
+          context.globalAlpha = 1;
+          if (id.track !== selected?.track || id.row !== selected.row) continue;
+          const [left, right] = [Math.max(x(selected.start), -5), Math.min(x(selected.start + selected.duration), width + 5)];
+          const grow = Math.max(10 - (right - left), 0) / 2;
+          [context.strokeStyle, context.lineWidth] = [theme("text"), 2];
+          context.strokeRect(left - grow, line.y, right - left + 2 * grow, ROW_HEIGHT - 1);
+        }
+      }
+    }
+    if (!blocks.length) {
+      context.fillStyle = theme("dim");
+      context.fillText(info.tracks.length ? "No track matches the filter." : "The trace has no events.", 14, RULER_HEIGHT + 20);
+    }
+    drawGutter(this.app, blocks, drawRuler(brush, this.app.state, height));
+  }
+}

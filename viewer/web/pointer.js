@@ -1,0 +1,89 @@
+// The mouse on the plot: zooming, panning, choosing and hovering.
+
+import { byId, drag, element, swatch } from "./dom.js";
+import { counted, duration, exact, qualified } from "./format.js";
+import { RULER_HEIGHT } from "./layout.js";
+
+/** @import {App} from "./app.js" */
+/** @import {Plot} from "./plot.js" */
+
+const CLICK_PIXELS = 4;
+const PIXELS_PER_LINE = 30;
+
+/** @type {(app: App, plot: Plot, event: PointerEvent) => void} */
+function hover(app, plot, event) {
+  const [tooltip, item] = [byId("tooltip"), event.buttons ? null : plot.itemAt(event.offsetX, event.offsetY)];
+  plot.canvas.style.cursor = event.offsetY < RULER_HEIGHT || event.shiftKey ? "col-resize" : item ? "pointer" : "grab";
+  tooltip.hidden = !item;
+  if (!item) return;
+  const { label, count, start, busy } = item;
+  const isMark = app.state.info.tracks[item.track].style === "mark";
+  const time = isMark ? `at ${exact(start)}` : label.unfinished ? `unfinished after ${duration(busy)}` : duration(busy);
+  const words = count > 1 ? `${counted(count, isMark ? "mark" : "range")} here, ${time}` : time;
+  tooltip.replaceChildren(
+    swatch(label.color), element("b", {}, qualified(label).slice(0, 300)),
+    element("div", { className: "dim" }, label.category ? `${words} · ${label.category}` : words));
+  tooltip.style.left = `${Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 4)}px`;
+  tooltip.style.top = `${event.clientY + 16}px`;
+}
+
+/** @type {(app: App, plot: Plot, event: MouseEvent) => Promise<void>} */
+async function select(app, plot, event) {
+  const item = plot.itemAt(event.offsetX, event.offsetY);
+  if (!item) return app.update({ selected: null });
+  // The ends are left out, since a long neighbour may touch them.
+  const inset = item.end - item.start > 2 ? 1 : 0;
+  const selected = item.count === 1
+    ? await app.source.nearest(item, "next")
+    : await app.source.longest(item, { from: item.start + inset, to: item.end - inset }) ?? await app.source.nearest(item, "next");
+  app.update({ selected, tab: "details" });
+}
+
+/**
+ * @param {App} app
+ * @param {Plot} plot
+ * @returns {() => number} where the pointer is, as a share of the width; the middle if it has left
+ */
+export function connectPointer(app, plot) {
+  const [{ canvas }, scroller] = [plot, byId("scroller")];
+  let anchor = 0.5;
+  canvas.addEventListener("pointermove", (event) => {
+    anchor = event.offsetX / canvas.clientWidth;
+    hover(app, plot, event);
+  });
+  canvas.addEventListener("pointerleave", () => ([anchor, byId("tooltip").hidden] = [0.5, true]));
+  app.watch(["view", "scroll"], () => (byId("tooltip").hidden = true));
+
+  canvas.addEventListener("wheel", (event) => {
+    event.preventDefault();
+    const [across, down] = [event.deltaX, event.deltaY].map((delta) => delta * (event.deltaMode ? PIXELS_PER_LINE : 1));
+    if (event.shiftKey) scroller.scrollTop += down || across;
+    else if (Math.abs(across) > Math.abs(down)) app.pan(across / canvas.clientWidth);
+    else app.zoom(Math.exp(down / 350), event.offsetX / canvas.clientWidth);
+  }, { passive: false });
+
+  canvas.addEventListener("pointerdown", (down) => {
+    if (down.button !== 0) return;
+    const { view, scroll } = app.state;
+    const [grabbed, choosesSpan] = [plot.timeAt(down.offsetX), down.shiftKey || down.offsetY < RULER_HEIGHT];
+    const spanTo = (/** @type {PointerEvent} */ event) => {
+      const [from, to] = [grabbed, plot.timeAt(event.offsetX)].map((time) => Math.max(time, 0)).sort((a, b) => a - b);
+      return from < to ? { from, to } : null;
+    };
+    let hasMoved = false;
+    drag(down, (event) => {
+      const [across, along] = [event.clientX - down.clientX, event.clientY - down.clientY];
+      hasMoved ||= Math.hypot(across, along) >= CLICK_PIXELS;
+      if (!hasMoved) return;
+      if (choosesSpan) return app.update({ span: spanTo(event), isChoosingSpan: true });
+      app.show(view.from - ((view.to - view.from) * across) / canvas.clientWidth, view.to - view.from);
+      scroller.scrollTop = scroll - along;
+    }, (event) => {
+      const tab = app.state.tab === "flame" ? "flame" : "stats";
+      if (choosesSpan) app.update({ span: hasMoved ? spanTo(event) : null, isChoosingSpan: false, tab });
+      else if (!hasMoved) select(app, plot, event);
+    });
+  });
+  canvas.addEventListener("dblclick", (event) => select(app, plot, event).then(() => app.state.selected && app.focus()));
+  return () => anchor;
+}

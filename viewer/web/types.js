@@ -1,0 +1,91 @@
+// The shapes that the server and an exported file give the page. Times are whole nanoseconds,
+// which a double holds exactly for 104 days.
+
+/**
+ * @typedef {object} Info
+ * @property {string} title
+ * @property {[number, number]} span
+ * @property {{key: string, name: string, pid: number, host: string, state: string}[]} processes
+ * @property {{process: number, number: number, tid: number, name: string}[]} threads
+ * @property {Track[]} tracks
+ * @property {{code: string, count: number, message: string}[]} warnings
+ * @property {number[]} overview
+ * @property {boolean} live
+ * @property {boolean} [follows]
+ * @property {number} [version]
+ */
+
+/**
+ * @typedef {object} Track
+ * @property {string} kind names the module that draws it, `track-KIND.js`
+ * @property {number} thread
+ * @property {string} domain
+ * @property {string} style
+ * @property {number} rows
+ * @property {number} count
+ * @property {[number, number]} span
+ */
+
+/**
+ * @typedef {object} Label
+ * @property {string} name
+ * @property {string} short
+ * @property {string} family the name with # for its numbers
+ * @property {string} domain
+ * @property {string} color
+ * @property {string | null} category
+ * @property {boolean} unfinished
+ */
+
+/** @typedef {{track: number, row: number}} RowId */
+/** @typedef {RowId & {start: number}} Place */
+/** @typedef {Place & {duration: number, label: Label}} Found */
+/** @typedef {{from: number, to: number}} Span */
+/** @typedef {"next" | "previous"} Direction */
+
+/**
+ * What one row shows. Each item is five numbers: start, end, count, busy time and label.
+ * @typedef {{items: Float64Array, labels: Record<number, Label>}} RowItems
+ */
+
+/**
+ * @typedef {object} Details
+ * @property {number | null} self
+ * @property {Found[]} parents
+ * @property {{count: number, total: number, longest: Found}[]} children
+ * @property {string | null} payload
+ */
+
+/**
+ * @typedef {{name: string, domain: string, style: string, count: number, parent?: number | null, depth?: number}
+ *   & Record<"total_ns" | "self_ns" | "min_ns" | "median_ns" | "mean_ns" | "p99_ns" | "max_ns", number | null>} StatsRow
+ * @typedef {{ranges: StatsRow[], colors: (string | null)[], omitted: number}} Stats
+ * @typedef {{count: number, total: number, longest: Found | null}} Bin
+ * @typedef {{edges: number[], byDuration: Bin[], byTime: Bin[]}} Profile
+ */
+
+/**
+ * Where the page gets its answers. A method throws an Error whose message a person can read.
+ * @typedef {object} Source
+ * @property {() => Promise<Info | null>} info null if nothing changed since the last call
+ * @property {(rows: RowId[], span: Span, pixels: number) => Promise<RowItems[]>} rows
+ * @property {(row: RowId, span: Span) => Promise<Found | null>} longest
+ * @property {(place: Place, direction: Direction) => Promise<Found | null>} nearest
+ * @property {(found: Found) => Promise<Details>} details
+ * @property {(text: string, place: Place | null, direction: Direction | null) => Promise<{count: number, found: Found | null}>} search
+ * @property {(span: Span | null, tree: boolean, group: boolean) => Promise<Stats>} stats
+ * @property {(name: string, domain: string, group: boolean) => Promise<Profile | null>} profile
+ */
+
+/**
+ * What a module `track-KIND.js` gets in order to draw one row.
+ * @typedef {object} Brush
+ * @property {CanvasRenderingContext2D} context
+ * @property {(time: number) => number} x
+ * @property {number} y
+ * @property {number} width
+ * @property {(name: string) => string} theme
+ * @property {(label: Label) => boolean} isDimmed
+ */
+
+export const STRIDE = 5;
