@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import TypeVar
 
-from bench import tools
+from bench import timeline, tools
 from bench.tools import Case
 
 T = TypeVar("T")
@@ -79,6 +79,28 @@ class Report:
             cells += [f"{theirs:.0f} s", self.judged(f"{theirs / ours:.0f}", theirs / ours >= 100)]
         row(*cells)
 
+    def page(self) -> None:
+        small, large = Case("nested", MILLION, 8), Case("nested", 100 * MILLION, 8)
+        with timeline.recorded(small) as trace:
+            small_ms = timeline.viewport_ms(trace)
+            perfetto = timeline.perfetto_seconds(trace, small) / small.ranges
+        with timeline.recorded(large) as trace:
+            pictures = [timeline.first_picture(trace) for _ in range(min(self.runs, 5))]
+            large_ms = timeline.viewport_ms(trace)
+        with timeline.recorded(Case("nested", MILLION, 1000)) as trace:
+            frame_ms = timeline.first_picture(trace).frame_ms
+        seconds = median(picture.seconds for picture in pictures)
+        peak_mb, ours = max(picture.peak_mb for picture in pictures), seconds / large.ranges
+        heading("100 million ranges on 8 threads", "")
+        row("command to first picture", self.judged(f"{seconds:.1f} s", seconds <= 5))
+        row("the server's peak memory", self.judged(f"{peak_mb:.0f} MB", peak_mb < 1000))
+        row("per range, ours and Perfetto's engine", f"{ours * 1e9:.0f}, {perfetto * 1e9:.0f} ns")
+        row("Perfetto / ours", self.judged(f"{perfetto / ours:.0f}", perfetto / ours >= 50))
+        row("viewport request", self.judged(f"{large_ms:.1f} ms", large_ms <= 30))
+        growth = self.judged(f"{large_ms / small_ms:.2f}", large_ms <= 2 * small_ms)
+        row(f"the same / that at 1 million ranges ({small_ms:.1f} ms)", growth)
+        row("a frame while scrolling 1,000 threads", f"{frame_ms:.0f} ms")
+
 
 def row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
@@ -96,6 +118,7 @@ def main() -> int:
         "footprint": Report.footprint,
         "startup": Report.startup,
         "summary": Report.summary,
+        "page": Report.page,
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="may be repeated")

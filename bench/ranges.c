@@ -1,4 +1,4 @@
-/* usage: ranges repeated|registered|new RANGES THREADS
+/* usage: ranges repeated|registered|new|nested RANGES THREADS
  * Makes that many empty ranges in all. Prints the CPU time that the whole process used
  * meanwhile, in ns, and its peak memory in kB. */
 #include <nvtx3/nvToolsExt.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_THREADS = 8 };
+enum { MOST_THREADS = 1000 };
 
 static nvtxDomainHandle_t domain;
 static nvtxEventAttributes_t attributes;
@@ -44,6 +44,29 @@ static void *new_names(void *thread) {
   return NULL;
 }
 
+/* Steps of 1,000 ranges, four deep, under 12 names. */
+static void *nested(void *unused) {
+  static const char *phases[] = {"forward", "backward", "optimizer"}, *layers[] = {"attention", "mlp"};
+  static const char *operators[] = {"linear", "softmax", "dropout", "add", "norm", "copy"};
+  for (long left = ranges_per_thread; left > 0; left -= 1000) {
+    nvtxRangePushA("step");
+    for (int phase = 0; phase < 3; phase++) {
+      nvtxRangePushA(phases[phase]);
+      for (int layer = 0; layer < 4; layer++) {
+        nvtxRangePushA(layers[layer % 2]);
+        for (int operator = 0; operator < 82; operator++) {
+          nvtxRangePushA(operators[operator % 6]);
+          nvtxRangePop();
+        }
+        nvtxRangePop();
+      }
+      nvtxRangePop();
+    }
+    nvtxRangePop();
+  }
+  return unused;
+}
+
 static long long process_cpu_ns(void) {
   struct timespec time;
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
@@ -62,7 +85,10 @@ int main(int count, char **arguments) {
   long threads = count == 4 ? atol(arguments[3]) : 0;
   if (threads < 1 || threads > MOST_THREADS) return 2;
   ranges_per_thread = atol(arguments[2]) / threads;
-  void *(*work)(void *) = !strcmp(arguments[1], "repeated") ? repeated : !strcmp(arguments[1], "registered") ? registered : new_names;
+  void *(*work)(void *) = repeated;
+  if (!strcmp(arguments[1], "registered")) work = registered;
+  if (!strcmp(arguments[1], "new")) work = new_names;
+  if (!strcmp(arguments[1], "nested")) work = nested;
 
   domain = nvtxDomainCreateA("bench");
   attributes.version = NVTX_VERSION;

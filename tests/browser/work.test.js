@@ -72,7 +72,7 @@ for (const [place, url] of Object.entries(places)) {
     await page.getByRole("tab", { name: "Flame graph" }).click();
     const width = async (name) => (await page.locator(`.flame button[title^="${name} "]`).boundingBox()).width;
     const total = (name) => stats("-r", "tree").find((row) => row.name === name).total_ns;
-    assert.ok(Math.abs((await width("backward")) / (await width("forward")) - total("backward") / total("forward")) < 0.05);
+    assert.ok(Math.abs((await width("optimizer")) / (await width("decode")) / (total("optimizer") / total("decode")) - 1) < 0.02);
     await page.locator('.flame button[title^="forward "]').click();
     assert.ok((await width("forward")) > 1300);
   });

@@ -1,6 +1,6 @@
 // Keeps the view in the address, so that a link reopens it.
 
-import { wholeView } from "./app.js";
+import { defaults, wholeView } from "./app.js";
 import { trackKey } from "./layout.js";
 
 /** @import {App} from "./app.js" */
@@ -27,8 +27,8 @@ async function read(app) {
     span: parseSpan(given.get("span")),
     search: given.get("search") ?? "",
     filter: given.get("filter") ?? "",
-    tab: given.get("tab") ?? "stats",
-    group: given.has("group"),
+    tab: given.get("tab") ?? defaults(info).tab,
+    group: given.has("group") ? given.get("group") === "true" : defaults(info).group,
     ...Object.fromEntries(LISTS.map((list) => [list, given.getAll(list)])),
   });
   app.show(view.from, view.to - view.from);
@@ -45,8 +45,8 @@ function write({ state }) {
     ["span", span ? `${span.from}_${span.to}` : ""],
     ["search", state.search],
     ["filter", state.filter],
-    ["tab", state.tab === "stats" ? "" : state.tab],
-    ["group", state.group ? "1" : ""],
+    ["tab", state.tab === defaults(info).tab ? "" : state.tab],
+    ["group", state.group === defaults(info).group ? "" : String(state.group)],
   ].filter(([, value]) => value);
   if (selected) entries.push(["track", trackKey(info, selected.track)], ["row", `${selected.row}`], ["start", `${selected.start}`]);
   for (const list of LISTS) entries.push(...state[list].map((key) => [list, key]));

@@ -3,6 +3,7 @@
 /** @import {Found, Info, Source, Span} from "./types.js" */
 
 const SHORTEST_VIEW_NS = 20;
+const MOST_EVENTS_SUMMED_UNASKED = 20e6;
 
 /**
  * @typedef {object} State
@@ -29,6 +30,15 @@ export function wholeView({ span: [first, last] }) {
   return { from: first - margin, to: last + margin };
 }
 
+/**
+ * Statistics take a pass over the whole trace, so a large one does not open on them.
+ * @param {Info} info
+ */
+export function defaults({ tracks, numbered }) {
+  const events = tracks.reduce((sum, track) => sum + track.count, 0);
+  return { tab: events > MOST_EVENTS_SUMMED_UNASKED ? "details" : "stats", group: numbered };
+}
+
 export class App {
   /** @type {{keys: (keyof State)[], react: () => void}[]} */
   #watchers = [];
@@ -42,7 +52,7 @@ export class App {
     /** @type {Readonly<State>} */
     this.state = {
       info, view: wholeView(info), scroll: 0, selected: null, span: null, isChoosingSpan: false, search: "", filter: "",
-      collapsed: [], pinned: [], merged: [], tab: "stats", group: false, theme: "", problem: "",
+      collapsed: [], pinned: [], merged: [], theme: "", problem: "", ...defaults(info),
     };
   }
 

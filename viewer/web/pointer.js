@@ -31,11 +31,9 @@ function hover(app, plot, event) {
 async function select(app, plot, event) {
   const item = plot.itemAt(event.offsetX, event.offsetY);
   if (!item) return app.update({ selected: null });
-  // The ends are left out, since a long neighbour may touch them.
-  const inset = item.end - item.start > 2 ? 1 : 0;
-  const selected = item.count === 1
-    ? await app.source.nearest(item, "next")
-    : await app.source.longest(item, { from: item.start + inset, to: item.end - inset }) ?? await app.source.nearest(item, "next");
+  // A bar of many ranges gives the longest near the pointer. Its ends may touch a long neighbour.
+  const [from, to] = [-CLICK_PIXELS, CLICK_PIXELS].map((reach) => Math.min(Math.max(plot.timeAt(event.offsetX + reach), item.start + 1), Math.max(item.end - 1, item.start + 1)));
+  const selected = (item.count > 1 && await app.source.longest(item, { from, to })) || await app.source.nearest(item, "next");
   app.update({ selected, tab: "details" });
 }
 

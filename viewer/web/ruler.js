@@ -42,7 +42,8 @@ export function drawRuler({ context, x, width, theme }, { view, span }, height) 
   for (const time of times) context.fillRect(Math.round(x(time)), 5, 1, RULER_HEIGHT - 5);
   context.fillStyle = theme("dim");
   for (const time of times) {
-    context.fillText(`${origin ? "+" : ""}${((time - origin) / scale).toFixed(decimals)} ${unit}`, x(time) + 5, RULER_HEIGHT / 2);
+    const words = `${origin ? "+" : ""}${((time - origin) / scale).toFixed(decimals)} ${unit}`;
+    if (x(time) + 5 + context.measureText(words).width < width) context.fillText(words, x(time) + 5, RULER_HEIGHT / 2);
   }
   if (span && span.to >= view.from && span.from <= view.to) {
     const [left, right] = [Math.max(x(span.from), -2), Math.min(x(span.to), width + 2)];

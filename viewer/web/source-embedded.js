@@ -99,9 +99,10 @@ export function embeddedSource(data) {
       if (span) throw new Error("This file does not hold every range, so it has statistics only for the whole trace.");
       return data.stats[Number(group)][tree ? "tree" : "names"];
     },
-    async profile(name, domain, group) {
+    async profile(name, domain, group, span) {
+      const chosen = ranges.filter(({ start }) => !span || (start >= span.from && start < span.to));
       const isWanted = (/** @type {Item} */ { label }) => (group ? label.family : label.name) === name && label.domain === domain && !label.unfinished;
-      return isCoarse ? null : profileOf(data.info, ranges.filter(isWanted).map((item) => /** @type {Found} */ (found(item))));
+      return isCoarse ? null : profileOf(data.info, chosen.filter(isWanted).map((item) => /** @type {Found} */ (found(item))));
     },
   };
 }

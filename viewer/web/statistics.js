@@ -18,9 +18,8 @@ let order = { field: "total_ns", isDescending: true };
 /** @type {(app: App, row: StatsRow) => Promise<void>} */
 async function goToLongest(app, { name, domain }) {
   const { span, group } = app.state;
-  const profile = await app.source.profile(name, domain, group);
-  const all = [...(profile?.byTime ?? []), ...(profile?.byDuration ?? [])].flatMap((bin) => bin.longest ?? []).sort((a, b) => b.duration - a.duration);
-  app.goTo(all.find(({ start }) => !span || (start >= span.from && start < span.to)) ?? all[0] ?? null);
+  const bins = (await app.source.profile(name, domain, group, span))?.byDuration ?? [];
+  app.goTo(bins.findLast((bin) => bin.longest)?.longest ?? null);
 }
 
 /** @type {(app: App, stats: Stats) => HTMLElement} */

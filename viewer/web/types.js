@@ -10,6 +10,7 @@
  * @property {Track[]} tracks
  * @property {{code: string, count: number, message: string}[]} warnings
  * @property {number[]} overview
+ * @property {boolean} numbered most names differ only in their numbers
  * @property {boolean} live
  * @property {boolean} [follows]
  * @property {number} [version]
@@ -74,7 +75,7 @@
  * @property {(found: Found) => Promise<Details>} details
  * @property {(text: string, place: Place | null, direction: Direction | null) => Promise<{count: number, found: Found | null}>} search
  * @property {(span: Span | null, tree: boolean, group: boolean) => Promise<Stats>} stats
- * @property {(name: string, domain: string, group: boolean) => Promise<Profile | null>} profile
+ * @property {(name: string, domain: string, group: boolean, span?: Span | null) => Promise<Profile | null>} profile
  */
 
 /**

@@ -1,5 +1,7 @@
 //! `--group`: makes names that differ only in their numbers equal.
 
+use std::collections::BTreeSet;
+
 /// Puts `#` for each number. Digits inside a word, as in `conv2d` or `H2D`, are not a number.
 pub fn fold_numbers(name: &str) -> String {
     let (mut folded, mut rest) = (String::with_capacity(name.len()), name);
@@ -19,6 +21,13 @@ pub fn fold_numbers(name: &str) -> String {
         rest = after;
     }
     folded + rest
+}
+
+/// Whether there are many names, and grouping would make them a good deal fewer.
+pub fn are_mostly_numbered<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    let sample: BTreeSet<&str> = names.take(1000).collect();
+    let folded: BTreeSet<String> = sample.iter().map(|name| fold_numbers(name)).collect();
+    sample.len() > 25 && folded.len() * 3 <= sample.len() * 2
 }
 
 #[cfg(test)]

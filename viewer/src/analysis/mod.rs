@@ -7,5 +7,5 @@ mod stats;
 
 pub use durations::Summary;
 pub use filter::{Filter, Filtered, Selection};
-pub use fold::fold_numbers;
+pub use fold::{are_mostly_numbered, fold_numbers};
 pub use stats::{Breakdown, MarkRow, Row, Stats};

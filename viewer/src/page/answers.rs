@@ -7,11 +7,21 @@ use crate::report::Document;
 use crate::timeline::{Bin, Label, Located, Row, Window};
 use nvtx_protocol::site::Payload;
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 const CHILDREN_LISTED: usize = 200;
 const STATS_ROWS: usize = 20_000;
+
+/// Apart from the usual threads, so that moving about never waits for a span's statistics.
+static VIEWPORT_THREADS: LazyLock<ThreadPool> = LazyLock::new(|| {
+    ThreadPoolBuilder::new()
+        .num_threads(rayon::current_num_threads().min(8))
+        .build()
+        .expect("threads can be started")
+});
 
 /// As text, since JavaScript's numbers would round a 64-bit integer.
 pub fn payload_text(payload: Payload) -> String {
@@ -41,7 +51,8 @@ impl Loaded {
 
     /// The length of a JSON header as eight bytes, that header, and five doubles for each item.
     pub fn rows(&self, rows: &[&Row], window: Window) -> Vec<u8> {
-        let items: Vec<_> = rows.par_iter().map(|row| self.timeline.items(row, window)).collect();
+        let items: Vec<_> = VIEWPORT_THREADS
+            .install(|| rows.par_iter().map(|row| self.timeline.items(row, window)).collect());
         let mut seen = vec![false; self.timeline.labels.len()];
         let ids = items
             .iter()
@@ -126,7 +137,13 @@ impl Loaded {
     }
 
     /// With `group`, `name` is a family of names with `#` for their numbers.
-    pub fn profile(&self, name: &str, domain: &str, group: bool) -> Value {
+    pub fn profile(
+        &self,
+        name: &str,
+        domain: &str,
+        group: bool,
+        span: Option<(u64, u64)>,
+    ) -> Value {
         let is_wanted = |label: &Label| {
             let is_named =
                 if group { fold_numbers(&label.name) == name } else { *label.name == *name };
@@ -138,7 +155,8 @@ impl Loaded {
         let wanted: Vec<bool> = self.timeline.labels.par_iter().map(is_wanted).collect();
         let bin = |bin: &Bin| json!({ "count": bin.count, "total": bin.total_ns as f64, "longest": bin.longest.map(|found| self.located(found)) });
         let bins = |bins: &[Bin]| bins.iter().map(bin).collect::<Value>();
-        let profile = self.timeline.profile(&wanted);
+        let profile =
+            self.timeline.profile(&wanted, span.map_or(0..u64::MAX, |(from, to)| from..to));
         profile.map_or(Value::Null, |profile| json!({ "edges": profile.edges, "byDuration": bins(&profile.by_duration), "byTime": bins(&profile.by_time) }))
     }
 }

@@ -1,6 +1,7 @@
 //! What the page needs to know before it asks for any range.
 
 use super::Loaded;
+use crate::analysis::{are_mostly_numbered, fold_numbers};
 use crate::model::{Ending, Style};
 use crate::report::text;
 use crate::timeline::{LabelId, Track, Window};
@@ -34,6 +35,7 @@ impl Loaded {
             "tracks": self.timeline.tracks.iter().map(|track| self.track(track)).collect::<Value>(),
             "warnings": self.timeline.findings.warnings,
             "overview": self.overview(),
+            "numbered": are_mostly_numbered(self.timeline.labels.iter().map(|label| &*label.name)),
             "live": trace.is_live(),
         })
     }
@@ -83,7 +85,7 @@ impl Loaded {
         json!({
             "name": label.name,
             "short": label.short_name(),
-            "family": crate::analysis::fold_numbers(&label.name),
+            "family": fold_numbers(&label.name),
             "domain": self.trace.domain_name(label.domain),
             "color": format!("#{:06x}", label.rgb()),
             "category": label.category_name.as_deref().map(String::from).or(label.category.map(|number| number.to_string())),

@@ -2,9 +2,9 @@
 
 use super::stats::{mark_table, range_table};
 use super::{text, write_warnings};
-use crate::analysis::{Stats, fold_numbers};
+use crate::analysis::{Stats, are_mostly_numbered};
 use crate::model::{Ending, Style, Trace, Unfinished};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 const RANGES_SHOWN: usize = 25;
@@ -71,10 +71,7 @@ fn write_overview(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Resu
 }
 
 fn write_grouping_hint(out: &mut dyn Write, stats: &Stats) -> io::Result<()> {
-    let sample = &stats.rows[..stats.rows.len().min(1000)];
-    let folded: BTreeSet<String> = sample.iter().map(|row| fold_numbers(&row.name)).collect();
-    let distinct: BTreeSet<&str> = sample.iter().map(|row| &*row.name).collect();
-    if sample.len() > RANGES_SHOWN && folded.len() * 3 <= distinct.len() * 2 {
+    if are_mostly_numbered(stats.rows.iter().map(|row| &*row.name)) {
         writeln!(out, "Many names differ only in their numbers; --group adds those up.")?;
     }
     Ok(())

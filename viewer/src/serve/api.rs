@@ -53,6 +53,10 @@ impl Parameters {
         if from <= to { Ok((from, to)) } else { Err(bad("to is before from")) }
     }
 
+    fn optional_span(&self) -> Result<Option<(u64, u64)>, Refusal> {
+        self.from.or(self.to).map(|_| self.span()).transpose()
+    }
+
     fn row<'a>(&self, loaded: &'a Loaded) -> Result<(usize, usize, &'a Row), Refusal> {
         let (track, row) = (needed(self.track, "track")?, needed(self.row, "row")?);
         Ok((
@@ -131,17 +135,17 @@ pub fn answer(reading: &Reading, question: &str, uri: &Uri) -> Result<Answer, Re
                 given.direction.and_then(|direction| timeline.step(&wanted, place, direction));
             json!({ "count": timeline.count(&wanted), "found": found.map(|found| loaded.located(found)) })
         }
-        "stats" => {
-            let span = given.from.or(given.to).map(|_| given.span()).transpose()?;
-            loaded.stats(
-                span,
-                if given.tree { Breakdown::Tree } else { Breakdown::Names },
-                given.group,
-            )
-        }
-        "profile" => {
-            loaded.profile(needed(given.name.as_deref(), "name")?, &given.domain, given.group)
-        }
+        "stats" => loaded.stats(
+            given.optional_span()?,
+            if given.tree { Breakdown::Tree } else { Breakdown::Names },
+            given.group,
+        ),
+        "profile" => loaded.profile(
+            needed(given.name.as_deref(), "name")?,
+            &given.domain,
+            given.group,
+            given.optional_span()?,
+        ),
         _ => return Err(Refusal(StatusCode::NOT_FOUND, "there is no such request".into())),
     };
     Ok(("application/json", answer.to_string().into_bytes()))

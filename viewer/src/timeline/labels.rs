@@ -8,6 +8,9 @@ use std::sync::Arc;
 /// Past this many labels, new names are grouped, and past twice this they share one label.
 pub const EXACT_LABELS: usize = 1 << 20;
 
+/// Python's `nvtx` sends this when no colour was chosen, which would paint every range alike.
+const PYTHONS_DEFAULT: u32 = 0x0000_00ff;
+
 pub type LabelId = u32;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -41,7 +44,7 @@ impl Label {
     /// The NVTX colour without its alpha, which Python leaves at zero. Without one, a colour
     /// that depends only on the name less its numbers, so it is the same in every trace.
     pub fn rgb(&self) -> u32 {
-        self.color.map(legible).unwrap_or_else(|| {
+        self.color.filter(|argb| *argb != PYTHONS_DEFAULT).map(legible).unwrap_or_else(|| {
             let letters = self.name.bytes().filter(|byte| !byte.is_ascii_digit());
             let hash = letters.fold(0x811c_9dc5_u32, |hash, byte| {
                 (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193)

@@ -17,8 +17,10 @@ pub struct Span {
 #[derive(Clone, Copy)]
 pub struct Block {
     pub summary: Item,
-    at: u64,
+    /// In words of eight bytes.
+    at: u32,
     lowest_label: LabelId,
+    highest_label: LabelId,
     store: u8,
     /// Bytes for the step from the last start, the duration, and the label above the lowest.
     widths: [u8; 3],
@@ -40,7 +42,7 @@ impl Block {
         }
         let widths = [width(steps), width(summary.longest), width((labels.1 - labels.0).into())];
         let (at, [step_width, duration_width, label_width]) =
-            (bytes.len(), widths.map(usize::from));
+            (bytes.len().next_multiple_of(8), widths.map(usize::from));
         let stride = step_width + duration_width + label_width;
         bytes.resize(at + spans.len() * stride + STORE_PADDING, 0);
         let mut previous = summary.start;
@@ -53,12 +55,20 @@ impl Block {
             previous = span.start;
         }
         bytes.truncate(bytes.len() - STORE_PADDING);
-        Self { summary, at: at as u64, lowest_label: labels.0, store, widths }
+        Self {
+            summary,
+            at: (at / 8) as u32,
+            lowest_label: labels.0,
+            highest_label: labels.1,
+            store,
+            widths,
+        }
     }
 
     /// False only if no span in the block has a wanted label.
     pub fn may_hold(&self, wanted: &[bool]) -> bool {
-        self.widths[2] > 0 || wanted[self.lowest_label as usize]
+        let labels = &wanted[self.lowest_label as usize..=self.highest_label as usize];
+        labels.len() > 8 * BLOCK_SPANS || labels.contains(&true)
     }
 
     #[inline(always)]
@@ -67,7 +77,7 @@ impl Block {
         let [step_mask, duration_mask, label_mask] =
             self.widths.map(|width| ((1_u128 << (8 * width)) - 1) as u64);
         let (mut bytes, mut start) =
-            (&stores[usize::from(self.store)][self.at as usize..], self.summary.start);
+            (&stores[usize::from(self.store)][8 * self.at as usize..], self.summary.start);
         for _ in 0..self.summary.count {
             let word =
                 |at: usize| bytes[at..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));

@@ -2,6 +2,7 @@
 
 use super::{Located, Timeline};
 use rayon::prelude::*;
+use std::ops::Range;
 
 const DURATION_BINS: usize = 48;
 const TIME_BINS: usize = 240;
@@ -37,14 +38,14 @@ pub struct Profile {
 impl Timeline {
     fn fold_wanted<T: Send>(
         &self,
-        wanted: &[bool],
+        (wanted, starts): (&[bool], &Range<u64>),
         start: impl Fn() -> T + Sync + Send,
         add: impl Fn(&mut T, Located) + Sync + Send,
     ) -> Vec<T> {
         let fold = |mut sum: T, (track, row, found): (usize, usize, &super::Row)| {
             for block in found.blocks().iter().filter(|block| block.may_hold(wanted)) {
                 block.unpack(&self.stores, |span| {
-                    if wanted[span.label as usize] {
+                    if wanted[span.label as usize] && starts.contains(&span.start) {
                         add(&mut sum, Located { track, row, span });
                     }
                 });
@@ -54,12 +55,12 @@ impl Timeline {
         self.all_rows().fold(start, fold).collect()
     }
 
-    /// `None` if no span has a wanted label.
-    pub fn profile(&self, wanted: &[bool]) -> Option<Profile> {
+    /// `None` if no span that begins within `starts` has a wanted label.
+    pub fn profile(&self, wanted: &[bool], starts: Range<u64>) -> Option<Profile> {
         let widen = |bounds: &mut (u64, u64), found: Located| {
             *bounds = (bounds.0.min(found.span.duration), bounds.1.max(found.span.duration))
         };
-        let bounds = self.fold_wanted(wanted, || (u64::MAX, 0), widen);
+        let bounds = self.fold_wanted((wanted, &starts), || (u64::MAX, 0), widen);
         let (least, most) = bounds
             .into_iter()
             .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
@@ -86,7 +87,7 @@ impl Timeline {
             }
         };
         let mut by_duration = empty();
-        for part in self.fold_wanted(wanted, empty, add) {
+        for part in self.fold_wanted((wanted, &starts), empty, add) {
             by_duration
                 .iter_mut()
                 .zip(part)

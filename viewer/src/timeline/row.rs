@@ -4,6 +4,8 @@ use super::labels::LabelId;
 use super::packing::{Block, Span};
 
 const FAN_OUT: usize = 4;
+/// Shares of a pixel that is busy which the eye does not tell apart.
+const ALIKE_DENSITY: f32 = 0.2;
 
 /// One span, or several that are together too narrow to tell apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -110,9 +112,7 @@ impl Row {
         };
         match summary.filter(|summary| painter.window.touches(summary)) {
             None => {}
-            Some(summary) if summary.end - summary.start < painter.window.ns_per_pixel => {
-                painter.add(summary)
-            }
+            Some(summary) if painter.is_blur(summary) => painter.add(summary),
             Some(_) if level == 0 => {
                 self.blocks[index].unpack(stores, |span| painter.add(&span.into()))
             }
@@ -133,15 +133,38 @@ struct Painter {
 }
 
 impl Painter {
+    /// Whether looking inside a summary would change no more than a pixel.
+    #[inline(always)]
+    fn is_blur(&self, summary: &Item) -> bool {
+        summary.longest < self.window.ns_per_pixel
+            && (summary.end - summary.start) / 2 < self.window.ns_per_pixel
+    }
+
+    /// Neighbouring pixels that would look the same become one item.
+    fn join_last_two(&mut self) {
+        let pixel = self.window.ns_per_pixel;
+        let density = |item: &Item| item.busy as f32 / (item.end - item.start).max(1) as f32;
+        if let [.., earlier, later] = &mut self.items[..]
+            && earlier.label == later.label
+            && earlier.count.min(later.count) > 1
+            && later.start.saturating_sub(earlier.end) < pixel / 2
+            && (density(earlier) - density(later)).abs() < ALIKE_DENSITY
+        {
+            earlier.absorb(later);
+            self.items.pop();
+        }
+    }
+
     #[inline(always)]
     fn add(&mut self, item: &Item) {
         let pixel = self.window.ns_per_pixel;
-        let is_narrow = item.end - item.start < pixel;
+        let is_narrow = item.longest < pixel;
         match self.items.last_mut() {
             _ if !self.window.touches(item) => {}
             Some(cluster) if is_narrow && item.start < self.cluster_until => cluster.absorb(item),
             _ => {
                 self.cluster_until = if is_narrow { (item.start / pixel + 1) * pixel } else { 0 };
+                self.join_last_two();
                 self.items.push(*item);
             }
         }
