@@ -81,12 +81,10 @@ class Report:
 
     def page(self) -> None:
         small, large = Case("nested", MILLION, 8), Case("nested", 100 * MILLION, 8)
-        with timeline.recorded(small) as trace:
-            small_ms = timeline.viewport_ms(trace)
-            perfetto = timeline.perfetto_seconds(trace, small) / small.ranges
-        with timeline.recorded(large) as trace:
-            pictures = [timeline.first_picture(trace) for _ in range(min(self.runs, 5))]
-            large_ms = timeline.viewport_ms(trace)
+        with timeline.recorded(small) as small_trace, timeline.recorded(large) as large_trace:
+            small_ms, large_ms = timeline.viewport_ms(small_trace, large_trace)
+            perfetto = timeline.perfetto_seconds(small_trace, small) / small.ranges
+            pictures = [timeline.first_picture(large_trace) for _ in range(min(self.runs, 5))]
         with timeline.recorded(Case("nested", MILLION, 1000)) as trace:
             frame_ms = timeline.first_picture(trace).frame_ms
         seconds = median(picture.seconds for picture in pictures)

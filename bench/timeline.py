@@ -2,7 +2,9 @@
 
 import contextlib
 import http.client
+import itertools
 import json
+import os
 import random
 import subprocess
 import time
@@ -15,6 +17,7 @@ from bench import tools
 from bench.tools import ROOT, VIEWER, Case
 
 PIXELS = 1920
+ZOOMS = 21
 REQUESTS_PER_ZOOM = 200
 SLICE_BEGIN, SLICE_END = 1, 2
 
@@ -40,40 +43,55 @@ def first_picture(trace: Path) -> Picture:
     return Picture(seconds, peak_kb / 1000, frame_ms)
 
 
-def viewport_ms(trace: Path) -> float:
-    """The 95th percentile of a request for every row, at the zoom where that is worst."""
-    command = [str(VIEWER), "view", "--no-open", str(trace)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            assert server.stdout
-            url = urlsplit(server.stdout.readline().decode().strip())
-            return worst_zoom_ms(http.client.HTTPConnection(url.netloc), url.path)
-        finally:
-            server.terminate()
+class Viewer:
+    """A running server, asked for every row of its trace."""
 
+    def __init__(self, url: str) -> None:
+        self.base = urlsplit(url).path
+        self.connection = http.client.HTTPConnection(urlsplit(url).netloc)
+        info = json.loads(self.get("info"))
+        self.first, self.last = info["span"]
+        tracks = enumerate(info["tracks"])
+        self.rows = ",".join(f"{at}.{row}" for at, track in tracks for row in range(track["rows"]))
 
-def worst_zoom_ms(connection: http.client.HTTPConnection, base: str) -> float:
-    def get(question: str) -> bytes:
-        connection.request("GET", f"{base}api/{question}")
-        response = connection.getresponse()
+    def get(self, question: str) -> bytes:
+        self.connection.request("GET", f"{self.base}api/{question}")
+        response = self.connection.getresponse()
         if response.status != 200:
             raise SystemExit(f"{question}: {response.read()!r}")
         return response.read()
 
-    info = json.loads(get("info"))
-    first, last = info["span"]
-    tracks = enumerate(info["tracks"])
-    rows = ",".join(f"{index}.{row}" for index, track in tracks for row in range(track["rows"]))
-    places, worst, length = random.Random(1), 0.0, last - first
-    while length >= 1000:
-        times = []
-        for _ in range(REQUESTS_PER_ZOOM):
-            start, began = places.randint(first, last - length), time.perf_counter()
-            get(f"rows?from={start}&to={start + length}&pixels={PIXELS}&rows={rows}")
-            times.append((time.perf_counter() - began) * 1000)
-        worst = max(worst, sorted(times)[REQUESTS_PER_ZOOM * 95 // 100 - 1])
-        length //= 2
-    return worst
+    def request_ms(self, halvings: int, place: float) -> float:
+        length = max((self.last - self.first) >> halvings, 100)
+        start = self.first + int((self.last - self.first - length) * place)
+        began = time.perf_counter()
+        self.get(f"rows?from={start}&to={start + length}&pixels={PIXELS}&rows={self.rows}")
+        return (time.perf_counter() - began) * 1000
+
+
+@contextlib.contextmanager
+def served(trace: Path) -> Iterator[Viewer]:
+    command = [str(VIEWER), "view", "--no-open", str(trace)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            assert server.stdout
+            yield Viewer(server.stdout.readline().decode().strip())
+        finally:
+            server.terminate()
+
+
+def viewport_ms(*traces: Path) -> list[float]:
+    """For each trace, the 95th percentile of a request at the zoom where that is worst."""
+    with contextlib.ExitStack() as servers:
+        viewers = [servers.enter_context(served(trace)) for trace in traces]
+        os.sync()
+        times: list[list[list[float]]] = [[[] for _ in range(ZOOMS)] for _ in viewers]
+        places = random.Random(1)
+        for _, zoom in itertools.product(range(REQUESTS_PER_ZOOM), range(ZOOMS)):
+            for viewer, by_zoom in zip(viewers, times, strict=True):
+                by_zoom[zoom].append(viewer.request_ms(zoom, places.random()))
+    rank = REQUESTS_PER_ZOOM * 95 // 100 - 1
+    return [max(sorted(samples)[rank] for samples in by_zoom) for by_zoom in times]
 
 
 def varint(value: int) -> bytes:

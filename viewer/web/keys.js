@@ -43,8 +43,14 @@ function markSpan(app) {
   app.update({ span, tab: "stats" });
 }
 
-/** @type {(app: App, plot: Plot, anchor: () => number) => void} */
-export function connectKeys(app, plot, anchor) {
+/** @type {(app: App, plot: Plot, pointer: () => number | null) => void} */
+export function connectKeys(app, plot, pointer) {
+  // Zooming closes in on the pointer, or else on the selection.
+  const anchor = () => {
+    const { selected, view } = app.state;
+    const share = selected ? (selected.start + selected.duration / 2 - view.from) / (view.to - view.from) : 0.5;
+    return pointer() ?? (share >= 0 && share <= 1 ? share : 0.5);
+  };
   /** @type {Record<string, () => unknown>} */
   const actions = {
     w: () => app.zoom(1 / ZOOM_STEP, anchor()),

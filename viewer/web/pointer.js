@@ -40,16 +40,17 @@ async function select(app, plot, event) {
 /**
  * @param {App} app
  * @param {Plot} plot
- * @returns {() => number} where the pointer is, as a share of the width; the middle if it has left
+ * @returns {() => number | null} where the pointer is, as a share of the width
  */
 export function connectPointer(app, plot) {
   const [{ canvas }, scroller] = [plot, byId("scroller")];
-  let anchor = 0.5;
+  /** @type {number | null} */
+  let anchor = null;
   canvas.addEventListener("pointermove", (event) => {
     anchor = event.offsetX / canvas.clientWidth;
     hover(app, plot, event);
   });
-  canvas.addEventListener("pointerleave", () => ([anchor, byId("tooltip").hidden] = [0.5, true]));
+  canvas.addEventListener("pointerleave", () => ([anchor, byId("tooltip").hidden] = [null, true]));
   app.watch(["view", "scroll"], () => (byId("tooltip").hidden = true));
 
   canvas.addEventListener("wheel", (event) => {

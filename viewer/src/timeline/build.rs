@@ -57,7 +57,7 @@ impl Builder<'_> {
         }
         let row = &mut rows[depth];
         if row.pending.len() == BLOCK_SPANS {
-            row.blocks.push(Block::pack(&row.pending, self.store, &mut self.bytes));
+            Block::pack_apart(&row.pending, self.store, &mut self.bytes, &mut row.blocks);
             row.pending.clear();
         } else if row.pending.is_empty() {
             self.touched.push((track, depth));
@@ -91,11 +91,12 @@ impl Visitor for Builder<'_> {
     fn stretch_ends(&mut self) {
         for (track, depth) in self.touched.drain(..) {
             let row = &mut self.tracks[track].rows[depth];
-            row.blocks.push(Block::pack(
+            Block::pack_apart(
                 &std::mem::take(&mut row.pending),
                 self.store,
                 &mut self.bytes,
-            ));
+                &mut row.blocks,
+            );
         }
     }
 }

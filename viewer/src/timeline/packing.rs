@@ -31,6 +31,30 @@ fn width(largest: u64) -> u8 {
 }
 
 impl Block {
+    /// As [`Self::pack`], but a span that takes nearly all of the time, with the pause after it,
+    /// gets a block of its own. The others then stay one blur until the view is much closer.
+    pub fn pack_apart(spans: &[Span], store: u8, bytes: &mut Vec<u8>, blocks: &mut Vec<Self>) {
+        let reach = |index: usize| {
+            spans
+                .get(index + 1)
+                .map_or(spans[index].duration, |next| next.start.saturating_sub(spans[index].start))
+        };
+        let (widest, at) =
+            (0..spans.len()).map(|index| (reach(index), index)).max().unwrap_or_default();
+        let whole =
+            spans[spans.len() - 1].start.saturating_sub(spans[0].start) + reach(spans.len() - 1);
+        let parts = match spans.len() > 8 && widest > whole - whole / 8 {
+            true => [&spans[..at], &spans[at..=at], &spans[at + 1..]],
+            false => [spans, &[], &[]],
+        };
+        blocks.extend(
+            parts
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .map(|part| Self::pack(part, store, bytes)),
+        );
+    }
+
     /// `spans` are in order of start, and there are from one to [`BLOCK_SPANS`] of them.
     pub fn pack(spans: &[Span], store: u8, bytes: &mut Vec<u8>) -> Self {
         let mut summary = Item::from(spans[0]);

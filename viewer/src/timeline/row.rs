@@ -196,7 +196,8 @@ mod tests {
                 span
             }).collect();
             let mut store = Vec::new();
-            let blocks = spans.chunks(BLOCK_SPANS).rev().map(|spans| Block::pack(spans, 0, &mut store)).collect();
+            let mut blocks = Vec::new();
+            spans.chunks(BLOCK_SPANS).rev().for_each(|spans| Block::pack_apart(spans, 0, &mut store, &mut blocks));
             store.extend([0; STORE_PADDING]);
             let window = Window::new(0, now, pixels);
             let items = Row::new(blocks).items(&[store], window);
