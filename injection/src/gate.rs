@@ -100,12 +100,12 @@ pub fn with_recorder<T>(dropped: T, call: impl FnOnce(&mut Recorder) -> T) -> T 
 
 #[cold]
 fn help_sink() {
-    without_recorder(None, || PER_PROCESS.process.get().map(|process| process.sink.after_call()));
+    contained(None, || PER_PROCESS.process.get().map(|process| process.sink.after_call()));
 }
 
-/// For calls that only use the registries, which any thread may at any time.
+/// Keeps a panic from the host. Calls that only use the registries need no more than this.
 #[inline(always)]
-pub fn without_recorder<T>(failed: T, call: impl FnOnce() -> T) -> T {
+pub fn contained<T>(failed: T, call: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
         count(Oddity::InternalError);
         failed
@@ -126,7 +126,7 @@ impl PerThread {
     fn run<T>(&self, state_after: usize, failed: T, call: impl FnOnce(&mut Recorder) -> T) -> T {
         self.state.store(BUSY, Relaxed);
         compiler_fence(SeqCst);
-        without_recorder(
+        contained(
             failed,
             #[inline(always)]
             || {
@@ -244,8 +244,8 @@ unsafe extern "C" fn at_thread_exit(value: *mut c_void) {
     }
     os::sheltered(|| {
         quick_slot::set(std::ptr::null_mut());
-        // SAFETY: neither key nor slot holds the pointer now and no call is under way, so this is the
-        // only reference to what `attach` leaked.
+        // SAFETY: neither key nor slot holds the pointer now and no call is under way, so this
+        // is the only reference to what `attach` leaked.
         let recorder = unsafe { Box::from_raw(pointer) }.recorder.into_inner();
         recorder.finish_thread(PER_PROCESS.process.get());
     });

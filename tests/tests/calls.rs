@@ -244,3 +244,15 @@ fn a_name_that_changes_in_place_is_never_taken_for_the_old_one() {
     let stats = sandbox.stats();
     assert!(stats.ranges.len() > 1000 && stats.ranges.iter().all(|row| row["count"] == 16 * 4));
 }
+
+#[test]
+fn each_of_many_domains_has_its_own_stack() {
+    let sandbox = Sandbox::default();
+    let pushes = (0..1200).map(|call| format!("event p A d{} 0 0 0 0 x; ", call / 3));
+    let script: String =
+        pushes.chain((0..1200).map(|call| format!("pop d{}; ", call / 3))).collect();
+    let ran = Puppet::play(&mut sandbox.traced(Puppet::path()), &format!("results; {script}"));
+    assert_eq!(ran.silently(), ["0\n1\n2\n".repeat(400), "2\n1\n0\n".repeat(400)].concat());
+    let stats = sandbox.stats();
+    assert_eq!((stats.ranges.len(), stats.count("x"), stats.warnings.len()), (400, 1200, 0));
+}

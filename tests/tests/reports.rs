@@ -214,3 +214,18 @@ fn a_long_read_shows_progress_only_on_a_terminal() {
     );
     sandbox.untraced("sh").args(["-c", &command]).ok().silently();
 }
+
+#[test]
+fn the_summary_groups_ever_new_names_unasked() {
+    let sandbox = recorded("numbered 250000");
+    let ran = sandbox.viewer("trace.msgpack").ok();
+    assert!(
+        ran.says("as with --group")
+            .stdout
+            .lines()
+            .any(|line| line.contains("250,000") && line.ends_with("n #"))
+    );
+    let sandbox = recorded("numbered 100");
+    let few = sandbox.viewer("trace.msgpack").ok().silently();
+    assert!(few.contains("--group adds those up") && !few.contains("n #"));
+}

@@ -15,15 +15,14 @@ const COLUMNS = /** @type {const} */ ([
 /** @type {{field: typeof COLUMNS[number][0], isDescending: boolean}} */
 let order = { field: "total_ns", isDescending: true };
 
-/** @type {(app: App, row: StatsRow) => Promise<void>} */
-async function goToLongest(app, { name, domain }) {
-  const { span, group } = app.state;
-  const bins = (await app.source.profile(name, domain, group, span))?.byDuration ?? [];
+/** @type {(app: App, row: StatsRow, grouped: boolean) => Promise<void>} */
+async function goToLongest(app, { name, domain }, grouped) {
+  const bins = (await app.source.profile(name, domain, grouped, app.state.span))?.byDuration ?? [];
   app.goTo(bins.findLast((bin) => bin.longest)?.longest ?? null);
 }
 
 /** @type {(app: App, stats: Stats) => HTMLElement} */
-export function statisticsTable(app, { ranges, colors, omitted }) {
+export function statisticsTable(app, { ranges, colors, omitted, grouped }) {
   const body = element("tbody", {});
   const headings = COLUMNS.map(([field, title]) => element("th", {}, element("button", {
     onclick: () => {
@@ -34,7 +33,7 @@ export function statisticsTable(app, { ranges, colors, omitted }) {
 
   const line = (/** @type {number} */ index) => {
     const row = ranges[index];
-    const name = element("button", { className: "link", title: "Go to the longest", onclick: () => goToLongest(app, row) }, qualified(row));
+    const name = element("button", { className: "link", title: "Go to the longest", onclick: () => goToLongest(app, row, grouped) }, qualified(row));
     return element("tr", {}, ...COLUMNS.map(([field]) =>
       field === "name" ? element("td", {}, swatch(colors[index]), name, element("span", { className: "dim" }, row.style === "start_end" ? " start/end" : ""))
       : field === "count" ? element("td", {}, count(row.count))

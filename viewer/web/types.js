@@ -60,7 +60,7 @@
 /**
  * @typedef {{name: string, domain: string, style: string, count: number, parent?: number | null, depth?: number}
  *   & Record<"total_ns" | "self_ns" | "min_ns" | "median_ns" | "mean_ns" | "p99_ns" | "max_ns", number | null>} StatsRow
- * @typedef {{ranges: StatsRow[], colors: (string | null)[], omitted: number}} Stats
+ * @typedef {{ranges: StatsRow[], colors: (string | null)[], omitted: number, grouped: boolean}} Stats
  * @typedef {{count: number, total: number, longest: Found | null}} Bin
  * @typedef {{edges: number[], byDuration: Bin[], byTime: Bin[]}} Profile
  */

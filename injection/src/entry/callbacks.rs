@@ -4,7 +4,7 @@
 //! the length of the call. That is the promise that each block below hands on.
 
 use super::arguments::{self, AttributesCall, Narrow, Text, TextCall, Wide};
-use crate::gate::{self, with_recorder, without_recorder};
+use crate::gate::{self, contained, with_recorder};
 use crate::registry;
 use nvtx_headers::{
     DomainHandle, EventAttributes, NO_PUSH_POP_TRACKING, RangeId, ResourceAttributes,
@@ -186,12 +186,12 @@ extern "C" fn destroy_resource(resource: ResourceHandle) {
 
 unsafe extern "C" fn register_string<T: Text>(_: DomainHandle, text: T) -> StringHandle {
     // SAFETY: the caller's promise.
-    without_recorder(0, || registry::register_string(unsafe { arguments::name(text) }))
+    contained(0, || registry::register_string(unsafe { arguments::name(text) }))
 }
 
 unsafe extern "C" fn create_domain<T: Text>(text: T) -> DomainHandle {
     // SAFETY: the caller's promise.
-    without_recorder(0, || registry::create_domain(unsafe { arguments::name(text) }))
+    contained(0, || registry::create_domain(unsafe { arguments::name(text) }))
 }
 
 extern "C" fn destroy_domain(domain: DomainHandle) {

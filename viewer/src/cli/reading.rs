@@ -73,8 +73,15 @@ impl Reading {
     pub fn summarise(&self) -> anyhow::Result<()> {
         let progress = Progress::new();
         let (trace, filter) = self.open(&progress)?;
-        let stats = Stats::of(&trace, &filter, Breakdown::Names, &progress);
+        let must_group = trace.has_ever_new_names() && !filter.group && filter.ranges.is_empty();
+        let summed = Filter { group: filter.group || must_group, ..filter.clone() };
+        let stats = Stats::of(&trace, &summed, Breakdown::Names, &progress);
         write_to(None, |out| report::write_summary(out, &trace, &stats))?;
+        if must_group {
+            say(
+                "most ranges have a name of their own, so they are summed as with --group; `stats` lists each",
+            );
+        }
         drop(stats);
         self.mention_siblings();
         if !std::io::stdout().is_terminal() {

@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use std::io::{self, Write};
 use std::sync::Mutex;
 
-/// About 10 MB of page with few names.
-const MOST_ITEMS: u64 = 300_000;
+/// Keeps the file near 10 MB. A name takes far more room than a range.
+fn most_items(loaded: &Loaded) -> u64 {
+    if loaded.timeline.labels.len() > 20_000 { 60_000 } else { 300_000 }
+}
 
 /// Returns a warning if the file has less detail than the trace.
 pub fn write_html(
@@ -23,7 +25,7 @@ pub fn write_html(
     let timeline = &loaded.timeline;
     let rows = || timeline.tracks.iter().flat_map(|track| &track.rows);
     let events: u64 = rows().filter_map(Row::summary).map(|row| row.count).sum();
-    let window = (events > MOST_ITEMS).then(|| finest_window(loaded));
+    let window = (events > most_items(loaded)).then(|| finest_window(loaded));
 
     let payloads = Mutex::new(Map::default());
     if window.is_none() {
@@ -80,7 +82,7 @@ pub fn write_html(
     }
 
     let warning = window.map(|window| {
-        let (most, merged) = (text::count(MOST_ITEMS), text::duration(window.ns_per_pixel as f64));
+        let (most, merged) = (text::count(most_items(loaded)), text::duration(window.ns_per_pixel as f64));
         let message = format!("past {most} events this file keeps coarser detail: ranges under {merged} are merged, and statistics cover only the whole trace");
         Warning { code: "coarse_detail".into(), count: events, message }
     });
@@ -104,7 +106,7 @@ fn finest_window(loaded: &Loaded) -> Window {
     let (timeline, (from, to)) = (&loaded.timeline, loaded.timeline.span);
     let fits = |window: &Window| {
         let mut rows = timeline.tracks.iter().flat_map(|track| &track.rows);
-        rows.try_fold(MOST_ITEMS, |room, row| {
+        rows.try_fold(most_items(loaded), |room, row| {
             room.checked_sub(timeline.items(row, *window).len() as u64)
         })
         .is_some()

@@ -12,6 +12,7 @@ pub struct Digest {
     pub records: Vec<Record>,
     pub events: u64,
     pub starts: u64,
+    pub sites: u64,
     /// Of events and resources. `None` if there are none.
     pub ticks: Option<(u64, u64)>,
     pub unknown_records: u64,
@@ -80,6 +81,7 @@ impl Digest {
             }
             Ok(())
         })();
+        self.sites = kinds.len() as u64;
         if let Some(first) = first_event {
             self.include(first);
             self.include(now);

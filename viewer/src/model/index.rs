@@ -84,6 +84,7 @@ impl Trace {
             sources,
             chunks: Vec::new(),
             lost_events: false,
+            sites: notes.iter().map(|(.., notes)| notes.sites).sum(),
         };
         for (began, id, notes) in &mut notes {
             let ending = if notes.exited {

@@ -44,6 +44,8 @@ pub struct Trace {
     chunks: Vec<Chunk>,
     /// Whether events are known to be missing, so that half a range is no fault of the program.
     lost_events: bool,
+    /// How often a name was defined. Each chunk defines those that it uses.
+    sites: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,6 +115,12 @@ impl Trace {
 
     pub fn events(&self) -> u64 {
         self.threads.iter().map(|thread| thread.events).sum()
+    }
+
+    /// Whether so many events bring a name of their own, as PyTorch's do, that a row for each
+    /// name would take gigabytes and tell nothing.
+    pub fn has_ever_new_names(&self) -> bool {
+        self.sites > 200_000 && self.sites > self.events() / 8
     }
 
     pub fn is_live(&self) -> bool {

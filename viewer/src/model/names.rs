@@ -35,6 +35,7 @@ pub struct ProcessNotes {
     pub categories: Map<(u32, u32), (u64, String)>,
     pub warnings: Vec<(String, String)>,
     pub exited: bool,
+    pub sites: u64,
     pub event_ticks: Option<(u64, u64)>,
     pub newest_listing: Option<(u64, Vec<u64>)>,
     copies: BTreeMap<u64, StartedRange>,
@@ -67,6 +68,7 @@ impl ProcessNotes {
         if digest.starts > 0 {
             self.started_ids.push((head.range_id, head.range_id.saturating_add(digest.starts)));
         }
+        self.sites += digest.sites;
         self.pairs.push(head.clock[1]);
         for record in digest.records {
             match record {

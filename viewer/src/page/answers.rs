@@ -104,7 +104,9 @@ impl Loaded {
 
     /// What `stats --from --to` gives, within the filter that the page was opened with.
     pub fn stats(&self, span: Option<(u64, u64)>, breakdown: Breakdown, group: bool) -> Value {
-        let mut filter = Filter { group: group || self.filter.group, ..self.filter.clone() };
+        let must_group = span.is_none() && self.trace.has_ever_new_names();
+        let mut filter =
+            Filter { group: group || must_group || self.filter.group, ..self.filter.clone() };
         if let Some((from, to)) = span {
             filter.from_ns = filter.from_ns.max(Some(from));
             filter.to_ns = Some(filter.to_ns.map_or(to, |given| given.min(to)));
@@ -114,7 +116,7 @@ impl Loaded {
         stats.rows.truncate(STATS_ROWS);
         stats.marks.truncate(STATS_ROWS);
         let mut document = json!(Document::of(&self.trace, &stats));
-        document["omitted"] = omitted.into();
+        (document["omitted"], document["grouped"]) = (omitted.into(), filter.group.into());
         document["colors"] = self.colors_of(&stats, filter.group);
         document
     }

@@ -1,6 +1,6 @@
 //! Sorts a trace's events into rows, in one walk.
 
-use super::labels::{LabelId, Labels};
+use super::labels::{Grouped, LabelId, Labels};
 use super::packing::{BLOCK_SPANS, Block, STORE_PADDING, Span};
 use super::{Row, Timeline, Track};
 use crate::Map;
@@ -11,7 +11,6 @@ use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 type TrackKey = (usize, Style, DomainId);
 
@@ -29,7 +28,8 @@ struct Gathered {
 }
 
 struct Builder<'a> {
-    labels: &'a Mutex<Labels>,
+    labels: &'a Labels,
+    grouped: Grouped,
     places: Map<TrackKey, usize>,
     tracks: Vec<Gathered>,
     /// Tracks and rows that have had pending spans since the stretch began.
@@ -46,7 +46,7 @@ impl Builder<'_> {
                 self.tracks.push(Gathered::default());
                 self.tracks.len() - 1
             });
-        (track, self.labels.lock().unwrap_or_else(PoisonError::into_inner).id(site, unfinished))
+        (track, self.labels.id(site, unfinished, &mut self.grouped))
     }
 
     #[inline(always)]
@@ -125,9 +125,10 @@ fn lanes(mut spans: Vec<Span>) -> Vec<Vec<Span>> {
 impl Timeline {
     pub fn of(trace: &Trace, filter: &Filter, meter: &dyn Meter) -> Self {
         let (selection, labels, stores_made) =
-            (Selection::new(trace, filter, meter), Mutex::default(), AtomicU8::new(0));
+            (Selection::new(trace, filter, meter), Labels::default(), AtomicU8::new(0));
         let builder = || Builder {
             labels: &labels,
+            grouped: Grouped::default(),
             places: Map::default(),
             tracks: Vec::new(),
             touched: Vec::new(),
@@ -137,6 +138,7 @@ impl Timeline {
         let (visitors, mut findings) = trace.walk(|| selection.apply(builder()), meter);
 
         let mut gathered: BTreeMap<TrackKey, (Vec<Vec<Block>>, Vec<Span>)> = BTreeMap::new();
+        let grouped = visitors.iter().map(|visitor| visitor.inner.grouped.count).sum();
         let mut stores = Vec::new();
         for mut builder in visitors.into_iter().map(|visitor| visitor.inner) {
             for (key, place) in builder.places {
@@ -175,11 +177,10 @@ impl Timeline {
         let span =
             summaries.map(|row| (row.start, row.end)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
 
-        let labels = labels.into_inner().unwrap_or_else(PoisonError::into_inner);
         let coarsened = "names drawn with # for their numbers, since the trace has over a million";
         findings.warnings.extend(selection.warnings().chain(Warning::counted(
             "names_grouped",
-            labels.coarsened,
+            grouped,
             coarsened,
         )));
         Self {

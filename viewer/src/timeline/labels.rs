@@ -3,10 +3,11 @@
 use crate::Map;
 use crate::analysis::fold_numbers;
 use crate::model::{DomainId, Site, Style};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
-/// Past this many labels, new names are grouped, and past twice this they share one label.
-pub const EXACT_LABELS: usize = 1 << 20;
+/// Past this many labels, names are grouped. Past as many groups, they share one label.
+const EXACT_LABELS: usize = 1 << 20;
 
 /// Python's `nvtx` sends this when no colour was chosen, which would paint every range alike.
 const PYTHONS_DEFAULT: u32 = 0x0000_00ff;
@@ -85,37 +86,55 @@ fn legible(rgb: u32) -> u32 {
     u32::from_be_bytes([0, mixed(red), mixed(green), mixed(blue)])
 }
 
+/// Numbers the labels of a timeline, for all of the threads that build it.
 #[derive(Default)]
 pub struct Labels {
+    ids: Mutex<Map<Label, LabelId>>,
+    is_full: AtomicBool,
+}
+
+/// One thread's own memory of grouped labels, which spares it the lock for ever-new names.
+#[derive(Default)]
+pub struct Grouped {
     ids: Map<Label, LabelId>,
     /// How often a name was not kept as it is.
-    pub coarsened: u64,
+    pub count: u64,
 }
 
 impl Labels {
-    pub fn id(&mut self, site: &Site, unfinished: bool) -> LabelId {
+    pub fn id(&self, site: &Site, unfinished: bool, grouped: &mut Grouped) -> LabelId {
         let Site { domain, style, category, color, .. } = *site;
         let (name, category_name) = (site.name.clone(), site.category_name.clone());
         let mut label = Label { name, domain, style, category, category_name, color, unfinished };
-        if self.ids.len() >= EXACT_LABELS && !self.ids.contains_key(&label) {
-            self.coarsened += 1;
-            label.name = fold_numbers(&label.name).into();
-            if self.ids.len() >= 2 * EXACT_LABELS && !self.ids.contains_key(&label) {
-                label = Label {
-                    name: "(other names)".into(),
-                    category: None,
-                    category_name: None,
-                    color: None,
-                    ..label
-                };
-            }
+        if !self.is_full.load(Relaxed) {
+            return self.shared_id(label);
         }
-        let next = self.ids.len() as LabelId;
-        *self.ids.entry(label).or_insert(next)
+        label.name = fold_numbers(&site.name).into();
+        if grouped.ids.len() >= EXACT_LABELS && !grouped.ids.contains_key(&label) {
+            label = Label {
+                name: "(other names)".into(),
+                category: None,
+                category_name: None,
+                color: None,
+                ..label
+            };
+        }
+        grouped.count += u64::from(label.name != site.name);
+        *grouped.ids.entry(label).or_insert_with_key(|label| self.shared_id(label.clone()))
+    }
+
+    fn shared_id(&self, label: Label) -> LabelId {
+        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+        let next = ids.len();
+        if next >= EXACT_LABELS {
+            self.is_full.store(true, Relaxed);
+        }
+        *ids.entry(label).or_insert(next as LabelId)
     }
 
     pub fn into_list(self) -> Vec<Label> {
-        let mut numbered: Vec<_> = self.ids.into_iter().collect();
+        let mut numbered: Vec<_> =
+            self.ids.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().collect();
         numbered.sort_unstable_by_key(|(_, id)| *id);
         numbered.into_iter().map(|(label, _)| label).collect()
     }
