@@ -12,6 +12,7 @@ mod entry;
 mod event;
 #[allow(unsafe_code)]
 mod gate;
+mod measuring;
 #[allow(unsafe_code)]
 mod os;
 mod process;

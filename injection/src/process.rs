@@ -1,5 +1,6 @@
 //! What all threads of one process share. A forked child gets its own.
 
+use crate::measuring::Measuring;
 use crate::os::Clock;
 use crate::sink::Sink;
 use crate::started::StartedTable;
@@ -25,6 +26,7 @@ pub struct Process {
     pub started: Option<StartedTable>,
     /// Threads up to this number were the parent's.
     pub inherited_threads: u32,
+    pub measuring: Option<Measuring>,
 }
 
 pub fn threads_so_far() -> u32 {

@@ -2,11 +2,14 @@
 
 use crate::os::{Latest, Stderr};
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 static STDERR: Latest<Stderr> = Latest::new();
 /// Forked children inherit this, so a thousand workers do not repeat their parent.
 static TROUBLE_REPORTED: AtomicBool = AtomicBool::new(false);
+
+/// Fingerprints of the messages that [`once`] has given.
+static SAID: [AtomicU64; 32] = [const { AtomicU64::new(0) }; 32];
 
 pub fn remember_stderr() {
     if let Some(stderr) = Stderr::current() {
@@ -27,4 +30,16 @@ pub fn trouble(message: impl Display) {
     if !TROUBLE_REPORTED.swap(true, Ordering::Relaxed) {
         say(message);
     }
+}
+
+/// Says `message` unless it was said before, and returns whether it did.
+pub fn once(message: &str) -> bool {
+    let id = nvtx_store::os::fingerprint(message);
+    let claims =
+        SAID.iter().map(|said| said.compare_exchange(0, id, Ordering::Relaxed, Ordering::Relaxed));
+    let is_new = claims.take_while(|claim| *claim != Err(id)).any(|claim| claim.is_ok());
+    if is_new {
+        crate::os::sheltered(|| say(message));
+    }
+    is_new
 }

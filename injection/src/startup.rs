@@ -1,5 +1,6 @@
 //! Sets a process up for recording: at its first NVTX call, and again after each fork.
 
+use crate::measuring::{self, Measuring};
 use crate::os::{self, Clock, Latest};
 use crate::process::{self, Bounds, Process};
 use crate::report;
@@ -7,6 +8,7 @@ use crate::sink::Sink;
 use crate::started::StartedTable;
 use nvtx_protocol::header::Ring;
 use nvtx_protocol::limits;
+use nvtx_protocol::rank::Place;
 use nvtx_protocol::record::{self, Head, Record};
 use nvtx_protocol::settings::{Output, SPOOL_VARIABLE, Settings};
 use nvtx_store::{Route, Target};
@@ -26,6 +28,7 @@ struct Configuration {
     spool: Option<PathBuf>,
     clock: Clock,
     boot: u64,
+    place: Place,
 }
 
 static CONFIGURATION: Latest<Configuration> = Latest::new();
@@ -34,6 +37,15 @@ static PARENT: Latest<Process> = Latest::new();
 fn warning(code: &str, message: String) -> Record {
     report::say(&message);
     Record::Warning { code: code.into(), message }
+}
+
+pub fn read_place() -> Place {
+    Place::read(|name| std::env::var(name).ok())
+}
+
+/// Needs shelter.
+pub fn settings() -> &'static Settings {
+    &configuration().settings
 }
 
 fn configuration() -> &'static Configuration {
@@ -48,7 +60,12 @@ fn configuration() -> &'static Configuration {
                 warnings.push(warning("bad_setting", message));
             });
         }
+        let place = read_place();
+        if measuring::allowed_replay(settings.measuring.replay, place).is_none() {
+            warnings.push(warning("bad_setting", measuring::REPLAY_REFUSED.into()));
+        }
         let configuration = Box::leak(Box::new(Configuration {
+            place,
             clock: Clock::choose(settings.monotonic_clock),
             settings,
             warnings,
@@ -112,6 +129,7 @@ pub fn start(may_spawn: bool) -> &'static Process {
         introduced: AtomicBool::new(false),
         started: (slot.is_some() || may_be_ring).then(StartedTable::new).flatten(),
         inherited_threads: process::threads_so_far(),
+        measuring: Measuring::new(settings, configuration.place),
         sink,
     }));
     PARENT.set(process);

@@ -19,13 +19,17 @@
 pub mod control;
 pub mod decode;
 pub mod encode;
+pub mod fold;
 pub mod frame;
 pub mod handshake;
 pub mod header;
 pub mod limits;
+pub mod measured;
+pub mod ncu;
 pub mod oddity;
 pub mod pattern;
 pub mod progress;
+pub mod rank;
 pub mod record;
 pub mod selector;
 pub mod settings;

@@ -1,5 +1,6 @@
 //! The rare items of a chunk's body. Each is a map with one key, its kind.
 
+use crate::measured::{Measured, Metric};
 use crate::site::Payload;
 use crate::values;
 use serde::{Deserialize, Serialize};
@@ -120,6 +121,14 @@ pub enum Record {
     },
     /// To add to the header's counters, by index, where writers cannot reach those.
     Counts(Vec<(u32, u64)>),
+    /// A selector from the settings. It is written again, as matched, once a range has.
+    Selector {
+        setting: String,
+        text: String,
+        matched: bool,
+    },
+    Metrics(Vec<Metric>),
+    Measured(Measured),
     /// The process ran its exit handlers.
     Exit {
         ticks: u64,
@@ -142,6 +151,9 @@ impl Record {
         "resource_destroyed",
         "warning",
         "counts",
+        "selector",
+        "metrics",
+        "measured",
         "exit",
     ];
 

@@ -25,14 +25,14 @@ pub enum SelectorError {
 }
 
 #[derive(Clone, Debug)]
-enum Matcher {
+pub(crate) enum Matcher {
     /// The literal pieces between wildcards.
     Wildcard(Vec<String>),
     Regex(Regex),
 }
 
 impl Matcher {
-    fn parse(text: &str, is_regex: bool) -> Result<Self, SelectorError> {
+    pub(crate) fn parse(text: &str, is_regex: bool) -> Result<Self, SelectorError> {
         if is_regex {
             // Checked alone first, so that the anchoring group cannot repair a stray bracket.
             let build = |text: &str| RegexBuilder::new(text).size_limit(1 << 20).build();
@@ -52,7 +52,15 @@ impl Matcher {
         Ok(Self::Wildcard(pieces))
     }
 
-    fn matches(&self, text: &str) -> bool {
+    /// What every match begins with.
+    pub(crate) fn prefix(&self) -> &str {
+        match self {
+            Self::Wildcard(pieces) => pieces.first().map_or("", String::as_str),
+            Self::Regex(_) => "",
+        }
+    }
+
+    pub(crate) fn matches(&self, text: &str) -> bool {
         match self {
             Self::Regex(regex) => regex.is_match(text),
             Self::Wildcard(pieces) => match pieces.as_slice() {
@@ -76,10 +84,21 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// What every name that matches begins with.
+    pub fn prefix(&self) -> &str {
+        self.name.prefix()
+    }
+
     /// `domain` is empty for the default domain.
     pub fn matches(&self, name: &str, domain: &str) -> bool {
         let domain = if domain.is_empty() { DEFAULT_DOMAIN } else { domain };
         self.domain.as_ref().is_none_or(|wanted| wanted.matches(domain)) && self.name.matches(name)
+    }
+}
+
+impl PartialEq for Selector {
+    fn eq(&self, other: &Self) -> bool {
+        self.source == other.source
     }
 }
 

@@ -57,11 +57,13 @@ static void event(char kind) {
   if (kind == 'm') CALL(nvtxMark, nvtxDomainMarkEx);
 }
 
-static long long monotonic_ns(void) {
+static long long clock_ns(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
+
+static long long monotonic_ns(void) { return clock_ns(CLOCK_MONOTONIC); }
 
 /* Prints the least and the most that the range can have lasted. */
 static void timed_sleep(long milliseconds) {
@@ -105,6 +107,19 @@ static void check_descriptors(void) {
 
 #define ON(name) else if (!strcmp(command, name))
 
+#include "cpu_commands.h"
+#ifdef WITH_CUDA
+#include "cuda_commands.h"
+#else
+#define obey_cuda(command) 0
+#endif
+
+/* The child obeys what follows, until it is told to exit. */
+static void fork_and_wait(void) {
+  pid_t child = fork();
+  if (child) expect_success(child);
+}
+
 /* Returns whether the command makes only NVTX calls, and so must leave errno alone. */
 static int obey_nvtx(char *command) {
   if (!*command) return 1;
@@ -132,6 +147,8 @@ static void obey(void) {
   char *command = word();
   errno = UNTOUCHED;
   if (obey_nvtx(command)) CHECK(errno == UNTOUCHED || shows_results);
+  else if (obey_cpu(command) || obey_cuda(command)) return;
+  ON("fork") fork_and_wait();
   ON("results") shows_results = 1;
   ON("say") puts(rest);
   ON("sleep") usleep(number() * 1000);

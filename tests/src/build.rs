@@ -13,7 +13,7 @@ pub fn root() -> &'static Path {
 
 /// Does nothing after `scripts/test`, and makes a bare `cargo test` test today's code.
 static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
-    Command::new(root().join("scripts/fetch")).args(["headers", "python"]).ok();
+    Command::new(root().join("scripts/fetch")).args(["headers", "cuda", "python"]).ok();
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
     let mut cargo = Command::new(env!("CARGO"));
     // Build scripts watch these, and would run again because a test has them set.
@@ -37,6 +37,13 @@ pub fn viewer_path() -> PathBuf {
 pub fn cache(name: &str) -> PathBuf {
     LazyLock::force(&RELEASE);
     root().join(".cache").join(name)
+}
+
+/// A folder for what tests build.
+pub(crate) fn scratch(name: &str) -> PathBuf {
+    let folder = RELEASE.join("../programs").join(name);
+    std::fs::create_dir_all(&folder).unwrap();
+    folder.canonicalize().unwrap()
 }
 
 pub fn python() -> PathBuf {
@@ -97,9 +104,7 @@ impl Build {
         let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let compile = |build: &Build| {
             let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(build);
-            let folder = RELEASE.join("../programs").join(format!("{name:x}"));
-            std::fs::create_dir_all(&folder).unwrap();
-            let output = folder.join(build.source.file_stem().unwrap());
+            let output = scratch(&format!("{name:x}")).join(build.source.file_stem().unwrap());
             let staged = output.with_extension(std::process::id().to_string());
             Command::new(build.compiler)
                 .args(["-O1", "-g", "-Wall", "-Werror", "-pthread", "-D_GNU_SOURCE=1", "-o"])
@@ -111,7 +116,7 @@ impl Build {
                 .arg("-ldl")
                 .ok();
             std::fs::rename(staged, &output).unwrap();
-            output.canonicalize().unwrap()
+            output
         };
         built.entry(self).or_insert_with_key(compile).clone()
     }

@@ -25,6 +25,8 @@ pub struct Event {
     pub depth: u32,
     pub unfinished: bool,
     pub identifier: u64,
+    pub metrics: Value,
+    pub measurement: Value,
 }
 
 impl Event {

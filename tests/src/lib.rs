@@ -2,12 +2,14 @@
 
 mod build;
 mod collector;
+mod device;
 mod exported;
 mod puppet;
 mod sandbox;
 
 pub use build::{Build, cache, library, program, python, root, viewer_path};
 pub use collector::Collector;
+pub use device::{Device, cuda_includes, real_cupti};
 pub use exported::{Event, Exported, Stats};
 pub use puppet::Puppet;
 pub use sandbox::{Ran, Run, Sandbox, signal, wait_until};

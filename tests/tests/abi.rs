@@ -127,11 +127,12 @@ fn every_size_offset_and_slot_matches_each_version() {
 }
 
 #[test]
-fn the_library_exports_only_its_entry_point_and_links_only_the_c_runtime() {
+fn the_library_exports_only_its_entry_points_and_links_only_the_c_runtime() {
     let (sandbox, library) = (Sandbox::default(), nvtx_tests::library());
     let symbols =
         sandbox.untraced("nm").args(["-D", "--defined-only", "-j"]).arg(&library).ok().stdout;
-    assert_eq!(symbols, "InitializeInjectionNvtx2\n");
+    let expected = "InitializeInjection InitializeInjectionNvtx2 nvtx_metrics_list nvtx_metrics_start nvtx_metrics_stop";
+    assert_eq!(symbols.lines().collect::<Vec<_>>().join(" "), expected);
     let dynamic = sandbox.untraced("readelf").arg("-d").arg(&library).ok().stdout;
     let is_runtime = |line: &str| {
         ["libc.so", "libgcc_s.so", "ld-linux", "libpthread", "libdl"]

@@ -4,9 +4,11 @@
 //! and [`timeline`] reduce those, and [`report`], [`export`] and [`serve`] present the result,
 //! the last two with the [`page`].
 //! [`collect`] is the other side of the command: it runs programs and receives their streams.
+//! [`device`] asks the machine what it can measure.
 
 pub mod analysis;
 pub mod collect;
+pub mod device;
 pub mod export;
 pub mod meter;
 pub mod model;

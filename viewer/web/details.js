@@ -23,8 +23,12 @@ async function profileOf({ source, state }, { label: { name, family, domain } })
   return latestProfile;
 }
 
+/** @type {(rows: unknown[][], title?: string) => HTMLElement} */
+const terms = (rows, title = "Facts") =>
+  element("dl", { ariaLabel: title }, ...rows.flatMap(([term, value]) => [element("dt", {}, `${term}`), element("dd", {}, `${value}`)]));
+
 /** @type {(app: App, found: Found, details: Details) => HTMLElement} */
-function facts({ state: { info } }, { track, start, duration: length, label }, { self, payload }) {
+function facts({ state: { info } }, { track, start, duration: length, label }, { self, particulars }) {
   const { thread, style } = info.tracks[track];
   const { name, tid, process } = info.threads[thread];
   const withExact = (/** @type {number} */ ns) => (ns < 1000 ? duration(ns) : `${duration(ns)}  (${count(ns)} ns)`);
@@ -32,7 +36,7 @@ function facts({ state: { info } }, { track, start, duration: length, label }, {
     [style === "mark" ? "Time" : "Start", exact(start)],
     ["Duration", style !== "mark" && (label.unfinished ? `unfinished; open for at least ${duration(length)}` : withExact(length))],
     ["Self time", style === "push_pop" && self !== null && withExact(self)],
-    ["Payload", payload],
+    ["Payload", particulars?.payload],
     ["Category", label.category],
     ["Domain", label.domain],
     ["Style", style === "start_end" && "start/end"],
@@ -41,7 +45,7 @@ function facts({ state: { info } }, { track, start, duration: length, label }, {
   ].filter(([, value]) => value);
   return element("div", {},
     element("h2", {}, swatch(label.color), shown(label.name)),
-    element("dl", {}, ...rows.flatMap(([term, value]) => [element("dt", {}, `${term}`), element("dd", {}, `${value}`)])));
+    terms(rows));
 }
 
 /** @type {(app: App, details: Details) => HTMLElement} */
@@ -61,9 +65,10 @@ function family(app, { parents, children }) {
 /** @type {(app: App, found: Found) => Promise<HTMLElement>} */
 export async function detailsOf(app, found) {
   const [details, spread] = [await app.source.details(found), element("div", {})];
+  const sections = (details.particulars?.sections ?? []).map(([title, rows]) => element("div", {}, element("h3", {}, title), terms(rows, title)));
   // The charts take a pass over the trace, so the rest does not wait for them.
   if (app.state.info.tracks[found.track].style !== "mark") {
     profileOf(app, found).then(({ name, profile }) => profile && spread.append(...charts(app, name, profile, found)));
   }
-  return element("div", { className: "columns" }, facts(app, found, details), family(app, details), spread);
+  return element("div", { className: "columns" }, facts(app, found, details), ...sections, family(app, details), spread);
 }

@@ -31,7 +31,7 @@ export function statsOf(info, ranges, { span, tree, group }) {
   }
 
   /** @type {Stats} */
-  const stats = { ranges: [], colors: [], omitted: 0, grouped: group };
+  const stats = { ranges: [], colors: [], omitted: 0, grouped: group, tables: [] };
   /** @type {(siblings: Map<string, Node>, parent: number | null, depth: number) => void} */
   const list = (siblings, parent, depth) => {
     for (const { sample, durations, self, total, below } of [...siblings.values()].sort((a, b) => b.total - a.total)) {

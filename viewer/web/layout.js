@@ -66,8 +66,8 @@ function linesOf(info, groups, isCollapsed) {
   const lines = [];
   let y = PADDING;
   for (const tracks of groups) {
-    const { domain, style } = info.tracks[tracks[0]];
-    const caption = [domain, { start_end: "start/end", mark: "marks" }[style]].filter(Boolean).join(" · ") || "default";
+    const { domain, caption: kind } = info.tracks[tracks[0]];
+    const caption = [domain, kind].filter(Boolean).join(" · ") || "default";
     for (let row = 0, left = tracks; left.length; left = left.filter((track) => info.tracks[track].rows > row)) {
       lines.push({ y, rows: left.map((track) => ({ track, row })), ...(row === 0 && { domain, caption }) });
       [y, row] = [y + ROW_HEIGHT, row + 1];

@@ -3,15 +3,16 @@
 import { profileOf, statsOf } from "./embedded-statistics.js";
 import { matches } from "./format.js";
 
-/** @import {Found, Info, Label, Place, Source, Stats} from "./types.js" */
+/** @import {Found, Info, Label, Particulars, Place, Source, Stats} from "./types.js" */
 
 /**
  * @typedef {object} Embedded
  * @property {Info} info
  * @property {number[][][]} rows by track and row: step from the last start, length, count, idle time, label
  * @property {Record<number, Label>} labels
- * @property {Record<string, string>} payloads
- * @property {{names: Stats, tree: Stats}[] | null} stats given, plain and grouped, if some ranges are not here
+ * @property {Record<string, Particulars>} particulars
+ * @property {boolean} isWhole every range is here
+ * @property {{names: Stats, tree: Stats}[] | null} stats of the whole trace, plain and grouped, where the page cannot work them out
  *
  * @typedef {Found & {count: number, busy: number, labelId: number, parent?: Item, children: Item[]}} Item
  */
@@ -54,7 +55,7 @@ const compare = (a, b) => a.start - b.start || a.track - b.track || a.row - b.ro
 export function embeddedSource(data) {
   const tracks = unpack(data);
   const all = tracks.flat(2);
-  const ranges = all.filter((item) => data.info.tracks[item.track].style !== "mark");
+  const ranges = all.filter((item) => ["push_pop", "start_end"].includes(data.info.tracks[item.track].style));
   const isCoarse = all.some((item) => item.count > 1);
   /** @type {(items: Item[], span: {from: number, to: number}) => Item[]} */
   const touching = (items, { from, to }) => items.filter((item) => item.start <= to && item.start + item.duration >= from);
@@ -81,10 +82,10 @@ export function embeddedSource(data) {
       const children = [...Map.groupBy(item.children.filter((child) => child.count === 1), (child) => child.labelId).values()].map((alike) =>
         ({ count: alike.length, total: alike.reduce((sum, child) => sum + child.duration, 0), longest: /** @type {Found} */ (found(longestOf(alike))) }));
       return {
-        self: data.stats || item.label.unfinished ? null : children.reduce((left, child) => left - child.total, item.duration),
+        self: !data.isWhole || item.label.unfinished ? null : children.reduce((left, child) => left - child.total, item.duration),
         parents,
         children: item.children.some((child) => child.count > 1) ? [] : children.sort((a, b) => b.total - a.total).slice(0, 200),
-        payload: data.payloads[`${track}.${row}.${start}`] ?? null,
+        particulars: data.particulars[`${track}.${row}.${start}`] ?? null,
       };
     },
     async search(text, place, direction) {
@@ -95,7 +96,7 @@ export function embeddedSource(data) {
       return { count: hits.length, found: direction && found(hit) };
     },
     async stats(span, tree, group) {
-      if (!data.stats) return statsOf(data.info, ranges, { span, tree, group });
+      if (!data.stats || (span && data.isWhole)) return statsOf(data.info, ranges, { span, tree, group });
       if (span) throw new Error("This file does not hold every range, so it has statistics only for the whole trace.");
       return data.stats[Number(group)][tree ? "tree" : "names"];
     },

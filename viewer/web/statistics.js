@@ -4,7 +4,7 @@ import { element, note, swatch } from "./dom.js";
 import { count, counted, duration, qualified } from "./format.js";
 
 /** @import {App} from "./app.js" */
-/** @import {Stats, StatsRow} from "./types.js" */
+/** @import {Stats, StatsRow, Table} from "./types.js" */
 
 const ROWS_SHOWN = 300;
 const COLUMNS = /** @type {const} */ ([
@@ -21,8 +21,21 @@ async function goToLongest(app, { name, domain }, grouped) {
   app.goTo(bins.findLast((bin) => bin.longest)?.longest ?? null);
 }
 
+/**
+ * Names come first here, as in the table of ranges.
+ * @type {(table: Table) => HTMLElement}
+ */
+function furtherTable({ headings, numbers, rows }) {
+  /** @type {(tag: "th" | "td", cells: string[]) => HTMLElement} */
+  const line = (tag, cells) => element("tr", {},
+    ...cells.slice(numbers).map((cell) => element(tag, { className: "words" }, cell)),
+    ...cells.slice(0, numbers).map((cell) => element(tag, {}, cell)));
+  return element("table", { className: "statistics further", ariaLabel: headings.at(-1) },
+    element("thead", {}, line("th", headings)), element("tbody", {}, ...rows.map((row) => line("td", row))));
+}
+
 /** @type {(app: App, stats: Stats) => HTMLElement} */
-export function statisticsTable(app, { ranges, colors, omitted, grouped }) {
+export function statisticsTable(app, { ranges, colors, omitted, grouped, tables }) {
   const body = element("tbody", {});
   const headings = COLUMNS.map(([field, title]) => element("th", {}, element("button", {
     onclick: () => {
@@ -51,5 +64,6 @@ export function statisticsTable(app, { ranges, colors, omitted, grouped }) {
   const hidden = omitted + Math.max(ranges.length - ROWS_SHOWN, 0);
   return element("div", {},
     element("table", { className: "statistics", ariaLabel: "Statistics" }, element("thead", {}, element("tr", {}, ...headings)), body),
-    hidden ? note(`${counted(hidden, "more name")} not shown; try grouping numbered names.`) : "");
+    hidden ? note(`${counted(hidden, "more name")} not shown; try grouping numbered names.`) : "",
+    ...tables.map(furtherTable));
 }

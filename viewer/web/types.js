@@ -22,6 +22,7 @@
  * @property {number} thread
  * @property {string} domain
  * @property {string} style
+ * @property {string} caption
  * @property {number} rows
  * @property {number} count
  * @property {[number, number]} span
@@ -50,17 +51,23 @@
  */
 
 /**
+ * What one event has of its own. A section is a heading, and terms with their texts.
+ * @typedef {{payload: string | null, sections: [string, [string, string][]][]}} Particulars
+ */
+
+/**
  * @typedef {object} Details
  * @property {number | null} self
  * @property {Found[]} parents
  * @property {{count: number, total: number, longest: Found}[]} children
- * @property {string | null} payload
+ * @property {Particulars | null} particulars
  */
 
 /**
  * @typedef {{name: string, domain: string, style: string, count: number, parent?: number | null, depth?: number}
  *   & Record<"total_ns" | "self_ns" | "min_ns" | "median_ns" | "mean_ns" | "p99_ns" | "max_ns", number | null>} StatsRow
- * @typedef {{ranges: StatsRow[], colors: (string | null)[], omitted: number, grouped: boolean}} Stats
+ * @typedef {{ranges: StatsRow[], colors: (string | null)[], omitted: number, grouped: boolean, tables: Table[]}} Stats
+ * @typedef {{headings: string[], numbers: number, rows: string[][]}} Table its first columns are numbers
  * @typedef {{count: number, total: number, longest: Found | null}} Bin
  * @typedef {{edges: number[], byDuration: Bin[], byTime: Bin[]}} Profile
  */

@@ -1,9 +1,10 @@
-//! What the host calls: the NVTX entry point, and the hooks at load and at exit.
+//! What the host calls: the entry points of NVTX and of the driver, and the hooks at load and at exit.
 
 mod arguments;
 mod callbacks;
+mod measuring_api;
 
-use crate::{gate, os};
+use crate::{gate, os, startup};
 use nvtx_headers::{CallbacksTable, FunctionTable, GetExportTable, export_table, module};
 use std::ffi::c_void;
 
@@ -38,6 +39,19 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: Option<GetEx
             install(table, module::CORE2, &callbacks::core2());
         }
     }
+    1
+}
+
+/// The CUDA driver calls this as it starts, if `CUDA_INJECTION64_PATH` names the library. So we
+/// see graph captures that begin before the first chosen range. A failure is kept for that range.
+#[unsafe(no_mangle)]
+pub extern "C" fn InitializeInjection() -> i32 {
+    os::sheltered(|| {
+        let settings = startup::settings();
+        if settings.needs_cupti() {
+            let _ = nvtx_metrics::Gpu::attach(settings.cupti_path.as_deref());
+        }
+    });
     1
 }
 

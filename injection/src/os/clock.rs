@@ -9,8 +9,6 @@ pub struct Clock {
 
 #[cfg(target_arch = "x86_64")]
 mod counter {
-    pub const SOURCE: &str = "tsc";
-
     #[inline(always)]
     pub fn read() -> u64 {
         // SAFETY: every x86-64 processor has the instruction.
@@ -20,8 +18,6 @@ mod counter {
 
 #[cfg(not(target_arch = "x86_64"))]
 mod counter {
-    pub const SOURCE: &str = "none";
-
     pub fn read() -> u64 {
         super::monotonic_ns()
     }
@@ -37,14 +33,7 @@ fn monotonic_ns() -> u64 {
 
 impl Clock {
     pub fn choose(force_monotonic: bool) -> Self {
-        // The kernel takes a counter off this list once it has seen it drift.
-        const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
-        let lists_counter =
-            |list: String| list.split_whitespace().any(|name| name == counter::SOURCE);
-        Self {
-            uses_counter: !force_monotonic
-                && std::fs::read_to_string(SOURCES).is_ok_and(lists_counter),
-        }
+        Self { uses_counter: !force_monotonic && nvtx_store::os::counter_is_trusted() }
     }
 
     pub fn uses_counter(self) -> bool {

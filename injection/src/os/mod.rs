@@ -15,5 +15,5 @@ pub use clock::Clock;
 pub use facts::*;
 pub use fork::{ForkWiped, Latest};
 pub use heap::is_out_of_memory;
-pub use shelter::{Stderr, sheltered, without_write_signals};
+pub use shelter::{Errno, Stderr, sheltered, without_write_signals};
 pub use threads::*;

@@ -15,7 +15,7 @@ unsafe extern "C" {
 const PTHREAD_CANCEL_DISABLE: libc::c_int = 1;
 
 /// Puts `errno` back when dropped.
-pub(super) struct Errno(libc::c_int);
+pub struct Errno(libc::c_int);
 
 impl Errno {
     pub fn save() -> Self {

@@ -1,7 +1,7 @@
 //! Push, pop, mark, start and end, in every case that [`super::quick`] leaves.
 
 use super::sites::Found;
-use super::{Recorded, Recorder};
+use super::{Recorded, Recorder, WATCHED_ID};
 use crate::event::{Call, Event, payload_value};
 use nvtx_headers::{DomainHandle, NO_PUSH_POP_TRACKING, RangeId};
 use nvtx_protocol::encode::{EVENT_BYTES, Encoder};
@@ -15,7 +15,13 @@ impl Recorder {
             self.process.sink.count(Oddity::DroppedNoResources, 1);
             return NO_PUSH_POP_TRACKING;
         }
-        let Some(recorded) = self.record(Kind::Push, call) else { return NO_PUSH_POP_TRACKING };
+        let event = call.event();
+        if let Some(concern) = self.concern(Kind::Push, &event) {
+            return self.push_watched(event, concern);
+        }
+        let Some(recorded) = self.record(Kind::Push, call, &event) else {
+            return NO_PUSH_POP_TRACKING;
+        };
         let depth = self.stack.push(&recorded);
         self.keep_clock();
         depth
@@ -24,13 +30,16 @@ impl Recorder {
     pub fn pop(&mut self, domain: DomainHandle) -> i32 {
         let (now, domain) = (self.clock.now(), crate::registry::domain_id(domain));
         let position = self.stack.position_of_innermost(domain);
-        if let Some(position) = position
-            && self.make_room_or_count(EVENT_BYTES)
-        {
-            match position + 1 == self.stack.ranges().len() {
-                true => self.write(now, |out, elapsed| out.pop(elapsed)),
-                false => self.write(now, |out, elapsed| out.pop_at(position, elapsed)),
-            };
+        if let Some(position) = position {
+            let is_watched = self.stack.ranges()[position].owner.is_watched();
+            let (now, records) =
+                if is_watched { self.pop_watched(domain) } else { (now, Vec::new()) };
+            if self.prepare_closing(&records) {
+                match position + 1 == self.stack.ranges().len() {
+                    true => self.write(now, |out, elapsed| out.pop(elapsed)),
+                    false => self.write(now, |out, elapsed| out.pop_at(position, elapsed)),
+                };
+            }
         }
         let depth = self.stack.pop_at(position, domain).unwrap_or_else(|| {
             self.process.sink.count(Oddity::StrayPop, 1);
@@ -42,22 +51,33 @@ impl Recorder {
 
     #[inline(always)]
     pub fn mark<'a>(&mut self, call: impl Call<'a>) {
-        self.record(Kind::Mark, call);
+        self.record(Kind::Mark, call, &call.event());
         self.keep_clock();
     }
 
     #[inline(always)]
     pub fn start<'a>(&mut self, call: impl Call<'a>) -> RangeId {
-        let recorded = self.record(Kind::Start, call);
+        let event = call.event();
+        if let Some(concern) = self.concern(Kind::Start, &event) {
+            return self.start_watched(event, concern);
+        }
+        let recorded = self.record(Kind::Start, call, &event);
+        self.note_start(recorded)
+    }
+
+    #[inline(always)]
+    pub(super) fn note_start(&mut self, recorded: Option<Recorded>) -> RangeId {
         self.last_range_id += 1;
         recorded.inspect(|recorded| self.remember_start(recorded));
         self.keep_clock();
         self.last_range_id
     }
 
-    pub fn end(&mut self, id: RangeId) {
-        let now = self.clock.now();
-        if self.prepare_end(id) {
+    pub fn end(&mut self, given: RangeId) {
+        let id = given & !WATCHED_ID;
+        let (now, records) =
+            if id == given { (self.clock.now(), Vec::new()) } else { self.end_watched(id) };
+        if self.prepare_end(id, records.len()) && self.prepare_closing(&records) {
             let id_offset = id.wrapping_sub(self.last_range_id) as i64;
             self.write(now, |out, elapsed| out.end(id_offset, elapsed));
         }
@@ -100,7 +120,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn keep_clock(&mut self) {
+    pub(super) fn keep_clock(&mut self) {
         if self.last_ticks >= self.clock_pair_due {
             self.note_clock();
         }
@@ -116,6 +136,8 @@ impl Recorder {
         }
         self.process.sink.count(Oddity::DroppedNesting, limit as u64 / 2);
         self.stack.abandon_outermost(limit / 2);
+        self.watch
+            .abandon_before(self.stack.ranges().first().map_or(u64::MAX, |range| range.ticks));
         self.retire_chunk();
         true
     }

@@ -1,6 +1,6 @@
 //! A recorder's life: its chunks, a fork, and the end of its thread.
 
-use super::Recorder;
+use super::{Gauge, Recorder, Watch};
 use crate::os::{self, Chunk};
 use crate::process::{self, Process};
 use crate::registry::Named;
@@ -32,7 +32,10 @@ pub struct Lifecycle {
 impl Recorder {
     pub fn new(process: &'static Process) -> Self {
         let number = process::next_thread_number();
+        let gauge = process.measuring.as_ref().map(|shared| Box::new(Gauge::new(shared)));
         Self {
+            watch: Watch::new(gauge.iter().flat_map(|gauge| gauge.chooser.prefixes())),
+            gauge,
             chunk: Chunk::default(),
             clock: process.clock,
             last_ticks: process.head.clock[0].0,

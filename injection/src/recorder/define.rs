@@ -16,13 +16,14 @@ use nvtx_protocol::site::Kind;
 #[derive(Default)]
 pub struct Definitions {
     pub sites: u32,
+    pub has_metrics: bool,
     /// Sorted pairs of domain and category. Category zero stands for the domain itself.
     contexts: Vec<(u32, u32)>,
 }
 
 impl Definitions {
     pub fn clear(&mut self) {
-        self.sites = 0;
+        (self.sites, self.has_metrics) = (0, false);
         self.contexts.clear();
     }
 
@@ -60,8 +61,12 @@ fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
 impl Recorder {
     /// `None` without memory.
     #[inline(always)]
-    pub(super) fn record<'a, C: Call<'a>>(&mut self, kind: Kind, call: C) -> Option<Recorded> {
-        let event = &call.event();
+    pub(super) fn record<'a, C: Call<'a>>(
+        &mut self,
+        kind: Kind,
+        call: C,
+        event: &Event<'a>,
+    ) -> Option<Recorded> {
         let key = Key::new(kind, event);
         let is_taken_for_new =
             self.sites.expects_new_names() && self.previous_name(&key, event).is_some();
@@ -138,7 +143,7 @@ impl Recorder {
     /// Mends an event with a bad handle or a long name. The mended site is what gets cached,
     /// so each such call comes here and is counted.
     #[inline(never)]
-    fn record_checked(&mut self, kind: Kind, given: Event) -> Option<Recorded> {
+    pub(super) fn record_checked(&mut self, kind: Kind, given: Event) -> Option<Recorded> {
         let domain = registry::domain_id(given.domain);
         let mut event = Event { domain: registry::domain_handle(domain), ..given };
         let whole = event.message.text().unwrap_or_else(|| {

@@ -4,21 +4,24 @@ mod calls;
 mod chunks;
 mod define;
 mod key;
+mod measure;
 mod memo;
 mod notes;
 mod prologue;
 mod quick;
 mod sites;
 mod stack;
+mod watch;
 
 use crate::os::{Chunk, Clock};
 use crate::process::Process;
 use chunks::Lifecycle;
 use define::Definitions;
+use measure::Gauge;
 use nvtx_headers::RangeId;
-use nvtx_protocol::record::starter_of;
 use sites::{Found, Sites};
 use stack::Stack;
+use watch::{WATCHED_ID, Watch};
 
 /// An event that was written, or dropped for want of room.
 #[derive(Clone, Copy)]
@@ -40,13 +43,16 @@ pub struct Recorder {
     process: &'static Process,
     definitions: Definitions,
     lifecycle: Lifecycle,
+    watch: Watch,
+    gauge: Option<Box<Gauge>>,
     /// Whether the thread can reach [`quick`], so that filling the memo is of any use.
     pub takes_quick_path: bool,
 }
 
 impl Recorder {
+    /// False for a watched range's id as the program has it.
     #[inline(always)]
     fn started_here(&self, id: RangeId) -> bool {
-        starter_of(id ^ self.last_range_id) == 0
+        id ^ self.last_range_id < WATCHED_ID
     }
 }

@@ -82,23 +82,21 @@ impl Recorder {
         table.insert(&Start { id, ticks, tid, attributes, payload, name });
     }
 
-    /// Whether the end can be written.
+    /// Whether the end is to be written, after `records` bytes that belong to it.
     #[inline(never)]
-    pub(super) fn prepare_end(&mut self, id: RangeId) -> bool {
+    pub(super) fn prepare_end(&mut self, id: RangeId, records: usize) -> bool {
         if (1..=self.process.inherited_threads).contains(&starter_of(id)) {
             // The range is the parent's, and ends when the parent ends it.
             return false;
         }
-        let Some(table) = &self.process.started else {
-            return self.make_room_or_count(EVENT_BYTES);
-        };
+        let Some(table) = &self.process.started else { return true };
         // The chunk must know the range. It does if it lists or starts it; else it gets a copy.
-        let is_known = self.started_here(id) && self.chunk.has_room(EVENT_BYTES);
-        let Some(range) = table.remove(id, !is_known) else {
-            return self.make_room_or_count(EVENT_BYTES);
-        };
+        let is_known = self.started_here(id) && self.chunk.has_room(records + EVENT_BYTES);
+        let Some(range) = table.remove(id, !is_known) else { return true };
         let (domain, category) = (range.domain, range.category);
-        self.note(&Record::Started { ranges: vec![range], complete_at: None }, domain, category)
+        let copy = Record::Started { ranges: vec![range], complete_at: None }.encoded();
+        self.make_room_in_context(copy.len() + records + EVENT_BYTES, domain, category)
+            && self.chunk.write(copy.len(), |out| out.raw(&copy))
     }
 
     /// Pairs are taken as the process ages, so that a killed one still has a true clock rate.
@@ -134,10 +132,9 @@ impl Recorder {
         }
     }
 
-    /// Leaves room for one event after the record.
     fn note(&mut self, record: &Record, domain: u32, category: u32) -> bool {
         let bytes = record.encoded();
-        self.make_room_in_context(bytes.len() + EVENT_BYTES, domain, category)
+        self.make_room_in_context(bytes.len(), domain, category)
             && self.chunk.write(bytes.len(), |out| out.raw(&bytes))
     }
 

@@ -1,6 +1,7 @@
 //! The start of a chunk's body: all that a reader needs to understand it without any other.
 
 use super::Recorder;
+use crate::measuring::Measuring;
 use crate::os;
 use crate::registry::{self, Named};
 use nvtx_protocol::encode::{Encoder, SITE_BYTES};
@@ -21,6 +22,7 @@ impl Recorder {
         })];
         if introduces || process.started.is_some() {
             records.push(Record::Process(process.description.clone()));
+            records.extend(process.measuring.iter().flat_map(Measuring::selectors));
         }
         if introduces {
             records.extend(process.warnings.iter().cloned());

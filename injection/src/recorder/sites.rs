@@ -2,7 +2,7 @@
 
 use super::key::{Key, Words};
 use super::memo::Memo;
-use super::stack::{COMMON_DOMAINS, OpenRange, Owner};
+use super::stack::{COMMON_DOMAINS, OpenRange, Owner, UNCOMMON};
 use crate::event::Message;
 use nvtx_protocol::encode::SiteCode;
 use nvtx_protocol::site::Attributes;
@@ -12,8 +12,6 @@ const LARGEST_TABLE: usize = 16_384;
 /// The table is at most this part full, so that a site is nearly always in its first slot.
 const SPARSENESS: usize = 4;
 const MOST_TEXT_BYTES: usize = 512 << 10;
-/// Nothing that a caller is likely to pass, even by mistake.
-const NO_HANDLE: u32 = 0x9e37_79b9;
 /// After a whole cache of names that hardly repeated, this many more are not looked up.
 const UNSEARCHED_FILLS: u8 = 7;
 const EMPTY: u16 = u16::MAX;
@@ -99,7 +97,7 @@ impl Sites {
         if let Some(slot) = slot {
             *self.table.get_mut(slot)? = site;
         }
-        let common_handle = if is_common { key.words.domain_handle() } else { NO_HANDLE };
+        let common_handle = if is_common { key.words.domain_handle() } else { UNCOMMON };
         let found = Found { code, owner: Owner { common_handle, domain: domain as u16, site } };
         self.sites.push(Site { words: key.words, found, text_at: self.text.len() as u32 });
         self.text.extend_from_slice(key.text);

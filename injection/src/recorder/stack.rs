@@ -17,10 +17,24 @@ pub struct OpenRange {
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(8))]
 pub struct Owner {
-    /// The domain's handle if it is a common one. Otherwise no handle that was issued.
+    /// The domain's handle, if the hot path may pop the range. Otherwise [`UNCOMMON`] and flags.
     pub common_handle: u32,
     pub domain: u16,
     pub site: u16,
+}
+
+/// Nothing that a caller is likely to pass as a handle, even by mistake.
+pub const UNCOMMON: u32 = 0x9d00_0000;
+const WATCHED: u32 = 1 << 23;
+
+impl Owner {
+    pub fn watch(&mut self) {
+        self.common_handle = UNCOMMON | WATCHED;
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.common_handle >= UNCOMMON | WATCHED
+    }
 }
 
 pub struct Stack {

@@ -41,3 +41,11 @@ pub fn host_name() -> String {
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
     CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
+
+/// Whether the CPU's counter may serve as a clock. The kernel takes it off this list once it has
+/// seen it drift.
+pub fn counter_is_trusted() -> bool {
+    const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+    let lists_counter = |list: String| list.split_whitespace().any(|name| name == "tsc");
+    cfg!(target_arch = "x86_64") && std::fs::read_to_string(SOURCES).is_ok_and(lists_counter)
+}

@@ -1,11 +1,14 @@
 //! Reduces a trace's events to answers.
 
 mod durations;
+mod figures;
 mod filter;
-mod fold;
+mod metrics;
 mod stats;
 
 pub use durations::Summary;
+pub use figures::{Figure, figures};
 pub use filter::{Filter, Filtered, Selection};
-pub use fold::{are_mostly_numbered, fold_numbers};
+pub use metrics::{MetricSummary, Metrics};
+pub use nvtx_protocol::fold::{are_mostly_numbered, fold_numbers};
 pub use stats::{Breakdown, MarkRow, Row, Stats};

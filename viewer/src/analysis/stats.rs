@@ -2,6 +2,7 @@
 
 use super::durations::{Durations, Summary};
 use super::filter::{Filter, Selection};
+use super::metrics::{MetricTally, Metrics};
 use crate::Map;
 use crate::meter::Meter;
 use crate::model::{DomainId, Findings, Mark, Node, Range, Site, Style, Trace, Visitor};
@@ -29,6 +30,7 @@ pub struct Row {
     /// `None` in a tree, for a range that has chosen ranges below it and no finished instance.
     pub summary: Option<Summary>,
     pub self_ns: u128,
+    pub metrics: Option<Box<Metrics>>,
 }
 
 #[derive(serde::Serialize)]
@@ -60,6 +62,7 @@ struct Tally {
     durations: Durations,
     self_ns: u128,
     marks: u64,
+    metrics: Option<Box<MetricTally>>,
 }
 
 struct Collector {
@@ -117,6 +120,9 @@ impl Collector {
             ours.durations.merge(theirs.durations);
             ours.self_ns += theirs.self_ns;
             ours.marks += theirs.marks;
+            if let Some(metrics) = theirs.metrics {
+                ours.metrics.get_or_insert_default().merge(*metrics);
+            }
         }
         self
     }
@@ -142,6 +148,9 @@ impl Visitor for Collector {
             let tally = &mut self.tallies[node as usize];
             tally.durations.add(range.duration_ns());
             tally.self_ns += u128::from(range.self_ns());
+            if let Some(measurement) = site.measurement() {
+                tally.metrics.get_or_insert_default().add(measurement, range);
+            }
         }
     }
 
@@ -178,6 +187,7 @@ impl Stats {
             depth: 0,
             summary: tally.durations.summary(),
             self_ns: tally.self_ns,
+            metrics: tally.metrics.map(|metrics| Box::new(metrics.summary())),
         };
         Self {
             breakdown,

@@ -1,5 +1,6 @@
 //! The command line, and what each subcommand calls.
 
+mod machine;
 mod output;
 mod progress;
 mod reading;
@@ -8,6 +9,7 @@ mod settings;
 use clap::{Parser, Subcommand};
 use nvtx_protocol::settings::{Address, Settings};
 use nvtx_viewer::collect::{self, Recording};
+use nvtx_viewer::device;
 use reading::{Export, Reading, StatsOptions, View};
 use settings::{CollectorFlags, RecordFlags};
 use std::ffi::OsString;
@@ -58,6 +60,13 @@ enum Command {
         #[arg(short, long)]
         force: bool,
     },
+    /// List the metrics of a chip, or plan their passes; needs no GPU
+    #[command(subcommand)]
+    Metrics(machine::Metrics),
+    /// Check the driver, CUPTI, permissions and clock; on a GPU, run a self-test
+    Doctor(machine::Doctor),
+    #[command(name = device::PROBE_COMMAND, hide = true)]
+    Probe { cupti: PathBuf },
     /// Print the library's path, for NVTX_INJECTION64_PATH
     LibPath,
     #[command(name = collect::SHIP_COMMAND, hide = true)]
@@ -83,6 +92,9 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Some(Command::Listen { address, flags, force }) => {
             collect::listen(&address, flags.settings()?, force)?
         }
+        Some(Command::Metrics(metrics)) => metrics.run()?,
+        Some(Command::Doctor(doctor)) => return doctor.run(),
+        Some(Command::Probe { cupti }) => device::probe(&cupti)?,
         Some(Command::LibPath) => {
             writeln!(std::io::stdout(), "{}", collect::library_path()?.display())?
         }

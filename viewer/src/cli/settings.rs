@@ -1,47 +1,62 @@
 //! Flags made from the one table of settings.
 
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use nvtx_protocol::settings::{Address, KEYS, Key, Settings};
 use std::ffi::OsString;
 
-/// A collector takes only the settings that concern its file and its door.
-const COLLECTOR_KEYS: [&str; 5] = ["output", "job", "max_size", "when_full", "token"];
+const RECORD: u8 = 0;
+const COLLECTOR: u8 = 1;
+const MACHINE: u8 = 2;
 
-pub struct SettingFlags<const FOR_COLLECTOR: bool> {
+pub struct SettingFlags<const USE: u8> {
     pub given: Vec<(&'static Key, OsString)>,
 }
 
-pub type RecordFlags = SettingFlags<false>;
-pub type CollectorFlags = SettingFlags<true>;
+pub type RecordFlags = SettingFlags<RECORD>;
+pub type CollectorFlags = SettingFlags<COLLECTOR>;
+pub type MachineFlags = SettingFlags<MACHINE>;
 
-impl<const FOR_COLLECTOR: bool> SettingFlags<FOR_COLLECTOR> {
+impl<const USE: u8> SettingFlags<USE> {
     fn keys() -> impl Iterator<Item = &'static Key> {
-        KEYS.iter().filter(|key| !FOR_COLLECTOR || COLLECTOR_KEYS.contains(&key.name))
+        KEYS.iter().filter(|key| match USE {
+            // What concerns its file and its door.
+            COLLECTOR => ["output", "job", "max_size", "when_full", "token"].contains(&key.name),
+            MACHINE => key.name == "cupti_path",
+            _ => true,
+        })
+    }
+
+    fn reads_variable(key: &Key) -> bool {
+        match USE {
+            // In a collector's shell, the output variable is the senders' address.
+            COLLECTOR => key.name == "token",
+            _ => Self::keys().any(|own| own.name == key.name),
+        }
     }
 
     /// Flags win over variables. Any bad value is an error.
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let (settings, errors) = Settings::read(|key| {
             let flag = self.given.iter().find(|(given, _)| given.name == key.name);
-            // In a collector's shell, the output variable is the senders' address.
-            let variable = || {
-                std::env::var_os(key.variable()).filter(|_| !FOR_COLLECTOR || key.name == "token")
-            };
+            let variable =
+                || std::env::var_os(key.variable()).filter(|_| Self::reads_variable(key));
             flag.map(|(_, value)| value.clone()).or_else(variable)
         });
         errors.into_iter().next().map_or(Ok(settings), |error| Err(error.into()))
     }
 }
 
-impl<const FOR_COLLECTOR: bool> Args for SettingFlags<FOR_COLLECTOR> {
+impl<const USE: u8> Args for SettingFlags<USE> {
     fn augment_args(command: Command) -> Command {
         command.args(Self::keys().map(|key| {
-            let flag =
-                Arg::new(key.name).long(key.flag()).value_name(key.value_name).help(key.help);
-            let flag = flag
+            Arg::new(key.name)
+                .long(key.flag())
+                .aliases(Some(key.name).filter(|name| name.contains('_')))
+                .short((key.name == "output").then_some('o'))
+                .value_name(key.value_name)
                 .value_parser(clap::value_parser!(OsString))
-                .short((key.name == "output").then_some('o'));
-            flag.aliases(Some(key.name).filter(|name| name.contains('_')))
+                .action(if key.is_list() { ArgAction::Append } else { ArgAction::Set })
+                .help(key.help)
         }))
     }
 
@@ -50,10 +65,12 @@ impl<const FOR_COLLECTOR: bool> Args for SettingFlags<FOR_COLLECTOR> {
     }
 }
 
-impl<const FOR_COLLECTOR: bool> FromArgMatches for SettingFlags<FOR_COLLECTOR> {
+impl<const USE: u8> FromArgMatches for SettingFlags<USE> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = Self::keys()
-            .filter_map(|key| Some((key, matches.get_one::<OsString>(key.name)?.clone())));
+        let given = Self::keys().filter_map(|key| {
+            let values: Vec<OsString> = matches.get_many(key.name)?.cloned().collect();
+            Some((key, values.join("\n".as_ref())))
+        });
         Ok(Self { given: given.collect() })
     }
 

@@ -13,6 +13,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
+/// The CUDA driver loads this library as it starts.
+const DRIVER_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 const FILES_NAMED: usize = 8;
 
 pub struct Recording {
@@ -41,6 +43,17 @@ impl Recording {
             self.flags.into_iter().map(|(key, value)| (key.variable(), value)).collect();
         variables.push(("NVTX_TRACE_OUTPUT".into(), settings.output.source()));
         variables.push(("NVTX_TRACE_JOB".into(), settings.job.clone().unwrap_or_default().into()));
+        if let Some(path) = &settings.cupti_path {
+            anyhow::ensure!(
+                path.exists(),
+                "bad setting cupti_path: there is no {}",
+                path.display()
+            );
+            variables.push(("NVTX_TRACE_CUPTI_PATH".into(), folder.join(path).into()));
+        }
+        if settings.needs_cupti() && std::env::var_os(DRIVER_VARIABLE).is_none() {
+            variables.push((DRIVER_VARIABLE.into(), library.clone().into()));
+        }
         let streams =
             route.streams || held.as_ref().is_some_and(|trace| trace.mapped_control().is_none());
         let shipper = streams.then(|| Shipper::start(&variables)).transpose()?;

@@ -3,8 +3,8 @@
 use crate::Map;
 use crate::analysis::Breakdown;
 use crate::meter::Meter;
-use crate::model::{Payloads, Warning};
-use crate::page::{self, Loaded, payload_text};
+use crate::model::{Described, EventKey, Range, Site, Warning};
+use crate::page::{self, Loaded, particulars};
 use crate::report::text;
 use crate::timeline::{Item, Located, Row, Window};
 use serde_json::{Value, json};
@@ -27,34 +27,30 @@ pub fn write_html(
     let events: u64 = rows().filter_map(Row::summary).map(|row| row.count).sum();
     let window = (events > most_items(loaded)).then(|| finest_window(loaded));
 
-    let payloads = Mutex::new(Map::default());
+    let owned = Mutex::new(Map::default());
     if window.is_none() {
         let starts = timeline.span.0..=timeline.span.1;
-        let keep = |key: crate::model::EventKey, payload| {
+        let keep = |key: EventKey, site: &Site, range: &Range| {
             if starts.contains(&key.start_ns)
-                && let Ok(mut payloads) = payloads.lock()
+                && let Ok(mut owned) = owned.lock()
             {
-                payloads.insert(key, payload);
+                owned.insert(key, particulars(site, range));
             }
         };
         let selection = crate::analysis::Selection::new(&loaded.trace, &loaded.filter, meter);
-        loaded.trace.walk(|| selection.apply(Payloads(keep)), meter);
+        loaded.trace.walk(|| selection.apply(Described(keep)), meter);
     }
-    let payloads = payloads.into_inner().unwrap_or_default();
+    let owned = owned.into_inner().unwrap_or_default();
 
-    let (mut labels, mut payload_texts) = (serde_json::Map::new(), serde_json::Map::new());
+    let (mut labels, mut placed) = (serde_json::Map::new(), serde_json::Map::new());
     let mut embed = |track: usize, row: usize, found: &Row| {
         let mut items: Vec<Item> =
             window.map_or(Vec::new(), |window| timeline.items(found, window));
         if window.is_none() {
             timeline.spans(found, 0..=u64::MAX, |span| {
                 items.push(span.into());
-                if let Some(payload) = payloads.get(&loaded.event_key(Located { track, row, span }))
-                {
-                    payload_texts.insert(
-                        format!("{track}.{row}.{}", span.start),
-                        payload_text(*payload).into(),
-                    );
+                if let Some(own) = owned.get(&loaded.event_key(Located { track, row, span })) {
+                    placed.insert(format!("{track}.{row}.{}", span.start), own.clone());
                 }
             });
         }
@@ -90,13 +86,15 @@ pub fn write_html(
     info["live"] = false.into();
     info["warnings"] = json!(timeline.findings.warnings.iter().chain(&warning).collect::<Vec<_>>());
     let whole = |group| json!({ "names": loaded.stats(None, Breakdown::Names, group), "tree": loaded.stats(None, Breakdown::Tree, group) });
+    let is_whole = window.is_none() && !loaded.filter.hides_children();
     let data = json!({
         "info": info,
         "rows": embedded_rows,
         "labels": labels,
-        "payloads": payload_texts,
-        // Without every range, the page cannot work statistics out itself.
-        "stats": (window.is_some() || loaded.filter.hides_children()).then(|| [whole(false), whole(true)]),
+        "particulars": placed,
+        "isWhole": is_whole,
+        // The page can work out statistics of time, and only if it has every range.
+        "stats": (!is_whole || loaded.trace.is_measured).then(|| [whole(false), whole(true)]),
     });
     out.write_all(page::html(Some(&data)).as_bytes()).map(|()| warning)
 }

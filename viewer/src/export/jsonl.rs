@@ -2,9 +2,10 @@
 
 use crate::analysis::{Filter, Filtered, Selection};
 use crate::meter::Meter;
-use crate::model::{Mark, Plan, Range, Resource, Site, Trace, Visitor, Warning};
+use crate::model::{Mark, Measurement, Plan, Range, Resource, Site, Trace, Visitor, Warning};
 use nvtx_protocol::site::Payload;
 use serde::Serialize;
+use serde_json::{Map, json};
 use std::io::{self, Write};
 
 /// A line is a hundred times the size of its event, so batches are small.
@@ -60,6 +61,22 @@ fn payload_field(text: &mut Vec<u8>, payload: Option<Payload>) {
     }
 }
 
+fn metrics_fields(text: &mut Vec<u8>, measurement: Option<&Measurement>, range: &Range) {
+    let Some(measurement) = measurement else { return field(text, "metrics", ()) };
+    let number = |value: f64| {
+        if value.fract() == 0.0 && value.abs() < 9e15 { json!(value as i64) } else { json!(value) }
+    };
+    let (mut values, mut units) = (Map::new(), Map::new());
+    for (metric, value) in measurement.values() {
+        values.insert(metric.name.clone(), value.map(number).into());
+        units.insert(metric.name.clone(), metric.unit.as_str().into());
+    }
+    let mut how = json!(measurement.method);
+    (how["overhead_ns"], how["units"]) = (measurement.overhead_ns(range).into(), units.into());
+    field(text, "metrics", values);
+    field(text, "measurement", how);
+}
+
 impl Lines<'_> {
     fn opening(&self, kind: &str, name: &str, domain: u32, thread: usize) -> Vec<u8> {
         let mut text = format!("{{\"kind\":\"{kind}\"").into_bytes();
@@ -105,7 +122,7 @@ impl Visitor for Lines<'_> {
             field(text, "depth", range.depth);
             field(text, "unfinished", !range.is_finished());
             payload_field(text, range.payload);
-            field(text, "metrics", ());
+            metrics_fields(text, site.measurement(), range);
         });
     }
 

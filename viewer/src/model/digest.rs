@@ -2,6 +2,7 @@
 
 use nvtx_protocol::decode::{self, Body, Item, Malformed};
 use nvtx_protocol::limits;
+use nvtx_protocol::measured::Method;
 use nvtx_protocol::record::{Head, Record};
 use nvtx_protocol::site::Kind;
 
@@ -16,6 +17,9 @@ pub struct Digest {
     /// Of events and resources. `None` if there are none.
     pub ticks: Option<(u64, u64)>,
     pub unknown_records: u64,
+    pub is_measured: bool,
+    /// Series of passes, and whether the pass was their last.
+    pub passes: Vec<(u64, bool)>,
     /// The body stops making sense at some point. What came before is kept.
     pub malformed: bool,
 }
@@ -101,6 +105,12 @@ impl Digest {
             }
             Some(Record::Resource(resource)) => self.include(resource.ticks),
             Some(Record::ResourceDestroyed { ticks, .. }) => self.include(ticks),
+            Some(Record::Metrics(_)) => self.is_measured = true,
+            Some(Record::Measured(measured)) => {
+                if let Some(Method::Spread { series, pass, passes }) = measured.method {
+                    self.passes.push((series, pass >= passes));
+                }
+            }
             Some(record) => self.records.push(record),
         }
         Ok(0)

@@ -1,6 +1,6 @@
 //! What a walk hands to its visitors. Times are nanoseconds from the trace's start.
 
-use super::DomainId;
+use super::{DomainId, Measurement};
 use nvtx_protocol::site::Payload;
 use serde::Serialize;
 use std::sync::Arc;
@@ -11,14 +11,32 @@ pub enum Style {
     PushPop,
     StartEnd,
     Mark,
+    /// The time that the library took to measure a range. Only a timeline has it.
+    Measuring,
 }
 
 impl Style {
+    /// Whether statistics count it as one of the program's ranges.
+    pub fn is_range(self) -> bool {
+        matches!(self, Self::PushPop | Self::StartEnd)
+    }
+
+    /// What a track of this style is called beside its domain.
+    pub fn caption(self) -> &'static str {
+        match self {
+            Self::PushPop => "",
+            Self::StartEnd => "start/end",
+            Self::Mark => "marks",
+            other => other.name(),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::PushPop => "push_pop",
             Self::StartEnd => "start_end",
             Self::Mark => "mark",
+            Self::Measuring => "measuring",
         }
     }
 }
@@ -33,6 +51,39 @@ pub struct Site {
     pub category: Option<u32>,
     pub category_name: Option<Arc<str>>,
     pub color: Option<u32>,
+    /// An event that has any has a site of its own.
+    pub details: Option<Arc<Details>>,
+}
+
+/// What few events have.
+#[derive(Clone, Debug, Default)]
+pub struct Details {
+    pub measurement: Option<Measurement>,
+}
+
+impl Site {
+    /// In the default domain, with nothing but a name.
+    pub fn plain(thread: usize, style: Style, name: Arc<str>) -> Self {
+        Self {
+            thread,
+            style,
+            name,
+            domain: 0,
+            category: None,
+            category_name: None,
+            color: None,
+            details: None,
+        }
+    }
+
+    pub fn measurement(&self) -> Option<&Measurement> {
+        self.details.as_ref()?.measurement.as_ref()
+    }
+
+    /// With what the range's pop or end brought.
+    pub(super) fn closed_with(&self, closing: Arc<Details>) -> Self {
+        Self { details: Some(closing), ..self.clone() }
+    }
 }
 
 /// A visitor's own number for a place in the call tree.

@@ -85,6 +85,7 @@ impl Trace {
             chunks: Vec::new(),
             lost_events: false,
             sites: notes.iter().map(|(.., notes)| notes.sites).sum(),
+            is_measured: notes.iter().any(|(.., notes)| notes.is_measured),
         };
         for (began, id, notes) in &mut notes {
             let ending = if notes.exited {
@@ -99,6 +100,11 @@ impl Trace {
                 Ending::CutShort
             };
             tally.recorded.append(&mut notes.warnings);
+            for (selector, matched) in std::mem::take(&mut notes.selectors) {
+                *tally.selectors.entry(selector).or_default() |= matched;
+            }
+            notes.series.retain(|_, is_complete| !*is_complete);
+            tally.incomplete_series += notes.series.len() as u64;
             let origin_ns = (*began - start).min(LATEST_NS.into()) as u64;
             trace.add_process(
                 *id,
@@ -186,6 +192,7 @@ impl Trace {
                 .collect(),
             copied_starts,
             newest_listing: notes.newest_listing,
+            unfinished_series: notes.series.into_keys().collect(),
             clock,
         });
     }

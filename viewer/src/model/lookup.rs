@@ -1,7 +1,7 @@
-//! Finds one event's payload by decoding only the chunk that it began in.
+//! Finds one event's payload and details by decoding only the chunks that it began and ended in.
 
-use super::{DomainId, Mark, Range, Site, Style, Trace, Visitor};
-use nvtx_protocol::site::Payload;
+use super::stitch::Stitcher;
+use super::{Chunk, DomainId, Mark, Range, Site, Style, Trace, Visitor};
 
 /// Tells an event from the others of its thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,40 +19,53 @@ impl EventKey {
     }
 }
 
-/// Hands each event that has a payload to a function.
-pub struct Payloads<F>(pub F);
+/// Hands each event that has a payload or details to a function. A mark is a range of no length.
+pub struct Described<F>(pub F);
 
-impl<F: FnMut(EventKey, Payload) + Send> Visitor for Payloads<F> {
+impl<F: FnMut(EventKey, &Site, &Range) + Send> Visitor for Described<F> {
     type Memo = ();
 
     fn range(&mut self, site: &Site, (): &mut (), range: &Range) {
-        range
-            .payload
-            .inspect(|payload| self.0(EventKey::new(site, range.start_ns, range.depth), *payload));
+        if range.payload.is_some() || site.details.is_some() {
+            self.0(EventKey::new(site, range.start_ns, range.depth), site, range);
+        }
     }
 
     fn mark(&mut self, site: &Site, (): &mut (), mark: &Mark) {
-        mark.payload.inspect(|payload| self.0(EventKey::new(site, mark.time_ns, 0), *payload));
+        let Mark { time_ns, payload } = *mark;
+        self.range(
+            site,
+            &mut (),
+            &Range { start_ns: time_ns, end_ns: time_ns, payload, ..Range::default() },
+        );
     }
 }
 
 impl Trace {
-    pub fn payload_of(&self, wanted: EventKey) -> Option<Payload> {
+    /// `None` unless the event has a payload or details.
+    pub fn look_up(&self, wanted: EventKey, end_ns: u64) -> Option<(Site, Range)> {
         let (mut found, mut body) = (None, Vec::new());
-        let mut visitor =
-            Payloads(|key, payload| found = found.or((key == wanted).then_some(payload)));
-        // If its start was overwritten, the first chunk that is left lists it.
-        let later = self
-            .chunks
-            .iter()
-            .filter(|chunk| chunk.thread == wanted.thread && chunk.span.1 >= wanted.start_ns);
-        for chunk in later.take(2) {
-            let leftovers = self.replay(chunk, &mut body, &mut visitor);
-            let starts = leftovers.starts.iter().map(|(_, start)| start);
-            for part in leftovers.carried.iter().chain(&leftovers.opened).chain(starts) {
-                visitor.range(&part.site, &mut (), &part.range);
+        let mut visitor = Described(|key, site: &Site, range: &Range| {
+            if key == wanted {
+                found.get_or_insert_with(|| (site.clone(), *range));
             }
+        });
+        let process = self.threads[wanted.thread].process;
+        // If its start was overwritten, the first chunk that is left lists it.
+        let mut starts_left = 2_u8;
+        let is_needed = |chunk: &&Chunk| {
+            let is_own = chunk.thread == wanted.thread;
+            let may_start = is_own && chunk.span.1 >= wanted.start_ns && starts_left > 0;
+            starts_left -= u8::from(may_start);
+            let may_end = is_own
+                || wanted.style == Style::StartEnd && self.threads[chunk.thread].process == process;
+            may_start || may_end && (chunk.span.0..=chunk.span.1).contains(&end_ns)
+        };
+        let mut stitcher = Stitcher::new(self);
+        for chunk in self.chunks.iter().filter(is_needed) {
+            stitcher.add(chunk, self.replay(chunk, &mut body, &mut visitor), &mut visitor);
         }
+        stitcher.finish(&mut visitor);
         found
     }
 }

@@ -8,14 +8,16 @@ mod digest;
 mod events;
 mod index;
 mod lookup;
+mod measurement;
 mod names;
 mod replay;
 mod stitch;
 mod walk;
 mod warnings;
 
-pub use events::{Mark, Node, Range, Resource, Site, Style, Visitor};
-pub use lookup::{EventKey, Payloads};
+pub use events::{Details, Mark, Node, Range, Resource, Site, Style, Visitor};
+pub use lookup::{Described, EventKey};
+pub use measurement::{Measurement, Method};
 pub use walk::{Findings, Plan, Unfinished};
 pub use warnings::Warning;
 
@@ -46,6 +48,8 @@ pub struct Trace {
     lost_events: bool,
     /// How often a name was defined. Each chunk defines those that it uses.
     sites: u64,
+    /// Whether any range has metrics.
+    pub is_measured: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -79,6 +83,8 @@ pub struct Process {
     copied_starts: Vec<StartedRange>,
     /// The time of the newest full list of open start/end ranges, and the sorted ids in it.
     newest_listing: Option<(u64, Vec<u64>)>,
+    /// Series of passes that never got their last.
+    unfinished_series: std::collections::BTreeSet<u64>,
 }
 
 pub struct Thread {

@@ -35,6 +35,11 @@ pub struct ProcessNotes {
     pub categories: Map<(u32, u32), (u64, String)>,
     pub warnings: Vec<(String, String)>,
     pub exited: bool,
+    pub is_measured: bool,
+    /// Whether each series of passes got its last.
+    pub series: Map<u64, bool>,
+    /// By setting and text, whether the selector matched.
+    pub selectors: BTreeMap<(String, String), bool>,
     pub sites: u64,
     pub event_ticks: Option<(u64, u64)>,
     pub newest_listing: Option<(u64, Vec<u64>)>,
@@ -69,6 +74,10 @@ impl ProcessNotes {
             self.started_ids.push((head.range_id, head.range_id.saturating_add(digest.starts)));
         }
         self.sites += digest.sites;
+        self.is_measured |= digest.is_measured;
+        for (series, is_last) in digest.passes {
+            *self.series.entry(series).or_default() |= is_last;
+        }
         self.pairs.push(head.clock[1]);
         for record in digest.records {
             match record {
@@ -97,6 +106,9 @@ impl ProcessNotes {
                     self.copies.extend(ranges.into_iter().map(|range| (range.id, range)));
                 }
                 Record::Warning { code, message } => self.warnings.push((code, message)),
+                Record::Selector { setting, text, matched } => {
+                    *self.selectors.entry((setting, text)).or_default() |= matched
+                }
                 Record::Exit { .. } => self.exited = true,
                 _ => {}
             }

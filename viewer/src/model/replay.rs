@@ -2,9 +2,10 @@
 //! are left for [`super::stitch`].
 
 use super::clock::Segment;
-use super::{Mark, Process, Range, Resource, Site, Style, Trace, Visitor};
+use super::{Details, Mark, Measurement, Process, Range, Resource, Site, Style, Trace, Visitor};
 use nvtx_protocol::decode::{self, Body, Item, Malformed};
 use nvtx_protocol::limits;
+use nvtx_protocol::measured::Metric;
 use nvtx_protocol::record::Record;
 use nvtx_protocol::site::{Attributes, Kind, Payload};
 use std::sync::Arc;
@@ -13,7 +14,11 @@ use std::sync::Arc;
 pub struct Partial {
     pub site: Site,
     pub range: Range,
+    /// What its pop or end brought.
+    pub closing: Closing,
 }
+
+pub type Closing = Option<Arc<Details>>;
 
 #[derive(Default)]
 pub struct Leftovers {
@@ -23,7 +28,7 @@ pub struct Leftovers {
     pub opened: Vec<Partial>,
     pub starts: Vec<(u64, Partial)>,
     /// Ids and times of ends whose start is not earlier in the chunk.
-    pub ends: Vec<(u64, u64)>,
+    pub ends: Vec<(u64, u64, Closing)>,
     pub resources: Vec<(u64, Resource)>,
     pub destroyed: Vec<(u64, u64)>,
 }
@@ -66,6 +71,9 @@ struct Replay<'a, V: Visitor> {
     /// By id, from the chunk's first.
     started: Vec<Option<Open>>,
     id_before_first: u64,
+    metrics: Arc<[Metric]>,
+    /// For the next pop or end.
+    closing: Closing,
     leftovers: Leftovers,
 }
 
@@ -88,6 +96,7 @@ impl Process {
                 .filter(|_| category != 0)
                 .cloned(),
             color,
+            details: None,
         }
     }
 
@@ -107,6 +116,8 @@ pub fn replay<V: Visitor>(trace: &Trace, thread: usize, body: &[u8], visitor: &m
         order: Vec::new(),
         started: Vec::new(),
         id_before_first: 0,
+        metrics: Arc::default(),
+        closing: None,
         leftovers: Leftovers::default(),
     };
     // Opening the trace has counted any damage.
@@ -175,7 +186,7 @@ impl<V: Visitor> Replay<'_, V> {
                 stack.push(open(node));
             }
             Style::StartEnd => self.started.push(Some(open(self.visitor.enter(site, memo, None)))),
-            Style::Mark => self.visitor.mark(site, memo, &Mark { time_ns: now, payload }),
+            _ => self.visitor.mark(site, memo, &Mark { time_ns: now, payload }),
         }
         Ok(())
     }
@@ -189,21 +200,38 @@ impl<V: Visitor> Replay<'_, V> {
             parent.child_ns = parent.child_ns.saturating_add(range.duration_ns());
         }
         if open.carried == 0 {
-            let Known { site, memo, .. } = &mut self.sites[open.site as usize];
-            self.visitor.range(site, memo, &range);
+            self.emit(open.site, &range);
         } else {
-            self.leftovers.carried[open.carried as usize - 1].range = range;
+            let carried = &mut self.leftovers.carried[open.carried as usize - 1];
+            (carried.range, carried.closing) = (range, self.closing.take());
         }
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, site: u32, range: &Range) {
+        if self.closing.is_some() {
+            return self.emit_with_closing(site, *range);
+        }
+        let Known { site, memo, .. } = &mut self.sites[site as usize];
+        self.visitor.range(site, memo, range);
+    }
+
+    #[cold]
+    fn emit_with_closing(&mut self, site: u32, range: Range) {
+        let site =
+            self.sites[site as usize].site.closed_with(self.closing.take().unwrap_or_default());
+        self.visitor.range(&site, &mut Default::default(), &range);
     }
 
     fn end(&mut self, id_offset: i64, now: u64) {
         let place = (self.started.len() as u64).wrapping_add_signed(id_offset);
         match self.started.get_mut(place.wrapping_sub(1) as usize).and_then(Option::take) {
-            Some(open) => {
-                let Known { site, memo, .. } = &mut self.sites[open.site as usize];
-                self.visitor.range(site, memo, &open.range(now, Some(self.thread), 0));
-            }
-            None => self.leftovers.ends.push((self.id_before_first.wrapping_add(place), now)),
+            Some(open) => self.emit(open.site, &open.range(now, Some(self.thread), 0)),
+            None => self.leftovers.ends.push((
+                self.id_before_first.wrapping_add(place),
+                now,
+                self.closing.take(),
+            )),
         }
     }
 
@@ -225,7 +253,7 @@ impl<V: Visitor> Replay<'_, V> {
                     )?;
                     // A placeholder: its pop, or the chunk's end, writes the real one.
                     let range = Range::default();
-                    self.leftovers.carried.push(Partial { site, range });
+                    self.leftovers.carried.push(Partial { site, range, closing: None });
                 }
             }
             Some(Record::Resource(given)) => {
@@ -243,6 +271,11 @@ impl<V: Visitor> Replay<'_, V> {
             Some(Record::ResourceDestroyed { id, ticks }) => {
                 self.leftovers.destroyed.push((id, clock.ns(ticks)))
             }
+            Some(Record::Metrics(metrics)) => self.metrics = metrics.into(),
+            Some(Record::Measured(measured)) => {
+                let measurement = Measurement::new(self.process, self.metrics.clone(), measured);
+                Arc::make_mut(self.closing.get_or_insert_default()).measurement = Some(measurement);
+            }
             _ => {}
         }
         Ok(())
@@ -252,6 +285,7 @@ impl<V: Visitor> Replay<'_, V> {
         let partial = |open: &Open, depth| Partial {
             site: self.sites[open.site as usize].site.clone(),
             range: open.range(open.start_ns, None, depth),
+            closing: None,
         };
         let mut depths = vec![0; self.stacks.len()];
         for stack in self.order.iter().map(|stack| *stack as usize) {

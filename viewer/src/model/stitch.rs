@@ -1,6 +1,6 @@
 //! Joins the parts of ranges that cross chunks or threads.
 
-use super::replay::{Leftovers, Partial};
+use super::replay::{Closing, Leftovers, Partial};
 use super::walk::{Findings, Unfinished};
 use super::{Chunk, DomainId, Node, Range, Resource, Trace, Visitor, Warning};
 use crate::Map;
@@ -14,6 +14,12 @@ const UNFINISHED_KEPT: usize = 100_000;
 /// A process and an id within it.
 type Id = (usize, u64);
 
+struct End {
+    time: u64,
+    thread: usize,
+    closing: Closing,
+}
+
 #[derive(Default)]
 struct ThreadState {
     open: Vec<Partial>,
@@ -26,8 +32,8 @@ pub struct Stitcher<'a> {
     trace: &'a Trace,
     threads: Map<usize, ThreadState>,
     starts: Map<Id, Partial>,
-    /// Time and thread of ends whose start has not come yet.
-    ends: Map<Id, (u64, usize)>,
+    /// Those whose start has not come yet.
+    ends: Map<Id, End>,
     resources: BTreeMap<Id, Resource>,
     destroyed: Map<Id, u64>,
     unfinished: Vec<Unfinished>,
@@ -74,7 +80,7 @@ impl<'a> Stitcher<'a> {
                     payload: copy.payload,
                     ..Range::default()
                 };
-                stitcher.starts.insert((index, copy.id), Partial { site, range });
+                stitcher.starts.insert((index, copy.id), Partial { site, range, closing: None });
             }
         }
         stitcher
@@ -90,17 +96,16 @@ impl<'a> Stitcher<'a> {
                 None => _ = self.starts.insert((process, id), start),
             }
         }
-        for (id, time) in leftovers.ends {
-            match self.starts.remove(&(process, id)) {
-                Some(start) => finish_start(start, (time, chunk.thread), visitor),
-                None => {
-                    let end = (time, chunk.thread);
-                    let first = self
-                        .ends
-                        .entry((process, id))
-                        .and_modify(|_| self.stray_ends += 1)
-                        .or_insert(end);
-                    *first = end.min(*first);
+        for (id, time, closing) in leftovers.ends {
+            let end = End { time, thread: chunk.thread, closing };
+            match (self.starts.remove(&(process, id)), self.ends.get_mut(&(process, id))) {
+                (Some(start), _) => finish_start(start, end, visitor),
+                (None, None) => _ = self.ends.insert((process, id), end),
+                (None, Some(other)) => {
+                    self.stray_ends += 1;
+                    if (end.time, end.thread) < (other.time, other.thread) {
+                        *other = end;
+                    }
                 }
             }
         }
@@ -228,13 +233,15 @@ impl<'a> Stitcher<'a> {
     }
 }
 
-fn finish_start(mut part: Partial, (time, thread): (u64, usize), visitor: &mut impl Visitor) {
+fn finish_start(mut part: Partial, End { time, thread, closing }: End, visitor: &mut impl Visitor) {
+    part.closing = closing;
     (part.range.end_ns, part.range.end_thread) = (time.max(part.range.start_ns), Some(thread));
     part.range.node = visitor.enter(&part.site, &mut Default::default(), None);
     emit(&part, visitor);
 }
 
 fn emit(part: &Partial, visitor: &mut impl Visitor) {
-    visitor.range(&part.site, &mut Default::default(), &part.range);
+    let closed = part.closing.clone().map(|closing| part.site.closed_with(closing));
+    visitor.range(closed.as_ref().unwrap_or(&part.site), &mut Default::default(), &part.range);
     visitor.stretch_ends();
 }

@@ -35,6 +35,9 @@ pub(super) struct Tally {
     pub unknown_records: u64,
     /// Warnings that the library wrote: code and message.
     pub recorded: Vec<(String, String)>,
+    /// By setting and text, whether a selector matched in any process.
+    pub selectors: BTreeMap<(String, String), bool>,
+    pub incomplete_series: u64,
     pub short_files: u64,
     pub stopped: bool,
     pub is_live: bool,
@@ -151,6 +154,12 @@ impl Tally {
                 self.unknown_records,
                 "records of a newer kind, skipped",
             ),
+            Warning::counted(
+                "metrics_incomplete",
+                self.incomplete_series,
+                "series of passes left incomplete, since their range did not occur often enough \
+                 (run longer, measure fewer metrics, or see metric_replay)",
+            ),
             ended(
                 "process_cut_short",
                 "processes cut short by a signal, _exit or exec",
@@ -167,8 +176,12 @@ impl Tally {
         ];
         let unreadable =
             self.unreadable.iter().map(|error| ("unreadable_file".to_owned(), error.to_string()));
+        let unmatched =
+            self.selectors.iter().filter(|(_, matched)| !**matched).map(|((setting, text), _)| {
+                ("no_match".to_owned(), format!("no range matched {text}, given in {setting}"))
+            });
         let mut repeats: BTreeMap<(String, String), u64> = BTreeMap::new();
-        for warning in self.recorded.into_iter().chain(unreadable) {
+        for warning in self.recorded.into_iter().chain(unreadable).chain(unmatched) {
             *repeats.entry(warning).or_default() += 1;
         }
         let worded =

@@ -2,8 +2,8 @@
 
 use super::Loaded;
 use crate::analysis::{Breakdown, Filter, Stats, fold_numbers};
-use crate::model::{EventKey, Style};
-use crate::report::Document;
+use crate::model::{EventKey, Range, Site, Style};
+use crate::report::{Document, further_tables, metrics};
 use crate::timeline::{Bin, Label, Located, Row, Window};
 use nvtx_protocol::site::Payload;
 use rayon::prelude::*;
@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 const CHILDREN_LISTED: usize = 200;
+const TABLE_ROWS: usize = 300;
 const STATS_ROWS: usize = 20_000;
 
 /// Apart from the usual threads, so that moving about never waits for a span's statistics.
@@ -24,12 +25,20 @@ static VIEWPORT_THREADS: LazyLock<ThreadPool> = LazyLock::new(|| {
 });
 
 /// As text, since JavaScript's numbers would round a 64-bit integer.
-pub fn payload_text(payload: Payload) -> String {
+fn payload_text(payload: Payload) -> String {
     match payload {
         Payload::Unsigned(value) => value.to_string(),
         Payload::Signed(value) => value.to_string(),
         Payload::Float(value) => format!("{value:?}"),
     }
+}
+
+/// What one event has of its own: terms and their texts, under headings.
+pub fn particulars(site: &Site, range: &Range) -> Value {
+    json!({
+        "payload": range.payload.map(payload_text),
+        "sections": site.measurement().map(|measurement| ("Metrics", metrics::described(measurement, range))).as_slice(),
+    })
 }
 
 impl Loaded {
@@ -93,12 +102,13 @@ impl Loaded {
         children.sort_by_key(|(_, total, longest)| (std::cmp::Reverse(*total), longest.start));
         let self_ns =
             span.duration.saturating_sub(children.iter().map(|(_, total, _)| total).sum());
+        let own = self.trace.look_up(self.event_key(found), span.start + span.duration);
         let child = |(count, total, span): &(u64, u64, _)| json!({ "count": count, "total": total, "longest": self.located(Located { track, row: found.row + 1, span: *span }) });
         json!({
             "self": (!self.filter.hides_children() && !timeline.label(span.label).unfinished).then_some(self_ns),
             "parents": (0..found.row).filter(|_| nests).filter_map(parent).collect::<Value>(),
             "children": children.iter().take(CHILDREN_LISTED).map(child).collect::<Value>(),
-            "payload": self.trace.payload_of(self.event_key(found)).map(payload_text),
+            "particulars": own.map(|(site, range)| particulars(&site, &range)),
         })
     }
 
@@ -117,6 +127,9 @@ impl Loaded {
         stats.marks.truncate(STATS_ROWS);
         let mut document = json!(Document::of(&self.trace, &stats));
         (document["omitted"], document["grouped"]) = (omitted.into(), filter.group.into());
+        let mut tables = further_tables(&stats.rows);
+        tables.iter_mut().for_each(|table| _ = table.keep_first(TABLE_ROWS));
+        document["tables"] = json!(tables);
         document["colors"] = self.colors_of(&stats, filter.group);
         document
     }

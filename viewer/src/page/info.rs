@@ -48,6 +48,7 @@ impl Loaded {
             "thread": track.thread,
             "domain": self.trace.domain_name(track.domain),
             "style": track.style,
+            "caption": track.style.caption(),
             "rows": track.rows.len(),
             "count": rows().map(|row| row.count).sum::<u64>(),
             "span": [rows().map(|row| row.start).min(), rows().map(|row| row.end).max()],

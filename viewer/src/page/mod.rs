@@ -3,7 +3,7 @@
 mod answers;
 mod info;
 
-pub use answers::payload_text;
+pub use answers::particulars;
 
 use crate::analysis::Filter;
 use crate::meter::Meter;

@@ -1,12 +1,14 @@
 //! Answers as text, for people and for scripts.
 
+pub mod metrics;
 mod stats;
 mod summary;
 mod table;
 pub mod text;
 
-pub use stats::{Document, Format, write_stats};
+pub use stats::{Document, Format, further_tables, write_stats};
 pub use summary::write_summary;
+pub use table::Table;
 
 use crate::model::Warning;
 use std::io::{self, Write};

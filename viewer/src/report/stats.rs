@@ -1,7 +1,7 @@
 //! `stats` in each of its formats.
 
 use super::table::Table;
-use super::text;
+use super::{metrics, text};
 use crate::analysis::{Breakdown, MarkRow, Row, Stats, Summary};
 use crate::model::{Style, Trace, Warning};
 use serde::Serialize;
@@ -66,6 +66,10 @@ fn write_tables(
             writeln!(out, "{}{}", if index > 0 { "\n" } else { "" }, heading(&title))?;
         }
         write(&range_table(rows, usize::MAX), out)?;
+        for table in further_tables(rows) {
+            writeln!(out)?;
+            write(&table, out)?;
+        }
     }
     if !stats.marks.is_empty() {
         writeln!(out)?;
@@ -74,9 +78,14 @@ fn write_tables(
     Ok(())
 }
 
+/// What only some traces have.
+pub fn further_tables(rows: &[Row]) -> Vec<Table> {
+    [metrics::table(rows)].into_iter().filter(|table| !table.is_empty()).collect()
+}
+
 pub(super) fn range_table(rows: &[Row], name_columns: usize) -> Table {
     let mut table =
-        Table::new(&["total", "self", "count", "median", "mean", "p99", "max", "range"]);
+        Table::new(&["total", "self", "count", "median", "mean", "p99", "max"], &["range"]);
     for row in rows {
         let mut cells = row.summary.map_or(vec!["-".into(); 7], |summary| {
             let Summary { total_ns, median_ns, mean_ns, p99_ns, max_ns, .. } = summary;
@@ -108,7 +117,7 @@ pub(super) fn range_table(rows: &[Row], name_columns: usize) -> Table {
 }
 
 pub(super) fn mark_table(marks: &[MarkRow], name_columns: usize) -> Table {
-    let mut table = Table::new(&["count", "mark"]);
+    let mut table = Table::new(&["count"], &["mark"]);
     for mark in marks {
         let name = text::qualified(&mark.name, &mark.domain);
         table.push(vec![text::count(mark.count), text::shortened(&name, name_columns).into()]);
@@ -134,7 +143,22 @@ fn write_csv(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()
         "max_ns",
         "stddev_ns",
     ];
-    csv.write_record([&["name", "domain", "style"], &figures[..], place].concat())?;
+    let columns = [&["name", "domain", "style"], &figures[..], place].concat();
+    let mut metrics: Vec<(&str, &str)> = Vec::new();
+    for metric in
+        stats.rows.iter().flat_map(|row| &row.metrics).flat_map(|metrics| &metrics.summaries)
+    {
+        match metrics.iter_mut().find(|(name, _)| *name == metric.name) {
+            Some(known) => known.1 = known.1.max(&metric.unit),
+            None => metrics.push((&metric.name, &metric.unit)),
+        }
+    }
+    let heading = |(name, unit): &(&str, &str)| {
+        text::for_spreadsheet(&format!("{name} mean ({unit})").replace(" ()", "")).into_owned()
+    };
+    csv.write_record(
+        columns.iter().map(|column| column.to_string()).chain(metrics.iter().map(heading)),
+    )?;
     for (index, row) in stats.rows.iter().enumerate() {
         let entry = serde_json::to_value(Entry::of(trace, stats.breakdown, index, row))?;
         let cell = |column: &&str| match &entry[*column] {
@@ -142,9 +166,15 @@ fn write_csv(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()
             serde_json::Value::Null => String::new(),
             number => number.to_string(),
         };
-        csv.write_record(
-            ["name", "domain", "style"].iter().chain(&figures).chain(place).map(cell),
-        )?;
+        let mean = |(name, _): &(&str, &str)| {
+            let found = row
+                .metrics
+                .iter()
+                .flat_map(|metrics| &metrics.summaries)
+                .find(|metric| metric.name == *name);
+            found.and_then(|metric| metric.mean).map_or(String::new(), |mean| mean.to_string())
+        };
+        csv.write_record(columns.iter().map(cell).chain(metrics.iter().map(mean)))?;
     }
     csv.flush()
 }
@@ -184,6 +214,8 @@ struct Entry<'a> {
     stddev_ns: Option<f64>,
     #[serde(flatten)]
     place: Option<Place<'a>>,
+    #[serde(flatten)]
+    metrics: Option<serde_json::Value>,
 }
 
 #[derive(Serialize)]
@@ -224,6 +256,7 @@ impl<'a> Entry<'a> {
             max_ns: summary.map(|summary| summary.max_ns),
             stddev_ns: summary.map(|summary| summary.stddev_ns),
             place: row.thread.map(on_thread).or(in_tree),
+            metrics: row.metrics.as_deref().map(metrics::fields),
         }
     }
 }

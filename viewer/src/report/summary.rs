@@ -1,6 +1,6 @@
 //! The first look at a trace: what it holds, where the time went, and what went wrong.
 
-use super::stats::{mark_table, range_table};
+use super::stats::{further_tables, mark_table, range_table};
 use super::{text, write_warnings};
 use crate::analysis::{Stats, are_mostly_numbered};
 use crate::model::{Ending, Style, Trace, Unfinished};
@@ -22,6 +22,21 @@ pub fn write_summary(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::R
             .write_plain(out)?;
         write_rest(out, stats.rows.len(), RANGES_SHOWN, "names; `nvtx-viewer stats` lists all")?;
         write_grouping_hint(out, stats)?;
+    }
+    for mut table in further_tables(&stats.rows) {
+        let hidden = table.keep_first(RANGES_SHOWN);
+        writeln!(out)?;
+        table.write_plain(out)?;
+        write_rest(out, hidden, 0, "rows; `nvtx-viewer stats` lists all")?;
+    }
+    let measuring =
+        stats.rows.iter().flat_map(|row| &row.metrics).map(|metrics| metrics.measuring_ns as f64);
+    if let Some(total) = measuring.reduce(|a, b| a + b) {
+        writeln!(
+            out,
+            "Measuring took {}, which is part of the time of enclosing ranges.",
+            text::duration(total)
+        )?;
     }
     if !stats.marks.is_empty() {
         writeln!(out)?;

@@ -1,33 +1,72 @@
-//! A table of text, for a terminal or for Markdown.
+//! A table of text, for a terminal, for Markdown or for the page.
 
-use super::text;
+use super::{Format, text};
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
-/// Numbers come first and are aligned right. The name comes last, where its length hurts nothing.
+/// Numbers come first and are aligned right. Names come last, where their length hurts least.
+#[derive(serde::Serialize)]
 pub struct Table {
     headings: Vec<&'static str>,
+    /// How many of the columns hold numbers.
+    numbers: usize,
     rows: Vec<Vec<String>>,
 }
 
 impl Table {
-    pub fn new(headings: &[&'static str]) -> Self {
-        Self { headings: headings.to_vec(), rows: Vec::new() }
+    pub fn new(numbers: &[&'static str], names: &[&'static str]) -> Self {
+        Self { headings: [numbers, names].concat(), numbers: numbers.len(), rows: Vec::new() }
     }
 
     pub fn push(&mut self, row: Vec<String>) {
         self.rows.push(row);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// Returns how many rows were left out.
+    pub fn keep_first(&mut self, rows: usize) -> usize {
+        self.rows.drain(rows.min(self.rows.len())..).count()
+    }
+
+    /// JSON has a shape of its own in each command.
+    pub fn write_as(&self, out: &mut dyn Write, format: Format) -> io::Result<()> {
+        match format {
+            Format::Markdown => self.write_markdown(out),
+            Format::Csv => self.write_csv(out),
+            Format::Table | Format::Json => self.write_plain(out),
+        }
+    }
+
+    fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut csv = csv::Writer::from_writer(out);
+        csv.write_record(&self.headings)?;
+        for row in &self.rows {
+            let (numbers, names) = row.split_at(self.numbers);
+            let names = names.iter().map(|name| text::for_spreadsheet(name).into_owned());
+            csv.write_record(numbers.iter().cloned().chain(names))?;
+        }
+        csv.flush()
+    }
+
     pub fn write_plain(&self, out: &mut dyn Write) -> io::Result<()> {
         let headings: Vec<String> =
             self.headings.iter().map(|heading| heading.to_string()).collect();
         let lines = || std::iter::once(&headings).chain(&self.rows);
-        let widest = |column: usize| lines().map(|line| line[column].width()).max().unwrap_or(0);
+        let widest = |column: usize| {
+            lines().map(|line| text::printable(&line[column]).width()).max().unwrap_or(0)
+        };
         let widths: Vec<usize> = (0..headings.len() - 1).map(widest).collect();
         for line in lines() {
-            for (cell, width) in line.iter().zip(&widths) {
-                write!(out, "{}{cell}  ", " ".repeat(width - cell.width()))?;
+            for (column, (cell, width)) in line.iter().zip(&widths).enumerate() {
+                let cell = text::printable(cell);
+                let padding = " ".repeat(width - cell.width());
+                match column < self.numbers {
+                    true => write!(out, "{padding}{cell}  ")?,
+                    false => write!(out, "{cell}{padding}  ")?,
+                }
             }
             writeln!(out, "{}", text::printable(&line[widths.len()]))?;
         }
@@ -36,7 +75,12 @@ impl Table {
 
     pub fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "| {} |", self.headings.join(" | "))?;
-        writeln!(out, "|{}:--|", "--:|".repeat(self.headings.len() - 1))?;
+        writeln!(
+            out,
+            "|{}{}",
+            "--:|".repeat(self.numbers),
+            ":--|".repeat(self.headings.len() - self.numbers)
+        )?;
         for row in &self.rows {
             let cells: Vec<String> = row.iter().map(|cell| text::for_markdown(cell)).collect();
             writeln!(out, "| {} |", cells.join(" | "))?;

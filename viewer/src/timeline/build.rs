@@ -6,11 +6,15 @@ use super::{Row, Timeline, Track};
 use crate::Map;
 use crate::analysis::{Filter, Selection};
 use crate::meter::Meter;
-use crate::model::{DomainId, Mark, Range, Site, Style, Trace, Visitor, Warning};
+use crate::model::{
+    DomainId, Mark, Measurement, Method, Range, Site, Style, Trace, Visitor, Warning,
+};
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::atomic::{AtomicU8, Ordering};
+
+const MEASURING_GREY: u32 = 0xffb4_b9c2;
 
 type TrackKey = (usize, Style, DomainId);
 
@@ -49,6 +53,35 @@ impl Builder<'_> {
         (track, self.labels.id(site, unfinished, &mut self.grouped))
     }
 
+    /// Draws the library's own time, so that it is not taken for the program's.
+    #[cold]
+    fn add_overhead(&mut self, site: &Site, measurement: &Measurement, range: &Range) {
+        let is_replayed = matches!(measurement.method, Method::KernelReplay { .. });
+        let parts = [
+            ("measuring", site.thread, measurement.began_ns, range.start_ns),
+            (
+                "kernel replay",
+                site.thread,
+                range.start_ns,
+                if is_replayed { range.end_ns } else { 0 },
+            ),
+            (
+                "measuring",
+                range.end_thread.unwrap_or(site.thread),
+                range.end_ns,
+                measurement.ended_ns,
+            ),
+        ];
+        for (name, thread, start, end) in parts.into_iter().filter(|(.., start, end)| start < end) {
+            let site = Site {
+                color: Some(MEASURING_GREY),
+                ..Site::plain(thread, Style::Measuring, name.into())
+            };
+            let (track, label) = self.resolve(&site, false);
+            self.tracks[track].overlapping.push(Span { start, duration: end - start, label });
+        }
+    }
+
     #[inline(always)]
     fn add(&mut self, track: usize, depth: usize, span: Span) {
         let rows = &mut self.tracks[track].rows;
@@ -79,6 +112,9 @@ impl Visitor for Builder<'_> {
         match site.style {
             Style::StartEnd => self.tracks[track].overlapping.push(span),
             _ => self.add(track, range.depth as usize, span),
+        }
+        if let Some(measurement) = site.measurement() {
+            self.add_overhead(site, measurement, range);
         }
     }
 

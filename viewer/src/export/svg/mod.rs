@@ -95,9 +95,8 @@ impl Picture<'_> {
     fn heading(&mut self) {
         self.y += 12.0;
         self.text(MARGIN, self.y, "title", &text::trace_title(self.trace), WIDTH - 2.0 * MARGIN);
-        let count = |marks: bool| {
-            let tracks =
-                self.timeline.tracks.iter().filter(|track| (track.style == Style::Mark) == marks);
+        let count = |is_meant: fn(Style) -> bool| {
+            let tracks = self.timeline.tracks.iter().filter(|track| is_meant(track.style));
             tracks
                 .flat_map(|track| &track.rows)
                 .filter_map(|row| row.summary())
@@ -105,8 +104,8 @@ impl Picture<'_> {
                 .sum()
         };
         let (ranges, marks) = (
-            text::counted(count(false), "range", "ranges"),
-            text::counted(count(true), "mark", "marks"),
+            text::counted(count(Style::is_range), "range", "ranges"),
+            text::counted(count(|style| style == Style::Mark), "mark", "marks"),
         );
         self.line_of_text(
             "dim",
@@ -163,13 +162,7 @@ impl Picture<'_> {
         let title = text::thread_title(self.trace, tracks[0].thread);
         for (index, track) in tracks.iter().enumerate() {
             let domain = self.trace.domain_name(track.domain);
-            let caption = match (track.style, domain.is_empty()) {
-                (Style::PushPop, _) => domain.to_string(),
-                (Style::StartEnd, true) => "start/end".into(),
-                (Style::StartEnd, false) => format!("{domain} start/end"),
-                (Style::Mark, true) => "marks".into(),
-                (Style::Mark, false) => format!("{domain} marks"),
-            };
+            let caption = format!("{domain} {}", track.style.caption()).trim().to_owned();
             let mut room = LEFT - MARGIN - 14.0;
             if index == 0 {
                 self.text(MARGIN + 6.0, self.y + 12.5, "", &title, room);

@@ -1,4 +1,4 @@
-//! `--group`: makes names that differ only in their numbers equal.
+//! Makes names that differ only in their numbers equal.
 
 use std::collections::BTreeSet;
 

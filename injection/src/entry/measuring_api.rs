@@ -1,0 +1,124 @@
+//! The functions of `include/nvtx_metrics.h`, which says what each promises and needs.
+
+use crate::measuring::allowed_replay;
+use crate::{os, startup};
+use nvtx_metrics::{Gpu, Measurement, Trouble, cpu};
+use nvtx_protocol::limits;
+use nvtx_protocol::settings::Replay;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+
+type Each = unsafe extern "C" fn(*const c_char, *const c_char, *const c_char, *mut c_void);
+
+fn chosen(device: c_int) -> Option<i32> {
+    (device >= 0).then_some(device)
+}
+
+/// # Safety
+/// `message` is null or has room for `size` bytes.
+unsafe fn tell(text: &str, message: *mut c_char, size: usize) {
+    if !message.is_null() && size > 0 {
+        let text = limits::cut(text.as_bytes(), size - 1);
+        // SAFETY: the caller's promise, and the text leaves room for its terminator.
+        unsafe {
+            message.copy_from_nonoverlapping(text.as_ptr().cast(), text.len());
+            message.add(text.len()).write(0);
+        }
+    }
+}
+
+/// # Safety
+/// `names` points to `count` C strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nvtx_metrics_start(
+    names: *const *const c_char,
+    count: usize,
+    device: c_int,
+) -> Option<Box<Measurement>> {
+    let name = |index| {
+        // SAFETY: the caller's promise.
+        let text = unsafe { CStr::from_ptr(names.as_ref().map(|_| *names.add(index))?.as_ref()?) };
+        Some(text.to_string_lossy().trim().to_lowercase())
+    };
+    os::sheltered(|| {
+        let (names, settings) = ((0..count).map(name).collect::<Option<_>>()?, startup::settings());
+        let is_forced = settings.measuring.replay == Replay::KernelForced;
+        let asked = if is_forced { Replay::KernelForced } else { Replay::Kernel };
+        let replay =
+            allowed_replay(asked, startup::read_place()).unwrap_or(nvtx_metrics::Replay::Instances);
+        Some(Box::new(Measurement::start(
+            names,
+            chosen(device),
+            replay,
+            settings.cupti_path.as_deref(),
+        )))
+    })?
+}
+
+/// # Safety
+/// `values` is null or has room for a value for each name, and as for [`tell`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nvtx_metrics_stop(
+    measurement: Option<Box<Measurement>>,
+    values: *mut f64,
+    message: *mut c_char,
+    message_size: usize,
+) -> c_int {
+    let Some((found, troubles)) =
+        os::sheltered(|| measurement.map(|started| started.stop())).flatten()
+    else {
+        // SAFETY: the caller's promise.
+        unsafe { tell("no measurement was started", message, message_size) };
+        return -1;
+    };
+    let causes: Vec<_> = troubles.iter().map(Trouble::to_string).collect();
+    // SAFETY: the caller's promise.
+    unsafe {
+        tell(&causes.join("\n"), message, message_size);
+        for (index, value) in found.iter().enumerate().filter(|_| !values.is_null()) {
+            values.add(index).write(value.unwrap_or(f64::NAN));
+        }
+    }
+    found.iter().filter(|value| value.is_none()).count() as c_int
+}
+
+fn gpu_metrics(device: c_int) -> Result<Vec<[String; 3]>, Trouble> {
+    let (gpu, context) = Gpu::of_device(startup::settings().cupti_path.as_deref(), chosen(device))?;
+    let listed = gpu.catalog(context)?.list()?.into_iter();
+    Ok(listed.map(|(name, _, description)| [name, description.unit, description.text]).collect())
+}
+
+/// # Safety
+/// `each` is null or takes `user`, and as for [`tell`].
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn nvtx_metrics_list(
+    device: c_int,
+    each: Option<Each>,
+    user: *mut c_void,
+    message: *mut c_char,
+    message_size: usize,
+) -> c_int {
+    let Some((of_cpu, of_gpu)) = os::sheltered(|| {
+        let usable = cpu::COUNTERS.iter().filter(|counter| counter.source().is_ok());
+        let of_cpu = usable
+            .map(|counter| [counter.name, counter.unit, counter.description].map(String::from));
+        (of_cpu.collect::<Vec<_>>(), gpu_metrics(device))
+    }) else {
+        return -1;
+    };
+    // SAFETY: the caller's promise, and the texts outlive each call.
+    unsafe {
+        for (each, texts) in
+            each.into_iter().cycle().zip(of_cpu.iter().chain(of_gpu.iter().flatten()))
+        {
+            let [name, unit, text] =
+                texts.each_ref().map(|text| CString::new(&**text).unwrap_or_default());
+            each(name.as_ptr(), unit.as_ptr(), text.as_ptr(), user);
+        }
+        tell(
+            &of_gpu.as_ref().err().map(Trouble::to_string).unwrap_or_default(),
+            message,
+            message_size,
+        );
+    }
+    of_gpu.is_err().into()
+}

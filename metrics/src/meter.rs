@@ -1,0 +1,203 @@
+//! Measures on one CUDA context, a range at a time. That context is current in every call.
+//!
+//! A session lasts for one series of passes, as in NVIDIA's own samples. So between measured
+//! ranges we hold no hardware and leave no state in the driver.
+
+use crate::nvidia::{Context, Mode, Session};
+use crate::replay::Totals;
+use crate::turns::{Turn, Turns};
+use crate::{Catalog, Host, Metric, Plan, Trouble};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+/// Kernel replay has room for this many, and is emptied whenever it has had as many launches.
+const KERNELS_AT_ONCE: usize = 128;
+
+static SERIES: AtomicU64 = AtomicU64::new(0);
+
+/// How a set that needs several passes gets them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Replay {
+    Instances,
+    Kernels,
+}
+
+pub struct Request {
+    names: Vec<String>,
+    replay: Replay,
+    planned: OnceLock<Arc<[Metric]>>,
+}
+
+impl Request {
+    pub fn new(names: Vec<String>, replay: Replay) -> Self {
+        Self { names, replay, planned: OnceLock::new() }
+    }
+
+    /// The metrics of a range that could not be measured. Until a chip is known, they are the
+    /// names as given.
+    pub fn metrics(&self) -> Arc<[Metric]> {
+        let as_given = |name: &String| Metric { name: name.clone(), unit: String::new() };
+        self.planned.get().cloned().unwrap_or_else(|| self.names.iter().map(as_given).collect())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    OnePass,
+    /// Only the last pass, where `pass` equals `passes`, has values.
+    Spread {
+        series: u64,
+        pass: usize,
+        passes: usize,
+    },
+    KernelReplay {
+        kernels: u64,
+    },
+}
+
+pub struct Reading {
+    pub metrics: Arc<[Metric]>,
+    pub values: Vec<Option<f64>>,
+    pub method: Method,
+    /// How long the device still worked after the range's end.
+    pub waited: Duration,
+}
+
+struct Series {
+    id: u64,
+    session: Session,
+    passes_done: usize,
+    launches: usize,
+    totals: Totals,
+}
+
+pub struct Meter {
+    pub context: Context,
+    host: Host,
+    catalog: Box<dyn Catalog>,
+    asked: (Vec<String>, Replay),
+    plan: Plan,
+    mode: Mode,
+    turns: Turns,
+    series: Option<Series>,
+}
+
+impl Meter {
+    pub fn new(host: &Host, context: Context, request: &Request) -> Result<Self, Trouble> {
+        let (chip, availability) = host.0.identify(context)?;
+        let catalog = host.catalog(&chip, Some(availability))?;
+        let (mut plan, mut mode) = (Plan::new(&*catalog, &request.names)?, Mode::WholeRange);
+        if plan.passes > 1 && request.replay == Replay::Kernels {
+            (plan, mode) = (plan.with_kernel_time(&*catalog)?, Mode::EachKernel(KERNELS_AT_ONCE));
+        }
+        let _ = request.planned.set(plan.metrics.clone());
+        let (host, asked) = (host.clone(), (request.names.clone(), request.replay));
+        Ok(Self {
+            context,
+            host,
+            catalog,
+            asked,
+            plan,
+            mode,
+            turns: Turns::default(),
+            series: None,
+        })
+    }
+
+    pub fn serves(&self, context: Context, request: &Request) -> bool {
+        self.context == context && self.asked.0 == request.names && self.asked.1 == request.replay
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn replays_kernels(&self) -> bool {
+        self.mode != Mode::WholeRange
+    }
+
+    /// Instances with the same `range` may share a series.
+    pub fn claim(&mut self, range: u64) -> Result<(), Trouble> {
+        if self.plan.passes > 1 && !self.replays_kernels() {
+            match self.turns.ask(range) {
+                Turn::Denied => return Err(Trouble::Waiting),
+                Turn::Gained => self.abandon(),
+                Turn::Kept => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn begin(&mut self) -> Result<(), Trouble> {
+        let mut series = match self.series.take() {
+            Some(series) => series,
+            None => Series {
+                id: SERIES.fetch_add(1, Ordering::Relaxed),
+                session: self.open_session()?,
+                passes_done: 0,
+                launches: 0,
+                totals: Totals::new(&self.plan),
+            },
+        };
+        series.session.begin_pass()?;
+        self.series = Some(series);
+        Ok(())
+    }
+
+    fn open_session(&self) -> Result<Session, Trouble> {
+        let config = self.plan.config.as_ref().ok_or_else(|| self.plan.unknown[0].clone())?;
+        Session::open(self.host.0.clone(), self.context, config, &self.plan.names, self.mode)
+    }
+
+    /// Makes room for the launch that follows. A graph holds any number of kernels, so it gets
+    /// all the room that there is.
+    pub fn before_launch(&mut self, is_graph: bool) -> Result<(), Trouble> {
+        let Some(mut series) = self.series.take() else { return Ok(()) };
+        let needed = if is_graph { KERNELS_AT_ONCE } else { 1 };
+        if series.launches + needed > KERNELS_AT_ONCE {
+            series.session.end_pass()?;
+            self.collect(series.session)?.iter().for_each(|row| series.totals.add(&self.plan, row));
+            (series.session, series.launches) = (self.open_session()?, 0);
+            series.session.begin_pass()?;
+        }
+        series.launches += needed;
+        self.series = Some(series);
+        Ok(())
+    }
+
+    pub fn end(&mut self, waited: Duration) -> Result<Reading, Trouble> {
+        let mut series = self.series.take().ok_or(Trouble::ContextGone)?;
+        let is_last = series.session.end_pass()?;
+        series.passes_done += 1;
+        let (id, pass) = (series.id, series.passes_done);
+        let (method, collected) = if self.replays_kernels() {
+            self.collect(series.session)?.iter().for_each(|row| series.totals.add(&self.plan, row));
+            (
+                Method::KernelReplay { kernels: series.totals.kernels },
+                series.totals.values(&self.plan),
+            )
+        } else if is_last {
+            self.turns.pass_on();
+            let spread = Method::Spread { series: id, pass, passes: pass };
+            let values = self.collect(series.session)?.pop().ok_or(Trouble::Dropped)?;
+            (if pass == 1 { Method::OnePass } else { spread }, values)
+        } else {
+            self.series = Some(series);
+            (
+                Method::Spread { series: id, pass, passes: self.plan.passes.max(pass + 1) },
+                Vec::new(),
+            )
+        };
+        let (metrics, values) = (self.plan.metrics.clone(), self.plan.arrange(&collected));
+        Ok(Reading { metrics, values, method, waited })
+    }
+
+    fn collect(&self, session: Session) -> Result<Vec<Vec<f64>>, Trouble> {
+        self.catalog.evaluate(&session.finish()?, &self.plan.names)
+    }
+
+    pub fn abandon(&mut self) {
+        self.series = None;
+    }
+}

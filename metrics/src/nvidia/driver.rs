@@ -1,0 +1,151 @@
+//! The few calls that we make of the CUDA driver.
+
+use super::libraries::{Library, invoke};
+use super::params::{Handle, Text, string};
+use crate::Trouble;
+use std::ffi::CStr;
+use std::ptr::null_mut;
+
+const NOT_INITIALIZED: u32 = 3;
+const DEINITIALIZED: u32 = 4;
+const STUB_LIBRARY: u32 = 34;
+const NO_DEVICE: u32 = 100;
+const INVALID_DEVICE: u32 = 101;
+const CONTEXT_IS_DESTROYED: u32 = 709;
+const CAPTURE_IMPLICIT: u32 = 906;
+
+const EMPTY_KERNEL: &CStr =
+    c".version 6.0\n.target sm_70\n.address_size 64\n.visible .entry empty() { ret; }\n";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Context {
+    pub(crate) handle: u64,
+    pub device: i32,
+}
+
+impl Context {
+    pub(super) fn pointer(self) -> Handle {
+        self.handle as Handle
+    }
+}
+
+pub struct Driver(Library);
+
+fn checked(outcome: Result<(&'static str, u32), Trouble>) -> Result<(), Trouble> {
+    Err(match outcome? {
+        (_, 0) => return Ok(()),
+        (_, NOT_INITIALIZED | DEINITIALIZED) => Trouble::NoContext,
+        (_, STUB_LIBRARY) => Trouble::NoDriver("libcuda.so.1 is the toolkit's stub".into()),
+        (_, NO_DEVICE | INVALID_DEVICE) => Trouble::NoDevice,
+        (_, CONTEXT_IS_DESTROYED) => Trouble::ContextGone,
+        (_, CAPTURE_IMPLICIT) => Trouble::Capturing,
+        (function, code) => Trouble::Failed { function, code },
+    })
+}
+
+/// Each use passes the types that `cuda.h` declares, and pointers to its own locals.
+macro_rules! driver {
+    ($library:expr, $($call:tt)*) => {
+        // SAFETY: see above.
+        checked(unsafe { invoke!($library, $($call)*) })
+    };
+}
+
+impl Driver {
+    /// Loading starts nothing, so the process may still fork.
+    pub fn load() -> Result<Self, Trouble> {
+        let opened = Library::open("libcuda.so.1".as_ref());
+        opened.map(Self).map_err(|_| Trouble::NoDriver("libcuda.so.1 cannot be loaded".into()))
+    }
+
+    pub fn start(&self) -> Result<(), Trouble> {
+        driver!(self.0, cuInit(0 => u32))
+    }
+
+    /// The newest CUDA that it serves: major and minor.
+    pub fn version(&self) -> Result<(i32, i32), Trouble> {
+        let mut version = 0;
+        driver!(self.0, cuDriverGetVersion(&raw mut version => *mut i32))?;
+        Ok((version / 1000, version % 1000 / 10))
+    }
+
+    pub fn device_names(&self) -> Result<Vec<String>, Trouble> {
+        let mut count = 0;
+        driver!(self.0, cuDeviceGetCount(&raw mut count => *mut i32))?;
+        let name = |device| {
+            let mut name = [0_u8; 256];
+            driver!(self.0, cuDeviceGetName(name.as_mut_ptr() => *mut u8, 255 => i32, device => i32))?;
+            // SAFETY: the last byte is still zero.
+            Ok(unsafe { string(name.as_ptr().cast()) })
+        };
+        (0..count).map(name).collect()
+    }
+
+    fn current_handle(&self) -> Result<Handle, Trouble> {
+        let mut handle = null_mut();
+        driver!(self.0, cuCtxGetCurrent(&raw mut handle => *mut Handle)).map(|()| handle)
+    }
+
+    pub fn current_context(&self) -> Result<Context, Trouble> {
+        let (handle, mut device) = (self.current_handle()?, 0);
+        if handle.is_null() {
+            return Err(Trouble::NoContext);
+        }
+        driver!(self.0, cuCtxGetDevice(&raw mut device => *mut i32))
+            .map_err(|_| Trouble::NoContext)?;
+        Ok(Context { handle: handle as u64, device })
+    }
+
+    /// The one that the CUDA runtime uses. It is kept for the life of the process.
+    pub fn primary_context(&self, device: i32) -> Result<Context, Trouble> {
+        let mut handle: Handle = null_mut();
+        driver!(self.0, cuDevicePrimaryCtxRetain(&raw mut handle => *mut Handle, device => i32))?;
+        Ok(Context { handle: handle as u64, device })
+    }
+
+    /// Runs `work` with `context` current, and leaves the thread as it was.
+    pub fn within<T>(
+        &self,
+        context: Context,
+        work: impl FnOnce() -> Result<T, Trouble>,
+    ) -> Result<T, Trouble> {
+        let mut handle = context.pointer();
+        if self.current_handle()? == handle {
+            return work();
+        }
+        driver!(self.0, cuCtxPushCurrent_v2(handle => Handle))?;
+        let result = work();
+        driver!(self.0, cuCtxPopCurrent_v2(&raw mut handle => *mut Handle)).and(result)
+    }
+
+    /// It refuses if the driver admits to a graph capture, which waiting would invalidate.
+    pub fn wait_for_device(&self) -> Result<(), Trouble> {
+        let mut status = 0;
+        driver!(self.0, cuStreamIsCapturing(null_mut() => Handle, &raw mut status => *mut u32))?;
+        driver!(self.0, cuCtxSynchronize())
+    }
+
+    /// Compiled by the driver for the current context.
+    pub(crate) fn empty_kernel(&self) -> Result<Kernel<'_>, Trouble> {
+        let (mut module, mut function): (Handle, Handle) = (null_mut(), null_mut());
+        driver!(self.0, cuModuleLoadData(&raw mut module => *mut Handle, EMPTY_KERNEL.as_ptr() => Text))?;
+        driver!(self.0, cuModuleGetFunction(
+            &raw mut function => *mut Handle, module => Handle, c"empty".as_ptr() => Text
+        ))?;
+        Ok(Kernel { driver: self, function })
+    }
+}
+
+pub(crate) struct Kernel<'a> {
+    driver: &'a Driver,
+    function: Handle,
+}
+
+impl Kernel<'_> {
+    pub fn launch(&self, blocks: u32) -> Result<(), Trouble> {
+        driver!(self.driver.0, cuLaunchKernel(
+            self.function => Handle, blocks => u32, 1 => u32, 1 => u32, 32 => u32, 1 => u32, 1 => u32,
+            0 => u32, null_mut() => Handle, null_mut() => Handle, null_mut() => Handle
+        ))
+    }
+}

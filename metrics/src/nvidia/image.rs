@@ -1,0 +1,27 @@
+//! The opaque blocks of bytes that CUPTI fills and reads.
+
+use std::sync::atomic::AtomicU64;
+
+/// Aligned to eight bytes, as CUPTI asks. Atomic only so that the library may write behind a
+/// shared reference.
+#[derive(Default)]
+pub struct Image {
+    words: Vec<AtomicU64>,
+    length: usize,
+}
+
+impl Image {
+    pub(super) fn zeroed(length: usize) -> Self {
+        let words = std::iter::repeat_with(AtomicU64::default).take(length.div_ceil(8)).collect();
+        Self { words, length }
+    }
+
+    pub(super) fn length(&self) -> usize {
+        self.length
+    }
+
+    /// Null for an empty image. It stays the same when the image is moved.
+    pub(super) fn start(&self) -> *mut u8 {
+        if self.length == 0 { std::ptr::null_mut() } else { self.words.as_ptr().cast_mut().cast() }
+    }
+}

@@ -1,0 +1,101 @@
+//! Turns the names that a user gave into what a chip will measure.
+
+use crate::catalog::Config;
+use crate::{Catalog, Kind, Trouble, presets};
+use std::ffi::CString;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Metric {
+    pub name: String,
+    /// Empty for a plain number, and for a metric that is not known.
+    pub unit: String,
+}
+
+pub struct Plan {
+    /// In the order asked for, with presets spelt out and unknown names kept.
+    pub metrics: Arc<[Metric]>,
+    pub unknown: Vec<Trouble>,
+    /// Zero if no name is known.
+    pub passes: usize,
+    /// The known names, and then any that only we need.
+    pub(crate) names: Vec<CString>,
+    pub(crate) config: Option<Config>,
+}
+
+impl Plan {
+    pub fn new(catalog: &dyn Catalog, asked: &[String]) -> Result<Self, Trouble> {
+        let (mut metrics, mut unknown, mut names) = (Vec::<Metric>::new(), Vec::new(), Vec::new());
+        let spelt_out = asked.iter().flat_map(|name| {
+            presets::expand(name, catalog).filter(|all| !all.is_empty()).unwrap_or(vec![name])
+        });
+        for name in spelt_out {
+            if metrics.iter().any(|metric| metric.name == name) {
+                continue;
+            }
+            let unit = catalog.describe(name).map(|description| description.unit);
+            match unit {
+                Some(_) => names.extend(CString::new(name)),
+                None => unknown.push(Trouble::UnknownMetric {
+                    name: name.into(),
+                    place: catalog.chip().into(),
+                    suggestion: suggestion(catalog, name),
+                }),
+            }
+            metrics.push(Metric { name: name.into(), unit: unit.unwrap_or_default() });
+        }
+        Self { metrics: metrics.into(), unknown, passes: 0, names, config: None }
+            .configured(catalog)
+    }
+
+    fn configured(mut self, catalog: &dyn Catalog) -> Result<Self, Trouble> {
+        if !self.names.is_empty() {
+            self.passes = self.config.insert(catalog.configure(&self.names)?).passes;
+        }
+        Ok(self)
+    }
+
+    /// Also collects the time of each kernel, by which kernel replay weighs its values.
+    pub(crate) fn with_kernel_time(mut self, catalog: &dyn Catalog) -> Result<Self, Trouble> {
+        if self.position(presets::GPU_TIME).is_some() {
+            return Ok(self);
+        }
+        self.names.extend(CString::new(presets::GPU_TIME));
+        self.configured(catalog)
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|known| known.as_bytes() == name.as_bytes())
+    }
+
+    /// From a value for each of `names` to one for each of `metrics`.
+    pub(crate) fn arrange(&self, collected: &[f64]) -> Vec<Option<f64>> {
+        let value = |metric: &Metric| collected.get(self.position(&metric.name)?).copied();
+        self.metrics.iter().map(|metric| value(metric).filter(|value| value.is_finite())).collect()
+    }
+}
+
+/// The choice that is fewest edits away, unless even that is far.
+pub(crate) fn nearest<T>(
+    typed: &str,
+    choices: impl Iterator<Item = (T, String)>,
+) -> Option<(T, String)> {
+    let scored = choices.map(|choice| (strsim::osa_distance(typed, &choice.1), choice));
+    let (distance, choice) = scored.min_by_key(|(distance, _)| *distance)?;
+    (distance <= (typed.len() / 3).max(2)).then_some(choice)
+}
+
+fn suggestion(catalog: &dyn Catalog, name: &str) -> Option<String> {
+    let (base, suffix) = name.split_at(name.find('.').unwrap_or(name.len()));
+    let bases = Kind::ALL.into_iter().flat_map(|kind| {
+        catalog.base_names(kind).unwrap_or_default().into_iter().map(move |base| (Some(kind), base))
+    });
+    let presets = presets::preset_names().map(|preset| (None, preset.to_owned()));
+    match nearest(base, bases.chain(presets))? {
+        (None, preset) => Some(preset).filter(|preset| preset != name),
+        (Some(kind), base) => [suffix, kind.usual_suffix()]
+            .map(|suffix| format!("{base}{suffix}"))
+            .into_iter()
+            .find(|whole| catalog.describe(whole).is_some()),
+    }
+}

@@ -1,0 +1,39 @@
+//! Kernel replay gives values for each kernel. This makes them one for the range.
+
+use crate::Plan;
+use crate::presets::GPU_TIME;
+
+pub struct Totals {
+    sums: Vec<f64>,
+    time: f64,
+    pub kernels: u64,
+}
+
+/// Whether the values of consecutive kernels add up to that of the range.
+fn adds_up(name: &[u8]) -> bool {
+    name.ends_with(b".sum") || name.ends_with(b".avg")
+}
+
+impl Totals {
+    pub fn new(plan: &Plan) -> Self {
+        Self { sums: vec![0.0; plan.names.len()], time: 0.0, kernels: 0 }
+    }
+
+    pub fn add(&mut self, plan: &Plan, kernel: &[f64]) {
+        let time = plan.position(GPU_TIME).map_or(f64::NAN, |at| kernel[at]);
+        for ((sum, value), name) in self.sums.iter_mut().zip(kernel).zip(&plan.names) {
+            *sum += if adds_up(name.as_bytes()) { *value } else { value * time };
+        }
+        self.time += time;
+        self.kernels += 1;
+    }
+
+    /// Rates, ratios and extremes become their mean, weighted by each kernel's time.
+    pub fn values(&self, plan: &Plan) -> Vec<f64> {
+        let value = |(sum, name): (&f64, &std::ffi::CString)| match adds_up(name.as_bytes()) {
+            true => *sum,
+            false => sum / self.time,
+        };
+        self.sums.iter().zip(&plan.names).map(value).collect()
+    }
+}

@@ -1,0 +1,118 @@
+//! Why a value could not be taken. Each message names the cause and the remedy.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Trouble {
+    #[error(
+        "there is no NVIDIA driver ({0}); install it, or give the container a GPU (--gpus all)"
+    )]
+    NoDriver(String),
+    #[error("the driver finds no such GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES")]
+    NoDevice,
+    #[error(
+        "the thread had no CUDA context yet; use the GPU once before the range, \
+         or skip its first instances"
+    )]
+    NoContext,
+    #[error(
+        "CUPTI was not found beside the program's CUDA; install it \
+         (pip install nvidia-cuda-cupti-cu12), or name its file in cupti_path"
+    )]
+    NoCupti,
+    #[error("{} cannot be used ({cause}); name another CUPTI in cupti_path", path.display())]
+    BadCupti { path: PathBuf, cause: String },
+    #[error(
+        "the driver denies access to GPU counters (ERR_NVGPUCTRPERM); run as root or with \
+         CAP_SYS_ADMIN, or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0"
+    )]
+    Denied,
+    #[error("another tool has CUPTI; run without nsys, ncu, cuda-gdb and torch.profiler")]
+    Subscribed,
+    #[error(
+        "another client holds the GPU's counters; end it, or pause DCGM (dcgmi profile --pause)"
+    )]
+    HardwareBusy,
+    #[error("{0} does not allow counters; measure on another GPU or in another mode")]
+    Unsupported(&'static str),
+    #[error(
+        "a range began while another was being measured on its GPU; choose ranges that \
+         do not overlap"
+    )]
+    Overlap,
+    /// Not a fault: another range has the counters for its next pass.
+    #[error("the range waits for its turn")]
+    Waiting,
+    #[error(
+        "a CUDA graph was being captured, which runs no kernel; choose a range around the \
+         graph's launch"
+    )]
+    Capturing,
+    #[error("the CUDA context was destroyed inside the range; choose a range that ends earlier")]
+    ContextGone,
+    #[error("a forked child cannot use its parent's CUDA; start workers with spawn")]
+    Forked,
+    #[error("{place} has no metric {name}; {}", suggest(.suggestion))]
+    UnknownMetric { name: String, place: String, suggestion: Option<String> },
+    #[error("{0} stands for several metrics; name them, as `nvtx-viewer metrics plan` lists them")]
+    Preset(String),
+    #[error(
+        "that was pass {pass} of {passes}, since kernel replay can hang a job of many ranks; \
+         measure the same work again, or set metric_replay to kernel-forced"
+    )]
+    MorePasses { pass: usize, passes: usize },
+    #[error("this CUPTI knows no chip {chip}; it knows {known}")]
+    UnknownChip { chip: String, known: String },
+    #[error("CUPTI dropped some kernels' counters; measure fewer metrics, so that one pass does")]
+    Dropped,
+    #[error("this machine does not count {name} ({cause}); {remedy}")]
+    NoCpuCounter { name: &'static str, cause: String, remedy: &'static str },
+    #[error(
+        "other programs had the processor's counters for part of a range; end perf and its like"
+    )]
+    Multiplexed,
+    #[error("CPU counters follow one thread, and a range ended on another; end it where it starts")]
+    OtherThread,
+    #[error("{function} failed with error {code}; `nvtx-viewer doctor` checks the set-up")]
+    Failed { function: &'static str, code: u32 },
+    #[error("the library has no {0}; CUDA 11.8 or later is needed")]
+    Missing(&'static str),
+}
+
+fn suggest(suggestion: &Option<String>) -> String {
+    match suggestion {
+        Some(name) => format!("did you mean {name}?"),
+        None => "`nvtx-viewer metrics list` shows the names".into(),
+    }
+}
+
+impl Trouble {
+    /// CUPTI's own texts cannot be used: some versions give none without a driver.
+    pub(crate) fn of_cupti(function: &'static str, code: u32) -> Self {
+        match code {
+            26 => Self::HardwareBusy,
+            27 | 38 => Self::Unsupported("this GPU or driver"),
+            33 => Self::Unsupported("a virtual GPU"),
+            35 | 40 => Self::Denied,
+            36 | 39 => Self::Subscribed,
+            41 => Self::Unsupported("confidential computing"),
+            42 => Self::Unsupported("a mining GPU"),
+            43 => Self::Unsupported("this MIG configuration"),
+            44 => Self::Unsupported("SLI"),
+            45 => Self::Unsupported("this version of WSL"),
+            _ => Self::Failed { function, code },
+        }
+    }
+
+    /// Whether trying again on the same device would only fail the same way.
+    pub(crate) fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::Denied
+                | Self::Subscribed
+                | Self::Unsupported(_)
+                | Self::UnknownChip { .. }
+                | Self::Missing(_)
+        )
+    }
+}

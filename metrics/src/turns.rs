@@ -1,0 +1,104 @@
+//! A GPU collects one series of passes at a time. This decides which range has it.
+
+use std::collections::BTreeMap;
+
+const FIRST_PATIENCE: u32 = 16;
+const RANGES_REMEMBERED: usize = 4096;
+
+#[derive(Debug, PartialEq)]
+pub enum Turn {
+    /// The range had the turn already.
+    Kept,
+    /// Any series of another range is given up.
+    Gained,
+    Denied,
+}
+
+pub struct Turns {
+    holder: Option<u64>,
+    /// The range that was denied and has had the fewest series.
+    next: Option<u64>,
+    denied_in_a_row: u32,
+    /// A holder that stays away for this many denials may never come back. It doubles each
+    /// time, in case the holder is only rare.
+    patience: u32,
+    series: BTreeMap<u64, u32>,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        let series = BTreeMap::new();
+        Self { holder: None, next: None, denied_in_a_row: 0, patience: FIRST_PATIENCE, series }
+    }
+}
+
+impl Turns {
+    pub fn ask(&mut self, range: u64) -> Turn {
+        let denied = std::mem::take(&mut self.denied_in_a_row);
+        match self.holder {
+            Some(holder) if holder == range => return Turn::Kept,
+            Some(_) if denied < self.patience => {
+                self.denied_in_a_row = denied + 1;
+                self.next = self.next.into_iter().chain([range]).min_by_key(|next| self.had(*next));
+                return Turn::Denied;
+            }
+            Some(_) => self.patience = self.patience.saturating_mul(2),
+            None => {}
+        }
+        (self.holder, self.next) = (Some(range), None);
+        Turn::Gained
+    }
+
+    /// The holder's series is complete.
+    pub fn pass_on(&mut self) {
+        let Some(holder) = self.holder else { return };
+        if self.series.len() == RANGES_REMEMBERED {
+            self.series.clear();
+        }
+        *self.series.entry(holder).or_default() += 1;
+        self.holder = self.next.take();
+    }
+
+    fn had(&self, range: u64) -> u32 {
+        self.series.get(&range).copied().unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The ranges that complete a series of three passes, in order.
+    fn completed(instances: impl Iterator<Item = u64>) -> Vec<u64> {
+        let (mut turns, mut passes, mut completed) = (Turns::default(), 0, Vec::new());
+        for range in instances {
+            match turns.ask(range) {
+                Turn::Denied => continue,
+                Turn::Gained => passes = 1,
+                Turn::Kept => passes += 1,
+            }
+            if passes == 3 {
+                passes = 0;
+                turns.pass_on();
+                completed.push(range);
+            }
+        }
+        completed
+    }
+
+    #[test]
+    fn ranges_that_alternate_take_turns() {
+        assert_eq!(completed([1, 2, 3].into_iter().cycle().take(42)), [1, 2, 3, 1, 2, 3]);
+    }
+
+    #[test]
+    fn a_range_that_never_returns_loses_its_turn() {
+        assert_eq!(completed([1].into_iter().chain([2; 22])), [2, 2]);
+    }
+
+    #[test]
+    fn a_rare_range_gets_its_series_in_the_end() {
+        let step = [1].into_iter().chain([2; 100]);
+        assert!(completed(step.cycle().take(2020)).contains(&1));
+    }
+}

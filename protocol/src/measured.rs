@@ -1,0 +1,44 @@
+//! The records that put metrics on a range.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Metric {
+    pub name: String,
+    /// Empty for a plain number.
+    pub unit: String,
+}
+
+/// How the GPU's values were obtained.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    OnePass,
+    /// This instance gave one pass of a series. The last has the values.
+    Spread {
+        series: u64,
+        pass: u32,
+        passes: u32,
+    },
+    KernelReplay {
+        kernels: u64,
+    },
+    /// Another range's series had the counters.
+    Waiting,
+}
+
+/// It belongs to the pop or end that follows it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Measured {
+    /// One for each of the chunk's latest `metrics`.
+    pub values: Vec<Option<f64>>,
+    /// We were at work from `began` to the range's start, and from its end to `ended`.
+    pub began: u64,
+    pub ended: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<Method>,
+    /// How long the device still worked after the range's end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waited_ns: Option<u64>,
+}

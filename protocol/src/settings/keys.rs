@@ -1,0 +1,162 @@
+//! Each setting, defined once. Flags and variables are derived from this table.
+
+use super::values::{lines, list, number, one_of, word};
+use super::{Output, Replay, SMALLEST_MAX_SIZE, Settings, SinkKind};
+use crate::units;
+use std::ffi::OsStr;
+
+pub struct Key {
+    pub name: &'static str,
+    pub value_name: &'static str,
+    pub help: &'static str,
+    pub(super) apply: fn(&mut Settings, &OsStr) -> Result<(), String>,
+}
+
+impl Key {
+    pub fn variable(&self) -> String {
+        format!("NVTX_TRACE_{}", self.name.to_uppercase())
+    }
+
+    pub fn flag(&self) -> String {
+        self.name.replace('_', "-")
+    }
+
+    /// Whether it may be given several times. The values are then joined by line breaks.
+    pub fn is_list(&self) -> bool {
+        self.value_name.ends_with("...")
+    }
+}
+
+pub const KEYS: &[Key] = &[
+    Key {
+        name: "output",
+        value_name: "FILE",
+        help: "Where the trace goes: a path, which may hold %p %h %q{VAR} %n %%, \
+               or unix:PATH or tcp:HOST:PORT [default: trace.msgpack]",
+        apply: |settings, text| Output::parse(text).map(|output| settings.output = output),
+    },
+    Key {
+        name: "job",
+        value_name: "NAME",
+        help: "Processes with the same job share a trace, even when they run one after another",
+        apply: |settings, text| word(text).map(|job| settings.job = Some(job)),
+    },
+    Key {
+        name: "sink",
+        value_name: "mapped|stream",
+        help: "Map the trace or stream to it [default: mapped on a local disk, else stream]",
+        apply: |settings, text| {
+            let sinks = [("mapped", SinkKind::Mapped), ("stream", SinkKind::Stream)];
+            one_of(text, sinks).map(|sink| settings.sink = Some(sink))
+        },
+    },
+    Key {
+        name: "max_size",
+        value_name: "SIZE",
+        help: "The most that the whole trace may take, such as 200MB",
+        apply: |settings, text| {
+            let size = units::parse_size(&text.to_string_lossy()).map_err(|e| e.to_string())?;
+            if size < SMALLEST_MAX_SIZE {
+                return Err(format!("{size} bytes is below the smallest size, 64kB"));
+            }
+            settings.max_size = Some(size);
+            Ok(())
+        },
+    },
+    Key {
+        name: "when_full",
+        value_name: "stop|keep-newest",
+        help: "At max_size, stop recording or overwrite the oldest events [default: stop]",
+        apply: |settings, text| {
+            one_of(text, [("stop", false), ("keep-newest", true)])
+                .map(|keep| settings.keep_newest = keep)
+        },
+    },
+    Key {
+        name: "token",
+        value_name: "TOKEN",
+        help: "The secret that a collector asks for",
+        apply: |settings, text| word(text).map(|token| settings.token = Some(token)),
+    },
+    Key {
+        name: "clock",
+        value_name: "auto|monotonic",
+        help: "Use the CPU's counter where the kernel trusts it, or never [default: auto]",
+        apply: |settings, text| {
+            one_of(text, [("auto", false), ("monotonic", true)])
+                .map(|monotonic| settings.monotonic_clock = monotonic)
+        },
+    },
+    Key {
+        name: "metrics",
+        value_name: "NAME,...",
+        help: "What to measure on chosen ranges: cpu:time, dram__bytes.sum, or a preset such as \
+               memory; `nvtx-viewer metrics list` has all",
+        apply: |settings, text| {
+            list(text, |name| Ok::<_, String>(name.to_lowercase()))
+                .map(|names| settings.measuring.metrics = names)
+        },
+    },
+    Key {
+        name: "metric_ranges",
+        value_name: "SELECTOR,...",
+        help: "The ranges to measure: name, name@domain, 'attention*' or 'regex:...' [default: all]",
+        apply: |settings, text| {
+            list(text, str::parse).map(|ranges| settings.measuring.ranges = ranges)
+        },
+    },
+    Key {
+        name: "nvtx_include",
+        value_name: "EXPRESSION...",
+        help: "Also measure these ranges, in the grammar of ncu: 'domain@outer/inner'",
+        apply: |settings, text| lines(text, str::parse).map(|all| settings.measuring.include = all),
+    },
+    Key {
+        name: "nvtx_exclude",
+        value_name: "EXPRESSION...",
+        help: "Measure nothing that starts in these ranges, in the grammar of ncu",
+        apply: |settings, text| lines(text, str::parse).map(|all| settings.measuring.exclude = all),
+    },
+    Key {
+        name: "metric_skip",
+        value_name: "N",
+        help: "Leave the first N instances of each chosen range unmeasured",
+        apply: |settings, text| number(text, 0).map(|skip| settings.measuring.skip = skip),
+    },
+    Key {
+        name: "metric_count",
+        value_name: "N",
+        help: "Measure at most N instances of each chosen range",
+        apply: |settings, text| number(text, 1).map(|count| settings.measuring.count = Some(count)),
+    },
+    Key {
+        name: "metric_every",
+        value_name: "N",
+        help: "Measure every Nth instance of each chosen range",
+        apply: |settings, text| number(text, 1).map(|every| settings.measuring.every = Some(every)),
+    },
+    Key {
+        name: "metric_replay",
+        value_name: "MODE",
+        help: "Where several passes are needed: instances, numbered (names may differ in their \
+               numbers), kernel, or kernel-forced (in a job of many ranks too) [default: instances]",
+        apply: |settings, text| {
+            let modes = [
+                ("instances", Replay::Instances),
+                ("numbered", Replay::Numbered),
+                ("kernel", Replay::Kernel),
+                ("kernel-forced", Replay::KernelForced),
+            ];
+            one_of(text, modes).map(|replay| settings.measuring.replay = replay)
+        },
+    },
+    Key {
+        name: "cupti_path",
+        value_name: "FILE",
+        help: "The CUPTI library, if it is not found beside the program's CUDA",
+        apply: |settings, text| {
+            settings.cupti_path = Some(text.into());
+            Ok(())
+        },
+    },
+];

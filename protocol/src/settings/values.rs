@@ -1,0 +1,74 @@
+//! The kinds of value that settings have, as people type them.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+
+const WORD_BYTES: usize = 1024;
+const LIST_ITEMS: usize = 256;
+
+pub fn word(text: &OsStr) -> Result<String, String> {
+    match text.len() {
+        ..=WORD_BYTES => Ok(text.to_string_lossy().into_owned()),
+        _ => Err(format!("it is longer than {WORD_BYTES} bytes")),
+    }
+}
+
+pub fn one_of<T, const N: usize>(text: &OsStr, choices: [(&str, T); N]) -> Result<T, String> {
+    let (typed, names) = (word(text)?, choices.each_ref().map(|(name, _)| *name));
+    let refusal =
+        format!("{typed:?} is neither {} nor {}", names[..N - 1].join(", "), names[N - 1]);
+    let typed = typed.to_lowercase().replace('_', "-");
+    choices.into_iter().find(|(name, _)| *name == typed).map(|(_, value)| value).ok_or(refusal)
+}
+
+pub fn number(text: &OsStr, least: u64) -> Result<u64, String> {
+    let typed = word(text)?;
+    let parsed = typed.parse().ok().filter(|number| *number >= least);
+    parsed.ok_or_else(|| format!("{typed:?} is not a whole number from {least} up"))
+}
+
+fn items<'a, T, E: Display>(
+    parts: impl Iterator<Item = &'a str>,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Vec<T>, String> {
+    let parts: Vec<_> =
+        parts.map(str::trim).filter(|part| !part.is_empty()).take(LIST_ITEMS + 1).collect();
+    if parts.len() > LIST_ITEMS {
+        return Err(format!("it has more than {LIST_ITEMS} items"));
+    }
+    parts
+        .into_iter()
+        .map(|part| parse(part).map_err(|cause| format!("{part:?}: {cause}")))
+        .collect()
+}
+
+pub fn lines<T, E: Display>(
+    text: &OsStr,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Vec<T>, String> {
+    items(text.to_string_lossy().lines(), parse)
+}
+
+/// Split at line breaks and commas, but not at a comma in braces or after a backslash.
+pub fn list<T, E: Display>(
+    text: &OsStr,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<Vec<T>, String> {
+    let (mut escaped, mut in_braces) = (false, false);
+    let separates = |character| {
+        let is_plain = !escaped;
+        escaped = character == '\\' && is_plain;
+        in_braces = character == '{' && is_plain || in_braces && !"}\n".contains(character);
+        character == '\n' || character == ',' && is_plain && !in_braces
+    };
+    items(text.to_string_lossy().split(separates), parse)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn lists_keep_commas_that_belong_to_an_item() {
+        let parsed = super::list(" a, b\\,c ,regex:x{1,3},\r\nd".as_ref(), str::parse::<String>);
+        assert_eq!(parsed.unwrap(), ["a", "b\\,c", "regex:x{1,3}", "d"]);
+    }
+}

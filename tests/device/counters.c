@@ -1,0 +1,130 @@
+/* Sessions, and the values that simulated work gives. */
+#include "cupti_parts.h"
+#include <math.h>
+#include <stdlib.h>
+
+static const uint64_t MAGIC = 0x73696d756c617465;
+static const char AVAILABILITY[] = "all counters of a simulated device";
+static struct session sessions[SIM_DEVICES];
+bool profiler_is_ready;
+
+/* NaN work, from a series that lacks passes, gives NaN. */
+double value_of(const char *metric, struct work work) {
+  static const struct {
+    const char *name;
+    double per_block;
+  } counts[] = {
+      {"sm__ctas_launched.sum", 1},    {"gpu__time_duration.sum", 1000}, {"dram__bytes_read.sum", 4096},
+      {"dram__bytes_write.sum", 1024}, {"dram__bytes.sum", 5120},
+  };
+  for (size_t index = 0; index < sizeof counts / sizeof *counts; index++)
+    if (!strcmp(metric, counts[index].name)) return counts[index].per_block * work.blocks;
+  if (!strstr(metric, ".pct")) return 640 * work.blocks;
+  /* A share is the mean size of the kernels, up to 100. */
+  return work.kernels == 0 ? 0 : isnan(work.blocks) ? NAN : fmin(work.blocks / work.kernels, 100);
+}
+
+CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params *p) {
+  ENTER(CUpti_Profiler_Initialize);
+  REQUIRE(has_subscriber());
+  profiler_is_ready = true;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params *p) {
+  ENTER(CUpti_Device_GetChipName);
+  REQUIRE(profiler_is_ready && p->deviceIndex < (size_t)sim_device_count());
+  p->pChipName = getenv("SIM_CHIP") ? getenv("SIM_CHIP") : "GA100";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerGetCounterAvailability(CUpti_Profiler_GetCounterAvailability_Params *p) {
+  ENTER(CUpti_Profiler_GetCounterAvailability);
+  if (session_of(p->ctx)->state != CLOSED) return CUPTI_ERROR_INVALID_OPERATION;
+  if (p->pCounterAvailabilityImage) {
+    REQUIRE(p->counterAvailabilityImageSize == sizeof AVAILABILITY);
+    memcpy(p->pCounterAvailabilityImage, AVAILABILITY, sizeof AVAILABILITY);
+  }
+  p->counterAvailabilityImageSize = sizeof AVAILABILITY;
+  return CUPTI_SUCCESS;
+}
+
+const uint8_t *without_availability(const uint8_t *image) {
+  REQUIRE(!image || !memcmp(image, AVAILABILITY, sizeof AVAILABILITY));
+  return NULL;
+}
+
+struct session *session_of(CUcontext context) {
+  REQUIRE(profiler_is_ready && context && context == sim_current() && context->is_alive);
+  sessions[context->device].context = context;
+  return &sessions[context->device];
+}
+
+bool is_profiled(CUcontext context) { return sessions[context->device].state != CLOSED; }
+
+bool replays_kernels(CUcontext context) {
+  return sessions[context->device].replays_kernels && sessions[context->device].state == COUNTING;
+}
+
+void session_open(struct session *session) {
+  REQUIRE(session->state == CLOSED);
+  *session = (struct session){.context = session->context, .state = OPEN};
+}
+
+void session_configure(struct session *session, const uint8_t *config, size_t room, CUpti_ProfilerRange range,
+                       CUpti_ProfilerReplayMode replay) {
+  NVPW_Config_GetNumPasses_V2_Params real = {NVPW_Config_GetNumPasses_V2_Params_STRUCT_SIZE, .pConfig = config};
+  REQUIRE(session->state == OPEN && session->image && room > 0 && room <= session->image->room && room <= 1024);
+  REQUIRE(range == CUPTI_AutoRange ? replay == CUPTI_KernelReplay : range == CUPTI_UserRange && replay == CUPTI_UserReplay);
+  REQUIRE(NVPW_Config_GetNumPasses_V2(&real) == NVPA_STATUS_SUCCESS);
+  session->state = CONFIGURED;
+  session->replays_kernels = range == CUPTI_AutoRange;
+  session->passes = real.numPasses;
+  session->room = room;
+}
+
+void session_push(struct session *session, const char *name) {
+  REQUIRE(session->state == COUNTING && !session->replays_kernels && strlen(name) < sizeof session->range_name);
+  REQUIRE(session->passes_done < session->passes && (session->passes_done == 0 || !strcmp(session->range_name, name)));
+  strcpy(session->range_name, name);
+  session->state = IN_RANGE;
+  session->ranges = 1;
+}
+
+void session_pop(struct session *session) {
+  REQUIRE(session->state == IN_RANGE);
+  session->state = COUNTING;
+}
+
+/* A range's work is the mean of its passes, so a pass spent on other work shows. */
+void count_kernel(CUcontext context, const struct operation *kernel) {
+  struct session *session = &sessions[context->device];
+  if (session->state == IN_RANGE) {
+    session->work[0].kernels++;
+    session->work[0].blocks += kernel->blocks;
+  } else if (replays_kernels(context) && session->ranges == session->room) {
+    session->dropped++;
+  } else if (replays_kernels(context)) {
+    session->work[session->ranges++] = (struct work){1, kernel->blocks};
+  }
+}
+
+void session_decode(struct session *session) {
+  REQUIRE(session->state == CONFIGURED && session->image->ranges == 0);
+  double passes = session->replays_kernels ? 1 : session->passes_done == session->passes ? session->passes : NAN;
+  for (size_t index = 0; index < session->ranges; index++)
+    session->image->work[index] = (struct work){session->work[index].kernels / passes, session->work[index].blocks / passes};
+  session->image->ranges = session->ranges;
+}
+
+size_t image_size(size_t ranges) { return sizeof(struct image) + ranges * sizeof(struct work); }
+
+void image_initialize(uint8_t *bytes, size_t size) {
+  REQUIRE(bytes && (uintptr_t)bytes % 8 == 0 && size >= image_size(1));
+  *(struct image *)bytes = (struct image){MAGIC, (size - image_size(0)) / sizeof(struct work), 0};
+}
+
+struct image *image_at(const uint8_t *bytes) {
+  REQUIRE(bytes && ((struct image *)bytes)->magic == MAGIC);
+  return (struct image *)bytes;
+}

@@ -1,0 +1,32 @@
+/* Violations, injected errors and the lock. */
+#include "device.h"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct sim_hooks sim_hooks;
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+void sim_violation(const char *function, const char *rule) {
+  fprintf(stderr, "simulated device: %s needs %s\n", function, rule);
+  _exit(86);
+}
+
+int sim_injected_error(const char *function) {
+  static int calls[1024];
+  const char *all = getenv("SIM_FAIL"), *entry = all ? strstr(all, function) : NULL;
+  int code = 0, first = 1;
+  if (!entry || sscanf(entry + strlen(function), ":%d:%d", &code, &first) < 1) return 0;
+  return ++calls[entry - all] >= first ? code : 0;
+}
+
+int sim_device_count(void) { return getenv("SIM_DEVICES") ? atoi(getenv("SIM_DEVICES")) : 1; }
+
+int sim_lock(void) { return pthread_mutex_lock(&lock); }
+
+void sim_unlock(int *held) {
+  (void)held;
+  pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,110 @@
+//! Builds the simulated device of `tests/device` over a real CUPTI, and points commands at it.
+
+use crate::build::scratch;
+use crate::{Build, Run, cache, root};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+/// The real library of a version, such as "12.9".
+pub fn real_cupti(version: &str) -> PathBuf {
+    let files = std::fs::read_dir(cache(&format!("cupti/{version}/lib"))).unwrap();
+    let mut paths = files.map(|file| file.unwrap().path());
+    paths.find(|path| path.to_string_lossy().contains("/libcupti.so.")).unwrap()
+}
+
+/// Lets C include `cuda.h`, `nvml.h` and one version's CUPTI.
+pub fn cuda_includes(version: &str) -> Vec<String> {
+    // Some versions' headers include <string>, and use nothing from it.
+    let empty = scratch("empty-headers");
+    std::fs::write(empty.join("string"), "").unwrap();
+    let folders = [&format!("cupti/{version}"), "cuda/runtime", "cuda/crt", "cuda/nvml"];
+    let folders = folders.map(|folder| cache(folder).join("include")).into_iter().chain([empty]);
+    folders.map(|folder| format!("-isystem{}", folder.display())).collect()
+}
+
+fn shared_library(output: &Path, soname: &str, version: &str, sources: &[&str], links: &[PathBuf]) {
+    let staged = output.with_extension(std::process::id().to_string());
+    let mut compiler = Command::new("cc");
+    compiler
+        .args([
+            "-shared",
+            "-fPIC",
+            "-O1",
+            "-g",
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            "-Wno-missing-field-initializers",
+        ])
+        .args([
+            "-D_GNU_SOURCE",
+            &format!("-Wl,-soname,{soname},--no-as-needed,--disable-new-dtags,-Bsymbolic"),
+            "-o",
+        ])
+        .arg(&staged)
+        .args(cuda_includes(version))
+        .args(sources.iter().map(|source| root().join("tests/device").join(source)));
+    for link in links {
+        compiler.arg(link).arg(format!("-Wl,-rpath,{}", link.parent().unwrap().display()));
+    }
+    compiler.args(["-ldl", "-lm", "-pthread"]).ok();
+    std::fs::rename(staged, output).unwrap();
+}
+
+static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let driver = scratch("device/driver").join("libcuda.so.1");
+    shared_library(&driver, "libcuda.so.1", "12.9", &["driver.c", "rules.c"], &[]);
+    driver
+});
+
+#[derive(Clone)]
+pub struct Device {
+    pub cupti: PathBuf,
+}
+
+impl Device {
+    /// One of each API: the Profiling API, and the Range Profiler with its older and newer structs.
+    pub const VERSIONS: [&str; 5] = ["11.8", "12.4", "12.6", "12.9", "13.1"];
+
+    pub fn over(version: &'static str) -> Self {
+        static BUILT: LazyLock<Mutex<HashMap<&str, Device>>> = LazyLock::new(Mutex::default);
+        let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        built.entry(version).or_insert_with(|| Self::build(version)).clone()
+    }
+
+    /// One library stands in for CUPTI and for NVPW, and links to the real ones.
+    fn build(version: &str) -> Self {
+        let (real, folder) = (real_cupti(version), scratch(&format!("device/{version}")));
+        let api = if version < "12.6" { "profiling.c" } else { "range_profiler.c" };
+        let links = [DRIVER.clone(), real.with_file_name("libnvperf_host.so"), real.clone()];
+        let sources = ["callbacks.c", "counters.c", api];
+        shared_library(&folder.join("simulated.so"), "simulated.so", version, &sources, &links);
+        for library in &links[1..] {
+            let _ = std::os::unix::fs::symlink(
+                "simulated.so",
+                folder.join(library.file_name().unwrap()),
+            );
+        }
+        Self { cupti: folder.join(real.file_name().unwrap()) }
+    }
+
+    pub fn driver() -> PathBuf {
+        DRIVER.clone()
+    }
+
+    /// The puppet, with commands for the GPU.
+    pub fn puppet() -> PathBuf {
+        let flags =
+            [cuda_includes("12.9"), vec!["-DWITH_CUDA".into(), DRIVER.display().to_string()]]
+                .concat();
+        Build::new("puppet.c").flags(&flags.iter().map(String::as_str).collect::<Vec<_>>()).finish()
+    }
+
+    pub fn serve<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command
+            .env("LD_LIBRARY_PATH", DRIVER.parent().unwrap())
+            .env("NVTX_TRACE_CUPTI_PATH", &self.cupti)
+    }
+}

@@ -1,0 +1,91 @@
+//! Metrics in words, in a table and in JSON.
+
+use super::table::Table;
+use super::text;
+use crate::analysis::{MetricSummary, Metrics, Row, figures};
+use crate::model::{Measurement, Method, Range};
+use nvtx_metrics::cpu;
+use serde_json::{Map, Value, json};
+
+const NAME_COLUMNS: usize = 50;
+
+pub(super) fn table(rows: &[Row]) -> Table {
+    let mut table =
+        Table::new(&["total", "mean", "min", "max", "per second", "count"], &["range", "metric"]);
+    for (row, metrics) in rows.iter().filter_map(|row| Some((row, row.metrics.as_ref()?))) {
+        let name = text::qualified(&row.name, &row.domain);
+        for metric in &metrics.summaries {
+            let shown = |value: Option<f64>, unit: &str| {
+                value.map_or("-".into(), |value| text::quantity(value, unit))
+            };
+            let mut cells = [metric.total, metric.mean, metric.min, metric.max]
+                .map(|value| shown(value, &metric.unit))
+                .to_vec();
+            cells.extend([
+                shown(metric.per_second, &format!("{}/second", metric.unit)),
+                text::count(metric.count),
+                text::shortened(&name, NAME_COLUMNS).into(),
+                format!("{}{}", metric.name, remark(metrics, metric)),
+            ]);
+            table.push(cells);
+        }
+    }
+    table
+}
+
+fn remark(metrics: &Metrics, metric: &MetricSummary) -> String {
+    let is_gpus = !metric.is_derived && !metric.name.starts_with(cpu::PREFIX);
+    let had = |method| is_gpus && metrics.methods.contains_key(method);
+    let remarks = [
+        metric.is_derived.then(|| "derived".into()),
+        had("spread").then(|| "passes over instances".into()),
+        had("kernel_replay").then(|| "kernel replay".into()),
+        (had("incomplete") && metric.count == 0).then(|| "incomplete".into()),
+        (had("waiting") && metric.count == 0).then(|| "waited for its turn".into()),
+        (metric.missing > 0).then(|| format!("{} missing", text::count(metric.missing))),
+    ];
+    let remarks: Vec<String> = remarks.into_iter().flatten().collect();
+    if remarks.is_empty() { String::new() } else { format!(" ({})", remarks.join(", ")) }
+}
+
+/// The fields that a measured row of `stats` gains.
+pub(super) fn fields(metrics: &Metrics) -> Value {
+    let by_name = |is_derived| {
+        let chosen = metrics.summaries.iter().filter(|metric| metric.is_derived == is_derived);
+        chosen.map(|metric| (metric.name.clone(), json!(metric))).collect::<Map<_, _>>()
+    };
+    json!({ "metrics": by_name(false), "derived": by_name(true), "methods": metrics.methods, "measuring_ns": metrics.measuring_ns })
+}
+
+/// Terms and their texts, for one range.
+pub fn described(measurement: &Measurement, range: &Range) -> Vec<[String; 2]> {
+    let line = |figure: &crate::analysis::Figure| {
+        let value =
+            figure.value.map_or("no value".into(), |value| text::quantity(value, figure.unit));
+        let rate = figure.per_second().map(|rate| {
+            format!("  ({})", text::quantity(rate, &format!("{}/second", figure.unit)))
+        });
+        [figure.name.into(), value + &rate.unwrap_or_default()]
+    };
+    let method = match measurement.method {
+        Method::CpuOnly => None,
+        Method::OnePass => Some("in one pass".into()),
+        Method::Spread { pass, passes } if pass < passes => {
+            Some(format!("pass {pass} of {passes}; the last has the values"))
+        }
+        Method::Spread { passes, .. } => {
+            Some(format!("in {passes} passes, over this and earlier instances"))
+        }
+        Method::Incomplete { pass, passes } => {
+            Some(format!("incomplete: pass {pass} of {passes}, and the instances ran out"))
+        }
+        Method::KernelReplay { kernels } => Some(format!(
+            "by replaying {}, which lengthens the range",
+            text::counted(kernels, "kernel", "kernels")
+        )),
+        Method::Waiting => Some("no: another range had the counters".into()),
+    };
+    let cost = ["Measuring took".into(), text::duration(measurement.overhead_ns(range) as f64)];
+    let method = method.map(|words| ["GPU measured".into(), words]);
+    figures(measurement, range).iter().map(line).chain(method).chain([cost]).collect()
+}
