@@ -28,6 +28,9 @@ class Report:
         rounds = [[tool(case) for tool, case in jobs] for _ in range(self.runs)]
         return list(zip(*rounds, strict=True))
 
+    def costs(self, *jobs: tuple[Callable[[Case], tools.Run], Case]) -> list[float]:
+        return [median(run.cpu_ns_per_range for run in runs) for runs in self.interleaved(*jobs)]
+
     def judged(self, text: str, met: bool) -> str:
         self.missed |= not met
         return text if met else f"{text} (missed)"
@@ -40,15 +43,22 @@ class Report:
                 jobs = [(tools.floor, case), (tools.ours, case)]
                 if self.with_nsys:
                     jobs.append((tools.nsys, Case(names, NSYS_RANGES, threads)))
-                floor, ours, *nsys = (
-                    median(run.cpu_ns_per_range for run in runs) for runs in self.interleaved(*jobs)
-                )
+                floor, ours, *nsys = self.costs(*jobs)
                 cells = [names, str(threads), f"{floor:.1f} ns", f"{ours:.1f} ns"]
                 cells.append(self.judged(f"{ours / floor:.2f}", ours / floor <= target))
                 for theirs in nsys:
                     enough = names == "new" or theirs / ours >= 15
                     cells += [f"{theirs:.0f} ns", self.judged(f"{theirs / ours:.0f}", enough)]
                 row(*cells)
+
+    def unchosen(self) -> None:
+        heading("A range that is not measured", "Metrics off", "On for other ranges", "On / off")
+        settings = "--metrics cpu:time,dram__bytes.sum --metric-ranges attention*,step@train"
+        for names in FLOOR_TARGETS:
+            cases = [Case(names, 10 * MILLION, 1, flags) for flags in ("--job plain", settings)]
+            off, on = self.costs(*((tools.ours, case) for case in cases))
+            ratio = self.judged(f"{on / off:.2f}", on <= 1.1 * off)
+            row(names, f"{off:.1f} ns", f"{on:.1f} ns", ratio)
 
     def footprint(self) -> None:
         heading("At 100 million ranges", "Trace, bytes a range", "Host memory added")
@@ -113,6 +123,7 @@ def heading(*cells: str) -> None:
 def main() -> int:
     parts = {
         "cost": Report.cost,
+        "unchosen": Report.unchosen,
         "footprint": Report.footprint,
         "startup": Report.startup,
         "summary": Report.summary,

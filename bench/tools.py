@@ -26,6 +26,8 @@ class Case:
     names: str
     ranges: int
     threads: int = 1
+    # Flags of `record`, for our library alone.
+    settings: str = ""
 
     def command(self) -> Command:
         return [WORK / "ranges", self.names, str(self.ranges), str(self.threads)]
@@ -95,7 +97,8 @@ def check_our_trace(case: Case, folder: Path) -> None:
 
 def ours(case: Case) -> Run:
     with scratch() as folder:
-        run = measure(case, folder, LIBRARY)
+        launcher: Command = [VIEWER, "record", *case.settings.split(), "--"]
+        run = measure(case, folder, LIBRARY, launcher if case.settings else ())
         check_our_trace(case, folder)
         return run
 

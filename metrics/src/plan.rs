@@ -25,6 +25,17 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(catalog: &dyn Catalog, asked: &[String]) -> Result<Self, Trouble> {
+        // Some versions describe a name with a wrong suffix, and then refuse the set without
+        // saying for which name. Trying each alone is slow, so it comes second.
+        Self::of_names_that(catalog, asked, |_| true)
+            .or_else(|_| Self::of_names_that(catalog, asked, |name| is_measurable(catalog, name)))
+    }
+
+    fn of_names_that(
+        catalog: &dyn Catalog,
+        asked: &[String],
+        hold: impl Fn(&str) -> bool,
+    ) -> Result<Self, Trouble> {
         let (mut metrics, mut unknown, mut names) = (Vec::<Metric>::new(), Vec::new(), Vec::new());
         let spelt_out = asked.iter().flat_map(|name| {
             presets::expand(name, catalog).filter(|all| !all.is_empty()).unwrap_or(vec![name])
@@ -33,7 +44,8 @@ impl Plan {
             if metrics.iter().any(|metric| metric.name == name) {
                 continue;
             }
-            let unit = catalog.describe(name).map(|description| description.unit);
+            let unit =
+                catalog.describe(name).filter(|_| hold(name)).map(|description| description.unit);
             match unit {
                 Some(_) => names.extend(CString::new(name)),
                 None => unknown.push(Trouble::UnknownMetric {
@@ -85,6 +97,11 @@ pub(crate) fn nearest<T>(
     (distance <= (typed.len() / 3).max(2)).then_some(choice)
 }
 
+fn is_measurable(catalog: &dyn Catalog, name: &str) -> bool {
+    catalog.describe(name).is_some()
+        && CString::new(name).is_ok_and(|name| catalog.configure(&[name]).is_ok())
+}
+
 fn suggestion(catalog: &dyn Catalog, name: &str) -> Option<String> {
     let (base, suffix) = name.split_at(name.find('.').unwrap_or(name.len()));
     let bases = Kind::ALL.into_iter().flat_map(|kind| {
@@ -96,6 +113,6 @@ fn suggestion(catalog: &dyn Catalog, name: &str) -> Option<String> {
         (Some(kind), base) => [suffix, kind.usual_suffix()]
             .map(|suffix| format!("{base}{suffix}"))
             .into_iter()
-            .find(|whole| catalog.describe(whole).is_some()),
+            .find(|whole| is_measurable(catalog, whole)),
     }
 }
