@@ -60,6 +60,20 @@ class Report:
             ratio = self.judged(f"{on / off:.2f}", on <= 1.1 * off)
             row(names, f"{off:.1f} ns", f"{on:.1f} ns", ratio)
 
+    def extended(self) -> None:
+        heading("A range", "Floor", "Ours", "Ours / floor")
+        cases = {
+            "in an excluded domain": (
+                Case("excluded", 10 * MILLION, 1, "--domain-exclude bench"),
+                1 / 3,
+            ),
+            "with a 16-byte payload": (Case("payload", 10 * MILLION), 2),
+        }
+        for title, (case, target) in cases.items():
+            floor, ours = self.costs((tools.floor, case), (tools.ours, case))
+            ratio = self.judged(f"{ours / floor:.2f}", ours <= target * floor)
+            row(title, f"{floor:.1f} ns", f"{ours:.1f} ns", ratio)
+
     def footprint(self) -> None:
         heading("At 100 million ranges", "Trace, bytes a range", "Host memory added")
         for names in FLOOR_TARGETS:
@@ -124,6 +138,7 @@ def main() -> int:
     parts = {
         "cost": Report.cost,
         "unchosen": Report.unchosen,
+        "extended": Report.extended,
         "footprint": Report.footprint,
         "startup": Report.startup,
         "summary": Report.summary,

@@ -1,7 +1,7 @@
-/* usage: ranges repeated|registered|new|nested RANGES THREADS
+/* usage: ranges repeated|registered|new|nested|payload|excluded RANGES THREADS
  * Makes that many empty ranges in all. Prints the CPU time that the whole process used
  * meanwhile, in ns, and its peak memory in kB. */
-#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +26,33 @@ static void *registered(void *unused) {
   for (long left = ranges_per_thread; left > 0; left--) {
     nvtxDomainRangePushEx(domain, &attributes);
     nvtxDomainRangePop(domain);
+  }
+  return unused;
+}
+
+static void *with_payload(void *unused) {
+  uint64_t values[2] = {0, 4096};
+  nvtxPayloadSchemaEntry_t entries[] = {{0, NVTX_PAYLOAD_ENTRY_TYPE_UINT64, "index"}, {0, NVTX_PAYLOAD_ENTRY_TYPE_UINT64, "bytes"}};
+  nvtxPayloadSchemaAttr_t schema = {.fieldMask = NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES |
+                                                 NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES,
+                                    .type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC, .entries = entries, .numEntries = 2};
+  nvtxPayloadData_t payload[] = {{nvtxPayloadSchemaRegister(domain, &schema), sizeof values, values}};
+  nvtxEventAttributes_t own = attributes;
+  NVTX_PAYLOAD_EVTATTR_SET_MULTIPLE(own, payload);
+  for (values[0] = ranges_per_thread; values[0] > 0; values[0]--) {
+    nvtxDomainRangePushEx(domain, &own);
+    nvtxDomainRangePop(domain);
+  }
+  return unused;
+}
+
+/* Ten ranges in the default domain, around all the others. */
+static void *inside_ten(void *unused) {
+  ranges_per_thread /= 10;
+  for (int left = 10; left > 0; left--) {
+    nvtxRangePushA("kept");
+    registered(unused);
+    nvtxRangePop();
   }
   return unused;
 }
@@ -90,6 +117,8 @@ int main(int count, char **arguments) {
   if (!strcmp(arguments[1], "new")) work = new_names;
   if (!strcmp(arguments[1], "nested")) work = nested;
 
+  if (!strcmp(arguments[1], "payload")) work = with_payload;
+  if (!strcmp(arguments[1], "excluded")) work = inside_ten;
   domain = nvtxDomainCreateA("bench");
   attributes.version = NVTX_VERSION;
   attributes.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;

@@ -15,6 +15,8 @@ fuzz_target!(|bytes: &[u8]| {
         assert_eq!(pattern.source(), raw);
     }
     Settings::read(|_| Some(raw.into()));
+    Settings::load(|key| (key.name == "config").then(|| "file".into()), |_| Ok(bytes.into()));
+    let _ = text.parse::<nvtx_viewer::analysis::Condition>();
     let _ = nvtx_protocol::units::parse_duration(&text);
 
     let (selector, name) = text.split_once('\n').unwrap_or((&text, ""));

@@ -3,6 +3,8 @@
 use crate::os::text_blocks::Block;
 use crate::registry;
 use nvtx_headers::{DomainHandle, StringHandle};
+use nvtx_protocol::aside::Copied;
+use nvtx_protocol::payload::Found;
 use nvtx_protocol::site::Payload;
 use std::borrow::Cow;
 
@@ -17,6 +19,15 @@ pub enum Message<'a> {
 }
 
 impl<'a> Message<'a> {
+    /// Counts what is wrong with it.
+    pub fn into_string(self, limit: usize) -> String {
+        let text = self.text().unwrap_or_else(|| {
+            crate::gate::count(nvtx_protocol::oddity::Oddity::UnknownHandle);
+            Cow::default()
+        });
+        String::from_utf8_lossy(registry::within_limit(&text, limit)).into_owned()
+    }
+
     /// The bytes of the name, or `None` for a handle that was never issued.
     pub fn text(self) -> Option<Cow<'a, [u8]>> {
         match self {
@@ -62,6 +73,8 @@ pub enum Form {
     Narrow,
     Wide,
     Attributes,
+    /// Attributes with extended payloads.
+    Extended,
 }
 
 /// A call's arguments exactly as they were passed, less the payload's value.
@@ -89,6 +102,64 @@ pub trait Call<'a>: Copy {
 
     /// Counts what breaks the rules, and gives the rest.
     fn event(self) -> Event<'a>;
+
+    /// For the hot path: the schema's id and the bytes of its one extended payload.
+    #[inline(always)]
+    fn small_payload(self) -> Option<(u64, &'a [u8])> {
+        None
+    }
+
+    #[inline(always)]
+    fn attachment(self) -> Option<&'a Attachment> {
+        None
+    }
+}
+
+/// An event's extended payloads, copied.
+#[derive(Default)]
+pub struct Attachment {
+    pub copies: Vec<Copied>,
+    /// The numbers of the definitions that they use.
+    pub needs: Vec<u32>,
+    /// Set where the payloads were decoded, since they describe the event or reach out.
+    pub found: Option<Found>,
+}
+
+/// A call with extended payloads, already read.
+#[derive(Clone, Copy)]
+pub struct Attached<'a> {
+    pub identity: Option<(Identity, u64)>,
+    pub event: Event<'a>,
+    pub attachment: &'a Attachment,
+}
+
+impl<'a> Call<'a> for Attached<'a> {
+    const FORM: Form = Form::Extended;
+
+    fn identity(self) -> Option<(Identity, u64)> {
+        self.identity.filter(|_| self.attachment.found.is_none())
+    }
+
+    fn still_has_text(self, _: &Identity, _: &[Block]) -> bool {
+        false
+    }
+
+    fn event(self) -> Event<'a> {
+        let Some(found) = &self.attachment.found else { return self.event };
+        Event {
+            message: found
+                .message
+                .as_ref()
+                .map_or(self.event.message, |text| Message::Narrow(text.as_bytes())),
+            color: found.color.or(self.event.color),
+            category: found.category.unwrap_or(self.event.category),
+            ..self.event
+        }
+    }
+
+    fn attachment(self) -> Option<&'a Attachment> {
+        Some(self.attachment)
+    }
 }
 
 #[derive(Clone, Copy, Default)]

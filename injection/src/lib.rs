@@ -7,6 +7,7 @@
 //! a child forked at any instant. So it never uses the host's allocator or thread-local
 //! variables (whose first use allocates), and never waits without a bound.
 
+mod definitions;
 #[allow(unsafe_code)]
 mod entry;
 mod event;
@@ -22,3 +23,4 @@ mod report;
 mod sink;
 mod started;
 mod startup;
+mod window;

@@ -1,9 +1,10 @@
 //! What all threads of one process share. A forked child gets its own.
 
-use crate::measuring::Measuring;
+use crate::measuring::{Measuring, Parked, Running};
 use crate::os::Clock;
 use crate::sink::Sink;
 use crate::started::StartedTable;
+use crate::window::Window;
 use nvtx_protocol::limits;
 use nvtx_protocol::record::{self, Head, Record};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -27,6 +28,9 @@ pub struct Process {
     /// Threads up to this number were the parent's.
     pub inherited_threads: u32,
     pub measuring: Option<Measuring>,
+    pub window: Window,
+    /// The open start/end ranges that the settings single out. Any thread may end them.
+    pub watched: Option<Parked<Running>>,
 }
 
 pub fn threads_so_far() -> u32 {
@@ -47,6 +51,8 @@ pub struct Bounds {
     pub largest_chunk: usize,
     pub name_bytes: usize,
     pub open_ranges: usize,
+    /// Of all that one event brings.
+    pub payload_bytes: usize,
 }
 
 impl Bounds {
@@ -56,6 +62,7 @@ impl Bounds {
             largest_chunk: limits::CHUNK_BYTES / 2,
             name_bytes: limits::NAME_BYTES,
             open_ranges: limits::OPEN_RANGES,
+            payload_bytes: limits::CHUNK_BYTES / 4,
         }
     }
 
@@ -66,6 +73,7 @@ impl Bounds {
             largest_chunk: slot,
             name_bytes: slot / 8,
             open_ranges: slot / 256,
+            payload_bytes: slot / 4,
         }
     }
 }

@@ -9,18 +9,21 @@ use nvtx_headers::{DomainHandle, StringHandle};
 use nvtx_protocol::limits;
 use nvtx_protocol::oddity::Oddity;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// Handles are indices, so a wrong one is told from a right one without following it. They fit
 /// 31 bits, because ctypes callers often forget to declare the result's type.
 const DOMAIN_BASE: usize = 0x1000_0000;
 const STRING_BASE: usize = 0x2000_0000;
+/// Set in the handle of a domain that the settings leave out, so that its calls cost one test.
+const EXCLUDED: usize = 0x4000_0000;
 const MOST_STRINGS: usize = 0x6000_0000;
 
 /// Events with a handle that was never issued go here, where they disturb no real stack.
 pub const UNKNOWN_DOMAIN: u32 = 1;
 const FIRST_CREATED_DOMAIN: u32 = 2;
 
+static DEFAULT_IS_EXCLUDED: AtomicBool = AtomicBool::new(false);
 static DOMAINS: Table = Table::new();
 static STRINGS: Table = Table::new();
 /// From a [`Named`] to the string that names it.
@@ -34,13 +37,13 @@ struct Entry {
 }
 
 /// A hash trie: it never rehashes, and one compare-and-swap inserts a key.
-struct Table {
+pub struct Table {
     root: AtomicU32,
     entries: boxcar::Vec<Entry>,
 }
 
 impl Table {
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Self { root: AtomicU32::new(0), entries: boxcar::Vec::new() }
     }
 
@@ -80,6 +83,12 @@ impl Table {
         Some(self.entries.push(entry)).filter(|index| *index < most)
     }
 
+    /// A word that belongs to `key`, and is zero at first. A missing key is added if `adds`.
+    pub fn value(&self, key: &[u8], adds: bool) -> Option<&AtomicU32> {
+        let index = self.find(key, if adds { MOST_STRINGS } else { 0 })?;
+        self.entries.get(index).map(|entry| &entry.value)
+    }
+
     fn intern(&self, message: Message, most: usize) -> Option<usize> {
         let index = self.find(within_limit(&message.text()?, limits::NAME_BYTES), most);
         if index.is_none() {
@@ -106,6 +115,33 @@ pub fn create_domain(name: Message) -> DomainHandle {
     domain_handle(index.map_or(UNKNOWN_DOMAIN, |index| index as u32 + FIRST_CREATED_DOMAIN))
 }
 
+pub fn exclude_default_domain() {
+    DEFAULT_IS_EXCLUDED.store(true, Ordering::Relaxed);
+}
+
+pub fn excluded(handle: DomainHandle) -> DomainHandle {
+    handle | EXCLUDED
+}
+
+#[inline(always)]
+pub fn is_excluded(handle: DomainHandle) -> bool {
+    handle / limits::DOMAINS == (DOMAIN_BASE | EXCLUDED) / limits::DOMAINS
+        || handle == 0 && DEFAULT_IS_EXCLUDED.load(Ordering::Relaxed)
+}
+
+/// The domain's number, unless the settings leave it out.
+pub fn recorded_domain(handle: DomainHandle) -> Option<u32> {
+    (!is_excluded(handle)).then(|| domain_id(handle))
+}
+
+pub fn domain_count() -> usize {
+    DOMAINS.entries.count()
+}
+
+pub fn has_domain(name: &str) -> bool {
+    DOMAINS.value(name.as_bytes(), false).is_some()
+}
+
 pub fn domain_handle(id: u32) -> DomainHandle {
     if id == 0 { 0 } else { DOMAIN_BASE + id as usize }
 }
@@ -119,7 +155,8 @@ pub fn known_domain_id(handle: DomainHandle) -> u32 {
 /// The domain's number in the trace. A handle that was never issued is counted.
 #[inline]
 pub fn domain_id(handle: DomainHandle) -> u32 {
-    let id = u32::try_from(handle.wrapping_sub(DOMAIN_BASE)).ok();
+    let plain = if is_excluded(handle) { handle & !EXCLUDED } else { handle };
+    let id = u32::try_from(plain.wrapping_sub(DOMAIN_BASE)).ok();
     match id.filter(|id| domain_name(*id).is_some()) {
         _ if handle == 0 => 0,
         Some(id) => id,
@@ -153,26 +190,25 @@ pub enum Named {
 }
 
 impl Named {
-    fn slot(self, most: usize) -> Option<&'static AtomicU32> {
+    fn slot(self, adds: bool) -> Option<&'static AtomicU32> {
         let key = match self {
             Self::Category { domain, id } => [domain, id],
             Self::Thread { tid } => [u32::MAX, tid],
         };
-        let index = NAMES.find(key.map(u32::to_ne_bytes).as_flattened(), most)?;
-        NAMES.entries.get(index).map(|entry| &entry.value)
+        NAMES.value(key.map(u32::to_ne_bytes).as_flattened(), adds)
     }
 
     pub fn set(self, name: &str) {
         let handle = register_string(Message::Narrow(name.as_bytes()));
-        self.slot(MOST_STRINGS).inspect(|slot| slot.store(handle as u32, Ordering::Release));
+        self.slot(true).inspect(|slot| slot.store(handle as u32, Ordering::Release));
     }
 
     pub fn get(self) -> Option<&'static [u8]> {
-        string(self.slot(0)?.load(Ordering::Acquire) as usize)
+        string(self.slot(false)?.load(Ordering::Acquire) as usize)
     }
 
     /// Gets the name and forgets it, since the kernel reuses thread ids.
     pub fn take(self) -> Option<&'static [u8]> {
-        string(self.slot(0)?.swap(0, Ordering::AcqRel) as usize)
+        string(self.slot(false)?.swap(0, Ordering::AcqRel) as usize)
     }
 }

@@ -6,11 +6,12 @@ use crate::process::{self, Bounds, Process};
 use crate::report;
 use crate::sink::Sink;
 use crate::started::StartedTable;
+use crate::window::Window;
 use nvtx_protocol::header::Ring;
 use nvtx_protocol::limits;
 use nvtx_protocol::rank::Place;
 use nvtx_protocol::record::{self, Head, Record};
-use nvtx_protocol::settings::{Output, SPOOL_VARIABLE, Settings};
+use nvtx_protocol::settings::{Output, SPOOL_VARIABLE, Settings, misspelt_variables};
 use nvtx_store::{Route, Target};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -29,6 +30,7 @@ struct Configuration {
     clock: Clock,
     boot: u64,
     place: Place,
+    first_call_ns: u64,
 }
 
 static CONFIGURATION: Latest<Configuration> = Latest::new();
@@ -48,12 +50,20 @@ pub fn settings() -> &'static Settings {
     &configuration().settings
 }
 
+/// Whether `only_ranks` lets this process record. Needs shelter.
+pub fn is_wanted() -> bool {
+    settings().choosing.wants_rank(configuration().place.rank)
+}
+
 fn configuration() -> &'static Configuration {
     CONFIGURATION.get().unwrap_or_else(|| {
         report::remember_stderr();
-        let (settings, errors) = Settings::read(|key| std::env::var_os(key.variable()));
+        let (settings, errors) =
+            Settings::load(|key| std::env::var_os(key.variable()), nvtx_store::read_typed_file);
         let mut warnings: Vec<_> =
             errors.iter().map(|error| warning("bad_setting", error.to_string())).collect();
+        let misspelt = misspelt_variables(std::env::vars_os().map(|(name, _)| name));
+        warnings.extend(misspelt.into_iter().map(|message| warning("bad_setting", message)));
         if let Output::File(pattern) = &settings.output {
             nvtx_store::fill_for_process(pattern, |name| {
                 let message = format!("bad setting output: the variable {name} is not set");
@@ -72,6 +82,7 @@ fn configuration() -> &'static Configuration {
             folder: std::env::current_dir().unwrap_or_default(),
             spool: std::env::var_os(SPOOL_VARIABLE).filter(|path| !path.is_empty()).map(Into::into),
             boot: os::boot_id(),
+            first_call_ns: os::monotonic_ns(),
         }));
         CONFIGURATION.set(configuration);
         configuration
@@ -124,12 +135,20 @@ pub fn start(may_spawn: bool) -> &'static Process {
             parent_pid: std::os::unix::process::parent_id(),
             lineage,
             buffered: sink.is_buffered(),
+            filters: settings.choosing.described(),
         },
         warnings: if inherited.is_none() { configuration.warnings.clone() } else { Vec::new() },
         introduced: AtomicBool::new(false),
         started: (slot.is_some() || may_be_ring).then(StartedTable::new).flatten(),
         inherited_threads: process::threads_so_far(),
         measuring: Measuring::new(settings, configuration.place),
+        window: Window::new(
+            &settings.choosing,
+            sink.switch(settings.choosing.paused),
+            configuration.first_call_ns,
+        ),
+        watched: (!settings.measuring.metrics.is_empty() || !settings.choosing.capture.is_empty())
+            .then(Default::default),
         sink,
     }));
     PARENT.set(process);

@@ -81,3 +81,33 @@ constants! {
         THREAD_POSIX = 0x1_0004, "THREAD_POSIX";
     }
 }
+
+constants! {
+    /// Identifiers of the objects that have naming calls of their own.
+    object_type: i32, "NVTX_RESOURCE_TYPE_" {
+        CUDA_DEVICE = 0x4_0001, "CUDA_DEVICE";
+        CUDA_CONTEXT = 0x4_0002, "CUDA_CONTEXT";
+        CUDA_STREAM = 0x4_0003, "CUDA_STREAM";
+        CUDA_EVENT = 0x4_0004, "CUDA_EVENT";
+        CUDART_DEVICE = 0x5_0000, "CUDART_DEVICE";
+        CUDART_STREAM = 0x5_0001, "CUDART_STREAM";
+        CUDART_EVENT = 0x5_0002, "CUDART_EVENT";
+        OPENCL_DEVICE = 0x6_0001, "OPENCL_DEVICE";
+        OPENCL_CONTEXT = 0x6_0002, "OPENCL_CONTEXT";
+        OPENCL_COMMANDQUEUE = 0x6_0003, "OPENCL_COMMANDQUEUE";
+        OPENCL_MEMOBJECT = 0x6_0004, "OPENCL_MEMOBJECT";
+        OPENCL_SAMPLER = 0x6_0005, "OPENCL_SAMPLER";
+        OPENCL_PROGRAM = 0x6_0006, "OPENCL_PROGRAM";
+        OPENCL_EVENT = 0x6_0007, "OPENCL_EVENT";
+    }
+}
+
+/// `nvtxSyncUserAttributes_t`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SyncAttributes {
+    pub version: u16,
+    pub size: u16,
+    pub message_type: i32,
+    pub message: usize,
+}

@@ -6,10 +6,18 @@
 #![forbid(unsafe_code)]
 
 mod attributes;
+mod counters;
+mod heaps;
+mod payloads;
 mod tables;
+mod types;
 
 pub use attributes::*;
+pub use counters::*;
+pub use heaps::*;
+pub use payloads::*;
 pub use tables::*;
+pub use types::*;
 
 /// Declares a module of constants, and lists them under their C names for the ABI test.
 macro_rules! constants {

@@ -29,7 +29,11 @@ constants! {
 constants! {
     module: u32, "NVTX_CB_MODULE_" {
         CORE = 1, "CORE";
+        CUDA = 2, "CUDA";
+        OPENCL = 3, "OPENCL";
+        CUDART = 4, "CUDART";
         CORE2 = 5, "CORE2";
+        SYNC = 6, "SYNC";
     }
 }
 
@@ -70,5 +74,91 @@ constants! {
         DOMAIN_CREATE_W = 13, "DomainCreateW";
         DOMAIN_DESTROY = 14, "DomainDestroy";
         INITIALIZE = 15, "Initialize";
+    }
+}
+
+constants! {
+    cuda_slot: usize, "NVTX_CBID_CUDA_NameCu" {
+        DEVICE_A = 1, "DeviceA";
+        DEVICE_W = 2, "DeviceW";
+        CONTEXT_A = 3, "ContextA";
+        CONTEXT_W = 4, "ContextW";
+        STREAM_A = 5, "StreamA";
+        STREAM_W = 6, "StreamW";
+        EVENT_A = 7, "EventA";
+        EVENT_W = 8, "EventW";
+    }
+}
+
+constants! {
+    cudart_slot: usize, "NVTX_CBID_CUDART_NameCuda" {
+        DEVICE_A = 1, "DeviceA";
+        DEVICE_W = 2, "DeviceW";
+        STREAM_A = 3, "StreamA";
+        STREAM_W = 4, "StreamW";
+        EVENT_A = 5, "EventA";
+        EVENT_W = 6, "EventW";
+    }
+}
+
+constants! {
+    opencl_slot: usize, "NVTX_CBID_OPENCL_NameCl" {
+        DEVICE_A = 1, "DeviceA";
+        DEVICE_W = 2, "DeviceW";
+        CONTEXT_A = 3, "ContextA";
+        CONTEXT_W = 4, "ContextW";
+        COMMAND_QUEUE_A = 5, "CommandQueueA";
+        COMMAND_QUEUE_W = 6, "CommandQueueW";
+        MEM_OBJECT_A = 7, "MemObjectA";
+        MEM_OBJECT_W = 8, "MemObjectW";
+        SAMPLER_A = 9, "SamplerA";
+        SAMPLER_W = 10, "SamplerW";
+        PROGRAM_A = 11, "ProgramA";
+        PROGRAM_W = 12, "ProgramW";
+        EVENT_A = 13, "EventA";
+        EVENT_W = 14, "EventW";
+    }
+}
+
+constants! {
+    sync_slot: usize, "NVTX_CBID_SYNC_DomainSyncUser" {
+        CREATE = 1, "Create";
+        DESTROY = 2, "Destroy";
+        ACQUIRE_START = 3, "AcquireStart";
+        ACQUIRE_FAILED = 4, "AcquireFailed";
+        ACQUIRE_SUCCESS = 5, "AcquireSuccess";
+        RELEASING = 6, "Releasing";
+    }
+}
+
+/// `nvtxExtModuleInfo_t`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExtensionInfo {
+    pub version: u16,
+    pub size: u16,
+    pub module: u16,
+    pub compat: u16,
+    pub segment_count: usize,
+    pub segments: usize,
+}
+
+/// `nvtxExtModuleSegment_t`. Its slots hold the functions themselves, from index 0.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExtensionSegment {
+    pub id: usize,
+    pub slot_count: usize,
+    pub slots: usize,
+}
+
+constants! {
+    extension: u16, "NVTX_EXT_" {
+        MEM = 1, "MODULEID_MEM";
+        PAYLOAD = 2, "PAYLOAD_MODULEID";
+        COUNTERS = 4, "COUNTERS_MODULEID";
+        MEM_COMPAT = 0x0102, "COMPATID_MEM";
+        PAYLOAD_COMPAT = 0x0104, "PAYLOAD_COMPATID";
+        COUNTERS_COMPAT = 0x0102, "COUNTERS_COMPATID";
     }
 }

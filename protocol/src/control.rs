@@ -13,6 +13,10 @@ pub(crate) const CURSOR: usize = 1;
 const FREED: usize = 2;
 /// Zero, or one more than the oddity for which recording stopped.
 pub(crate) const STOPPED: usize = 3;
+/// Zero until someone has paused or resumed the job.
+pub(crate) const SWITCH: usize = 4;
+pub const PAUSED: u64 = 1;
+pub const RESUMED: u64 = 2;
 const RECENT_WRITERS: Range<usize> = 8..24;
 pub(crate) const COUNTER_WORDS: Range<usize> = 24..24 + COUNTERS;
 /// In a ring, one word per slot follows these: the process that owns it, or zero.
@@ -86,6 +90,16 @@ impl<'a> Control<'a> {
     pub fn stopped(self) -> Option<Oddity> {
         let reason = self.words[STOPPED].load(Ordering::Relaxed).checked_sub(1)?;
         Oddity::from_index(reason as usize)
+    }
+
+    /// Holds zero, [`PAUSED`] or [`RESUMED`].
+    pub fn switch(self) -> &'a AtomicU64 {
+        &self.words[SWITCH]
+    }
+
+    /// Pauses, unless someone has already said what the job is to do.
+    pub fn begin_paused(self) {
+        let _ = self.switch().compare_exchange(0, PAUSED, Ordering::Relaxed, Ordering::Relaxed);
     }
 
     /// Remembers a writer, so that it can join again after `exec`.

@@ -30,6 +30,8 @@ pub enum Item<'a> {
     },
     /// The next site. [`Body::site`] has its attributes and name.
     Site,
+    /// Of the event, pop or end that follows: see [`payloads`].
+    Payloads(&'a [u8]),
     /// Still encoded, since most passes need few of them: see [`record`].
     Record(&'a [u8]),
 }
@@ -41,6 +43,10 @@ pub fn record(encoded: &[u8]) -> Result<Option<Record>, Malformed> {
         Some(Ok(kind)) if known(kind) => rmp_serde::from_slice(encoded).map_err(|_| Malformed),
         _ => Ok(None),
     }
+}
+
+pub fn payloads(encoded: &[u8]) -> Result<Vec<crate::aside::Copied>, Malformed> {
+    rmp_serde::from_slice(encoded).map_err(|_| Malformed)
 }
 
 pub struct Body<'a> {
@@ -94,6 +100,10 @@ impl<'a> Body<'a> {
                 self.rest = &self.rest[1..];
                 let position = values::small(&mut self.rest)?;
                 Item::PopAt { position, elapsed: values::uint(&mut self.rest)? }
+            }
+            0xc0 => {
+                self.rest = &self.rest[1..];
+                Item::Payloads(values::whole(&mut self.rest)?)
             }
             0x80..=0x8f | 0xde | 0xdf => Item::Record(values::whole(&mut self.rest)?),
             _ => {

@@ -9,6 +9,7 @@
 //! | text | new site like the last, and an event there | bytes kept, ticks, payload |
 //! | `false` | pop of an outer range | its position, ticks |
 //! | `true` | end of a start/end range | its id less the thread's latest, ticks |
+//! | nil | payloads of the event, pop or end that follows | a list of [`crate::aside::Copied`] |
 //! | array | new site | |
 //! | map | a [`crate::record::Record`] | |
 
@@ -18,6 +19,16 @@ use crate::site::{Attributes, Payload};
 pub const EVENT_BYTES: usize = 32;
 /// No site takes more bytes than this beside its name.
 pub const SITE_BYTES: usize = 32;
+
+/// What [`Encoder::small_payload`] takes beside the payload, counting scratch bytes.
+pub const SMALL_PAYLOAD_BYTES: usize = 12;
+
+/// The item that gives the next event its payloads.
+pub fn payloads(copies: &[crate::aside::Copied]) -> Vec<u8> {
+    let mut bytes = vec![0xc0];
+    crate::values::append_named(&mut bytes, &copies);
+    bytes
+}
 
 /// A site's number, encoded once so that each event only copies it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -115,6 +126,23 @@ impl<'a> Encoder<'a> {
         self.uint(attributes.payload_type.into());
         self.uint(kept as u64);
         self.text(suffix);
+    }
+
+    /// As [`payloads`], for one of under 256 bytes. `schema` is the code of its definition.
+    #[inline(always)]
+    pub fn small_payload(&mut self, schema: SiteCode, bytes: &[u8]) {
+        self.raw(&[0xc0, 0x91, 0x92]);
+        self.at_site(schema);
+        self.marked(0xc4, [bytes.len() as u8]);
+        // Two moves that may overlap cost less than a call.
+        match (bytes.first_chunk::<16>(), bytes.last_chunk::<16>()) {
+            (Some(first), Some(last)) if bytes.len() <= 32 => {
+                self.raw(first);
+                self.written = self.written + bytes.len() - 32;
+                self.raw(last);
+            }
+            _ => self.raw(bytes),
+        }
     }
 
     /// Bytes that are already MessagePack.

@@ -32,6 +32,9 @@ pub struct Description {
     pub ring: Option<Ring>,
     /// Writers do not map this trace, so they cannot share its control words.
     pub unmapped: bool,
+    /// Set in a collector's trace, whose senders never read it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub collected: bool,
     /// Set in a spool: where `record` ships its chunks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ships_to: Option<String>,
@@ -184,6 +187,10 @@ impl Header {
 
     pub fn stopped(&self) -> bool {
         self.control[control::STOPPED] != 0
+    }
+
+    pub fn was_switched(&self) -> bool {
+        self.control[control::SWITCH] != 0
     }
 
     pub fn counters(&self) -> &[u64] {

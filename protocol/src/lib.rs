@@ -16,8 +16,10 @@
 
 #![forbid(unsafe_code)]
 
+pub mod aside;
 pub mod control;
 pub mod decode;
+pub mod definition;
 pub mod encode;
 pub mod fold;
 pub mod frame;
@@ -28,12 +30,14 @@ pub mod measured;
 pub mod ncu;
 pub mod oddity;
 pub mod pattern;
+pub mod payload;
 pub mod progress;
 pub mod rank;
 pub mod record;
 pub mod selector;
 pub mod settings;
 pub mod site;
+pub mod typed;
 pub mod units;
 mod values;
 

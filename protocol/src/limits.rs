@@ -19,6 +19,15 @@ pub const DESCRIPTION_BYTES: usize = 16 << 10;
 /// Bytes of a selector or an output pattern.
 pub const PATTERN_BYTES: usize = 4096;
 
+/// Entries of one payload schema, and values of one enum.
+pub const SCHEMA_ENTRIES: usize = 1024;
+/// Schemas inside one another, through pointers too.
+pub const SCHEMA_DEPTH: usize = 16;
+/// Payloads that a call may give one event.
+pub const PAYLOADS: usize = 256;
+/// Bytes of a settings or rules file.
+pub const TYPED_FILE_BYTES: usize = 1 << 20;
+
 /// The longest prefix of `text` within `limit` bytes that splits no UTF-8 character.
 pub fn cut(text: &[u8], limit: usize) -> &[u8] {
     if text.len() <= limit {

@@ -55,7 +55,7 @@ oddities! {
     NullPointer = 12, "null_pointers",
         "calls with a null text or attributes pointer, recorded without a name";
     UnknownHandle = 13, "unknown_handles",
-        "calls with a domain, string or resource handle that was never issued";
+        "calls with a handle or id that was never issued";
     ShortStruct = 14, "short_structs",
         "calls whose attributes had too small a size field, read only that far";
     UnknownType = 15, "unknown_attribute_types",
@@ -66,6 +66,8 @@ oddities! {
         "events that saw the clock go backwards, and took the time of the one before";
     InternalError = 18, "internal_errors",
         "calls that failed inside the recording library (please report this)";
+    DroppedPayload = 19, "dropped_payloads", "payloads, samples and batches left out for their size";
+    BadRegistration = 20, "bad_registrations", "schemas, enums, scopes, time domains and counters refused as malformed, recursive, too large, or for an id in use";
 }
 
 /// How many counters a trace has room for.

@@ -1,5 +1,7 @@
 //! The rare items of a chunk's body. Each is a map with one key, its kind.
 
+use crate::aside::{LockStep, MemoryChange, Sample, Submitted, TimeSync};
+use crate::definition::Defined;
 use crate::measured::{Measured, Metric};
 use crate::site::Payload;
 use crate::values;
@@ -46,6 +48,9 @@ pub struct Process {
     pub lineage: u64,
     /// Events wait in memory for a writer thread, so an abrupt end loses the newest.
     pub buffered: bool,
+    /// The settings that leave events out, each with its value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filters: Vec<(String, String)>,
 }
 
 /// A push/pop range that began in an earlier chunk: its site, start and payload.
@@ -129,6 +134,12 @@ pub enum Record {
     },
     Metrics(Vec<Metric>),
     Measured(Measured),
+    Define(Defined),
+    Submitted(Submitted),
+    TimeSync(TimeSync),
+    Sample(Sample),
+    Lock(LockStep),
+    Memory(MemoryChange),
     /// The process ran its exit handlers.
     Exit {
         ticks: u64,
@@ -154,8 +165,25 @@ impl Record {
         "selector",
         "metrics",
         "measured",
+        "define",
+        "submitted",
+        "time_sync",
+        "sample",
+        "lock",
+        "memory",
         "exit",
     ];
+
+    /// The time of the call, if the record is an event.
+    pub fn time_beside_ranges(&self) -> Option<u64> {
+        match *self {
+            Self::Submitted(Submitted(ticks, ..))
+            | Self::Sample(Sample(ticks, ..))
+            | Self::Lock(LockStep(ticks, ..))
+            | Self::Memory(MemoryChange(ticks, ..)) => Some(ticks),
+            _ => None,
+        }
+    }
 
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
         values::append_named(bytes, self);

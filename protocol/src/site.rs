@@ -39,6 +39,14 @@ pub enum Payload {
 }
 
 impl Payload {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Unsigned(value) => value as f64,
+            Self::Signed(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
     /// The value of NVTX's payload union for a payload type of 1 to 6.
     #[inline(always)]
     pub fn from_union(payload_type: u8, bits: u64) -> Option<Self> {

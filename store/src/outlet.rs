@@ -10,6 +10,7 @@ use nvtx_protocol::header::Header;
 use nvtx_protocol::oddity::Oddity;
 use nvtx_protocol::record::Record;
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// Larger writes to a pipe may interleave with those of other processes.
@@ -87,12 +88,20 @@ impl Outlet {
     }
 
     /// Moves the counters in `control` to the trace. If that fails, they stay in `control`.
+    /// In return, `control` learns whether the job is paused.
     pub fn send_counts(
         &mut self,
         process: u64,
         control: Control,
         patient: &dyn Fn(Duration) -> bool,
     ) -> Result<(), SendError> {
+        if let Way::File(archive) = &self.0 {
+            let _ = archive.trace().edit_control(|theirs| match theirs.switch().load(Relaxed) {
+                0 if control.switch().load(Relaxed) != 0 => theirs.begin_paused(),
+                0 => {}
+                told => control.switch().store(told, Relaxed),
+            });
+        }
         let taken = Oddity::ALL.iter().map(|oddity| (*oddity, control.take_count(*oddity)));
         let counts: Vec<_> = taken.filter(|(_, count)| *count > 0).collect();
         if counts.is_empty() {

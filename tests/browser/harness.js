@@ -12,7 +12,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { launch } from "./chromium.js";
 
-const root = fileURLToPath(new URL("../..", import.meta.url));
+export const root = fileURLToPath(new URL("../..", import.meta.url));
 export const viewer = join(root, "target/release/nvtx-viewer");
 export const folder = mkdtempSync(join(tmpdir(), "nvtx-browser-"));
 const browser = await launch();

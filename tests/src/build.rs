@@ -13,7 +13,9 @@ pub fn root() -> &'static Path {
 
 /// Does nothing after `scripts/test`, and makes a bare `cargo test` test today's code.
 static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
-    Command::new(root().join("scripts/fetch")).args(["headers", "cuda", "python"]).ok();
+    Command::new(root().join("scripts/fetch"))
+        .args(["headers", "cuda", "nccl", "system", "python"])
+        .ok();
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
     let mut cargo = Command::new(env!("CARGO"));
     // Build scripts watch these, and would run again because a test has them set.
@@ -77,6 +79,12 @@ impl Build {
     /// NVIDIA's headers of CUDA 11, 12 or 13.
     pub fn headers(self, version: u32) -> Self {
         Self { version, ..self }
+    }
+
+    /// For a program that includes `all_of_nvtx.h`.
+    pub fn with_cuda_headers(mut self) -> Self {
+        self.flags.extend(crate::cuda_includes("12.9"));
+        self
     }
 
     pub fn as_cpp(self) -> Self {

@@ -12,7 +12,12 @@ pub struct Event {
     pub domain: String,
     pub host: String,
     pub pid: u32,
+    /// Zero where the export has null.
+    #[serde(deserialize_with = "zero_for_null")]
     pub tid: u32,
+    pub value: Value,
+    pub unit: Option<String>,
+    pub identifier_type: i32,
     pub thread: Option<String>,
     pub category: Option<u32>,
     pub category_name: Option<String>,
@@ -27,6 +32,10 @@ pub struct Event {
     pub identifier: u64,
     pub metrics: Value,
     pub measurement: Value,
+}
+
+fn zero_for_null<'de, D: serde::Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    Option::deserialize(input).map(Option::unwrap_or_default)
 }
 
 impl Event {
@@ -60,6 +69,11 @@ impl Exported {
         }
     }
 
+    /// Of a counter.
+    pub fn values(&self, name: &str) -> Value {
+        self.named(name).iter().map(|sample| sample.value.clone()).collect()
+    }
+
     pub fn names(&self) -> Vec<&str> {
         self.0.iter().map(|event| event.name.as_str()).collect()
     }
@@ -69,6 +83,9 @@ impl Exported {
 pub struct Stats {
     pub ranges: Vec<Value>,
     pub marks: Vec<Value>,
+    pub counters: Vec<Value>,
+    pub locks: Vec<Value>,
+    pub filters: Vec<Value>,
     pub warnings: Vec<Value>,
 }
 

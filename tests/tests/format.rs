@@ -84,9 +84,8 @@ fn a_stored_trace_of_every_version_reads_as_it_always_did() {
 #[test]
 fn the_manual_lists_every_setting_and_counter() {
     let (recording, warnings) = (page("recording.md"), page("warnings.md"));
-    KEYS.iter().for_each(|key| {
-        assert!(recording.contains(&format!(" `{}`", key.name)), "{}", key.name)
-    });
+    KEYS.iter()
+        .for_each(|key| assert!(recording.contains(&format!(" `{}`", key.name)), "{}", key.name));
     Oddity::ALL.iter().for_each(|oddity| {
         assert!(warnings.contains(&format!("`{}`", oddity.code())), "{oddity:?}")
     });

@@ -124,3 +124,41 @@ fn we_keep_what_each_ending_makes_nsys_lose() {
         assert!(ending != "exit 0" || kept == [1000, 100_000], "nsys does not work here");
     }
 }
+
+#[test]
+fn the_rust_crate_gives_wide_names_and_locks() {
+    let (sandbox, target) = (Sandbox::default(), root().join("target/outside"));
+    let printed = |command: &mut Command| command.ok().stdout.trim().to_owned();
+    let clang = printed(
+        Command::new(cache("outside/bin/python"))
+            .args(["-c", "import clang; print(clang.__path__[0])"]),
+    );
+    Command::new(env!("CARGO"))
+        .args(["build", "--locked", "--target-dir"])
+        .arg(&target)
+        .current_dir(root().join("tests/outside/rust_nvtx"))
+        .env("LIBCLANG_PATH", clang + "/native")
+        .env(
+            "BINDGEN_EXTRA_CLANG_ARGS",
+            format!("-I{}", printed(Command::new("cc").arg("-print-file-name=include"))),
+        )
+        .ok();
+    sandbox.traced(target.join("debug/rust-nvtx")).ok().silently();
+    let events = sandbox.export();
+    let found: Vec<_> = events.0.iter().map(|event| [event.kind.as_str(), &event.name]).collect();
+    assert_eq!(
+        found,
+        [
+            ["range", "wide 🦀"],
+            ["lock_failure", "Schloß"],
+            ["lock_wait", "Schloß"],
+            ["lock_hold", "Schloß"]
+        ]
+    );
+    assert!(
+        events
+            .0
+            .iter()
+            .all(|event| event.domain == "größe" && event.thread.as_deref() == Some("主"))
+    );
+}

@@ -98,3 +98,49 @@ fn numba_pushes_a_registered_string() {
         .collect();
     assert_eq!(rows, [json!(["jitted", "numba", 0, 5000]), json!(["jitted", "numba", 1, 5000])]);
 }
+
+#[test]
+fn payloads_and_counters_come_back_equal() {
+    let sandbox = Sandbox::default();
+    let printed = sandbox.traced(python()).arg(script("payloads.py")).ok().silently();
+    let mut found: BTreeMap<String, Vec<serde_json::Value>> = BTreeMap::new();
+    for event in sandbox.export().0 {
+        found.entry(event.name).or_default().push(if event.kind == "counter" {
+            event.value
+        } else {
+            event.payload
+        });
+    }
+    assert_eq!(found, serde_json::from_str(&printed).unwrap());
+    assert_eq!(sandbox.stats().warning_counts(), []);
+}
+
+#[test]
+fn nccl_gives_its_time_by_message_size() {
+    for version in ["2.21", "2.30"] {
+        let sandbox = Sandbox::default();
+        sandbox
+            .traced(python())
+            .arg(script("nccl_calls.py"))
+            .arg(cache(&format!("nccl/{version}/lib/libnccl.so.2")))
+            .ok();
+        let events = sandbox.export();
+        let reductions = events.named("ncclAllReduce");
+        let sizes: Vec<_> =
+            reductions.iter().map(|range| &range.payload["Message size [bytes]"]).collect();
+        assert_eq!(sizes, [1024, 1024, 4 << 20], "{events:#?}");
+        // Without a GPU, NCCL never registers the names of its operations.
+        assert!(
+            reductions[0].payload["Reduction operation"]["undecoded"]
+                .as_str()
+                .unwrap()
+                .starts_with("02000000")
+        );
+        let mut grouped = sandbox
+            .viewer("stats trace.msgpack --format json --range ncclAllReduce@NCCL --group-by");
+        let stats: nvtx_tests::Stats =
+            serde_json::from_str(&grouped.arg("message size").ok().stdout).unwrap();
+        assert_eq!(stats.count("ncclAllReduce (Message size [bytes] = 1024)"), 2);
+        assert_eq!(stats.count("ncclAllReduce (Message size [bytes] = 4194304)"), 1);
+    }
+}

@@ -10,6 +10,7 @@ pub mod analysis;
 pub mod collect;
 pub mod device;
 pub mod export;
+mod extremes;
 pub mod meter;
 pub mod model;
 pub mod page;

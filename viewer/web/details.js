@@ -29,7 +29,7 @@ const terms = (rows, title = "Facts") =>
 
 /** @type {(app: App, found: Found, details: Details) => HTMLElement} */
 function facts({ state: { info } }, { track, start, duration: length, label }, { self, particulars }) {
-  const { thread, style } = info.tracks[track];
+  const { thread, style, caption } = info.tracks[track];
   const { name, tid, process } = info.threads[thread];
   const withExact = (/** @type {number} */ ns) => (ns < 1000 ? duration(ns) : `${duration(ns)}  (${count(ns)} ns)`);
   const rows = [
@@ -39,8 +39,8 @@ function facts({ state: { info } }, { track, start, duration: length, label }, {
     ["Payload", particulars?.payload],
     ["Category", label.category],
     ["Domain", label.domain],
-    ["Style", style === "start_end" && "start/end"],
-    ["Thread", `${name} (tid ${tid})`],
+    ["Kind", style !== "mark" && caption],
+    tid ? ["Thread", `${name} (tid ${tid})`] : ["On", name],
     ["Process", `${info.processes[process].name} (pid ${info.processes[process].pid}) on ${info.processes[process].host}`],
   ].filter(([, value]) => value);
   return element("div", {},

@@ -32,6 +32,20 @@ export const count = (number) => number.toLocaleString("en-US");
  */
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 
+const PREFIXES = /** @type {const} */ ([[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]]);
+
+/**
+ * Only a unit that is known to have no prefix gets one.
+ * @param {number} value
+ * @param {string} unit
+ */
+export function quantity(value, unit) {
+  const symbol = ["byte", "bytes", "B"].includes(unit) ? "B" : unit === "percent" ? "%" : unit;
+  const [scale, prefix] = (["B", "Hz", "W", "J"].includes(symbol) && PREFIXES.find(([size]) => Math.abs(value) >= size)) || [1, ""];
+  const digits = (value / scale).toLocaleString("en-US", Math.abs(value / scale) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 });
+  return `${digits} ${prefix}${symbol}`.trim();
+}
+
 /** @param {string} name */
 export const shown = (name) => name || "(no name)";
 

@@ -25,8 +25,12 @@ function blockElement(app, { key, type, name, detail, badge, lines, height }, is
       }, isPinned ? "★" : "☆")
       : badge ? element("span", { className: "badge" }, badge) : "",
   ];
-  const captioned = (lines.length ? lines : [{ y: 3, rows: [] }]).filter((line, index) => index === 0 || line.caption);
-  const rows = captioned.map(({ y, domain, caption }, index) =>
+  const captioned = (lines.length ? lines : [{ y: 3, height: 0, rows: [] }]).filter((line, index) => index === 0 || line.caption);
+  // A counter's name gets the lower half of its track, where it has the whole width.
+  const isTall = (/** @type {{height: number}} */ line) => line.height > ROW_HEIGHT;
+  const lowered = captioned.map((line) => (isTall(line) ? { ...line, y: line.y + ROW_HEIGHT - 2 } : line));
+  const placed = isTall(captioned[0]) ? [{ y: captioned[0].y, domain: undefined, caption: "" }, ...lowered] : lowered;
+  const rows = placed.map(({ y, domain, caption }, index) =>
     element("div", { className: "line", style: { top: `${y}px`, height: `${ROW_HEIGHT - 1}px` } },
       ...(index === 0 ? heading : []),
       domain === undefined ? "" : element("button", {

@@ -9,20 +9,19 @@ const THEME_KEY = "nvtx-viewer theme";
 
 /** @param {App} app */
 function showFacts({ state: { info, problem } }) {
-  const total = (/** @type {boolean} */ marks) =>
-    info.tracks.reduce((sum, track) => sum + ((track.style === "mark") === marks ? track.count : 0), 0);
+  const total = (/** @type {string[]} */ ...styles) => info.tracks.reduce((sum, track) => sum + (styles.includes(track.style) ? track.count : 0), 0);
   const hosts = [...new Set(info.processes.map((process) => process.host))];
   document.title = `${info.title} · nvtx-viewer`;
   byId("title").textContent = info.title;
   byId("facts").textContent = [
     duration(info.span[1] - info.span[0]),
-    counted(total(false), "range"),
-    total(true) && counted(total(true), "mark"),
-    counted(new Set(info.tracks.map((track) => track.thread)).size, "thread"),
+    counted(total("push_pop", "start_end"), "range"),
+    total("mark") && counted(total("mark"), "mark"),
+    counted(new Set(info.tracks.map((track) => track.thread).filter((thread) => info.threads[thread].tid)).size, "thread"),
     hosts.length === 1 ? hosts[0] : counted(hosts.length, "host"),
   ].filter(Boolean).join(" · ");
   byId("status").textContent = info.follows && info.live ? "● live" : "";
-  const messages = [problem, ...info.warnings.map((warning) => warning.message)].filter(Boolean);
+  const messages = [problem, info.filters, ...info.warnings.map((warning) => warning.message)].filter(Boolean);
   byId("warnings").replaceChildren(...messages.map((message) => element("li", {}, message)));
 }
 

@@ -4,12 +4,13 @@
 /** @import {Info, RowId} from "./types.js" */
 
 export const ROW_HEIGHT = 19;
+export const PLOT_HEIGHT = 2 * ROW_HEIGHT;
 export const RULER_HEIGHT = 24;
 const HEADING_HEIGHT = 24;
 const PADDING = 4;
 
 /**
- * @typedef {{y: number, rows: RowId[], domain?: string, caption?: string}} Line
+ * @typedef {{y: number, height: number, rows: RowId[], domain?: string, caption?: string}} Line
  * @typedef {object} Block
  * @property {string} key
  * @property {"host" | "process" | "thread"} type
@@ -61,16 +62,18 @@ function bands(info, tracks) {
  * @param {boolean} isCollapsed
  */
 function linesOf(info, groups, isCollapsed) {
-  if (isCollapsed) return { lines: [{ y: PADDING, rows: groups.flat().map((track) => ({ track, row: 0 })) }], height: ROW_HEIGHT + 2 * PADDING };
+  const topRows = () => groups.flat().filter((track) => !info.tracks[track].plot).map((track) => ({ track, row: 0 }));
+  if (isCollapsed) return { lines: [{ y: PADDING, height: ROW_HEIGHT, rows: topRows() }], height: ROW_HEIGHT + 2 * PADDING };
   /** @type {Line[]} */
   const lines = [];
   let y = PADDING;
   for (const tracks of groups) {
-    const { domain, caption: kind } = info.tracks[tracks[0]];
+    const { domain, caption: kind, plot } = info.tracks[tracks[0]];
+    const height = plot ? PLOT_HEIGHT : ROW_HEIGHT;
     const caption = [domain, kind].filter(Boolean).join(" · ") || "default";
     for (let row = 0, left = tracks; left.length; left = left.filter((track) => info.tracks[track].rows > row)) {
-      lines.push({ y, rows: left.map((track) => ({ track, row })), ...(row === 0 && { domain, caption }) });
-      [y, row] = [y + ROW_HEIGHT, row + 1];
+      lines.push({ y, height, rows: left.map((track) => ({ track, row })), ...(row === 0 && { domain, caption }) });
+      [y, row] = [y + height, row + 1];
     }
     y += PADDING;
   }
@@ -93,7 +96,7 @@ function threadBlocks({ info, merged, collapsed }, processKey, tracks) {
     return block(`${processKey}@${domain}`, "all threads", "", byStyle.flatMap((alike) => bands(info, alike)));
   });
   const threads = [...Map.groupBy(tracks.filter((track) => !isMerged(track)), (track) => info.tracks[track].thread)].map(([thread, members]) =>
-    block(threadKey(info, thread), info.threads[thread].name, `${info.threads[thread].tid}`, members.map((track) => [track])));
+    block(threadKey(info, thread), info.threads[thread].name, `${info.threads[thread].tid || ""}`, members.map((track) => [track])));
   return [...domains, ...threads];
 }
 
@@ -112,8 +115,8 @@ export class Layout {
     const processOf = (/** @type {number} */ track) => info.processes[info.threads[info.tracks[track].thread].process];
     const words = state.filter.toLowerCase().split(/\s+/);
     const isWanted = (/** @type {number} */ track) => {
-      const [{ domain, thread }, { host, name, pid }] = [info.tracks[track], processOf(track)];
-      const text = [host, name, pid, info.threads[thread].name, info.threads[thread].tid, domain || "default"].join(" ").toLowerCase();
+      const [{ domain, thread, caption }, { host, name, pid }] = [info.tracks[track], processOf(track)];
+      const text = [host, name, pid, info.threads[thread].name, info.threads[thread].tid, domain || "default", caption].join(" ").toLowerCase();
       return words.every((word) => text.includes(word));
     };
     const hosts = Map.groupBy([...info.tracks.keys()].filter(isWanted), (track) => processOf(track).host);
@@ -148,10 +151,10 @@ export class Layout {
     ];
   }
 
-  /** Every line from top to bottom, with its place when nothing is scrolled. */
+  /** Every line of events from top to bottom, with its place when nothing is scrolled. */
   lines() {
     /** @type {(blocks: Block[], top: number) => {rows: RowId[], y: number}[]} */
-    const from = (blocks, top) => blocks.flatMap((block) => block.lines.map(({ rows, y }) => ({ rows, y: top + block.y + y })));
+    const from = (blocks, top) => blocks.flatMap((block) => block.lines.filter((line) => line.height === ROW_HEIGHT).map(({ rows, y }) => ({ rows, y: top + block.y + y })));
     return [...from(this.pinned, RULER_HEIGHT), ...from(this.scrolled, this.top)];
   }
 }

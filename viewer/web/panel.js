@@ -13,7 +13,7 @@ async function answer(app) {
   const { tab, selected, span, group } = app.state;
   if (tab === "details") return selected ? detailsOf(app, selected) : note("Click a range, or press → to select one. Press ? for help.");
   const stats = await app.source.stats(span, tab === "flame", group);
-  if (!stats.ranges.length) return note("No finished range starts here.");
+  if (!stats.ranges.length && (tab === "flame" || !stats.tables.length)) return note("No finished range starts here.");
   return tab === "flame" ? flameGraph(stats) : statisticsTable(app, stats);
 }
 

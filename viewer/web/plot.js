@@ -60,7 +60,7 @@ export class Plot {
    * @param {number} y
    */
   itemAt(x, y) {
-    const line = this.#visibleLines(0).findLast((found) => y >= found.top && y >= found.y && y < found.y + ROW_HEIGHT);
+    const line = this.#visibleLines(0).findLast((found) => y >= found.top && y >= found.y && y < found.y + found.height);
     const time = this.timeAt(x);
     let [nearest, best] = [this.timeAt(x + REACH_PIXELS) - time + 1, /** @type {{id: RowId, item: Float64Array, row: RowItems} | null} */ (null)];
     for (const id of line?.rows ?? []) {
@@ -97,8 +97,8 @@ export class Plot {
     const height = this.canvas.clientHeight;
     return (blocks ?? this.layout.visible(this.app.state.scroll - spare, height + 2 * spare)).flatMap(({ block, y, isPinned }) => {
       const [top, shift] = isPinned ? [RULER_HEIGHT, y] : [this.layout.top, y - spare];
-      const lines = block.lines.filter((line) => shift + line.y + ROW_HEIGHT > top - spare && shift + line.y < height + spare);
-      return lines.map(({ rows, y: inBlock }) => ({ rows, y: shift + inBlock, top }));
+      const lines = block.lines.filter((line) => shift + line.y + line.height > top - spare && shift + line.y < height + spare);
+      return lines.map((line) => ({ ...line, y: shift + line.y, top }));
     });
   }
 
@@ -143,7 +143,7 @@ export class Plot {
     const x = (/** @type {number} */ time) => ((time - view.from) * width) / (view.to - view.from);
     const text = search.toLowerCase();
     /** @type {Brush} */
-    const brush = { context, x, y: 0, width, theme, isDimmed: (label) => text !== "" && !matches(label, text) };
+    const brush = { context, x, y: 0, track: info.tracks[0], width, theme, isDimmed: (label) => text !== "" && !matches(label, text) };
     const blocks = this.layout.visible(scroll, height);
     for (const placed of blocks) {
       const { block, y } = placed;
@@ -155,7 +155,7 @@ export class Plot {
       for (const line of this.#visibleLines(0, [placed])) {
         for (const id of line.rows) {
           const row = this.#rows.get(rowName(id));
-          if (row) this.#kinds.get(info.tracks[id.track].kind)?.draw({ ...brush, y: line.y }, row);
+          if (row) this.#kinds.get(info.tracks[id.track].kind)?.draw({ ...brush, y: line.y, track: info.tracks[id.track] }, row);
           context.globalAlpha = 1;
           if (id.track !== selected?.track || id.row !== selected.row) continue;
           const [left, right] = [Math.max(x(selected.start), -5), Math.min(x(selected.start + selected.duration), width + 5)];

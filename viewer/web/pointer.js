@@ -1,7 +1,7 @@
 // The mouse on the plot: zooming, panning, choosing and hovering.
 
 import { byId, drag, element, swatch } from "./dom.js";
-import { counted, duration, exact, qualified } from "./format.js";
+import { counted, duration, exact, qualified, quantity } from "./format.js";
 import { RULER_HEIGHT } from "./layout.js";
 
 /** @import {App} from "./app.js" */
@@ -17,9 +17,11 @@ function hover(app, plot, event) {
   tooltip.hidden = !item;
   if (!item) return;
   const { label, count, start, busy } = item;
-  const isMark = app.state.info.tracks[item.track].style === "mark";
+  const { style, plot: scale } = app.state.info.tracks[item.track];
+  const isMark = style === "mark";
   const time = isMark ? `at ${exact(start)}` : label.unfinished ? `unfinished after ${duration(busy)}` : duration(busy);
-  const words = count > 1 ? `${counted(count, isMark ? "mark" : "range")} here, ${time}` : time;
+  const values = scale && [[...new Set([count, busy].map((value) => quantity(value, scale.unit)))].join(" to "), scale.description];
+  const words = values ? values.filter(Boolean).join(" · ") : count > 1 ? `${counted(count, isMark ? "mark" : "range")} here, ${time}` : time;
   tooltip.replaceChildren(
     swatch(label.color), element("b", {}, qualified(label).slice(0, 300)),
     element("div", { className: "dim" }, label.category ? `${words} · ${label.category}` : words));
@@ -30,7 +32,7 @@ function hover(app, plot, event) {
 /** @type {(app: App, plot: Plot, event: MouseEvent) => Promise<void>} */
 async function select(app, plot, event) {
   const item = plot.itemAt(event.offsetX, event.offsetY);
-  if (!item) return app.update({ selected: null });
+  if (!item || app.state.info.tracks[item.track].plot) return app.update({ selected: null });
   // A bar of many ranges gives the longest near the pointer. Its ends may touch a long neighbour.
   const [from, to] = [-CLICK_PIXELS, CLICK_PIXELS].map((reach) => Math.min(Math.max(plot.timeAt(event.offsetX + reach), item.start + 1), Math.max(item.end - 1, item.start + 1)));
   const selected = (item.count > 1 && await app.source.longest(item, { from, to })) || await app.source.nearest(item, "next");

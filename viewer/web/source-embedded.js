@@ -8,7 +8,7 @@ import { matches } from "./format.js";
 /**
  * @typedef {object} Embedded
  * @property {Info} info
- * @property {number[][][]} rows by track and row: step from the last start, length, count, idle time, label
+ * @property {number[][][]} rows by track and row: step from the last start, length, count, idle time, label; a counter has its items as they are
  * @property {Record<number, Label>} labels
  * @property {Record<string, Particulars>} particulars
  * @property {boolean} isWhole every range is here
@@ -22,6 +22,7 @@ function unpack({ info, rows, labels }) {
   return rows.map((track, index) => {
     /** @type {Item[][]} */
     const unpacked = [];
+    if (info.tracks[index].plot) return unpacked;
     track.forEach((numbers, row) => {
       const above = (info.tracks[index].style === "push_pop" && unpacked[row - 1]) || [];
       unpacked.push([]);
@@ -63,6 +64,7 @@ export function embeddedSource(data) {
   return {
     info: async () => data.info,
     rows: async (ids, span, pixels) => ids.map(({ track, row }) => {
+      if (data.info.tracks[track].plot) return { items: new Float64Array(data.rows[track][0]), labels: data.labels };
       const pixel = (span.to - span.from) / pixels;
       const narrowOrAlone = Map.groupBy(touching(tracks[track][row], span), (item) => (item.duration < pixel ? Math.floor(item.start / pixel) : item));
       const numbers = [...narrowOrAlone.values()].flatMap((items) => {

@@ -9,6 +9,7 @@
  * @property {{process: number, number: number, tid: number, name: string}[]} threads
  * @property {Track[]} tracks
  * @property {{code: string, count: number, message: string}[]} warnings
+ * @property {string | null} filters says which settings left events out
  * @property {number[]} overview
  * @property {boolean} numbered most names differ only in their numbers
  * @property {boolean} live
@@ -26,6 +27,7 @@
  * @property {number} rows
  * @property {number} count
  * @property {[number, number]} span
+ * @property {{low: number, high: number, unit: string, description: string, shape: string}} [plot] of a counter
  */
 
 /**
@@ -92,6 +94,7 @@
  * @property {(time: number) => number} x
  * @property {number} y
  * @property {number} width
+ * @property {Track} track
  * @property {(name: string) => string} theme
  * @property {(label: Label) => boolean} isDimmed
  */

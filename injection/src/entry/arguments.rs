@@ -4,8 +4,8 @@ use crate::event::{Call, Event, Form, Identity, Message, ResourceName};
 use crate::gate::count;
 use crate::os::text_blocks::{Block, still_holds};
 use nvtx_headers::{
-    DomainHandle, EventAttributes, ResourceAttributes, WideChar, color_type, message_type,
-    payload_type,
+    DomainHandle, EXTENDED_PAYLOAD, EventAttributes, ResourceAttributes, SyncAttributes, WideChar,
+    color_type, message_type, payload_type,
 };
 use nvtx_protocol::oddity::Oddity;
 use std::ffi::{CStr, c_char};
@@ -179,6 +179,18 @@ impl AttributesCall<'_> {
     pub unsafe fn new(domain: DomainHandle, attributes: *const EventAttributes) -> Self {
         Self { domain, attributes, borrow: PhantomData }
     }
+
+    /// The address and the number of its extended payloads, if it has such.
+    #[inline(always)]
+    pub fn payloads(self) -> Option<(usize, usize)> {
+        // SAFETY: the promise made to `new`, and the size is checked before the rest is read.
+        let given = unsafe {
+            declared_size(self.attributes).filter(|size| *size >= size_of::<EventAttributes>())?;
+            self.attributes.read_unaligned()
+        };
+        (given.payload_type == EXTENDED_PAYLOAD)
+            .then_some((given.payload as usize, given.reserved0.max(0) as usize))
+    }
 }
 
 impl<'a> Call<'a> for AttributesCall<'a> {
@@ -232,6 +244,7 @@ impl<'a> Call<'a> for AttributesCall<'a> {
             },
             payload_type: match given.payload_type {
                 known @ payload_type::NONE..=payload_type::F32 => known as u8,
+                EXTENDED_PAYLOAD => 0,
                 _ => faults.note(Oddity::UnknownType),
             },
             payload: given.payload,
@@ -260,4 +273,21 @@ pub unsafe fn resource<'a>(attributes: *const ResourceAttributes) -> ResourceNam
             message: faults.message(given.message_type, given.message),
         }
     }
+}
+
+/// # Safety
+/// As for [`AttributesCall::new`].
+pub unsafe fn lock_name<'a>(attributes: *const SyncAttributes) -> Message<'a> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let given = Faults::default().copy(attributes, &[]);
+        message(given.message_type, given.message)
+    }
+}
+
+/// # Safety
+/// `value` is what `kind` says it is, for all of `'a`.
+pub unsafe fn message<'a>(kind: i32, value: usize) -> Message<'a> {
+    // SAFETY: the caller's promise.
+    unsafe { Faults::default().message(kind, value) }
 }

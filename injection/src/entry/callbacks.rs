@@ -4,6 +4,7 @@
 //! the length of the call. That is the promise that each block below hands on.
 
 use super::arguments::{self, AttributesCall, Narrow, Text, TextCall, Wide};
+use super::{payloads, slots};
 use crate::gate::{self, contained, with_recorder};
 use crate::registry;
 use nvtx_headers::{
@@ -15,12 +16,6 @@ use std::ffi::c_void;
 type Attributes = *const EventAttributes;
 const DEFAULT: DomainHandle = 0;
 const UNTRACKED: i32 = NO_PUSH_POP_TRACKING;
-
-macro_rules! slots {
-    ($module:ident { $($slot:ident => $function:expr,)* }) => {
-        [$(($module::$slot, $function as *const c_void)),*]
-    };
-}
 
 pub fn core() -> [(usize, *const c_void); 15] {
     slots!(core_slot {
@@ -65,7 +60,7 @@ pub fn core2() -> [(usize, *const c_void); 15] {
 /// Tries the hot path, and leaves the rest to a function of its own, so that the hot path
 /// needs no stack frame.
 macro_rules! record {
-    ($quick:ident, $full:ident, $dropped:expr, $argument:expr) => {{
+    ($quick:ident, $full:ident, $dropped:expr, $argument:expr $(, $extended:path)?) => {{
         let argument = $argument;
         match gate::quickly(
             #[inline(always)]
@@ -75,6 +70,9 @@ macro_rules! record {
             None => apart(
                 #[inline(always)]
                 move || {
+                    $(if argument.payloads().is_some() {
+                        return $extended(argument);
+                    })?
                     with_recorder(
                         $dropped,
                         #[inline(always)]
@@ -102,9 +100,15 @@ unsafe extern "C" fn mark_ex(attributes: Attributes) {
     unsafe { domain_mark(DEFAULT, attributes) }
 }
 
-unsafe extern "C" fn domain_mark(domain: DomainHandle, attributes: Attributes) {
+pub unsafe extern "C" fn domain_mark(domain: DomainHandle, attributes: Attributes) {
     // SAFETY: the caller's promise.
-    record!(quick_mark, mark, (), unsafe { AttributesCall::new(domain, attributes) })
+    record!(
+        quick_mark,
+        mark,
+        (),
+        unsafe { AttributesCall::new(domain, attributes) },
+        payloads::mark_ex
+    )
 }
 
 unsafe extern "C" fn start<T: Text>(text: T) -> RangeId {
@@ -117,12 +121,18 @@ unsafe extern "C" fn start_ex(attributes: Attributes) -> RangeId {
     unsafe { domain_start(DEFAULT, attributes) }
 }
 
-unsafe extern "C" fn domain_start(domain: DomainHandle, attributes: Attributes) -> RangeId {
+pub unsafe extern "C" fn domain_start(domain: DomainHandle, attributes: Attributes) -> RangeId {
     // SAFETY: the caller's promise.
-    record!(quick_start, start, 0, unsafe { AttributesCall::new(domain, attributes) })
+    record!(
+        quick_start,
+        start,
+        0,
+        unsafe { AttributesCall::new(domain, attributes) },
+        payloads::start_ex
+    )
 }
 
-extern "C" fn end(id: RangeId) {
+pub extern "C" fn end(id: RangeId) {
     record!(quick_end, end, (), id)
 }
 
@@ -141,16 +151,22 @@ unsafe extern "C" fn push_ex(attributes: Attributes) -> i32 {
     unsafe { domain_push(DEFAULT, attributes) }
 }
 
-unsafe extern "C" fn domain_push(domain: DomainHandle, attributes: Attributes) -> i32 {
+pub unsafe extern "C" fn domain_push(domain: DomainHandle, attributes: Attributes) -> i32 {
     // SAFETY: the caller's promise.
-    record!(quick_push, push, UNTRACKED, unsafe { AttributesCall::new(domain, attributes) })
+    record!(
+        quick_push,
+        push,
+        UNTRACKED,
+        unsafe { AttributesCall::new(domain, attributes) },
+        payloads::push_ex
+    )
 }
 
 extern "C" fn pop() -> i32 {
     record!(quick_pop, pop, UNTRACKED, DEFAULT)
 }
 
-extern "C" fn domain_pop(domain: DomainHandle) -> i32 {
+pub extern "C" fn domain_pop(domain: DomainHandle) -> i32 {
     record!(quick_pop, pop, UNTRACKED, domain)
 }
 
@@ -189,7 +205,7 @@ unsafe extern "C" fn register_string<T: Text>(_: DomainHandle, text: T) -> Strin
     contained(0, || registry::register_string(unsafe { arguments::name(text) }))
 }
 
-unsafe extern "C" fn create_domain<T: Text>(text: T) -> DomainHandle {
+pub unsafe extern "C" fn create_domain<T: Text>(text: T) -> DomainHandle {
     // SAFETY: the caller's promise.
     contained(0, || registry::create_domain(unsafe { arguments::name(text) }))
 }

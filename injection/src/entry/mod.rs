@@ -2,11 +2,48 @@
 
 mod arguments;
 mod callbacks;
+mod clocks;
+mod copying;
+mod excluded;
+mod foreign;
 mod measuring_api;
+mod memory;
+mod objects;
+mod payloads;
+mod registering;
+mod submitting;
 
-use crate::{gate, os, startup};
-use nvtx_headers::{CallbacksTable, FunctionTable, GetExportTable, export_table, module};
+use crate::{gate, os, registry, startup};
+use nvtx_headers::{
+    CallbacksTable, ExtensionInfo, ExtensionSegment, FunctionTable, GetExportTable, export_table,
+    extension, module, payload_slot,
+};
+use nvtx_protocol::settings::Choosing;
 use std::ffi::c_void;
+
+/// NCCL has the Payload extension under this id.
+const OLDER_PAYLOAD_COMPAT: u16 = 0x0103;
+const SLOTS_OF_FIRST_FORM: usize = 2;
+
+macro_rules! slots {
+    ($module:ident { $($slot:ident => $function:expr,)* }) => {
+        [$(($module::$slot, $function as *const c_void)),*]
+    };
+}
+use slots;
+
+/// Other threads call a slot as soon as it is filled, so the trace is opened first.
+/// `None` if this process is not to record.
+fn begin() -> Option<&'static Choosing> {
+    os::sheltered(|| {
+        let choosing = startup::is_wanted().then(|| &startup::settings().choosing)?;
+        if !choosing.wants_domain("") {
+            registry::exclude_default_domain();
+        }
+        gate::process();
+        Some(choosing)
+    })?
+}
 
 #[ctor::ctor(unsafe)]
 fn at_load() {
@@ -27,17 +64,87 @@ fn at_exit() {
 /// `get_export_table` is NVTX's function of that name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: Option<GetExportTable>) -> i32 {
-    // Other threads call a slot as soon as it is filled, so the trace is opened first.
-    os::sheltered(gate::process);
+    let Some(choosing) = begin() else { return 1 };
     // SAFETY: NVTX answers with null or with the table that was asked for, which lives on.
     let table = get_export_table
         .and_then(|get| unsafe { get(export_table::CALLBACKS).cast::<CallbacksTable>().as_ref() });
     if let Some(table) = table.filter(|table| table.struct_size >= size_of::<CallbacksTable>()) {
+        // A slot is written once, with the first function that is listed for it.
+        let (mut core, mut core2) = (Vec::new(), Vec::new());
+        core.extend(
+            excluded::core()
+                .into_iter()
+                .filter(|_| !choosing.wants_domain(""))
+                .chain(callbacks::core()),
+        );
+        core2.extend(
+            excluded::core2()
+                .into_iter()
+                .filter(|_| choosing.filters_domains())
+                .chain(callbacks::core2()),
+        );
+        for functions in [&mut core, &mut core2] {
+            functions.sort_by_key(|(slot, _)| *slot);
+            functions.dedup_by_key(|(slot, _)| *slot);
+        }
         // SAFETY: the table is NVTX's, and each callback has its slot's signature.
         unsafe {
-            install(table, module::CORE, &callbacks::core());
-            install(table, module::CORE2, &callbacks::core2());
+            install(table, module::CORE, &core);
+            install(table, module::CORE2, &core2);
+            install(table, module::CUDA, &objects::cuda());
+            install(table, module::CUDART, &objects::cudart());
+            install(table, module::OPENCL, &objects::opencl());
+            install(table, module::SYNC, &objects::sync());
         }
+    }
+    1
+}
+
+/// Runs once for each extension in each module. The slots of an unknown one stay no-ops.
+///
+/// # Safety
+/// `info` is null or NVTX's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn InitializeInjectionNvtxExtension(info: *const ExtensionInfo) -> i32 {
+    extern "C" fn is_never_enabled() -> u8 {
+        0
+    }
+    // SAFETY: the caller's promise.
+    let Some(info) =
+        (unsafe { info.as_ref() }).filter(|info| info.segment_count > 0 && info.segments != 0)
+    else {
+        return 1;
+    };
+    // SAFETY: there is a first segment, and each of these extensions has only that.
+    let segment = unsafe { (info.segments as *const ExtensionSegment).read() };
+    let functions: &[_] = match (begin(), info.module, info.compat) {
+        (None, extension::PAYLOAD, _) => {
+            &slots!(payload_slot { DOMAIN_IS_ENABLED => is_never_enabled, })
+        }
+        (None, ..) => &[],
+        (_, extension::PAYLOAD, OLDER_PAYLOAD_COMPAT)
+            if segment.slot_count <= SLOTS_OF_FIRST_FORM =>
+        {
+            &payloads::slots::<true>()
+        }
+        (_, extension::PAYLOAD, OLDER_PAYLOAD_COMPAT | extension::PAYLOAD_COMPAT) => {
+            &payloads::slots::<false>()
+        }
+        (_, extension::COUNTERS, extension::COUNTERS_COMPAT) => &submitting::counter_slots(),
+        (_, extension::MEM, extension::MEM_COMPAT) => &memory::slots(),
+        (_, module, compat) => {
+            let message = format!(
+                "NVTX extension {module} in version {compat:#06x} is unknown, so its calls are not recorded"
+            );
+            gate::with_recorder((), |recorder| recorder.warn_once("unknown_extension", message));
+            &[]
+        }
+    };
+    for (slot, function) in
+        functions.iter().filter(|(slot, _)| *slot < segment.slot_count && segment.slots != 0)
+    {
+        // SAFETY: the segment has that slot, and the function has its signature.
+        unsafe { (segment.slots as *mut *const c_void).add(*slot).write_volatile(*function) };
     }
     1
 }
@@ -48,7 +155,7 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(get_export_table: Option<GetEx
 pub extern "C" fn InitializeInjection() -> i32 {
     os::sheltered(|| {
         let settings = startup::settings();
-        if settings.needs_cupti() {
+        if settings.needs_cupti() && startup::is_wanted() {
             let _ = nvtx_metrics::Gpu::attach(settings.cupti_path.as_deref());
         }
     });

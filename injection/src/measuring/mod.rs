@@ -4,6 +4,7 @@ mod choice;
 mod tables;
 
 pub use choice::{Chooser, Concern};
+pub use tables::Parked;
 
 use nvtx_metrics::cpu::Start;
 use nvtx_metrics::{Probe, Ticket, Trouble};
@@ -13,7 +14,7 @@ use nvtx_protocol::record::Record;
 use nvtx_protocol::settings::{self, Replay, Settings};
 use nvtx_store::os::fingerprint;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use tables::{Instances, Parked};
+use tables::Instances;
 
 pub const REPLAY_REFUSED: &str = "kernel replay can hang the collectives of a job of many ranks, so \
     passes are spread over instances; set metric_replay to kernel-forced to replay all the same";
@@ -26,8 +27,6 @@ pub struct Measuring {
     /// For each start/end range that an expression names, how many are open.
     open_members: Vec<AtomicU32>,
     instances: Instances,
-    /// Any thread may end a start/end range.
-    pub started: Parked<Running>,
 }
 
 /// A chosen range that is open.
@@ -38,6 +37,8 @@ pub struct Running {
     pub cpu: Option<Start>,
     pub gpu: Option<Result<Ticket, Trouble>>,
     pub members: Vec<usize>,
+    /// It holds the window open.
+    pub captures: bool,
 }
 
 /// `None` if kernel replay was asked for, and is not safe.
@@ -65,7 +66,6 @@ impl Measuring {
                 .collect(),
             open_members: (0..members).map(|_| AtomicU32::new(0)).collect(),
             instances: Instances::default(),
-            started: Parked::default(),
         })
     }
 

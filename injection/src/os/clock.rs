@@ -24,10 +24,25 @@ mod counter {
 }
 
 #[inline(never)]
-fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
+    read_ns(libc::CLOCK_MONOTONIC)
+}
+
+/// The clocks that may drift or step against the monotonic one, by NVTX's numbers.
+pub fn other_clocks() -> [(u64, impl Fn() -> i64); 3] {
+    use nvtx_headers::clock::{BOOTTIME, MONOTONIC_RAW, REALTIME};
+    [
+        (REALTIME, libc::CLOCK_REALTIME),
+        (MONOTONIC_RAW, libc::CLOCK_MONOTONIC_RAW),
+        (BOOTTIME, libc::CLOCK_BOOTTIME),
+    ]
+    .map(|(number, clock)| (number, move || read_ns(clock) as i64))
+}
+
+fn read_ns(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call writes one `timespec`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    unsafe { libc::clock_gettime(clock, &raw mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 

@@ -11,7 +11,7 @@ pub mod text_blocks;
 mod threads;
 
 pub use chunk::{Backing, Buffer, Chunk};
-pub use clock::Clock;
+pub use clock::{Clock, monotonic_ns, other_clocks};
 pub use facts::*;
 pub use fork::{ForkWiped, Latest};
 pub use heap::is_out_of_memory;

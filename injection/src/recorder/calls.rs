@@ -1,8 +1,8 @@
 //! Push, pop, mark, start and end, in every case that [`super::quick`] leaves.
 
 use super::sites::Found;
-use super::{Recorded, Recorder, WATCHED_ID};
-use crate::event::{Call, Event, payload_value};
+use super::{Recorded, Recorder, UNRECORDED_ID, WATCHED_ID};
+use crate::event::{Attachment, Call, Event, payload_value};
 use nvtx_headers::{DomainHandle, NO_PUSH_POP_TRACKING, RangeId};
 use nvtx_protocol::encode::{EVENT_BYTES, Encoder};
 use nvtx_protocol::oddity::Oddity;
@@ -17,8 +17,12 @@ impl Recorder {
         }
         let event = call.event();
         if let Some(concern) = self.concern(Kind::Push, &event) {
-            return self.push_watched(event, concern);
+            return self.push_watched(event, call.attachment(), concern);
         }
+        if !self.process.window.is_open() {
+            return self.push_hidden(event.domain);
+        }
+        self.attach(call.attachment(), &event);
         let Some(recorded) = self.record(Kind::Push, call, &event) else {
             return NO_PUSH_POP_TRACKING;
         };
@@ -27,13 +31,26 @@ impl Recorder {
         depth
     }
 
+    pub(super) fn push_hidden(&mut self, domain: DomainHandle) -> i32 {
+        self.stack.push_hidden(crate::registry::domain_id(domain)).unwrap_or(NO_PUSH_POP_TRACKING)
+    }
+
     pub fn pop(&mut self, domain: DomainHandle) -> i32 {
-        let (now, domain) = (self.clock.now(), crate::registry::domain_id(domain));
-        let position = self.stack.position_of_innermost(domain);
+        self.pop_with(domain, None)
+    }
+
+    #[inline(always)]
+    pub fn pop_with(&mut self, domain: DomainHandle, attachment: Option<&Attachment>) -> i32 {
+        let domain = crate::registry::domain_id(domain);
+        let position = self.stack.position_to_pop(domain);
         if let Some(position) = position {
             let is_watched = self.stack.ranges()[position].owner.is_watched();
-            let (now, records) =
-                if is_watched { self.pop_watched(domain) } else { (now, Vec::new()) };
+            let (now, mut records) = if is_watched {
+                self.pop_watched(domain, attachment.is_some())
+            } else {
+                (self.clock.now(), Vec::new())
+            };
+            self.attach_to_closing(attachment, domain, &mut records);
             if self.prepare_closing(&records) {
                 match position + 1 == self.stack.ranges().len() {
                     true => self.write(now, |out, elapsed| out.pop(elapsed)),
@@ -51,16 +68,24 @@ impl Recorder {
 
     #[inline(always)]
     pub fn mark<'a>(&mut self, call: impl Call<'a>) {
-        self.record(Kind::Mark, call, &call.event());
-        self.keep_clock();
+        if self.process.window.is_open() {
+            let event = call.event();
+            self.attach(call.attachment(), &event);
+            self.record(Kind::Mark, call, &event);
+            self.keep_clock();
+        }
     }
 
     #[inline(always)]
     pub fn start<'a>(&mut self, call: impl Call<'a>) -> RangeId {
         let event = call.event();
         if let Some(concern) = self.concern(Kind::Start, &event) {
-            return self.start_watched(event, concern);
+            return self.start_watched(event, call.attachment(), concern);
         }
+        if !self.process.window.is_open() {
+            return UNRECORDED_ID;
+        }
+        self.attach(call.attachment(), &event);
         let recorded = self.record(Kind::Start, call, &event);
         self.note_start(recorded)
     }
@@ -74,9 +99,24 @@ impl Recorder {
     }
 
     pub fn end(&mut self, given: RangeId) {
+        self.end_with(given, None);
+    }
+
+    /// The attachment comes with the number of its domain.
+    #[inline(always)]
+    pub fn end_with(&mut self, given: RangeId, attached: Option<(&Attachment, u32)>) {
+        if given == UNRECORDED_ID {
+            return;
+        }
         let id = given & !WATCHED_ID;
-        let (now, records) =
-            if id == given { (self.clock.now(), Vec::new()) } else { self.end_watched(id) };
+        let (now, mut records) = if id == given {
+            (self.clock.now(), Vec::new())
+        } else {
+            self.end_watched(id, attached.is_some())
+        };
+        if let Some((attachment, domain)) = attached {
+            self.attach_to_closing(Some(attachment), domain, &mut records);
+        }
         if self.prepare_end(id, records.len()) && self.prepare_closing(&records) {
             let id_offset = id.wrapping_sub(self.last_range_id) as i64;
             self.write(now, |out, elapsed| out.end(id_offset, elapsed));

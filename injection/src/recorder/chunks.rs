@@ -34,7 +34,11 @@ impl Recorder {
         let number = process::next_thread_number();
         let gauge = process.measuring.as_ref().map(|shared| Box::new(Gauge::new(shared)));
         Self {
-            watch: Watch::new(gauge.iter().flat_map(|gauge| gauge.chooser.prefixes())),
+            watch: Watch::new(
+                &process.window.choosing.capture,
+                gauge.iter().flat_map(|gauge| gauge.chooser.prefixes()),
+            ),
+            aside: Default::default(),
             gauge,
             chunk: Chunk::default(),
             clock: process.clock,
@@ -95,10 +99,12 @@ impl Recorder {
 
     /// Makes room for `bytes`, or counts one event as dropped.
     pub(super) fn make_room_or_count(&mut self, bytes: usize) -> bool {
-        let Err(oddity) = self.make_room(bytes) else { return true };
+        self.make_room(bytes).map_err(|oddity| self.count_dropped(oddity)).is_ok()
+    }
+
+    pub(super) fn count_dropped(&mut self, oddity: Oddity) {
         self.process.sink.count(oddity, 1);
         self.lifecycle.has_gap = true;
-        false
     }
 
     pub(super) fn make_room(&mut self, bytes: usize) -> Result<(), Oddity> {

@@ -6,6 +6,7 @@ use super::stack::COMMON_DOMAINS;
 use super::{Recorded, Recorder};
 use crate::event::{Call, Event, Message, payload_value};
 use crate::registry::{self, Named};
+use nvtx_headers::DomainHandle;
 use nvtx_protocol::encode::{EVENT_BYTES, SITE_BYTES, SiteCode};
 use nvtx_protocol::limits;
 use nvtx_protocol::oddity::Oddity;
@@ -19,12 +20,33 @@ pub struct Definitions {
     pub has_metrics: bool,
     /// Sorted pairs of domain and category. Category zero stands for the domain itself.
     contexts: Vec<(u32, u32)>,
+    /// The numbers of the schemas and the like that it has, sorted.
+    registered: Vec<u32>,
+    /// Some of its schemas whose payloads need only be copied: domain handle, id and code.
+    pub plain: [(DomainHandle, u64, SiteCode); 16],
 }
 
 impl Definitions {
     pub fn clear(&mut self) {
         (self.sites, self.has_metrics) = (0, false);
         self.contexts.clear();
+        self.registered.clear();
+        self.plain = Default::default();
+    }
+
+    /// The records that the chunk lacks, of a domain, a category and the definitions in `needs`.
+    fn missing(&mut self, (domain, category): (u32, u32), needs: &[u32], ticks: u64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.name_context(&mut bytes, domain, category, ticks);
+        if needs.iter().any(|number| self.registered.binary_search(number).is_err()) {
+            for known in crate::definitions::with_references(needs) {
+                if let Err(at) = self.registered.binary_search(&known.defined.number) {
+                    self.registered.insert(at, known.defined.number);
+                    bytes.extend(&known.encoded);
+                }
+            }
+        }
+        bytes
     }
 
     /// Appends the records that name a domain and a category, unless the chunk has them.
@@ -211,17 +233,29 @@ impl Recorder {
         domain: u32,
         category: u32,
     ) -> bool {
-        let mut records = Vec::new();
-        self.definitions.name_context(&mut records, domain, category, self.last_ticks);
+        self.make_room_with(bytes, (domain, category), &[])
+            .map_err(|oddity| self.count_dropped(oddity))
+            .is_ok()
+    }
+
+    /// The same, and the chunk also gets the definitions in `needs`. It counts nothing.
+    pub(super) fn make_room_with(
+        &mut self,
+        bytes: usize,
+        context: (u32, u32),
+        needs: &[u32],
+    ) -> Result<(), Oddity> {
+        let mut records = self.definitions.missing(context, needs, self.last_ticks);
         if !self.chunk.has_room(records.len() + bytes) {
             // The next chunk starts with no names, so it needs all of them.
-            records.clear();
-            Definitions::default().name_context(&mut records, domain, category, self.last_ticks);
+            let all = Definitions::default().missing(context, needs, self.last_ticks).len();
             self.retire_chunk();
-            if !self.make_room_or_count(records.len() + bytes) {
-                return false;
-            }
+            self.make_room(all + bytes)?;
+            records = self.definitions.missing(context, needs, self.last_ticks);
         }
-        records.is_empty() || self.chunk.write(records.len(), |out| out.raw(&records))
+        if !records.is_empty() {
+            self.chunk.write(records.len(), |out| out.raw(&records));
+        }
+        Ok(())
     }
 }

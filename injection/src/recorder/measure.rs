@@ -143,13 +143,18 @@ impl Recorder {
         running.cpu = gauge.map(|gauge| gauge.counters().0.start());
     }
 
-    /// Returns the time of the range's end, which the caller writes next.
-    pub(super) fn finish_measuring(&mut self, running: Running) -> (u64, Vec<u8>) {
+    /// Returns the time of the range's end, which the caller writes next. Payloads may take that
+    /// end to a new chunk.
+    pub(super) fn finish_measuring(
+        &mut self,
+        running: Running,
+        has_payloads: bool,
+    ) -> (u64, Vec<u8>) {
         let Some(mut gauge) = self.gauge.take() else { return (self.clock.now(), Vec::new()) };
-        let (counters, troubles) = gauge.counters();
-        let of_cpu = running
-            .cpu
-            .map(|start| counters.since(&start, &mut |trouble| troubles.push(trouble.clone())));
+        let of_cpu = running.cpu.map(|start| {
+            let (counters, troubles) = gauge.counters();
+            counters.since(&start, &mut |trouble| troubles.push(trouble.clone()))
+        });
         let (now, mut records) = (self.clock.now(), Vec::new());
         gauge.shared.close(&running.members);
         if let (Some(began), Some(values)) = (running.began, of_cpu) {
@@ -160,9 +165,10 @@ impl Recorder {
             measured.ended = self.clock.now();
             records = Record::Measured(measured).encoded();
             let fits = self.chunk.has_room(records.len() + EVENT_BYTES);
-            if is_new || !fits || !self.definitions.has_metrics {
+            if is_new || !fits || !self.definitions.has_metrics || has_payloads {
                 records.splice(..0, description.iter().copied());
             }
+            self.definitions.has_metrics |= fits;
         }
         self.gauge = Some(gauge);
         (now, records)
@@ -175,7 +181,7 @@ impl Recorder {
     }
 
     /// Tells the person, and the trace, unless this process or its parent has already.
-    pub(super) fn warn_once(&mut self, code: &str, message: String) {
+    pub fn warn_once(&mut self, code: &str, message: String) {
         if report::once(&message) {
             self.note_if_possible(&Record::Warning { code: code.into(), message });
         }

@@ -56,13 +56,13 @@ impl Memo {
         let entry = self.entries.get(self.slot(tag, identity))?;
         let same_arguments = entry.tag == tag
             && match C::FORM {
-                Form::Attributes => entry.identity == *identity,
+                Form::Attributes | Form::Extended => entry.identity == *identity,
                 Form::Narrow | Form::Wide => entry.identity.message == identity.message,
             };
         if !same_arguments {
             return None;
         }
-        if C::FORM == Form::Attributes && entry.end_block == 0 {
+        if matches!(C::FORM, Form::Attributes | Form::Extended) && entry.end_block == 0 {
             return Some(&entry.site);
         }
         let blocks = self.blocks.get(entry.first_block.into()..entry.end_block.into())?;

@@ -1,5 +1,6 @@
 //! One thread's recorder. [`quick`] is its hot path, and [`calls`] does all that is left.
 
+mod aside;
 mod calls;
 mod chunks;
 mod define;
@@ -23,6 +24,9 @@ use sites::{Found, Sites};
 use stack::Stack;
 use watch::{WATCHED_ID, Watch};
 
+/// What the program gets for a start/end range that the settings leave out.
+pub const UNRECORDED_ID: RangeId = RangeId::MAX;
+
 /// An event that was written, or dropped for want of room.
 #[derive(Clone, Copy)]
 struct Recorded {
@@ -44,6 +48,7 @@ pub struct Recorder {
     definitions: Definitions,
     lifecycle: Lifecycle,
     watch: Watch,
+    aside: aside::State,
     gauge: Option<Box<Gauge>>,
     /// Whether the thread can reach [`quick`], so that filling the memo is of any use.
     pub takes_quick_path: bool,

@@ -36,7 +36,21 @@ impl Recorder {
         self.note(&Record::ThreadName { tid, name, ticks }, 0, 0);
     }
 
+    /// Devices and streams belong to no domain, so no filter leaves their names out.
+    pub fn name_object(&mut self, given: ResourceName) {
+        self.note_resource(0, given, true);
+    }
+
     pub fn create_resource(&mut self, domain: DomainHandle, given: ResourceName) -> ResourceHandle {
+        self.note_resource(domain, given, !registry::is_excluded(domain))
+    }
+
+    fn note_resource(
+        &mut self,
+        domain: DomainHandle,
+        given: ResourceName,
+        is_recorded: bool,
+    ) -> ResourceHandle {
         let ResourceName { identifier_type, identifier, message } = given;
         let (domain, name) = (registry::domain_id(domain), self.text(message));
         let tid = match identifier_type {
@@ -52,7 +66,9 @@ impl Recorder {
         let (handle, ticks) = (RESOURCES.fetch_add(1, Ordering::Relaxed) + 1, self.clock.now());
         let resource =
             Resource { id: handle as u64, ticks, domain, name, identifier_type, identifier };
-        self.note(&Record::Resource(resource), domain, 0);
+        if is_recorded {
+            self.note(&Record::Resource(resource), domain, 0);
+        }
         handle
     }
 
@@ -103,8 +119,15 @@ impl Recorder {
     pub(super) fn take_clock_pair(&mut self) -> ClockPair {
         let pair = self.clock.pair();
         let age = pair.0.saturating_sub(self.process.head.clock[0].0);
+        // The hot path never looks at the clock, so it must be left when `duration` ends.
+        let age_ns = pair.1.saturating_sub(self.process.head.clock[0].1).max(1);
+        let left = self
+            .process
+            .window
+            .look_at(pair.1)
+            .map_or(u64::MAX, |ns| (ns as f64 * age as f64 / age_ns as f64) as u64);
         self.clock_pair_due =
-            pair.0.saturating_add(age.saturating_mul(3).min(LONGEST_TICKS_BETWEEN_PAIRS));
+            pair.0.saturating_add(age.saturating_mul(3).min(LONGEST_TICKS_BETWEEN_PAIRS).min(left));
         pair
     }
 
@@ -124,8 +147,12 @@ impl Recorder {
         }
     }
 
+    pub fn note_selectors(&mut self) {
+        self.process.window.selectors().for_each(|record| self.note_if_possible(&record));
+    }
+
     /// For our own records, whose loss is no lost event.
-    pub(super) fn note_if_possible(&mut self, record: &Record) {
+    pub fn note_if_possible(&mut self, record: &Record) {
         let bytes = record.encoded();
         if self.make_room(bytes.len()).is_ok() {
             self.chunk.write(bytes.len(), |out| out.raw(&bytes));
@@ -138,12 +165,7 @@ impl Recorder {
             && self.chunk.write(bytes.len(), |out| out.raw(&bytes))
     }
 
-    fn text(&self, message: Message) -> String {
-        let text = message.text().unwrap_or_else(|| {
-            self.process.sink.count(Oddity::UnknownHandle, 1);
-            Default::default()
-        });
-        String::from_utf8_lossy(registry::within_limit(&text, self.process.bounds.name_bytes))
-            .into_owned()
+    pub fn text(&self, message: Message) -> String {
+        message.into_string(self.process.bounds.name_bytes)
     }
 }

@@ -22,6 +22,7 @@ impl Recorder {
         })];
         if introduces || process.started.is_some() {
             records.push(Record::Process(process.description.clone()));
+            records.extend(process.window.selectors());
             records.extend(process.measuring.iter().flat_map(Measuring::selectors));
         }
         if introduces {

@@ -8,7 +8,7 @@ use super::{Recorded, Recorder};
 use crate::event::Call;
 use crate::os::Clock;
 use nvtx_headers::{DomainHandle, RangeId};
-use nvtx_protocol::encode::{EVENT_BYTES, Encoder, SiteCode};
+use nvtx_protocol::encode::{EVENT_BYTES, Encoder, SMALL_PAYLOAD_BYTES, SiteCode};
 use nvtx_protocol::site::{Kind, Payload};
 
 impl Recorder {
@@ -58,8 +58,23 @@ impl Recorder {
 
     #[inline(always)]
     fn repeat<'a>(&mut self, kind: Kind, call: impl Call<'a>) -> Option<Recorded> {
-        let (identity, payload) = call.identity()?;
+        let (identity, payload) = call.identity().filter(|_| self.process.window.seems_open())?;
         let site = *self.sites.memo.recall(kind, call, &identity)?;
+        if let Some((id, bytes)) = call.small_payload() {
+            let (domain, known_id, schema) =
+                self.definitions.plain[id as usize % self.definitions.plain.len()];
+            let bytes = Some(bytes).filter(|_| (domain, known_id) == (identity.domain, id))?;
+            let ticks = self.quick_write_in(
+                SMALL_PAYLOAD_BYTES + bytes.len() + EVENT_BYTES,
+                #[inline(always)]
+                |out, elapsed| {
+                    out.small_payload(schema, bytes);
+                    out.at_site(site.code);
+                    out.occurrence(elapsed, None);
+                },
+            )?;
+            return Some(Recorded { site, ticks, payload });
+        }
         // Two copies, so that most events pass no test of the payload's type.
         let ticks = match identity.payload_type {
             0 => self.quick_occurrence(site.code, None),
@@ -81,7 +96,16 @@ impl Recorder {
 
     #[inline(always)]
     fn quick_write(&mut self, write: impl FnOnce(&mut Encoder, u64)) -> Option<u64> {
-        if !self.chunk.has_room(EVENT_BYTES) {
+        self.quick_write_in(EVENT_BYTES, write)
+    }
+
+    #[inline(always)]
+    fn quick_write_in(
+        &mut self,
+        bytes: usize,
+        write: impl FnOnce(&mut Encoder, u64),
+    ) -> Option<u64> {
+        if !self.chunk.has_room(bytes) {
             return None;
         }
         let now = Clock::counter();
@@ -92,7 +116,7 @@ impl Recorder {
         }
         self.last_ticks = now;
         self.chunk.write(
-            EVENT_BYTES,
+            bytes,
             #[inline(always)]
             |out| write(out, elapsed),
         );

@@ -26,10 +26,16 @@ pub struct Owner {
 /// Nothing that a caller is likely to pass as a handle, even by mistake.
 pub const UNCOMMON: u32 = 0x9d00_0000;
 const WATCHED: u32 = 1 << 23;
+/// Below that bit: how many ranges directly above this one, in its domain, are not recorded.
+const MOST_HIDDEN: u32 = WATCHED - 1;
 
 impl Owner {
     pub fn watch(&mut self) {
         self.common_handle = UNCOMMON | WATCHED;
+    }
+
+    fn hidden(&self) -> u32 {
+        self.common_handle.checked_sub(UNCOMMON).map_or(0, |flags| flags & MOST_HIDDEN)
     }
 
     pub fn is_watched(&self) -> bool {
@@ -112,7 +118,26 @@ impl Stack {
         rise(&mut self.common_depths[usize::from(domain)])
     }
 
-    pub fn position_of_innermost(&mut self, domain: u32) -> Option<usize> {
+    /// Pushes a range that is not recorded, and returns its depth.
+    pub fn push_hidden(&mut self, domain: u32) -> Option<i32> {
+        if let Some(position) = self.position_of_innermost(domain) {
+            let owner = &mut self.ranges[position].owner;
+            owner.common_handle =
+                owner.common_handle.max(UNCOMMON) + u32::from(owner.hidden() < MOST_HIDDEN);
+        }
+        self.admit(domain).then(|| self.depth(domain).map(deepen))?
+    }
+
+    /// The position of the range that a pop ends, unless that range is not listed.
+    pub fn position_to_pop(&mut self, domain: u32) -> Option<usize> {
+        let position = self.position_of_innermost(domain)?;
+        let owner = &mut self.ranges[position].owner;
+        let is_hidden = owner.hidden() > 0;
+        owner.common_handle -= u32::from(is_hidden);
+        (!is_hidden).then_some(position)
+    }
+
+    fn position_of_innermost(&mut self, domain: u32) -> Option<usize> {
         self.depth(domain).filter(|depth| **depth != 0)?;
         self.ranges.iter().rposition(|range| u32::from(range.owner.domain) == domain)
     }

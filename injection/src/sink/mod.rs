@@ -7,12 +7,13 @@ mod stream;
 use crate::os::{Backing, Chunk};
 use crate::report;
 use mapped::Mapped;
+use nvtx_protocol::control::Control;
 use nvtx_protocol::frame::ChunkId;
 use nvtx_protocol::header::Ring;
 use nvtx_protocol::oddity::Oddity;
 use nvtx_store::{Outlet, Presence, Refusal, Route, Target, TraceFile};
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use stream::Stream;
 
 enum Way {
@@ -121,14 +122,24 @@ impl Sink {
         }
     }
 
-    /// Makes no system call, and may be called at any time.
-    pub fn count(&self, oddity: Oddity, times: u64) {
-        let control = match self.way {
+    fn control(&self) -> Option<Control<'static>> {
+        match self.way {
             Way::Mapped { trace, .. } => trace.file.mapped_control(),
             Way::Stream(stream) => Some(stream.counters()),
             Way::Off => None,
-        };
-        control.inspect(|control| control.count(oddity, times));
+        }
+    }
+
+    /// Makes no system call, and may be called at any time.
+    pub fn count(&self, oddity: Oddity, times: u64) {
+        self.control().inspect(|control| control.count(oddity, times));
+    }
+
+    /// The word that says whether the job is paused.
+    pub fn switch(&self, begins_paused: bool) -> &'static AtomicU64 {
+        static UNSHARED: AtomicU64 = AtomicU64::new(0);
+        self.control().filter(|_| begins_paused).inspect(|control| control.begin_paused());
+        self.control().map_or(&UNSHARED, Control::switch)
     }
 
     pub fn stopped(&self) -> Option<Oddity> {

@@ -1,6 +1,6 @@
 //! Each setting, defined once. Flags and variables are derived from this table.
 
-use super::values::{lines, list, number, one_of, word};
+use super::values::{domain, lines, list, number, one_of, span, time, truth, word};
 use super::{Output, Replay, SMALLEST_MAX_SIZE, Settings, SinkKind};
 use crate::units;
 use std::ffi::OsStr;
@@ -14,11 +14,16 @@ pub struct Key {
 
 impl Key {
     pub fn variable(&self) -> String {
-        format!("NVTX_TRACE_{}", self.name.to_uppercase())
+        format!("{}{}", super::VARIABLE_PREFIX, self.name.to_uppercase())
     }
 
     pub fn flag(&self) -> String {
         self.name.replace('_', "-")
+    }
+
+    /// Whether the flag alone means `true`.
+    pub fn is_switch(&self) -> bool {
+        self.value_name.starts_with("true")
     }
 
     /// Whether it may be given several times. The values are then joined by line breaks.
@@ -28,6 +33,15 @@ impl Key {
 }
 
 pub const KEYS: &[Key] = &[
+    Key {
+        name: "config",
+        value_name: "FILE",
+        help: "A TOML file of settings; flags and variables win over it",
+        apply: |settings, text| {
+            settings.config = Some(text.into());
+            Ok(())
+        },
+    },
     Key {
         name: "output",
         value_name: "FILE",
@@ -86,6 +100,62 @@ pub const KEYS: &[Key] = &[
             one_of(text, [("auto", false), ("monotonic", true)])
                 .map(|monotonic| settings.monotonic_clock = monotonic)
         },
+    },
+    Key {
+        name: "only_ranks",
+        value_name: "RANK,...",
+        help: "Record only on these ranks, such as 0,8-15",
+        apply: |settings, text| list(text, span).map(|ranks| settings.choosing.only_ranks = ranks),
+    },
+    Key {
+        name: "domain_include",
+        value_name: "NAME,...",
+        help: "Record only these domains; the unnamed one is \"default\"",
+        apply: |settings, text| {
+            list(text, domain).map(|all| settings.choosing.domain_include = all)
+        },
+    },
+    Key {
+        name: "domain_exclude",
+        value_name: "NAME,...",
+        help: "Record all but these domains",
+        apply: |settings, text| {
+            list(text, domain).map(|all| settings.choosing.domain_exclude = all)
+        },
+    },
+    Key {
+        name: "capture",
+        value_name: "SELECTOR,...",
+        help: "Record only while such a range is open: name, name@domain, 'step 1*'",
+        apply: |settings, text| list(text, str::parse).map(|all| settings.choosing.capture = all),
+    },
+    Key {
+        name: "capture_count",
+        value_name: "N",
+        help: "Capture only the first N times [default: every time]",
+        apply: |settings, text| {
+            number(text, 1).map(|count| settings.choosing.capture_count = Some(count))
+        },
+    },
+    Key {
+        name: "delay",
+        value_name: "TIME",
+        help: "Start recording this long after the first NVTX call, such as 30s",
+        apply: |settings, text| time(text).map(|ns| settings.choosing.delay_ns = ns),
+    },
+    Key {
+        name: "duration",
+        value_name: "TIME",
+        help: "Stop recording this long after the delay",
+        apply: |settings, text| {
+            time(text).map(|ns| settings.choosing.duration_ns = Some(ns).filter(|ns| *ns > 0))
+        },
+    },
+    Key {
+        name: "paused",
+        value_name: "true|false",
+        help: "Record nothing until `nvtx-viewer resume`",
+        apply: |settings, text| truth(text).map(|paused| settings.choosing.paused = paused),
     },
     Key {
         name: "metrics",

@@ -1,9 +1,12 @@
 //! Recording settings, and the rules between them. [`KEYS`] defines each.
 
+mod choosing;
+mod file;
 mod keys;
 mod output;
 mod values;
 
+pub use choosing::{Choosing, PROFILER_API};
 pub use keys::{KEYS, Key};
 pub use output::{Address, Output};
 
@@ -11,8 +14,9 @@ use crate::ncu::Expression;
 use crate::selector::Selector;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+const VARIABLE_PREFIX: &str = "NVTX_TRACE_";
 pub const DEFAULT_OUTPUT: &str = "trace.msgpack";
 /// Names the folder in shared memory from which `record` ships. It is not a user's setting.
 pub const SPOOL_VARIABLE: &str = "NVTX_TRACE_SPOOL";
@@ -26,6 +30,7 @@ pub enum SinkKind {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
+    pub config: Option<PathBuf>,
     pub output: Output,
     pub job: Option<String>,
     pub sink: Option<SinkKind>,
@@ -33,6 +38,7 @@ pub struct Settings {
     pub keep_newest: bool,
     pub token: Option<String>,
     pub monotonic_clock: bool,
+    pub choosing: Choosing,
     pub measuring: Measuring,
     pub cupti_path: Option<PathBuf>,
 }
@@ -76,7 +82,45 @@ pub struct SettingError {
     pub cause: String,
 }
 
+/// For each variable that looks like a setting and is none, a message that says so.
+pub fn misspelt_variables(names: impl Iterator<Item = OsString>) -> Vec<String> {
+    let known = || KEYS.iter().map(Key::variable);
+    let names = names.filter(|name| name.as_bytes().starts_with(VARIABLE_PREFIX.as_bytes()));
+    let unknown =
+        names.filter(|name| name != SPOOL_VARIABLE && !known().any(|known| *name == *known));
+    unknown
+        .map(|name| {
+            format!("the variable {}", crate::typed::unknown(&name.to_string_lossy(), known()))
+        })
+        .collect()
+}
+
 impl Settings {
+    /// As [`Self::read`], and keys without a value get that of the file which `config` names.
+    pub fn load(
+        value: impl Fn(&Key) -> Option<OsString>,
+        read_file: impl Fn(&Path) -> std::io::Result<Vec<u8>>,
+    ) -> (Self, Vec<SettingError>) {
+        let given = |key: &Key| value(key).filter(|text| !text.as_bytes().trim_ascii().is_empty());
+        let (mut values, mut errors) = (Vec::new(), Vec::new());
+        if let Some(path) = Self::read(|key| given(key).filter(|_| key.name == "config")).0.config {
+            let read = read_file(&path)
+                .map_err(|error| error.to_string())
+                .and_then(|bytes| file::read(&bytes, &mut values));
+            let faults = read.unwrap_or_else(|fault| vec![fault]).into_iter();
+            errors.extend(faults.map(|fault| SettingError {
+                key: "config",
+                cause: format!("{}: {fault}", path.display()),
+            }));
+        }
+        let in_file = |key: &Key| {
+            values.iter().find(|(name, _)| *name == key.name).map(|(_, text)| text.into())
+        };
+        let (settings, others) = Self::read(|key| given(key).or_else(|| in_file(key)));
+        errors.extend(others);
+        (settings, errors)
+    }
+
     /// Reads each key through `value`. A bad one keeps its default and is reported.
     pub fn read(value: impl Fn(&Key) -> Option<OsString>) -> (Self, Vec<SettingError>) {
         let (mut settings, mut errors) = (Self::default(), Vec::new());
@@ -97,6 +141,10 @@ impl Settings {
                 errors.push(SettingError { key: "when_full", cause });
             }
         }
+        if settings.choosing.capture.is_empty() && settings.choosing.capture_count.take().is_some()
+        {
+            errors.push(SettingError { key: "capture_count", cause: "it needs a capture".into() });
+        }
         // The measuring API reads `replay` too.
         let unchosen = Measuring { replay: settings.measuring.replay, ..Measuring::default() };
         if settings.measuring.metrics.is_empty() && settings.measuring != unchosen {
@@ -108,6 +156,12 @@ impl Settings {
             if settings.sink.take() == Some(SinkKind::Mapped) {
                 errors
                     .push(SettingError { key: "sink", cause: "a socket cannot be mapped".into() });
+            }
+            if std::mem::take(&mut settings.choosing.paused) {
+                errors.push(SettingError {
+                    key: "paused",
+                    cause: "a job that streams to a collector cannot be resumed".into(),
+                });
             }
             if settings.max_size.take().is_some() {
                 settings.keep_newest = false;
@@ -159,6 +213,10 @@ mod tests {
             ("metric_ranges", "a@"),
             ("nvtx_include", "*/A"),
             ("metric_replay", "twice"),
+            ("only_ranks", "7-3"),
+            ("delay", "5"),
+            ("paused", "maybe"),
+            ("capture_count", "2"),
         ] {
             let (settings, errors) = read(&[(key, value)]);
             assert_eq!(settings, Settings::default());

@@ -27,6 +27,32 @@ pub fn number(text: &OsStr, least: u64) -> Result<u64, String> {
     parsed.ok_or_else(|| format!("{typed:?} is not a whole number from {least} up"))
 }
 
+pub fn truth(text: &OsStr) -> Result<bool, String> {
+    match word(text)?.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        other => Err(format!("{other:?} is neither true nor false")),
+    }
+}
+
+pub fn time(text: &OsStr) -> Result<u64, String> {
+    crate::units::parse_duration(&text.to_string_lossy()).map_err(|error| error.to_string())
+}
+
+/// `3` or `0-7`.
+pub fn span(text: &str) -> Result<std::ops::RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let ends = first.trim().parse().ok().zip(last.trim().parse().ok());
+    ends.map(|(first, last)| first..=last)
+        .filter(|span| !span.is_empty())
+        .ok_or("use a rank such as 3, or a span such as 0-7")
+}
+
+pub fn domain(text: &str) -> Result<String, String> {
+    let is_default = text.eq_ignore_ascii_case(crate::selector::DEFAULT_DOMAIN);
+    Ok(if is_default { text.to_lowercase() } else { text.replace("\\,", ",") })
+}
+
 fn items<'a, T, E: Display>(
     parts: impl Iterator<Item = &'a str>,
     parse: impl Fn(&str) -> Result<T, E>,

@@ -1,10 +1,15 @@
 //! The options that choose events. They mean the same in every command.
 
+use super::fields::{Condition, Suffix, field};
 use super::fold_numbers;
 use crate::Map;
 use crate::meter::Meter;
-use crate::model::{DomainId, Mark, Node, Range, Resource, Site, Style, Trace, Visitor, Warning};
+use crate::model::{
+    DomainId, Mark, Node, Range, Resource, Site, Style, Trace, Visitor, Warning, payload_of,
+};
+use nvtx_protocol::payload::Value;
 use nvtx_protocol::selector::{DEFAULT_DOMAIN, Selector};
+use nvtx_protocol::site::Payload;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,12 +27,24 @@ pub struct Filter {
     pub skip: usize,
     pub min_duration_ns: u64,
     pub group: bool,
+    /// All must hold for an event's payload.
+    pub conditions: Vec<Condition>,
+    /// Fields of the payload whose values become part of the name.
+    pub group_by: Vec<String>,
 }
 
 impl Filter {
     /// Whether a range may be kept while one inside it is not.
     pub fn hides_children(&self) -> bool {
-        self.to_ns.is_some() || !self.ranges.is_empty() || self.skip > 0 || self.min_duration_ns > 0
+        self.to_ns.is_some()
+            || !self.ranges.is_empty()
+            || self.skip > 0
+            || self.min_duration_ns > 0
+            || !self.conditions.is_empty()
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &String> {
+        self.conditions.iter().map(|condition| &condition.field).chain(&self.group_by)
     }
 }
 
@@ -42,6 +59,8 @@ pub struct Selection<'a> {
     window: std::ops::Range<u64>,
     wanted_domains: Vec<bool>,
     matched: Vec<AtomicBool>,
+    /// For each field that the filter names, whether some payload had it.
+    found_fields: Vec<AtomicBool>,
     /// The last instance of each name that is skipped.
     skipped_until: Map<NameInProcess, Turn>,
 }
@@ -58,6 +77,7 @@ impl<'a> Selection<'a> {
             window: filter.from_ns.unwrap_or(0)..filter.to_ns.unwrap_or(u64::MAX),
             wanted_domains: trace.domains.iter().map(is_wanted).collect(),
             matched: filter.ranges.iter().map(|_| AtomicBool::new(false)).collect(),
+            found_fields: filter.fields().map(|_| AtomicBool::new(false)).collect(),
             skipped_until: Map::default(),
         };
         if filter.skip > 0 {
@@ -89,7 +109,17 @@ impl<'a> Selection<'a> {
             .iter()
             .filter(is_absent)
             .map(|wanted| format!("the trace has no domain {wanted}"));
-        ranges.chain(domains).map(|message| Warning { code: "no_match".into(), count: 1, message })
+        let missing = self
+            .filter
+            .fields()
+            .zip(&self.found_fields)
+            .filter(|(_, found)| !found.load(Ordering::Relaxed));
+        let fields = missing.map(|(name, _)| format!("no payload has a field {name}"));
+        ranges.chain(domains).chain(fields).map(|message| Warning {
+            code: "no_match".into(),
+            count: 1,
+            message,
+        })
     }
 
     fn admits(&self, domain: DomainId, names: [&str; 2]) -> bool {
@@ -104,6 +134,32 @@ impl<'a> Selection<'a> {
             }
         }
         any && self.wanted_domains[domain as usize]
+    }
+
+    /// The site under which an event is shown, or `None` if its payload fails a condition.
+    #[cold]
+    fn by_payload(&self, site: &Site, number: Option<Payload>) -> Option<Site> {
+        let payload = payload_of(site, number);
+        let look_up = |(name, found): (&String, &AtomicBool)| {
+            field(payload.as_deref()?, name).inspect(|_| found.store(true, Ordering::Relaxed))
+        };
+        let found: Vec<_> = self.filter.fields().zip(&self.found_fields).map(look_up).collect();
+        let (tested, grouping) = found.split_at(self.filter.conditions.len());
+        let holds = |(condition, found): (&Condition, &Option<(&str, &Value)>)| {
+            found.is_some_and(|(_, value)| condition.holds_for(value))
+        };
+        let mut site =
+            self.filter.conditions.iter().zip(tested).all(holds).then(|| site.clone())?;
+        let group: Vec<_> = grouping
+            .iter()
+            .flatten()
+            .map(|(name, value)| (Arc::from(*name), (*value).clone()))
+            .collect();
+        if !group.is_empty() {
+            site.name = format!("{}{}", site.name, Suffix(&group)).into();
+            Arc::make_mut(site.details.get_or_insert_default()).group = Some(Value::Fields(group));
+        }
+        Some(site)
     }
 
     #[cold]
@@ -230,7 +286,12 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         if decision.keeps(self.selection, (range.start_ns, site.thread, range.depth))
             && range.duration_ns() >= self.selection.filter.min_duration_ns
         {
-            self.inner.range(decision.grouped.as_ref().unwrap_or(site), memo, range);
+            let site = decision.grouped.as_ref().unwrap_or(site);
+            if self.selection.found_fields.is_empty() {
+                self.inner.range(site, memo, range);
+            } else if let Some(site) = self.selection.by_payload(site, range.payload) {
+                self.inner.range(&site, &mut Default::default(), range);
+            }
         }
     }
 
@@ -238,7 +299,21 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
     fn mark(&mut self, site: &Site, (decision, memo): &mut Self::Memo, mark: &Mark) {
         let decision = decision.get_or_insert_with(|| self.selection.decide(site));
         if decision.keeps(self.selection, (mark.time_ns, site.thread, 0)) {
-            self.inner.mark(decision.grouped.as_ref().unwrap_or(site), memo, mark);
+            let site = decision.grouped.as_ref().unwrap_or(site);
+            if self.selection.found_fields.is_empty() {
+                self.inner.mark(site, memo, mark);
+            } else if let Some(site) = self.selection.by_payload(site, mark.payload) {
+                self.inner.mark(&site, &mut Default::default(), mark);
+            }
+        }
+    }
+
+    fn sample(&mut self, site: &Site, (decision, memo): &mut Self::Memo, sample: &Mark) {
+        let decision = decision.get_or_insert_with(|| self.selection.decide(site));
+        if decision.keeps(self.selection, (sample.time_ns, site.thread, 0))
+            && self.selection.filter.conditions.is_empty()
+        {
+            self.inner.sample(site, memo, sample);
         }
     }
 

@@ -1,13 +1,16 @@
 //! Exact statistics per name, per thread, or per place in the call tree.
 
+use super::counters::{CounterRow, LockRow, contention};
 use super::durations::{Durations, Summary};
 use super::filter::{Filter, Selection};
 use super::metrics::{MetricTally, Metrics};
 use crate::Map;
 use crate::meter::Meter;
 use crate::model::{DomainId, Findings, Mark, Node, Range, Site, Style, Trace, Visitor};
+use nvtx_protocol::payload::Value;
 use rayon::prelude::*;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -31,6 +34,8 @@ pub struct Row {
     pub summary: Option<Summary>,
     pub self_ns: u128,
     pub metrics: Option<Box<Metrics>>,
+    /// The fields that its name ends in, if the filter groups by such.
+    pub group: Option<Box<Value>>,
 }
 
 #[derive(serde::Serialize)]
@@ -45,6 +50,8 @@ pub struct Stats {
     /// Largest total first: over all, within each thread, or among a parent's children.
     pub rows: Vec<Row>,
     pub marks: Vec<MarkRow>,
+    pub counters: Vec<CounterRow>,
+    pub locks: Vec<LockRow>,
     pub findings: Findings,
 }
 
@@ -63,16 +70,19 @@ struct Tally {
     self_ns: u128,
     marks: u64,
     metrics: Option<Box<MetricTally>>,
+    group: Option<Box<Value>>,
 }
 
-struct Collector {
+struct Collector<'a> {
+    trace: &'a Trace,
+    counters: BTreeMap<(Arc<str>, DomainId), CounterRow>,
     breakdown: Breakdown,
     nodes: Map<Key, Node>,
     /// By node. A parent comes before its children.
     tallies: Vec<Tally>,
 }
 
-impl Collector {
+impl Collector<'_> {
     fn node(&mut self, key: Key) -> Node {
         *self.nodes.entry(key).or_insert_with(|| {
             self.tallies.push(Tally::default());
@@ -110,7 +120,9 @@ impl Collector {
         keys.into_iter().map(|(key, _)| key).zip(self.tallies)
     }
 
-    fn merged(mut self, other: Self) -> Self {
+    fn merged(mut self, mut other: Self) -> Self {
+        // One visitor gets all samples.
+        self.counters.append(&mut other.counters);
         let mut moved: Vec<Node> = Vec::new();
         for (key, theirs) in other.into_entries() {
             let node =
@@ -120,6 +132,7 @@ impl Collector {
             ours.durations.merge(theirs.durations);
             ours.self_ns += theirs.self_ns;
             ours.marks += theirs.marks;
+            ours.group = ours.group.take().or(theirs.group);
             if let Some(metrics) = theirs.metrics {
                 ours.metrics.get_or_insert_default().merge(*metrics);
             }
@@ -128,7 +141,7 @@ impl Collector {
     }
 }
 
-impl Visitor for Collector {
+impl Visitor for Collector<'_> {
     /// The parent under which the site was last seen, and its node there.
     type Memo = Option<(Option<Node>, Node)>;
 
@@ -148,8 +161,11 @@ impl Visitor for Collector {
             let tally = &mut self.tallies[node as usize];
             tally.durations.add(range.duration_ns());
             tally.self_ns += u128::from(range.self_ns());
-            if let Some(measurement) = site.measurement() {
-                tally.metrics.get_or_insert_default().add(measurement, range);
+            if let Some(details) = &site.details {
+                details.measurement.iter().for_each(|measurement| {
+                    tally.metrics.get_or_insert_default().add(measurement, range)
+                });
+                tally.group = tally.group.take().or_else(|| details.group.clone().map(Box::new));
             }
         }
     }
@@ -159,15 +175,33 @@ impl Visitor for Collector {
         let node = self.node_of(site, memo, None);
         self.tallies[node as usize].marks += 1;
     }
+
+    fn sample(&mut self, site: &Site, _: &mut Self::Memo, sample: &Mark) {
+        self.counters
+            .entry((site.name.clone(), site.domain))
+            .or_insert_with(|| CounterRow::new(self.trace, site))
+            .add(sample);
+    }
 }
 
 impl Stats {
     pub fn of(trace: &Trace, filter: &Filter, breakdown: Breakdown, meter: &dyn Meter) -> Self {
         let selection = Selection::new(trace, filter, meter);
-        let collector = || Collector { breakdown, nodes: Map::default(), tallies: Vec::new() };
+        let collector = || Collector {
+            trace,
+            counters: BTreeMap::new(),
+            breakdown,
+            nodes: Map::default(),
+            tallies: Vec::new(),
+        };
         let (visitors, mut findings) = trace.walk(|| selection.apply(collector()), meter);
         findings.warnings.extend(selection.warnings());
-        let merged = visitors.into_iter().map(|visitor| visitor.inner).reduce(Collector::merged);
+        let mut merged =
+            visitors.into_iter().map(|visitor| visitor.inner).reduce(Collector::merged);
+        let counters = merged
+            .iter_mut()
+            .flat_map(|all| std::mem::take(&mut all.counters).into_values())
+            .collect();
         let entries: Vec<_> = merged.into_iter().flat_map(Collector::into_entries).collect();
 
         let mut marks: Vec<_> = (entries.iter().filter(|(_, tally)| tally.marks > 0))
@@ -188,10 +222,14 @@ impl Stats {
             summary: tally.durations.summary(),
             self_ns: tally.self_ns,
             metrics: tally.metrics.map(|metrics| Box::new(metrics.summary())),
+            group: tally.group,
         };
+        let rows: Vec<Row> = entries.into_par_iter().map(row).collect();
         Self {
             breakdown,
-            rows: in_reading_order(entries.into_par_iter().map(row).collect()),
+            locks: contention(rows.iter()),
+            rows: in_reading_order(rows),
+            counters,
             marks,
             findings,
         }
@@ -207,7 +245,9 @@ fn in_reading_order(rows: Vec<Row>) -> Vec<Row> {
             *weights[parent].get_or_insert(0) += weight;
         }
     }
-    let mut order: Vec<usize> = (0..rows.len()).filter(|index| weights[*index].is_some()).collect();
+    let mut order: Vec<usize> = (0..rows.len())
+        .filter(|index| weights[*index].is_some() && rows[*index].style.is_range())
+        .collect();
     order.par_sort_unstable_by_key(|index| {
         let row = &rows[*index];
         (row.parent, row.thread, Reverse(weights[*index]), &row.name, &row.domain, row.style)

@@ -6,6 +6,7 @@ mod progress;
 mod reading;
 mod settings;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use nvtx_protocol::settings::{Address, Settings};
 use nvtx_viewer::collect::{self, Recording};
@@ -60,6 +61,10 @@ enum Command {
         #[arg(short, long)]
         force: bool,
     },
+    /// Stop recording in the running job that writes a trace
+    Pause { trace: PathBuf },
+    /// Record again after `pause` or --paused
+    Resume { trace: PathBuf },
     /// List the metrics of a chip, or plan their passes; needs no GPU
     #[command(subcommand)]
     Metrics(machine::Metrics),
@@ -71,6 +76,11 @@ enum Command {
     LibPath,
     #[command(name = collect::SHIP_COMMAND, hide = true)]
     Ship { folder: PathBuf },
+}
+
+fn switch(trace: &std::path::Path, records: bool) -> anyhow::Result<()> {
+    let verb = if records { "resume" } else { "pause" };
+    nvtx_store::switch(trace, records).with_context(|| format!("cannot {verb} {}", trace.display()))
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
@@ -92,6 +102,8 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Some(Command::Listen { address, flags, force }) => {
             collect::listen(&address, flags.settings()?, force)?
         }
+        Some(Command::Pause { trace }) => switch(&trace, false)?,
+        Some(Command::Resume { trace }) => switch(&trace, true)?,
         Some(Command::Metrics(metrics)) => metrics.run()?,
         Some(Command::Doctor(doctor)) => return doctor.run(),
         Some(Command::Probe { cupti }) => device::probe(&cupti)?,
@@ -99,7 +111,14 @@ pub fn run() -> anyhow::Result<ExitCode> {
             writeln!(std::io::stdout(), "{}", collect::library_path()?.display())?
         }
         Some(Command::Ship { folder }) => {
-            collect::ship(&folder, &Settings::read(|key| std::env::var_os(key.variable())).0)?;
+            collect::ship(
+                &folder,
+                &Settings::load(
+                    |key| std::env::var_os(key.variable()),
+                    nvtx_store::read_typed_file,
+                )
+                .0,
+            )?;
         }
     }
     Ok(ExitCode::SUCCESS)

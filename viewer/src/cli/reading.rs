@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use nvtx_protocol::selector::Selector;
 use nvtx_protocol::units::parse_duration;
-use nvtx_viewer::analysis::{Breakdown, Filter, Stats};
+use nvtx_viewer::analysis::{Breakdown, Condition, Filter, Stats};
 use nvtx_viewer::collect::say;
 use nvtx_viewer::model::{Trace, Warning};
 use nvtx_viewer::page::Loaded;
@@ -46,6 +46,12 @@ pub struct Reading {
     /// Add up names that differ only in their numbers
     #[arg(long)]
     group: bool,
+    /// Only events whose payload passes, such as 'message size>=1MB'; may be repeated
+    #[arg(long = "where", value_name = "CONDITION")]
+    conditions: Vec<Condition>,
+    /// Tell events apart by this field of their payload; may be repeated
+    #[arg(long, value_name = "FIELD")]
+    group_by: Vec<String>,
 }
 
 impl Reading {
@@ -62,6 +68,8 @@ impl Reading {
             skip: self.skip.unwrap_or(0),
             min_duration_ns: self.min_duration.unwrap_or(0),
             group: self.group,
+            conditions: self.conditions.clone(),
+            group_by: self.group_by.iter().map(|name| name.trim().to_owned()).collect(),
         })
     }
 
@@ -172,6 +180,10 @@ impl StatsOptions {
             Report::Threads => Breakdown::Threads,
             Report::Tree => Breakdown::Tree,
         };
+        ensure!(
+            breakdown != Breakdown::Tree || filter.group_by.is_empty(),
+            "--group-by does not apply to a tree"
+        );
         let stats = Stats::of(&trace, &filter, breakdown, &progress);
         write_to(self.output.as_deref(), |out| {
             report::write_stats(out, &trace, &stats, self.format)

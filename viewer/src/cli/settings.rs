@@ -1,7 +1,7 @@
 //! Flags made from the one table of settings.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use nvtx_protocol::settings::{Address, KEYS, Key, Settings};
+use nvtx_protocol::settings::{Address, KEYS, Key, Settings, misspelt_variables};
 use std::ffi::OsString;
 
 const RECORD: u8 = 0;
@@ -21,7 +21,7 @@ impl<const USE: u8> SettingFlags<USE> {
         KEYS.iter().filter(|key| match USE {
             // What concerns its file and its door.
             COLLECTOR => ["output", "job", "max_size", "when_full", "token"].contains(&key.name),
-            MACHINE => key.name == "cupti_path",
+            MACHINE => ["config", "cupti_path"].contains(&key.name),
             _ => true,
         })
     }
@@ -34,14 +34,21 @@ impl<const USE: u8> SettingFlags<USE> {
         }
     }
 
-    /// Flags win over variables. Any bad value is an error.
+    /// Flags win over variables, and those over the file. Any bad value is an error.
     pub fn settings(&self) -> anyhow::Result<Settings> {
-        let (settings, errors) = Settings::read(|key| {
+        if let Some(message) = misspelt_variables(std::env::vars_os().map(|(name, _)| name))
+            .pop()
+            .filter(|_| USE == RECORD)
+        {
+            anyhow::bail!(message);
+        }
+        let value = |key: &Key| {
             let flag = self.given.iter().find(|(given, _)| given.name == key.name);
             let variable =
                 || std::env::var_os(key.variable()).filter(|_| Self::reads_variable(key));
             flag.map(|(_, value)| value.clone()).or_else(variable)
-        });
+        };
+        let (settings, errors) = Settings::load(value, nvtx_store::read_typed_file);
         errors.into_iter().next().map_or(Ok(settings), |error| Err(error.into()))
     }
 }
@@ -57,6 +64,9 @@ impl<const USE: u8> Args for SettingFlags<USE> {
                 .value_parser(clap::value_parser!(OsString))
                 .action(if key.is_list() { ArgAction::Append } else { ArgAction::Set })
                 .help(key.help)
+                .num_args(usize::from(!key.is_switch())..=1)
+                .require_equals(key.is_switch())
+                .default_missing_values(key.is_switch().then_some("true"))
         }))
     }
 

@@ -42,10 +42,11 @@ pub fn listen(address: &Address, settings: Settings, replace: bool) -> anyhow::R
         ring_slot.is_none_or(|slot| slot == Ring::LARGEST_SLOT),
         "a collector needs a max_size of at least 4MB for keep-newest"
     );
-    let Target::File(request) = Route::for_process(&settings, &std::env::current_dir()?).target
+    let Target::File(mut request) = Route::for_process(&settings, &std::env::current_dir()?).target
     else {
         bail!("the collector's output must be a file");
     };
+    request.description.collected = true;
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, stop.clone())?;

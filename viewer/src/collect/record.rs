@@ -43,6 +43,12 @@ impl Recording {
             self.flags.into_iter().map(|(key, value)| (key.variable(), value)).collect();
         variables.push(("NVTX_TRACE_OUTPUT".into(), settings.output.source()));
         variables.push(("NVTX_TRACE_JOB".into(), settings.job.clone().unwrap_or_default().into()));
+        variables.extend(
+            settings
+                .config
+                .iter()
+                .map(|path| ("NVTX_TRACE_CONFIG".into(), folder.join(path).into())),
+        );
         if let Some(path) = &settings.cupti_path {
             anyhow::ensure!(
                 path.exists(),
@@ -82,6 +88,9 @@ impl Recording {
             (_, Target::File(_)) if !made.is_empty() => name_traces(&made, &folder),
             (_, target) if spooled == Some(true) => say(format!("the trace was sent to {target}")),
             _ if spooled == Some(false) => {}
+            _ if !settings.choosing.only_ranks.is_empty() => {
+                say("no trace was written: no rank in only_ranks made an NVTX call here")
+            }
             _ => say("no trace was written: the program made no NVTX call"),
         }
         Ok(status?)

@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 use std::io::{self, Write};
 use std::sync::Mutex;
 
+/// Of all counters together. Past that, each keeps the extremes of equal stretches of time.
+const MOST_LEVELS: usize = 100_000;
+
 /// Keeps the file near 10 MB. A name takes far more room than a range.
 fn most_items(loaded: &Loaded) -> u64 {
     if loaded.timeline.labels.len() > 20_000 { 60_000 } else { 300_000 }
@@ -77,6 +80,20 @@ pub fn write_html(
         );
     }
 
+    let plotted = timeline
+        .tracks
+        .iter()
+        .enumerate()
+        .filter_map(|(index, track)| Some((index, track.plot.as_ref()?)));
+    let room = MOST_LEVELS / plotted.clone().count().max(1);
+    for (index, plot) in plotted {
+        let pixels = if plot.count() <= room { u64::MAX } else { room as u64 / 2 };
+        let levels = loaded
+            .numbers(index, 0, Window::new(timeline.span.0, timeline.span.1, pixels))
+            .unwrap_or_default();
+        labels.insert(plot.label.to_string(), loaded.label(plot.label));
+        embedded_rows[index] = json!([levels.as_flattened()]);
+    }
     let warning = window.map(|window| {
         let (most, merged) = (text::count(most_items(loaded)), text::duration(window.ns_per_pixel as f64));
         let message = format!("past {most} events this file keeps coarser detail: ranges under {merged} are merged, and statistics cover only the whole trace");
@@ -94,7 +111,7 @@ pub fn write_html(
         "particulars": placed,
         "isWhole": is_whole,
         // The page can work out statistics of time, and only if it has every range.
-        "stats": (!is_whole || loaded.trace.is_measured).then(|| [whole(false), whole(true)]),
+        "stats": (!is_whole || loaded.trace.is_measured || !loaded.trace.tables.is_empty()).then(|| [whole(false), whole(true)]),
     });
     out.write_all(page::html(Some(&data)).as_bytes()).map(|()| warning)
 }

@@ -2,8 +2,9 @@
 
 use crate::analysis::{Filter, Filtered, Selection};
 use crate::meter::Meter;
-use crate::model::{Mark, Measurement, Plan, Range, Resource, Site, Trace, Visitor, Warning};
-use nvtx_protocol::site::Payload;
+use crate::model::{
+    Mark, Measurement, Plan, Range, Resource, Site, Trace, Visitor, Warning, payload_of,
+};
 use serde::Serialize;
 use serde_json::{Map, json};
 use std::io::{self, Write};
@@ -51,16 +52,6 @@ fn field(text: &mut Vec<u8>, name: &str, value: impl Serialize) {
     serde_json::to_writer(text, &value).expect("plain data always encodes into a Vec");
 }
 
-/// JSON has no infinity or NaN, and null would say that there was no payload.
-fn payload_field(text: &mut Vec<u8>, payload: Option<Payload>) {
-    match payload {
-        Some(Payload::Float(value)) if !value.is_finite() => {
-            field(text, "payload", value.to_string())
-        }
-        _ => field(text, "payload", payload),
-    }
-}
-
 fn metrics_fields(text: &mut Vec<u8>, measurement: Option<&Measurement>, range: &Range) {
     let Some(measurement) = measurement else { return field(text, "metrics", ()) };
     let number = |value: f64| {
@@ -85,7 +76,7 @@ impl Lines<'_> {
         field(&mut text, "domain", self.trace.domain_name(domain));
         field(&mut text, "host", &process.host);
         field(&mut text, "pid", process.pid);
-        field(&mut text, "tid", thread.tid);
+        field(&mut text, "tid", thread.known_tid());
         field(&mut text, "thread", &thread.name);
         text
     }
@@ -113,22 +104,41 @@ impl Visitor for Lines<'_> {
     type Memo = Option<Vec<u8>>;
 
     fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
-        let opening = memo.get_or_insert_with(|| self.site_opening("range", site));
-        let end_tid = range.end_thread.map(|thread| self.trace.threads[thread].tid);
+        let opening = memo.get_or_insert_with(|| {
+            self.site_opening(if site.style.is_range() { "range" } else { site.style.name() }, site)
+        });
+        let end_tid = range.end_thread.and_then(|thread| self.trace.threads[thread].known_tid());
         self.line(opening, range.start_ns, range.depth, |text| {
             field(text, "end_ns", range.is_finished().then_some(range.end_ns));
             field(text, "end_tid", end_tid);
             field(text, "style", site.style);
             field(text, "depth", range.depth);
             field(text, "unfinished", !range.is_finished());
-            payload_field(text, range.payload);
+            field(text, "payload", payload_of(site, range.payload));
             metrics_fields(text, site.measurement(), range);
         });
     }
 
     fn mark(&mut self, site: &Site, memo: &mut Self::Memo, mark: &Mark) {
         let opening = memo.get_or_insert_with(|| self.site_opening("mark", site));
-        self.line(opening, mark.time_ns, u32::MAX, |text| payload_field(text, mark.payload));
+        self.line(opening, mark.time_ns, u32::MAX, |text| {
+            field(text, "payload", payload_of(site, mark.payload))
+        });
+    }
+
+    fn sample(&mut self, site: &Site, memo: &mut Self::Memo, sample: &Mark) {
+        let opening = memo.get_or_insert_with(|| {
+            let mut text = self.opening("counter", &site.name, site.domain, site.thread);
+            field(
+                &mut text,
+                "unit",
+                site.gauge().map(|gauge| &gauge.unit).filter(|unit| !unit.is_empty()),
+            );
+            text
+        });
+        self.line(opening, sample.time_ns, u32::MAX, |text| {
+            field(text, "value", payload_of(site, sample.payload))
+        });
     }
 
     fn resource(&mut self, resource: &Resource) {

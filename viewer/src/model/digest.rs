@@ -12,6 +12,9 @@ pub struct Digest {
     /// Those that describe the process or its threads.
     pub records: Vec<Record>,
     pub events: u64,
+    /// Events that are records, and the time of the last.
+    pub asides: u64,
+    pub aside_ticks: u64,
     pub starts: u64,
     pub sites: u64,
     /// Of events and resources. `None` if there are none.
@@ -74,6 +77,7 @@ impl Digest {
                         kinds.push(body.site().0.kind);
                         continue;
                     }
+                    Item::Payloads(_) => continue,
                     Item::Record(encoded) => {
                         open += self.note(encoded, open == 0 && first_event.is_none(), &kinds)?;
                         continue;
@@ -111,7 +115,13 @@ impl Digest {
                     self.passes.push((series, pass >= passes));
                 }
             }
-            Some(record) => self.records.push(record),
+            Some(record) => {
+                if let Some(ticks) = record.time_beside_ranges() {
+                    self.asides += 1;
+                    self.aside_ticks = self.aside_ticks.max(ticks);
+                }
+                self.records.push(record);
+            }
         }
         Ok(0)
     }

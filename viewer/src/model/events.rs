@@ -1,6 +1,6 @@
 //! What a walk hands to its visitors. Times are nanoseconds from the trace's start.
 
-use super::{DomainId, Measurement};
+use super::{Details, DomainId};
 use nvtx_protocol::site::Payload;
 use serde::Serialize;
 use std::sync::Arc;
@@ -11,6 +11,13 @@ pub enum Style {
     PushPop,
     StartEnd,
     Mark,
+    LockWait,
+    /// A wait that ended without the lock.
+    LockFailure,
+    LockHold,
+    /// The life of a named region of memory.
+    Region,
+    Counter,
     /// The time that the library took to measure a range. Only a timeline has it.
     Measuring,
 }
@@ -27,6 +34,10 @@ impl Style {
             Self::PushPop => "",
             Self::StartEnd => "start/end",
             Self::Mark => "marks",
+            Self::LockWait => "waiting",
+            Self::LockFailure => "gave up",
+            Self::LockHold => "holding",
+            Self::Region => "regions",
             other => other.name(),
         }
     }
@@ -36,6 +47,11 @@ impl Style {
             Self::PushPop => "push_pop",
             Self::StartEnd => "start_end",
             Self::Mark => "mark",
+            Self::LockWait => "lock_wait",
+            Self::LockFailure => "lock_failure",
+            Self::LockHold => "lock_hold",
+            Self::Region => "region",
+            Self::Counter => "counter",
             Self::Measuring => "measuring",
         }
     }
@@ -55,12 +71,6 @@ pub struct Site {
     pub details: Option<Arc<Details>>,
 }
 
-/// What few events have.
-#[derive(Clone, Debug, Default)]
-pub struct Details {
-    pub measurement: Option<Measurement>,
-}
-
 impl Site {
     /// In the default domain, with nothing but a name.
     pub fn plain(thread: usize, style: Style, name: Arc<str>) -> Self {
@@ -74,15 +84,6 @@ impl Site {
             color: None,
             details: None,
         }
-    }
-
-    pub fn measurement(&self) -> Option<&Measurement> {
-        self.details.as_ref()?.measurement.as_ref()
-    }
-
-    /// With what the range's pop or end brought.
-    pub(super) fn closed_with(&self, closing: Arc<Details>) -> Self {
-        Self { details: Some(closing), ..self.clone() }
     }
 }
 
@@ -149,6 +150,9 @@ pub trait Visitor: Send {
     fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range);
 
     fn mark(&mut self, _site: &Site, _memo: &mut Self::Memo, _mark: &Mark) {}
+
+    /// A counter's samples come together, in order of time. One without a payload has no value.
+    fn sample(&mut self, _site: &Site, _memo: &mut Self::Memo, _sample: &Mark) {}
 
     fn resource(&mut self, _resource: &Resource) {}
 

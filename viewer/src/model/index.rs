@@ -1,10 +1,11 @@
 //! Opens a trace: checks every chunk once, in parallel, and builds the tables that walks use.
 
+use super::aside::Layout;
 use super::clock::{Clock, LATEST_NS};
 use super::digest::Digest;
 use super::names::ProcessNotes;
 use super::warnings::Tally;
-use super::{Chunk, DomainId, Ending, Process, Thread, Trace};
+use super::{Chunk, DomainId, Ending, Lane, Process, Thread, Trace};
 use crate::Map;
 use crate::meter::Meter;
 use crate::read::{self, ReadError, Scan, Source};
@@ -15,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// How many chunks' records are in memory before they are folded together.
-const DIGESTS_AT_ONCE: usize = 1024;
+const DIGESTS_AT_ONCE: usize = 128;
 
 impl Trace {
     pub fn open(paths: &[PathBuf], meter: &dyn Meter) -> Result<Self, ReadError> {
@@ -67,7 +68,16 @@ impl Trace {
 
     fn build(sources: Vec<Source>, notes: BTreeMap<u64, ProcessNotes>, mut tally: Tally) -> Self {
         let mut notes = in_start_order(notes);
-        let start = notes.first().map_or(0, |(began, ..)| *began);
+        let earliest = |(began, _, notes): &mut (i128, u64, ProcessNotes)| {
+            *began - i128::from(notes.asides.settle_clocks(&notes.head, &notes.pairs))
+        };
+        let start = notes.iter_mut().map(earliest).min().unwrap_or(0);
+        let filters = notes
+            .iter()
+            .flat_map(|(.., notes)| &notes.description)
+            .flat_map(|process| process.filters.clone());
+        let was_paused =
+            sources.iter().flat_map(|source| &source.header).any(|header| header.was_switched());
         let lineage = |notes: &ProcessNotes| {
             notes.description.as_ref().map(|process| process.lineage).filter(|id| *id != 0)
         };
@@ -81,9 +91,12 @@ impl Trace {
             span: (LATEST_NS, 0),
             start_unix_ns: start.clamp(0, u64::MAX.into()) as u64,
             warnings: Vec::new(),
+            filters: filters.chain(was_paused.then(|| ("paused".into(), "true".into()))).collect(),
+            tables: Default::default(),
             sources,
             chunks: Vec::new(),
             lost_events: false,
+            undecoded: 0,
             sites: notes.iter().map(|(.., notes)| notes.sites).sum(),
             is_measured: notes.iter().any(|(.., notes)| notes.is_measured),
         };
@@ -116,8 +129,13 @@ impl Trace {
             );
         }
         trace.chunks.sort_by_key(|chunk| (chunk.span.0, chunk.thread, chunk.sequence));
+        trace.span = trace
+            .tables
+            .times()
+            .fold(trace.span, |span, time| (span.0.min(time), span.1.max(time)));
         trace.span.0 = trace.span.0.min(trace.span.1);
         trace.domains = domains.names;
+        trace.undecoded = tally.undecoded;
         trace.lost_events = tally.lost_events();
         trace.warnings = tally.into_warnings(&trace.processes);
         trace
@@ -170,11 +188,18 @@ impl Trace {
                 .or(thread.os_name)
                 .filter(|name| !name.is_empty());
             let (process, tid, events) = (self.processes.len(), thread.tid, thread.events);
-            self.threads.push(Thread { process, tid, name: name.map(Arc::from), events, number });
+            self.threads.push(Thread {
+                process,
+                tid,
+                name: name.map(Arc::from),
+                events,
+                number,
+                lane: Lane::Thread,
+            });
         }
         let mut named_domains: Vec<_> = notes.domains.into_iter().collect();
         named_domains.sort();
-        self.processes.push(Process {
+        let process = Process {
             id,
             host: notes.head.host,
             pid: notes.head.pid,
@@ -183,7 +208,7 @@ impl Trace {
             buffered: notes.description.as_ref().is_some_and(|process| process.buffered),
             command: notes.description.map(|process| process.command).unwrap_or_default(),
             ending,
-            last_ns: events.map_or(origin_ns, |(_, last)| last),
+            last_ns: events.map_or(origin_ns, |(_, last)| last).max(clock.ns(notes.aside_ticks)),
             domains: named_domains.into_iter().map(|(id, name)| (id, domains.id(name))).collect(),
             categories: notes
                 .categories
@@ -194,7 +219,19 @@ impl Trace {
             newest_listing: notes.newest_listing,
             unfinished_series: notes.series.into_keys().collect(),
             clock,
+            definitions: std::mem::take(&mut notes.asides.definitions),
+        };
+        let (index, threads, tables) = (self.processes.len(), &mut self.threads, &mut self.tables);
+        notes.asides.lay_out(&mut Layout {
+            process: &process,
+            index,
+            origin_ns,
+            threads,
+            tables,
+            tally,
+            lanes: Map::default(),
         });
+        self.processes.push(process);
     }
 }
 

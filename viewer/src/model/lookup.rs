@@ -66,6 +66,7 @@ impl Trace {
             stitcher.add(chunk, self.replay(chunk, &mut body, &mut visitor), &mut visitor);
         }
         stitcher.finish(&mut visitor);
+        self.tables.starting_at(wanted.start_ns, &mut visitor);
         found
     }
 }

@@ -3,7 +3,10 @@
 //! Opening a [`Trace`] indexes its chunks and learns its processes, threads and clocks. Events
 //! are not kept: [`Trace::walk`] decodes them again, in parallel, and hands them to visitors.
 
+mod aside;
 mod clock;
+mod definitions;
+mod details;
 mod digest;
 mod events;
 mod index;
@@ -12,10 +15,12 @@ mod measurement;
 mod names;
 mod replay;
 mod stitch;
+mod tables;
 mod walk;
 mod warnings;
 
-pub use events::{Details, Mark, Node, Range, Resource, Site, Style, Visitor};
+pub use details::{Details, Gauge, Shape, payload_of};
+pub use events::{Mark, Node, Range, Resource, Site, Style, Visitor};
 pub use lookup::{Described, EventKey};
 pub use measurement::{Measurement, Method};
 pub use walk::{Findings, Plan, Unfinished};
@@ -42,10 +47,15 @@ pub struct Trace {
     /// What was already known to be odd before any walk.
     pub warnings: Vec<Warning>,
     pub sources: Vec<Source>,
+    /// The settings that left events out, each with its value.
+    pub filters: std::collections::BTreeSet<(String, String)>,
+    pub tables: tables::Tables,
     /// Sorted by start time.
     chunks: Vec<Chunk>,
     /// Whether events are known to be missing, so that half a range is no fault of the program.
     lost_events: bool,
+    /// Payloads in the tables of which some is only bytes.
+    undecoded: u64,
     /// How often a name was defined. Each chunk defines those that it uses.
     sites: u64,
     /// Whether any range has metrics.
@@ -77,6 +87,7 @@ pub struct Process {
     pub buffered: bool,
     pub last_ns: u64,
     clock: clock::Clock,
+    definitions: definitions::Definitions,
     domains: Map<u32, DomainId>,
     categories: Map<(u32, u32), Arc<str>>,
     /// Start/end ranges that are known only from a copy, since their start was overwritten.
@@ -87,8 +98,19 @@ pub struct Process {
     unfinished_series: std::collections::BTreeSet<u64>,
 }
 
+/// What owns a group of tracks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Lane {
+    Thread,
+    /// An NVTX scope, or the process's counters or memory.
+    Scope,
+}
+
+/// A thread, or another [`Lane`].
 pub struct Thread {
+    pub lane: Lane,
     pub process: usize,
+    /// Zero if it is no thread's.
     pub tid: u32,
     /// The name given through NVTX, else the operating system's.
     pub name: Option<Arc<str>>,
@@ -102,6 +124,15 @@ struct Chunk {
     sequence: u32,
     parts: Vec<Part>,
     span: (u64, u64),
+}
+
+impl Thread {
+    /// Above the number of every real thread.
+    const FIRST_LANE: u32 = nvtx_protocol::limits::THREADS + 1;
+
+    pub fn known_tid(&self) -> Option<u32> {
+        Some(self.tid).filter(|tid| *tid != 0)
+    }
 }
 
 impl Chunk {

@@ -1,5 +1,6 @@
 //! Gathers what one process's chunks say about it, in any order, and settles conflicts.
 
+use super::aside::Asides;
 use super::digest::Digest;
 use crate::Map;
 use crate::read::Part;
@@ -34,6 +35,8 @@ pub struct ProcessNotes {
     pub domains: Map<u32, String>,
     pub categories: Map<(u32, u32), (u64, String)>,
     pub warnings: Vec<(String, String)>,
+    pub asides: Asides,
+    pub aside_ticks: u64,
     pub exited: bool,
     pub is_measured: bool,
     /// Whether each series of passes got its last.
@@ -63,7 +66,8 @@ impl ProcessNotes {
         let begun = head.clock[1].0;
         let ticks = digest.ticks.unwrap_or((begun, begun));
         thread.tid = head.tid;
-        thread.events += digest.events;
+        thread.events += digest.events + digest.asides;
+        self.aside_ticks = self.aside_ticks.max(digest.aside_ticks);
         thread.seen_until = thread.seen_until.max(ticks.1);
         thread.chunks.push(ChunkNotes { sequence: id.sequence, parts, ticks });
         if let Some((first, last)) = digest.ticks {
@@ -79,7 +83,9 @@ impl ProcessNotes {
             *self.series.entry(series).or_default() |= is_last;
         }
         self.pairs.push(head.clock[1]);
-        for record in digest.records {
+        for record in
+            digest.records.into_iter().filter_map(|record| self.asides.take(id.thread, record))
+        {
             match record {
                 Record::Process(description) => self.description = Some(description),
                 Record::Clock(pair) => self.pairs.push(pair),

@@ -31,6 +31,7 @@ pub struct Leftovers {
     pub ends: Vec<(u64, u64, Closing)>,
     pub resources: Vec<(u64, Resource)>,
     pub destroyed: Vec<(u64, u64)>,
+    pub undecoded: u64,
 }
 
 struct Known<M> {
@@ -45,6 +46,8 @@ struct Open {
     site: u32,
     /// One more than its place in [`Leftovers::carried`], or zero.
     carried: u32,
+    /// The same for [`Replay::details`].
+    details: u32,
     node: u32,
     start_ns: u64,
     child_ns: u64,
@@ -72,8 +75,10 @@ struct Replay<'a, V: Visitor> {
     started: Vec<Option<Open>>,
     id_before_first: u64,
     metrics: Arc<[Metric]>,
-    /// For the next pop or end.
+    /// For the next event, pop or end.
     closing: Closing,
+    /// Of the ranges that began with payloads.
+    details: Vec<Closing>,
     leftovers: Leftovers,
 }
 
@@ -100,9 +105,13 @@ impl Process {
         }
     }
 
-    fn domain(&self, id: u32) -> super::DomainId {
+    pub(super) fn domain(&self, id: u32) -> super::DomainId {
         self.domains.get(&id).copied().unwrap_or(0)
     }
+}
+
+pub fn own_site(site: &Site, details: Closing) -> Site {
+    details.map_or_else(|| site.clone(), |details| site.with(details))
 }
 
 pub fn replay<V: Visitor>(trace: &Trace, thread: usize, body: &[u8], visitor: &mut V) -> Leftovers {
@@ -118,6 +127,7 @@ pub fn replay<V: Visitor>(trace: &Trace, thread: usize, body: &[u8], visitor: &m
         id_before_first: 0,
         metrics: Arc::default(),
         closing: None,
+        details: Vec::new(),
         leftovers: Leftovers::default(),
     };
     // Opening the trace has counted any damage.
@@ -151,10 +161,22 @@ impl<V: Visitor> Replay<'_, V> {
                 }
                 Item::End { id_offset, elapsed } => self.end(id_offset, after(elapsed)),
                 Item::Site => self.define(body.site()),
+                Item::Payloads(encoded) => self.payloads(encoded),
                 Item::Record(encoded) => self.record(decode::record(encoded)?)?,
             }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn payloads(&mut self, encoded: &[u8]) {
+        let Ok(copies) = decode::payloads(encoded) else { return self.leftovers.undecoded += 1 };
+        let domain = self.process.definitions.domain_of(&copies);
+        let found = self.process.definitions.decode(domain, &copies, None);
+        self.leftovers.undecoded += u64::from(found.is_partial);
+        let measurement = self.closing.take().and_then(|details| details.measurement.clone());
+        self.closing =
+            Some(Arc::new(Details { measurement, ..self.process.details(domain, found) }));
     }
 
     fn define(&mut self, (attributes, name): (&Attributes, &[u8])) {
@@ -175,8 +197,29 @@ impl<V: Visitor> Replay<'_, V> {
         carried: u32,
     ) -> Result<(), Malformed> {
         let Known { site, memo, stack } = self.sites.get_mut(index).ok_or(Malformed)?;
-        let open =
-            |node| Open { site: index as u32, carried, node, start_ns: now, child_ns: 0, payload };
+        let mut details = 0;
+        if let Some(own) = self.closing.take_if(|_| true) {
+            std::hint::cold_path();
+            if site.style == Style::Mark {
+                self.visitor.mark(
+                    &site.with(own),
+                    &mut Default::default(),
+                    &Mark { time_ns: now, payload },
+                );
+                return Ok(());
+            }
+            self.details.push(Some(own));
+            details = self.details.len() as u32;
+        }
+        let open = |node| Open {
+            site: index as u32,
+            carried,
+            details,
+            node,
+            start_ns: now,
+            child_ns: 0,
+            payload,
+        };
         match site.style {
             Style::PushPop if self.order.len() == limits::OPEN_RANGES => return Err(Malformed),
             Style::PushPop => {
@@ -200,7 +243,7 @@ impl<V: Visitor> Replay<'_, V> {
             parent.child_ns = parent.child_ns.saturating_add(range.duration_ns());
         }
         if open.carried == 0 {
-            self.emit(open.site, &range);
+            self.emit(&open, &range);
         } else {
             let carried = &mut self.leftovers.carried[open.carried as usize - 1];
             (carried.range, carried.closing) = (range, self.closing.take());
@@ -208,25 +251,26 @@ impl<V: Visitor> Replay<'_, V> {
     }
 
     #[inline(always)]
-    fn emit(&mut self, site: u32, range: &Range) {
-        if self.closing.is_some() {
-            return self.emit_with_closing(site, *range);
+    fn emit(&mut self, open: &Open, range: &Range) {
+        if self.closing.is_some() || open.details != 0 {
+            return self.emit_with_details(open.site, open.details, *range);
         }
-        let Known { site, memo, .. } = &mut self.sites[site as usize];
+        let Known { site, memo, .. } = &mut self.sites[open.site as usize];
         self.visitor.range(site, memo, range);
     }
 
     #[cold]
-    fn emit_with_closing(&mut self, site: u32, range: Range) {
+    fn emit_with_details(&mut self, site: u32, details: u32, range: Range) {
+        let opening = details.checked_sub(1).and_then(|at| self.details[at as usize].take());
         let site =
-            self.sites[site as usize].site.closed_with(self.closing.take().unwrap_or_default());
+            own_site(&own_site(&self.sites[site as usize].site, opening), self.closing.take());
         self.visitor.range(&site, &mut Default::default(), &range);
     }
 
     fn end(&mut self, id_offset: i64, now: u64) {
         let place = (self.started.len() as u64).wrapping_add_signed(id_offset);
         match self.started.get_mut(place.wrapping_sub(1) as usize).and_then(Option::take) {
-            Some(open) => self.emit(open.site, &open.range(now, Some(self.thread), 0)),
+            Some(open) => self.emit(&open, &open.range(now, Some(self.thread), 0)),
             None => self.leftovers.ends.push((
                 self.id_before_first.wrapping_add(place),
                 now,
@@ -283,7 +327,10 @@ impl<V: Visitor> Replay<'_, V> {
 
     fn finish(mut self) -> Leftovers {
         let partial = |open: &Open, depth| Partial {
-            site: self.sites[open.site as usize].site.clone(),
+            site: own_site(
+                &self.sites[open.site as usize].site,
+                open.details.checked_sub(1).and_then(|at| self.details[at as usize].clone()),
+            ),
             range: open.range(open.start_ns, None, depth),
             closing: None,
         };

@@ -41,6 +41,7 @@ pub struct Stitcher<'a> {
     stray_ends: u64,
     lost_ends: u64,
     partial_self: u64,
+    undecoded: u64,
 }
 
 impl<'a> Stitcher<'a> {
@@ -57,6 +58,7 @@ impl<'a> Stitcher<'a> {
             stray_ends: 0,
             lost_ends: 0,
             partial_self: 0,
+            undecoded: trace.undecoded,
         };
         for (index, process) in trace.processes.iter().enumerate() {
             for copy in &process.copied_starts {
@@ -88,6 +90,7 @@ impl<'a> Stitcher<'a> {
 
     /// A thread's chunks must come in sequence.
     pub fn add(&mut self, chunk: &Chunk, leftovers: Leftovers, visitor: &mut impl Visitor) {
+        self.undecoded += leftovers.undecoded;
         self.continue_stack(chunk, leftovers.carried, leftovers.opened, visitor);
         let process = self.trace.threads[chunk.thread].process;
         for (id, start) in leftovers.starts {
@@ -205,6 +208,10 @@ impl<'a> Stitcher<'a> {
             visitor
                 .resource(&Resource { destroyed_ns: self.destroyed.get(&id).copied(), ..resource });
         }
+        for (site, range) in trace.tables.unfinished() {
+            self.unfinished_count += u64::from(site.style.is_range());
+            self.unfinished.push(Unfinished { site: site.clone(), start_ns: range.start_ns });
+        }
         let stray_ends = match trace.lost_events {
             true => "ends whose start was lost, or whose id was wrong",
             false => "ends that named no open start/end range",
@@ -216,6 +223,11 @@ impl<'a> Stitcher<'a> {
                 "ranges with no end in the trace, which statistics leave out",
             ),
             Warning::counted("stray_ends", self.stray_ends + self.ends.len() as u64, stray_ends),
+            Warning::counted(
+                "undecoded_payloads",
+                self.undecoded,
+                "payloads of which some is kept as bytes, since no registered schema fits it",
+            ),
             Warning::counted(
                 "lost_ends",
                 self.lost_ends,
@@ -241,7 +253,7 @@ fn finish_start(mut part: Partial, End { time, thread, closing }: End, visitor: 
 }
 
 fn emit(part: &Partial, visitor: &mut impl Visitor) {
-    let closed = part.closing.clone().map(|closing| part.site.closed_with(closing));
+    let closed = part.closing.clone().map(|closing| part.site.with(closing));
     visitor.range(closed.as_ref().unwrap_or(&part.site), &mut Default::default(), &part.range);
     visitor.stretch_ends();
 }

@@ -74,6 +74,7 @@ impl Trace {
             if rest.is_empty() {
                 let findings = stitcher.finish(&mut last[0]);
                 meter.end();
+                self.tables.deliver(&mut visitors, &mut drain)?;
                 return drain(&mut visitors).map(|()| (visitors, findings));
             }
             drain(&mut visitors).inspect_err(|_| meter.end())?;

@@ -38,6 +38,8 @@ pub(super) struct Tally {
     /// By setting and text, whether a selector matched in any process.
     pub selectors: BTreeMap<(String, String), bool>,
     pub incomplete_series: u64,
+    pub undecoded: u64,
+    pub unplaced: u64,
     pub short_files: u64,
     pub stopped: bool,
     pub is_live: bool,
@@ -155,6 +157,11 @@ impl Tally {
                 "records of a newer kind, skipped",
             ),
             Warning::counted(
+                "unplaced_events",
+                self.unplaced,
+                "events and samples left out because their clock is not tied to ours (see nvtxTimeSyncPoint)",
+            ),
+            Warning::counted(
                 "metrics_incomplete",
                 self.incomplete_series,
                 "series of passes left incomplete, since their range did not occur often enough \
@@ -178,7 +185,7 @@ impl Tally {
             self.unreadable.iter().map(|error| ("unreadable_file".to_owned(), error.to_string()));
         let unmatched =
             self.selectors.iter().filter(|(_, matched)| !**matched).map(|((setting, text), _)| {
-                ("no_match".to_owned(), format!("no range matched {text}, given in {setting}"))
+                ("no_match".to_owned(), format!("nothing matched {text}, given in {setting}"))
             });
         let mut repeats: BTreeMap<(String, String), u64> = BTreeMap::new();
         for warning in self.recorded.into_iter().chain(unreadable).chain(unmatched) {

@@ -2,17 +2,18 @@
 
 use super::Loaded;
 use crate::analysis::{Breakdown, Filter, Stats, fold_numbers};
-use crate::model::{EventKey, Range, Site, Style};
-use crate::report::{Document, further_tables, metrics};
-use crate::timeline::{Bin, Label, Located, Row, Window};
-use nvtx_protocol::site::Payload;
+use crate::model::{EventKey, Range, Site, Style, payload_of};
+use crate::report::{Document, all_further_tables, metrics, text};
+use crate::timeline::{Bin, Label, Located, Window};
+use nvtx_protocol::payload::Value as Data;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 const CHILDREN_LISTED: usize = 200;
+const FIELD_COLUMNS: usize = 1000;
 const TABLE_ROWS: usize = 300;
 const STATS_ROWS: usize = 20_000;
 
@@ -24,21 +25,20 @@ static VIEWPORT_THREADS: LazyLock<ThreadPool> = LazyLock::new(|| {
         .expect("threads can be started")
 });
 
-/// As text, since JavaScript's numbers would round a 64-bit integer.
-fn payload_text(payload: Payload) -> String {
-    match payload {
-        Payload::Unsigned(value) => value.to_string(),
-        Payload::Signed(value) => value.to_string(),
-        Payload::Float(value) => format!("{value:?}"),
-    }
-}
-
-/// What one event has of its own: terms and their texts, under headings.
+/// What one event has of its own: terms and their texts, under headings. Numbers are text,
+/// since JavaScript would round a 64-bit integer.
 pub fn particulars(site: &Site, range: &Range) -> Value {
-    json!({
-        "payload": range.payload.map(payload_text),
-        "sections": site.measurement().map(|measurement| ("Metrics", metrics::described(measurement, range))).as_slice(),
-    })
+    let (payload, mut sections) = (payload_of(site, range.payload), Vec::new());
+    if let Some(Data::Fields(fields)) = payload.as_deref() {
+        let line = |(name, value): &(Arc<str>, Data)| {
+            [name.to_string(), text::shortened(&value.to_string(), FIELD_COLUMNS).into()]
+        };
+        sections.push(("Payload", fields.iter().map(line).collect()));
+    }
+    sections.extend(
+        site.measurement().map(|measurement| ("Metrics", metrics::described(measurement, range))),
+    );
+    json!({ "payload": payload.filter(|value| value.number().is_some()).map(|value| value.to_string()), "sections": sections })
 }
 
 impl Loaded {
@@ -59,14 +59,18 @@ impl Loaded {
     }
 
     /// The length of a JSON header as eight bytes, that header, and five doubles for each item.
-    pub fn rows(&self, rows: &[&Row], window: Window) -> Vec<u8> {
-        let items: Vec<_> = VIEWPORT_THREADS
-            .install(|| rows.par_iter().map(|row| self.timeline.items(row, window)).collect());
+    /// `None` if there is no such row.
+    pub fn rows(&self, rows: &[(usize, usize)], window: Window) -> Option<Vec<u8>> {
+        let items: Vec<_> = VIEWPORT_THREADS.install(|| {
+            rows.par_iter()
+                .map(|(track, row)| self.numbers(*track, *row, window))
+                .collect::<Option<_>>()
+        })?;
         let mut seen = vec![false; self.timeline.labels.len()];
         let ids = items
             .iter()
             .flatten()
-            .map(|item| item.label)
+            .map(|item| item[4] as u32)
             .filter(|id| !std::mem::replace(&mut seen[*id as usize], true));
         let labels: serde_json::Map<_, _> =
             ids.map(|id| (id.to_string(), self.label(id))).collect();
@@ -78,12 +82,31 @@ impl Loaded {
         let mut bytes = [&(header.len() as f64).to_le_bytes()[..], &header].concat();
         bytes.reserve(40 * items.iter().map(Vec::len).sum::<usize>());
         for item in items.iter().flatten() {
-            let numbers = [item.start, item.end, item.count, item.busy, item.label.into()];
-            bytes.extend_from_slice(
-                numbers.map(|number| (number as f64).to_le_bytes()).as_flattened(),
-            );
+            bytes.extend_from_slice(item.map(f64::to_le_bytes).as_flattened());
         }
-        bytes
+        Some(bytes)
+    }
+
+    /// A counter has its least and greatest value where ranges have their count and busy time.
+    pub fn numbers(&self, track: usize, row: usize, window: Window) -> Option<Vec<[f64; 5]>> {
+        let timeline = &self.timeline;
+        Some(match &timeline.tracks.get(track)?.plot {
+            Some(plot) => plot
+                .levels(window)
+                .iter()
+                .map(|level| {
+                    [level.start as f64, level.end as f64, level.low, level.high, plot.label.into()]
+                })
+                .collect(),
+            None => timeline
+                .items(timeline.row(track, row)?, window)
+                .iter()
+                .map(|item| {
+                    [item.start, item.end, item.count, item.busy, item.label.into()]
+                        .map(|number| number as f64)
+                })
+                .collect(),
+        })
     }
 
     pub fn details(&self, found: Located) -> Value {
@@ -117,6 +140,9 @@ impl Loaded {
         let must_group = span.is_none() && self.trace.has_ever_new_names();
         let mut filter =
             Filter { group: group || must_group || self.filter.group, ..self.filter.clone() };
+        if breakdown == Breakdown::Tree {
+            filter.group_by.clear();
+        }
         if let Some((from, to)) = span {
             filter.from_ns = filter.from_ns.max(Some(from));
             filter.to_ns = Some(filter.to_ns.map_or(to, |given| given.min(to)));
@@ -127,7 +153,7 @@ impl Loaded {
         stats.marks.truncate(STATS_ROWS);
         let mut document = json!(Document::of(&self.trace, &stats));
         (document["omitted"], document["grouped"]) = (omitted.into(), filter.group.into());
-        let mut tables = further_tables(&stats.rows);
+        let mut tables = all_further_tables(&stats);
         tables.iter_mut().for_each(|table| _ = table.keep_first(TABLE_ROWS));
         document["tables"] = json!(tables);
         document["colors"] = self.colors_of(&stats, filter.group);

@@ -34,6 +34,7 @@ impl Loaded {
             "threads": trace.threads.iter().map(thread).collect::<Value>(),
             "tracks": self.timeline.tracks.iter().map(|track| self.track(track)).collect::<Value>(),
             "warnings": self.timeline.findings.warnings,
+            "filters": text::filters(trace),
             "overview": self.overview(),
             "numbered": are_mostly_numbered(self.timeline.labels.iter().map(|label| &*label.name)),
             "live": trace.is_live(),
@@ -42,6 +43,20 @@ impl Loaded {
 
     fn track(&self, track: &Track) -> Value {
         let rows = || track.rows.iter().filter_map(|row| row.summary());
+        if let Some(plot) = &track.plot {
+            let (low, high) = plot.scale();
+            return json!({
+                "kind": "counter",
+                "thread": track.thread,
+                "domain": self.trace.domain_name(track.domain),
+                "style": track.style,
+                "caption": self.timeline.label(plot.label).name,
+                "rows": 1,
+                "count": plot.count(),
+                "span": self.timeline.span,
+                "plot": { "low": low, "high": high, "unit": plot.gauge.unit, "description": plot.gauge.description, "shape": plot.gauge.shape },
+            });
+        }
         json!({
             // It names the module that draws the track: `web/track-KIND.js`.
             "kind": if track.style == Style::Mark { "marks" } else { "ranges" },

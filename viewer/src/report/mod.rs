@@ -1,12 +1,13 @@
 //! Answers as text, for people and for scripts.
 
+mod counters;
 pub mod metrics;
 mod stats;
 mod summary;
 mod table;
 pub mod text;
 
-pub use stats::{Document, Format, further_tables, write_stats};
+pub use stats::{Document, Format, all_further_tables, write_stats};
 pub use summary::write_summary;
 pub use table::Table;
 

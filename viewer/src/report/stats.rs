@@ -1,8 +1,8 @@
 //! `stats` in each of its formats.
 
 use super::table::Table;
-use super::{metrics, text};
-use crate::analysis::{Breakdown, MarkRow, Row, Stats, Summary};
+use super::{counters, metrics, text};
+use crate::analysis::{Breakdown, CounterRow, LockRow, MarkRow, Row, Stats, Summary};
 use crate::model::{Style, Trace, Warning};
 use serde::Serialize;
 use std::io::{self, Write};
@@ -75,12 +75,26 @@ fn write_tables(
         writeln!(out)?;
         write(&mark_table(&stats.marks, usize::MAX), out)?;
     }
-    Ok(())
+    for table in trace_tables(stats) {
+        writeln!(out)?;
+        write(&table, out)?;
+    }
+    text::filters(trace).iter().try_for_each(|filters| writeln!(out, "\n{}", heading(filters)))
 }
 
 /// What only some traces have.
-pub fn further_tables(rows: &[Row]) -> Vec<Table> {
+fn further_tables(rows: &[Row]) -> Vec<Table> {
     [metrics::table(rows)].into_iter().filter(|table| !table.is_empty()).collect()
+}
+
+fn trace_tables(stats: &Stats) -> impl Iterator<Item = Table> {
+    [counters::counter_table(&stats.counters), counters::lock_table(&stats.locks)]
+        .into_iter()
+        .filter(|table| !table.is_empty())
+}
+
+pub fn all_further_tables(stats: &Stats) -> Vec<Table> {
+    further_tables(&stats.rows).into_iter().chain(trace_tables(stats)).collect()
 }
 
 pub(super) fn range_table(rows: &[Row], name_columns: usize) -> Table {
@@ -184,6 +198,9 @@ fn write_csv(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()
 pub struct Document<'a> {
     ranges: Vec<Entry<'a>>,
     marks: &'a [MarkRow],
+    counters: &'a [CounterRow],
+    locks: &'a [LockRow],
+    filters: Vec<serde_json::Value>,
     warnings: &'a [Warning],
 }
 
@@ -194,7 +211,18 @@ impl<'a> Document<'a> {
             .iter()
             .enumerate()
             .map(|(index, row)| Entry::of(trace, stats.breakdown, index, row));
-        Self { ranges: ranges.collect(), marks: &stats.marks, warnings: &stats.findings.warnings }
+        Self {
+            ranges: ranges.collect(),
+            marks: &stats.marks,
+            counters: &stats.counters,
+            locks: &stats.locks,
+            filters: trace
+                .filters
+                .iter()
+                .map(|(setting, value)| serde_json::json!({ "setting": setting, "value": value }))
+                .collect(),
+            warnings: &stats.findings.warnings,
+        }
     }
 }
 
@@ -212,6 +240,8 @@ struct Entry<'a> {
     p99_ns: Option<u64>,
     max_ns: Option<u64>,
     stddev_ns: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<&'a nvtx_protocol::payload::Value>,
     #[serde(flatten)]
     place: Option<Place<'a>>,
     #[serde(flatten)]
@@ -221,7 +251,7 @@ struct Entry<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Place<'a> {
-    Thread { host: &'a str, pid: u32, tid: u32, thread: Option<&'a str> },
+    Thread { host: &'a str, pid: u32, tid: Option<u32>, thread: Option<&'a str> },
     Tree { id: usize, parent: Option<usize>, depth: usize },
 }
 
@@ -232,7 +262,7 @@ impl<'a> Entry<'a> {
             Place::Thread {
                 host: &process.host,
                 pid: process.pid,
-                tid: thread.tid,
+                tid: thread.known_tid(),
                 thread: thread.name.as_deref(),
             }
         };
@@ -255,6 +285,7 @@ impl<'a> Entry<'a> {
             p99_ns: summary.map(|summary| summary.p99_ns),
             max_ns: summary.map(|summary| summary.max_ns),
             stddev_ns: summary.map(|summary| summary.stddev_ns),
+            group: row.group.as_deref(),
             place: row.thread.map(on_thread).or(in_tree),
             metrics: row.metrics.as_deref().map(metrics::fields),
         }

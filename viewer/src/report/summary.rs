@@ -1,6 +1,6 @@
 //! The first look at a trace: what it holds, where the time went, and what went wrong.
 
-use super::stats::{further_tables, mark_table, range_table};
+use super::stats::{all_further_tables, mark_table, range_table};
 use super::{text, write_warnings};
 use crate::analysis::{Stats, are_mostly_numbered};
 use crate::model::{Ending, Style, Trace, Unfinished};
@@ -16,6 +16,9 @@ const NAME_COLUMNS: usize = 70;
 
 pub fn write_summary(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()> {
     write_overview(out, trace, stats)?;
+    text::filters(trace)
+        .iter()
+        .try_for_each(|filters| writeln!(out, "{}", text::printable(filters)))?;
     if !stats.rows.is_empty() {
         writeln!(out)?;
         range_table(&stats.rows[..stats.rows.len().min(RANGES_SHOWN)], NAME_COLUMNS)
@@ -23,7 +26,7 @@ pub fn write_summary(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::R
         write_rest(out, stats.rows.len(), RANGES_SHOWN, "names; `nvtx-viewer stats` lists all")?;
         write_grouping_hint(out, stats)?;
     }
-    for mut table in further_tables(&stats.rows) {
+    for mut table in all_further_tables(stats) {
         let hidden = table.keep_first(RANGES_SHOWN);
         writeln!(out)?;
         table.write_plain(out)?;
@@ -126,9 +129,12 @@ fn write_endings(out: &mut dyn Write, trace: &Trace, unfinished: &[Unfinished]) 
         )?;
         let threads = open.remove(index).unwrap_or_default();
         for (thread, ranges) in threads.iter().take(THREADS_SHOWN) {
-            for (style, verb, joint) in
-                [(Style::PushPop, "inside", " > "), (Style::StartEnd, "started", ", ")]
-            {
+            for (style, verb, joint) in [
+                (Style::PushPop, "inside", " > "),
+                (Style::StartEnd, "started", ", "),
+                (Style::LockHold, "holding", ", "),
+                (Style::LockWait, "waiting for", ", "),
+            ] {
                 let ranges: Vec<_> =
                     ranges.iter().filter(|range| range.site.style == style).collect();
                 if let Some(newest) = ranges.last() {

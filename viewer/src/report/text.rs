@@ -54,8 +54,8 @@ pub fn quantity(value: f64, unit: &str) -> String {
     match base {
         "nanosecond" if per.is_empty() && value >= 0.0 => duration(value),
         "second" if per.is_empty() && value >= 0.0 => duration(value * 1e9),
-        "percent" => format!("{}%{per}", digits(value)),
-        "byte" => format!("{} {prefix}B{per}", digits(value / scale)),
+        "percent" | "%" => format!("{}%{per}", digits(value)),
+        "byte" | "bytes" | "B" => format!("{} {prefix}B{per}", digits(value / scale)),
         "flop" => format!("{} {prefix}flop{per}", digits(value / scale)),
         "" | "/" if per.is_empty() => format!("{}{prefix}", digits(value / scale)),
         _ if value.fract() == 0.0 && (0.0..1e6).contains(&value) => {
@@ -119,7 +119,15 @@ pub fn process_title(process: &Process) -> String {
 
 pub fn thread_title(trace: &Trace, thread: usize) -> String {
     let thread = &trace.threads[thread];
-    format!("{} (tid {})", thread.name.as_deref().unwrap_or("thread"), thread.tid)
+    let name = thread.name.as_deref().unwrap_or("thread");
+    thread.known_tid().map_or(name.into(), |tid| format!("{name} (tid {tid})"))
+}
+
+/// Says which settings left events out, if any did.
+pub fn filters(trace: &Trace) -> Option<String> {
+    let settings: Vec<_> =
+        trace.filters.iter().map(|(setting, value)| format!("{setting} = {value}")).collect();
+    (!settings.is_empty()).then(|| format!("Recorded only in part: {}", settings.join("; ")))
 }
 
 pub fn for_xml(text: &str) -> String {

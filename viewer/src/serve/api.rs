@@ -78,15 +78,13 @@ impl Parameters {
                 "pixels must be from 1 to {MOST_PIXELS}, with at most {MOST_ROWS} rows"
             )));
         }
-        let row = |name: &str| {
-            name.split_once('.').and_then(|(track, row)| {
-                loaded.timeline.row(track.parse().ok()?, row.parse().ok()?)
-            })
+        let row = |name: &&str| {
+            name.split_once('.')
+                .and_then(|(track, row)| Some((track.parse().ok()?, row.parse().ok()?)))
         };
-        let rows = names
-            .iter()
-            .map(|name| row(name).ok_or_else(|| bad(format!("there is no row {name:.40}"))));
-        Ok(loaded.rows(&rows.collect::<Result<Vec<_>, _>>()?, Window::new(from, to, pixels)))
+        let rows: Option<Vec<_>> = names.iter().map(row).collect();
+        rows.and_then(|rows| loaded.rows(&rows, Window::new(from, to, pixels)))
+            .ok_or_else(|| bad("there is no row of that name"))
     }
 }
 

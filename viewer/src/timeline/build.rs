@@ -2,7 +2,7 @@
 
 use super::labels::{Grouped, LabelId, Labels};
 use super::packing::{BLOCK_SPANS, Block, STORE_PADDING, Span};
-use super::{Row, Timeline, Track};
+use super::{Plot, Row, Timeline, Track};
 use crate::Map;
 use crate::analysis::{Filter, Selection};
 use crate::meter::Meter;
@@ -27,7 +27,7 @@ struct Filling {
 #[derive(Default)]
 struct Gathered {
     rows: Vec<Filling>,
-    /// Start/end ranges, which get their lanes once all are known.
+    /// Spans that do not nest, which get their lanes once all are known.
     overlapping: Vec<Span>,
 }
 
@@ -38,6 +38,7 @@ struct Builder<'a> {
     tracks: Vec<Gathered>,
     /// Tracks and rows that have had pending spans since the stretch began.
     touched: Vec<(usize, usize)>,
+    series: Vec<(Site, LabelId, Vec<(u64, f64)>)>,
     store: u8,
     bytes: Vec<u8>,
 }
@@ -110,8 +111,8 @@ impl Visitor for Builder<'_> {
         };
         let span = Span { start: range.start_ns, duration: range.duration_ns(), label };
         match site.style {
-            Style::StartEnd => self.tracks[track].overlapping.push(span),
-            _ => self.add(track, range.depth as usize, span),
+            Style::PushPop => self.add(track, range.depth as usize, span),
+            _ => self.tracks[track].overlapping.push(span),
         }
         if let Some(measurement) = site.measurement() {
             self.add_overhead(site, measurement, range);
@@ -122,6 +123,17 @@ impl Visitor for Builder<'_> {
     fn mark(&mut self, site: &Site, memo: &mut Self::Memo, mark: &Mark) {
         let (track, label) = *memo.get_or_insert_with(|| self.resolve(site, false));
         self.add(track, 0, Span { start: mark.time_ns, duration: 0, label });
+    }
+
+    fn sample(&mut self, site: &Site, memo: &mut Self::Memo, sample: &Mark) {
+        let (place, _) = *memo.get_or_insert_with(|| {
+            let label = self.labels.id(site, false, &mut self.grouped);
+            self.series.push((site.clone(), label, Vec::new()));
+            (self.series.len() - 1, label)
+        });
+        self.series[place]
+            .2
+            .push((sample.time_ns, sample.payload.map_or(f64::NAN, |value| value.as_f64())));
     }
 
     fn stretch_ends(&mut self) {
@@ -168,6 +180,7 @@ impl Timeline {
             places: Map::default(),
             tracks: Vec::new(),
             touched: Vec::new(),
+            series: Vec::new(),
             store: stores_made.fetch_add(1, Ordering::Relaxed),
             bytes: Vec::new(),
         };
@@ -175,7 +188,7 @@ impl Timeline {
 
         let mut gathered: BTreeMap<TrackKey, (Vec<Vec<Block>>, Vec<Span>)> = BTreeMap::new();
         let grouped = visitors.iter().map(|visitor| visitor.inner.grouped.count).sum();
-        let mut stores = Vec::new();
+        let (mut stores, mut plots) = (Vec::new(), Vec::new());
         for mut builder in visitors.into_iter().map(|visitor| visitor.inner) {
             for (key, place) in builder.places {
                 let (theirs, (rows, overlapping)) =
@@ -187,6 +200,18 @@ impl Timeline {
                 overlapping.extend(theirs.overlapping);
             }
             stores.push(builder.bytes);
+            plots.extend(builder.series.into_iter().map(|(site, label, samples)| Track {
+                thread: site.thread,
+                domain: site.domain,
+                style: site.style,
+                rows: Vec::new(),
+                plot: Some(Plot::new(
+                    label,
+                    site.gauge().cloned().unwrap_or_default(),
+                    samples,
+                    trace.process_of(site.thread).last_ns,
+                )),
+            }));
         }
         let (store, mut lane_bytes) = (stores.len() as u8, Vec::new());
         for (rows, overlapping) in gathered.values_mut() {
@@ -201,17 +226,26 @@ impl Timeline {
         stores.push(lane_bytes);
         stores.iter_mut().for_each(|bytes| bytes.extend([0; STORE_PADDING]));
 
-        let track = |((thread, style, domain), (rows, _)): (TrackKey, (Vec<Vec<Block>>, _))| {
-            Track { thread, domain, style, rows: rows.into_par_iter().map(Row::new).collect() }
-        };
+        let track =
+            |((thread, style, domain), (rows, _)): (TrackKey, (Vec<Vec<Block>>, _))| Track {
+                thread,
+                domain,
+                style,
+                rows: rows.into_par_iter().map(Row::new).collect(),
+                plot: None,
+            };
         let mut tracks: Vec<Track> = gathered.into_par_iter().map(track).collect();
+        tracks.append(&mut plots);
         // Kernel ids follow the order in which threads were made, with the main one first.
         tracks.sort_by_key(|track| {
-            (trace.threads[track.thread].process, trace.threads[track.thread].tid)
+            let thread = &trace.threads[track.thread];
+            (thread.process, thread.lane, thread.tid, track.thread)
         });
         let summaries = tracks.iter().flat_map(|track| &track.rows).filter_map(Row::summary);
-        let span =
-            summaries.map(|row| (row.start, row.end)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let span = summaries
+            .map(|row| (row.start, row.end))
+            .chain(tracks.iter().flat_map(|track| &track.plot).map(Plot::span))
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
 
         let coarsened = "names drawn with # for their numbers, since the trace has over a million";
         findings.warnings.extend(selection.warnings().chain(Warning::counted(

@@ -4,12 +4,14 @@
 mod build;
 mod labels;
 mod packing;
+mod plot;
 mod profile;
 mod queries;
 mod row;
 
 pub use labels::{Label, LabelId};
 pub use packing::Span;
+pub use plot::{Level, Plot};
 pub use profile::{Bin, Profile};
 pub use queries::{Direction, Located};
 pub use row::{Item, Row, Window};
@@ -37,6 +39,8 @@ pub struct Track {
     pub style: Style,
     /// Push/pop ranges by depth, start/end ranges in lanes, or one row of marks.
     pub rows: Vec<Row>,
+    /// A counter has this, and no rows.
+    pub plot: Option<Plot>,
 }
 
 impl Timeline {

@@ -1,6 +1,7 @@
 //! The timeline as one picture.
 
 mod bars;
+mod plot;
 mod ruler;
 
 use crate::analysis::{Filter, fold_numbers};
@@ -114,6 +115,7 @@ impl Picture<'_> {
                 text::duration((self.window.to - self.window.from) as f64)
             ),
         );
+        text::filters(self.trace).inspect(|filters| self.line_of_text("dim", filters));
         for warning in self.timeline.findings.warnings.iter().take(20) {
             self.line_of_text("warning", &format!("Warning: {}", warning.message));
         }
@@ -162,7 +164,11 @@ impl Picture<'_> {
         let title = text::thread_title(self.trace, tracks[0].thread);
         for (index, track) in tracks.iter().enumerate() {
             let domain = self.trace.domain_name(track.domain);
-            let caption = format!("{domain} {}", track.style.caption()).trim().to_owned();
+            let kind = track
+                .plot
+                .as_ref()
+                .map_or(track.style.caption(), |plot| &self.timeline.label(plot.label).name);
+            let caption = format!("{domain} {kind}").trim().to_owned();
             let mut room = LEFT - MARGIN - 14.0;
             if index == 0 {
                 self.text(MARGIN + 6.0, self.y + 12.5, "", &title, room);
@@ -183,6 +189,11 @@ impl Picture<'_> {
     }
 
     fn track(&mut self, track: &Track) {
+        if let Some(found) = &track.plot {
+            self.body += &plot::draw(self.timeline, found, self.window, self.y);
+            (self.y, self.rows_left) =
+                (self.y + plot::PLOT_HEIGHT, self.rows_left.saturating_sub(2));
+        }
         let rows: Vec<_> = track.rows.iter().filter(|row| row.summary().is_some()).collect();
         let shown = rows.len().min(MOST_ROWS_IN_TRACK);
         self.rows_hidden += rows.len() - shown;

@@ -1,0 +1,128 @@
+//! The process's schemas, enums, scopes, time domains, counters, and names of locks and heaps.
+//!
+//! As in [`crate::registry`], nothing is ever removed or changed. Equal definitions share one
+//! id, so a program that registers the same again and again does not grow.
+
+use crate::gate::count;
+use crate::registry::Table;
+use nvtx_headers::{FIRST_CHOSEN_ID, FIRST_ISSUED_ID};
+use nvtx_protocol::definition::{Defined, Definition, Space};
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::payload::{self, Fault};
+use nvtx_protocol::record::Record;
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+pub struct Known {
+    pub defined: Defined,
+    /// Its record.
+    pub encoded: Vec<u8>,
+}
+
+static ALL: boxcar::Vec<Known> = boxcar::Vec::new();
+/// Both lead to one more than an index into `ALL`.
+static BY_CONTENT: Table = Table::new();
+static BY_CHOSEN_ID: Table = Table::new();
+static OBJECTS: AtomicU64 = AtomicU64::new(0);
+
+fn chosen_slot(domain: u32, space: Space, id: u64, adds: bool) -> Option<&'static AtomicU32> {
+    BY_CHOSEN_ID.value([domain, space as u32, id as u32].map(u32::to_ne_bytes).as_flattened(), adds)
+}
+
+fn held_in(slot: &AtomicU32) -> Option<&'static Known> {
+    numbered(slot.load(Ordering::Acquire).checked_sub(1)?)
+}
+
+pub fn numbered(number: u32) -> Option<&'static Known> {
+    ALL.get(number as usize)
+}
+
+pub fn find(domain: u32, space: Space, id: u64) -> Option<&'static Defined> {
+    let known = match id.checked_sub(FIRST_ISSUED_ID) {
+        Some(number) => numbered(number.try_into().ok()?),
+        None if id < FIRST_CHOSEN_ID => None,
+        None => held_in(chosen_slot(domain, space, id, false)?),
+    };
+    known
+        .map(|known| &known.defined)
+        .filter(|found| found.domain == domain && found.what.space() == space)
+}
+
+/// The schemas and enums of a domain.
+pub fn types(domain: u32) -> impl Fn(u64) -> Option<&'static Definition> {
+    move |id| find(domain, Space::Type, id).map(|defined| &defined.what)
+}
+
+/// These definitions and all that they name.
+pub fn with_references(numbers: &[u32]) -> Vec<&'static Known> {
+    let (mut pending, mut seen, mut all) = (numbers.to_vec(), BTreeSet::new(), Vec::new());
+    while let Some(number) = pending.pop() {
+        if let Some(known) = numbered(number).filter(|_| seen.insert(number)) {
+            let references = known.defined.what.references().into_iter();
+            let found = references.filter_map(|(space, id)| find(known.defined.domain, space, id));
+            pending.extend(found.map(|defined| defined.number));
+            all.push(known);
+        }
+    }
+    all
+}
+
+/// `chosen` is the program's own id for it, or zero. A refusal is counted.
+pub fn register(domain: u32, chosen: u64, what: Definition) -> Option<&'static Defined> {
+    let registered = try_to_register(Defined { number: 0, domain, id: chosen, what });
+    if registered.is_none() {
+        count(Oddity::BadRegistration);
+    }
+    registered
+}
+
+fn try_to_register(given: Defined) -> Option<&'static Defined> {
+    let (others, own_id) = (types(given.domain), if given.id == 0 { u64::MAX } else { given.id });
+    let mut with_it = |id| if id == own_id { Some(&given.what) } else { others(id) };
+    if given.what.space() == Space::Type
+        && payload::size_of(own_id, &mut with_it) == Err(Fault::Excessive)
+    {
+        return None;
+    }
+    let slot = match (given.id, &given.what) {
+        // Two clocks that are described alike may still differ.
+        (0, Definition::TimeDomain { .. }) => &AtomicU32::new(0),
+        (0, _) => BY_CONTENT.value(&Record::Define(given.clone()).encoded(), true)?,
+        (FIRST_CHOSEN_ID..FIRST_ISSUED_ID, what) => {
+            chosen_slot(given.domain, what.space(), given.id, true)?
+        }
+        _ => return None,
+    };
+    if held_in(slot).is_none() {
+        let number = ALL.push_with(|number| {
+            let id = if given.id == 0 { FIRST_ISSUED_ID + number as u64 } else { given.id };
+            let defined = Defined { number: number as u32, id, ..given.clone() };
+            Known { encoded: Record::Define(defined.clone()).encoded(), defined }
+        });
+        let _ = slot.compare_exchange(0, number as u32 + 1, Ordering::Release, Ordering::Relaxed);
+    }
+    held_in(slot)
+        .map(|known| &known.defined)
+        .filter(|first| given.id == 0 || first.what == given.what)
+}
+
+/// A new handle for a lock or a heap. Only its name takes memory.
+pub fn object(domain: u32, name: String) -> u64 {
+    let named = register(domain, 0, Definition::Object(name));
+    named.map_or(0, |named| serial() << 32 | u64::from(named.number))
+}
+
+/// Never zero in its low 32 bits.
+pub fn serial() -> u64 {
+    OBJECTS.fetch_add(1, Ordering::Relaxed) % u64::from(u32::MAX) + 1
+}
+
+/// The name of a lock or a heap. A handle that was never issued is counted.
+pub fn of_object(handle: u64) -> Option<&'static Defined> {
+    let named = numbered(nvtx_protocol::aside::definition_of(handle)).map(|known| &known.defined);
+    let named = named.filter(|named| handle >> 32 != 0 && named.what.space() == Space::Object);
+    if named.is_none() {
+        count(Oddity::UnknownHandle);
+    }
+    named
+}

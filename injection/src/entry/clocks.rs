@@ -1,0 +1,147 @@
+//! Ties the program's clocks to ours, which is the monotonic one in nanoseconds.
+//!
+//! The callbacks are unsafe because NVTX's caller must pass addresses that are null or valid.
+
+use super::foreign;
+use crate::gate::{contained, with_recorder};
+use crate::{definitions, os, registry};
+use nvtx_headers::{DomainHandle, SyncPoint, clock};
+use nvtx_protocol::aside::TimeSync;
+use nvtx_protocol::definition::Space;
+use nvtx_protocol::record::Record;
+
+const POINTS_IN_RECORD: usize = 32;
+
+#[derive(Clone, Copy)]
+enum Reader {
+    Plain(unsafe extern "C" fn() -> i64),
+    WithData(unsafe extern "C" fn(usize) -> i64, usize),
+}
+
+/// Domain, clock, and how to read it. The last of a clock counts.
+static SOURCES: boxcar::Vec<(u32, u64, Reader)> = boxcar::Vec::new();
+
+pub extern "C" fn now() -> i64 {
+    os::monotonic_ns() as i64
+}
+
+fn write(sync: TimeSync) {
+    let clocks = [sync.from, sync.to]
+        .into_iter()
+        .filter_map(|id| definitions::find(sync.domain, Space::Clock, id));
+    let needs: Vec<u32> = clocks.map(|defined| defined.number).collect();
+    with_recorder((), |recorder| {
+        recorder.write_aside(sync.domain, &needs, |_| Record::TimeSync(sync))
+    });
+}
+
+fn compare(domain: u32, from: u64, read: impl Fn() -> i64) {
+    let bracket = |()| {
+        let (before, theirs, after) = (now(), read(), now());
+        (after - before, (theirs, before.midpoint(after)))
+    };
+    // The first reading of a clock is slow.
+    let (_, point) = bracket(()).min(bracket(()));
+    write(TimeSync { domain, from, to: clock::TOOL, points: vec![point], slope: None });
+}
+
+impl Reader {
+    fn read(self) -> i64 {
+        // SAFETY: the program gave it to be called, and is inside a call of the same domain now.
+        unsafe {
+            match self {
+                Self::Plain(function) => function(),
+                Self::WithData(function, data) => function(data),
+            }
+        }
+    }
+}
+
+/// Before events with their own timestamps. Only then is the program known to want its clocks read.
+pub fn keep_in_step(domain: u32) {
+    let own = || SOURCES.iter().filter(|(_, source)| source.0 == domain);
+    let newest = own().last().map_or(0, |(index, _)| index as u64 + 1);
+    if with_recorder(false, |recorder| recorder.is_time_to_sync(os::monotonic_ns(), newest)) {
+        os::other_clocks().into_iter().for_each(|(from, read)| compare(0, from, read));
+        let readers: std::collections::BTreeMap<_, _> =
+            own().map(|(_, (_, from, reader))| (*from, *reader)).collect();
+        readers.into_iter().for_each(|(from, reader)| compare(domain, from, || reader.read()));
+    }
+}
+
+fn add_source(domain: DomainHandle, from: u64, reader: Option<Reader>) {
+    contained(None, || {
+        let (domain, reader) = (registry::recorded_domain(domain)?, reader?);
+        compare(domain, from, || reader.read());
+        Some(SOURCES.push((domain, from, reader)))
+    });
+}
+
+pub unsafe extern "C" fn source(
+    domain: DomainHandle,
+    from: u64,
+    _flags: u64,
+    function: Option<unsafe extern "C" fn() -> i64>,
+) {
+    add_source(domain, from, function.map(Reader::Plain));
+}
+
+pub unsafe extern "C" fn source_with_data(
+    domain: DomainHandle,
+    from: u64,
+    _flags: u64,
+    function: Option<unsafe extern "C" fn(usize) -> i64>,
+    data: usize,
+) {
+    add_source(domain, from, function.map(|function| Reader::WithData(function, data)));
+}
+
+fn relate(
+    domain: DomainHandle,
+    (from, to): (u64, u64),
+    slope: Option<f64>,
+    points: impl Iterator<Item = (i64, i64)>,
+) {
+    contained((), || {
+        let (Some(domain), mut points) = (registry::recorded_domain(domain), points.peekable())
+        else {
+            return;
+        };
+        while points.peek().is_some() {
+            write(TimeSync {
+                domain,
+                from,
+                to,
+                slope,
+                points: points.by_ref().take(POINTS_IN_RECORD).collect(),
+            });
+        }
+    });
+}
+
+pub extern "C" fn point(domain: DomainHandle, from: u64, to: u64, in_from: i64, in_to: i64) {
+    relate(domain, (from, to), None, [(in_from, in_to)].into_iter());
+}
+
+pub unsafe extern "C" fn table(
+    domain: DomainHandle,
+    from: u64,
+    to: u64,
+    address: usize,
+    count: usize,
+) {
+    // SAFETY: the caller's promise.
+    let points = unsafe { foreign::array(address, count) };
+    relate(domain, (from, to), None, points.map(|point: SyncPoint| (point.from, point.to)));
+}
+
+pub extern "C" fn factor(
+    domain: DomainHandle,
+    from: u64,
+    to: u64,
+    slope: f64,
+    in_from: i64,
+    in_to: i64,
+) {
+    relate(domain, (from, to), Some(slope), [(in_from, in_to)].into_iter());
+}

@@ -1,0 +1,148 @@
+//! Copies an event's extended payloads, and whatever they point to.
+
+use super::foreign;
+use crate::event::Attachment;
+use crate::gate::count;
+use crate::{definitions, registry};
+use nvtx_headers::{PayloadData, blob_type};
+use nvtx_protocol::aside::{Copied, STRING_COPY};
+use nvtx_protocol::definition::{Definition, Space};
+use nvtx_protocol::limits;
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::payload::{self, Blob, Context, Extent};
+use std::ops::Range;
+
+/// What a copy takes in the trace beside its bytes.
+const COPY_BYTES: usize = 24;
+
+pub struct Copier {
+    domain: u32,
+    room: usize,
+    /// A batch's shared data, which its events may point into, and from where their offsets count.
+    pub flex: Option<(Range<u64>, u64)>,
+    reached: Vec<Copied>,
+}
+
+impl Copier {
+    pub fn new(domain: u32, room: usize) -> Self {
+        Self { domain, room, flex: None, reached: Vec::new() }
+    }
+
+    /// # Safety
+    /// `address` is zero or that of `length` payloads, as for [`Self::copy`].
+    pub unsafe fn copy_array(self, (address, length): (usize, usize)) -> Attachment {
+        if length > limits::PAYLOADS {
+            count(Oddity::DroppedPayload);
+            return Attachment::default();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(&foreign::array(address, length).collect::<Vec<_>>(), true) }
+    }
+
+    /// Payloads that describe their event are decoded if that is `needed_now`.
+    ///
+    /// # Safety
+    /// Each payload is as large as it says, and its deep pointers lead to what its schema says.
+    pub unsafe fn copy(mut self, given: &[PayloadData], needed_now: bool) -> Attachment {
+        // SAFETY: the caller's promise.
+        let Some(blobs) =
+            given.iter().map(|one| unsafe { self.blob(one) }).collect::<Option<Vec<_>>>()
+        else {
+            count(Oddity::DroppedPayload);
+            return Attachment::default();
+        };
+        let find =
+            |space, id| definitions::find(self.domain, space, id).map(|defined| defined.number);
+        let numbers: Vec<_> = blobs.iter().map(|blob| find(Space::Type, blob.kind)).collect();
+        let mut needs: Vec<u32> = numbers.iter().flatten().copied().collect();
+        let (mut reaches_out, mut describes) = (false, false);
+        for known in definitions::with_references(&needs) {
+            if let Definition::Schema(schema) = &known.defined.what {
+                reaches_out |= schema.entries.iter().any(|entry| entry.reaches_out());
+                describes |= schema.entries.iter().any(|entry| entry.describes_event());
+            }
+        }
+        let base = self.flex.as_ref().map(|(_, base)| *base);
+        let found = (reaches_out || describes && needed_now)
+            .then(|| payload::decode(&blobs, base, &mut self));
+        let scope = found
+            .as_ref()
+            .and_then(|found| definitions::find(self.domain, Space::Scope, found.scope(0)));
+        needs.extend(scope.map(|scope| scope.number));
+        let copy = |(blob, number): (&Blob, Option<u32>)| {
+            let kind = number
+                .map_or(blob.kind.min(i64::MAX as u64) as i64, |number| -1 - i64::from(number));
+            Copied(kind, blob.bytes.into(), reaches_out.then_some(blob.address))
+        };
+        Attachment {
+            copies: blobs.iter().zip(numbers).map(copy).chain(self.reached).collect(),
+            needs,
+            found,
+        }
+    }
+
+    /// `None` if it is too large, or its size cannot be known.
+    ///
+    /// # Safety
+    /// As for [`Self::copy`].
+    unsafe fn blob<'a>(&mut self, given: &PayloadData) -> Option<Blob<'a>> {
+        let extent = match given.size {
+            usize::MAX => payload::extent_of(given.schema, &mut definitions::types(self.domain))?,
+            size => Extent::Bytes(size),
+        };
+        let bytes = match given.payload {
+            0 if given.size == 0 => &[],
+            0 => {
+                count(Oddity::NullPointer);
+                &[]
+            }
+            // SAFETY: the caller's promise.
+            address => unsafe { self.take(address, extent) }?,
+        };
+        Some(Blob { kind: given.schema, address: given.payload as u64, bytes })
+    }
+
+    /// # Safety
+    /// As for [`foreign::bytes`].
+    unsafe fn take<'a>(&mut self, address: usize, extent: Extent) -> Option<&'a [u8]> {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { foreign::bytes(address, extent, self.room.checked_sub(COPY_BYTES)?) }?;
+        self.room -= COPY_BYTES + bytes.len();
+        Some(bytes)
+    }
+}
+
+impl<'a> Context<'a> for Copier {
+    fn definition(&self, id: u64) -> Option<&'a Definition> {
+        definitions::types(self.domain)(id)
+    }
+
+    fn fetch(&mut self, address: u64, extent: Extent, is_deep: bool) -> Option<&'a [u8]> {
+        let extent = match self.flex.as_ref().filter(|(flex, _)| flex.contains(&address)) {
+            Some((flex, _)) => {
+                // SAFETY: the batch said that these bytes are its own.
+                let rest = unsafe {
+                    foreign::bytes(
+                        address as usize,
+                        Extent::Bytes((flex.end - address) as usize),
+                        usize::MAX,
+                    )
+                }?;
+                Extent::Bytes(extent.within(rest)?)
+            }
+            None if is_deep => extent,
+            None => return None,
+        };
+        // SAFETY: only `copy` lends this to the decoder, and its caller vouches for deep pointers.
+        let bytes = unsafe { self.take(address as usize, extent) }?;
+        self.reached.push(Copied(blob_type::REFERENCED as i64, bytes.into(), Some(address)));
+        Some(bytes)
+    }
+
+    fn string(&mut self, handle: u64, _: &[Blob<'a>]) -> Option<&'a [u8]> {
+        let text = registry::string(handle as usize)?;
+        self.room = self.room.checked_sub(COPY_BYTES + text.len())?;
+        self.reached.push(Copied(STRING_COPY as i64, text.into(), Some(handle)));
+        Some(text)
+    }
+}

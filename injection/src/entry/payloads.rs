@@ -1,0 +1,166 @@
+//! The Payload extension's slots, and marks and ranges that have extended payloads.
+//!
+//! The callbacks are unsafe because NVTX's caller must pass addresses that are null or valid.
+
+use super::arguments::AttributesCall;
+use super::copying::Copier;
+use super::{clocks, foreign, registering, slots, submitting};
+use crate::event::{Attached, Attachment, Call, Event, Form, Identity};
+use crate::gate::{self, with_recorder};
+use crate::os::text_blocks::Block;
+use crate::recorder::{Recorder, UNRECORDED_ID};
+use crate::registry::{self, is_excluded};
+use nvtx_headers::{
+    DomainHandle, FIRST_CHOSEN_ID, NO_PUSH_POP_TRACKING, PayloadData, RangeId, payload_slot,
+};
+use nvtx_protocol::payload::Extent;
+use std::ffi::c_void;
+
+pub fn slots<const IS_FIRST_FORM: bool>() -> [(usize, *const c_void); 18] {
+    slots!(payload_slot {
+        PAYLOAD_SCHEMA_REGISTER => registering::schema::<IS_FIRST_FORM>,
+        PAYLOAD_ENUM_REGISTER => registering::names,
+        MARK_PAYLOAD => mark,
+        RANGE_PUSH_PAYLOAD => push,
+        RANGE_POP_PAYLOAD => pop,
+        RANGE_START_PAYLOAD => start,
+        RANGE_END_PAYLOAD => end,
+        DOMAIN_IS_ENABLED => is_enabled,
+        TIMESTAMP_GET => clocks::now,
+        TIME_DOMAIN_REGISTER => registering::time_domain,
+        TIMER_SOURCE => clocks::source,
+        TIMER_SOURCE_WITH_DATA => clocks::source_with_data,
+        SCOPE_REGISTER => registering::scope,
+        TIME_SYNC_POINT => clocks::point,
+        TIME_SYNC_POINT_TABLE => clocks::table,
+        TIMESTAMP_CONVERSION_FACTOR => clocks::factor,
+        EVENT_SUBMIT => submitting::event,
+        EVENT_BATCH_SUBMIT => submitting::batch,
+    })
+}
+
+/// Python keeps the answer for good, so a pause must not change it.
+extern "C" fn is_enabled(domain: DomainHandle) -> u8 {
+    (!is_excluded(domain)).into()
+}
+
+/// A call with one small payload, for the hot path.
+#[derive(Clone, Copy)]
+struct Small<'a> {
+    call: AttributesCall<'a>,
+    schema: u64,
+    bytes: &'a [u8],
+}
+
+impl<'a> Small<'a> {
+    #[inline(always)]
+    fn of(call: AttributesCall<'a>) -> Option<Self> {
+        let (address @ 1.., 1) = call.payloads()? else { return None };
+        // SAFETY: the promise made for the attributes covers their payloads.
+        unsafe {
+            let PayloadData { schema: schema @ FIRST_CHOSEN_ID.., size, payload: payload @ 1.. } =
+                foreign::read(address)?
+            else {
+                return None;
+            };
+            Some(Self {
+                call,
+                schema,
+                bytes: foreign::bytes(payload, Extent::Bytes(size), u8::MAX.into())?,
+            })
+        }
+    }
+}
+
+impl<'a> Call<'a> for Small<'a> {
+    const FORM: Form = Form::Extended;
+
+    #[inline(always)]
+    fn identity(self) -> Option<(Identity, u64)> {
+        self.call.identity()
+    }
+
+    #[inline(always)]
+    fn still_has_text(self, identity: &Identity, blocks: &[Block]) -> bool {
+        self.call.still_has_text(identity, blocks)
+    }
+
+    fn event(self) -> Event<'a> {
+        self.call.event()
+    }
+
+    #[inline(always)]
+    fn small_payload(self) -> Option<(u64, &'a [u8])> {
+        Some((self.schema, self.bytes))
+    }
+}
+
+/// Copies the payloads, and hands them to `record` on the thread's recorder.
+unsafe fn with_copies<T>(
+    domain: DomainHandle,
+    payloads: (usize, usize),
+    otherwise: T,
+    record: impl FnOnce(&mut Recorder, &Attachment) -> T,
+) -> T {
+    if is_excluded(domain) {
+        return otherwise;
+    }
+    with_recorder(otherwise, |recorder| {
+        let copier = Copier::new(registry::domain_id(domain), recorder.payload_limit());
+        // SAFETY: the caller's promise.
+        record(recorder, &unsafe { copier.copy_array(payloads) })
+    })
+}
+
+macro_rules! opening_calls {
+    ($($alone:ident, $with_attributes:ident, $quick:ident -> $result:ty = $otherwise:expr;)*) => {$(
+        unsafe extern "C" fn $alone(domain: DomainHandle, address: usize, count: usize) -> $result {
+            let event = Event { domain, ..Event::default() };
+            // SAFETY: the caller's promise.
+            unsafe {
+                with_copies(domain, (address, count), $otherwise, |recorder, attachment| {
+                    recorder.$alone(Attached { identity: None, event, attachment })
+                })
+            }
+        }
+
+        #[inline(never)]
+        pub fn $with_attributes(call: AttributesCall) -> $result {
+            #[inline(never)]
+            fn slowly(call: AttributesCall) -> $result {
+                let (identity, event) = (call.identity(), call.event());
+                // SAFETY: the promise made for the attributes covers their payloads.
+                unsafe {
+                    with_copies(event.domain, call.payloads().unwrap_or_default(), $otherwise, |recorder, attachment| {
+                        recorder.$alone(Attached { identity, event, attachment })
+                    })
+                }
+            }
+            let quickly = gate::quickly(#[inline(always)] |recorder| recorder.$quick(Small::of(call)?));
+            quickly.unwrap_or_else(|| slowly(call))
+        }
+    )*};
+}
+
+opening_calls! {
+    mark, mark_ex, quick_mark -> () = ();
+    push, push_ex, quick_push -> i32 = NO_PUSH_POP_TRACKING;
+    start, start_ex, quick_start -> RangeId = UNRECORDED_ID;
+}
+
+unsafe extern "C" fn pop(domain: DomainHandle, address: usize, count: usize) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        with_copies(domain, (address, count), NO_PUSH_POP_TRACKING, |recorder, attachment| {
+            recorder.pop_with(domain, Some(attachment))
+        })
+    }
+}
+
+unsafe extern "C" fn end(domain: DomainHandle, id: RangeId, address: usize, count: usize) {
+    let record = |recorder: &mut Recorder, attachment: &Attachment| {
+        recorder.end_with(id, Some((attachment, registry::domain_id(domain))))
+    };
+    // SAFETY: the caller's promise.
+    unsafe { with_copies(domain, (address, count), (), record) }
+}

@@ -1,0 +1,133 @@
+//! Extended payloads, and the records that lie beside a thread's own ranges.
+
+use super::Recorder;
+use crate::event::{Attachment, Event};
+use crate::{definitions, registry};
+use nvtx_protocol::aside::{Change, Copied, LockStep, MemoryChange, Step};
+use nvtx_protocol::definition::Defined;
+use nvtx_protocol::encode::{self, EVENT_BYTES, SITE_BYTES, SiteCode};
+use nvtx_protocol::record::Record;
+
+const NS_BETWEEN_SYNCS: u64 = 10_000_000;
+const LOCKS_REMEMBERED: usize = 64;
+/// What the copy of a start/end range may take, which a ring's chunk gets before that range's end.
+const COPIED_START_BYTES: usize = 512;
+
+#[derive(Default)]
+pub struct State {
+    /// Those that the thread was seen to wait for or to take, and has not let go.
+    locks: Vec<u64>,
+    /// When other clocks were last compared with ours, and which of the program's were among them.
+    synced: (u64, u64),
+}
+
+impl Recorder {
+    pub fn payload_limit(&self) -> usize {
+        self.process.bounds.payload_bytes
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.process.window.is_open()
+    }
+
+    /// Writes the payloads of the event that follows, where that event has room too.
+    #[inline(always)]
+    pub(super) fn attach(&mut self, attachment: Option<&Attachment>, event: &Event) {
+        let Some(attachment) = attachment.filter(|attachment| !attachment.copies.is_empty()) else {
+            return;
+        };
+        let (bytes, domain) =
+            (encode::payloads(&attachment.copies), registry::domain_id(event.domain));
+        let name =
+            event.message.text().map_or(0, |name| name.len().min(self.process.bounds.name_bytes));
+        let room = bytes.len() + SITE_BYTES + name + EVENT_BYTES;
+        // Without room the event is dropped too, and that is counted.
+        if self.make_room_with(room, (domain, event.category), &attachment.needs).is_err() {
+            return;
+        }
+        self.chunk.write(bytes.len(), |out| out.raw(&bytes));
+        if let ([Copied(..0, ..)], [number], None) =
+            (&attachment.copies[..], &attachment.needs[..], &attachment.found)
+            && let Some(known) = definitions::numbered(*number)
+        {
+            let plain = &mut self.definitions.plain;
+            plain[known.defined.id as usize % plain.len()] =
+                (event.domain, known.defined.id, SiteCode::new(*number));
+        }
+    }
+
+    /// Adds the payloads to the records that go before a pop or an end.
+    #[inline(always)]
+    pub(super) fn attach_to_closing(
+        &mut self,
+        attachment: Option<&Attachment>,
+        domain: u32,
+        records: &mut Vec<u8>,
+    ) {
+        if let Some(attachment) = attachment.filter(|attachment| !attachment.copies.is_empty()) {
+            records.extend(encode::payloads(&attachment.copies));
+            let category = attachment.found.as_ref().and_then(|found| found.category).unwrap_or(0);
+            let _ = self.make_room_with(
+                records.len() + COPIED_START_BYTES + EVENT_BYTES,
+                (domain, category),
+                &attachment.needs,
+            );
+        }
+    }
+
+    /// `make` gets the time. `needs` are the numbers of the definitions that the record uses.
+    pub fn write_aside(&mut self, domain: u32, needs: &[u32], make: impl FnOnce(u64) -> Record) {
+        let now = self.clock.now();
+        let bytes = make(now).encoded();
+        match self.make_room_with(bytes.len(), (domain, 0), needs) {
+            Ok(()) => _ = self.chunk.write(bytes.len(), |out| out.raw(&bytes)),
+            Err(oddity) => self.count_dropped(oddity),
+        }
+        if now >= self.clock_pair_due {
+            self.note_clock();
+        }
+    }
+
+    /// Written at once, since what is already in the chunk may name it.
+    pub fn note_definition(&mut self, defined: &Defined) {
+        let _ = self.make_room_with(1, (defined.domain, 0), &[defined.number]);
+    }
+
+    /// `sources` tells the program's own clocks of one domain from those of another.
+    pub fn is_time_to_sync(&mut self, now_ns: u64, sources: u64) -> bool {
+        let (then, known) = self.aside.synced;
+        let is_due =
+            then == 0 || now_ns - then >= NS_BETWEEN_SYNCS || sources != 0 && sources != known;
+        if is_due {
+            self.aside.synced = (now_ns, sources);
+        }
+        is_due
+    }
+
+    /// A wait or a hold that was recorded gets its end, even once the window has closed.
+    pub fn lock_step(&mut self, named: &Defined, handle: u64, step: Step) {
+        let locks = &mut self.aside.locks;
+        let was_seen = locks
+            .iter()
+            .rposition(|lock| *lock == handle)
+            .filter(|_| step != Step::Wait)
+            .map(|at| locks.remove(at));
+        if was_seen.is_some() || self.process.window.is_open() {
+            if matches!(step, Step::Wait | Step::Hold) {
+                locks.drain(..locks.len().saturating_sub(LOCKS_REMEMBERED));
+                locks.push(handle);
+            }
+            self.write_aside(named.domain, &[named.number], |ticks| {
+                Record::Lock(LockStep(ticks, handle, step))
+            });
+        }
+    }
+
+    /// Recorded whatever the window, or the bytes in use would be wrong inside it.
+    pub fn change_memory(&mut self, domain: u32, heap: Option<&Defined>, change: Change) {
+        let needs = heap.map(|named| named.number);
+        self.write_aside(domain, needs.as_slice(), |ticks| {
+            Record::Memory(MemoryChange(ticks, domain, change))
+        });
+    }
+}

@@ -1,0 +1,119 @@
+//! When a process records: `pause`, `delay`, `duration` and `capture`.
+//!
+//! An event is recorded if it starts while the window is open. Its end is recorded whenever it comes.
+
+use crate::os::monotonic_ns;
+use crate::registry;
+use nvtx_protocol::control::PAUSED;
+use nvtx_protocol::record::Record;
+use nvtx_protocol::selector::DEFAULT_DOMAIN;
+use nvtx_protocol::settings::Choosing;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+
+/// More than all open captures together.
+const BARRIER: i64 = 1 << 40;
+
+pub struct Window {
+    /// The open captures, or one if none is needed, less a barrier if it is too early or too late.
+    openness: AtomicI64,
+    /// Shared by the whole job.
+    switch: &'static AtomicU64,
+    pub choosing: &'static Choosing,
+    from_ns: u64,
+    until_ns: Option<u64>,
+    is_early: AtomicBool,
+    is_late: AtomicBool,
+    captures_begun: AtomicU64,
+    matched: Vec<AtomicBool>,
+}
+
+impl Window {
+    /// `origin_ns` is when `delay` starts, on the monotonic clock.
+    pub fn new(choosing: &'static Choosing, switch: &'static AtomicU64, origin_ns: u64) -> Self {
+        let (from_ns, is_early) =
+            (origin_ns.saturating_add(choosing.delay_ns), choosing.delay_ns > 0);
+        Self {
+            openness: AtomicI64::new(
+                i64::from(choosing.capture.is_empty()) - i64::from(is_early) * BARRIER,
+            ),
+            switch,
+            choosing,
+            from_ns,
+            until_ns: choosing.duration_ns.map(|duration| from_ns.saturating_add(duration)),
+            is_early: AtomicBool::new(is_early),
+            is_late: AtomicBool::new(false),
+            captures_begun: AtomicU64::new(0),
+            matched: choosing.capture.iter().map(|_| AtomicBool::new(false)).collect(),
+        }
+    }
+
+    /// Without a look at the clock.
+    #[inline(always)]
+    pub fn seems_open(&self) -> bool {
+        self.openness.load(Relaxed) > 0 && self.switch.load(Relaxed) != PAUSED
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        if self.is_early.load(Relaxed) || self.until_ns.is_some() && !self.is_late.load(Relaxed) {
+            self.look_at(monotonic_ns());
+        }
+        self.seems_open()
+    }
+
+    /// Returns how long it is until `duration` ends, if it has yet to.
+    pub fn look_at(&self, now_ns: u64) -> Option<u64> {
+        let left = self.until_ns.map(|until| until.saturating_sub(now_ns));
+        if left == Some(0) && !self.is_late.swap(true, Relaxed) {
+            self.openness.fetch_sub(BARRIER, Relaxed);
+        }
+        if now_ns >= self.from_ns
+            && self.is_early.load(Relaxed)
+            && self.is_early.swap(false, Relaxed)
+        {
+            self.openness.fetch_add(BARRIER, Relaxed);
+        }
+        left.filter(|left| *left > 0)
+    }
+
+    /// If it returns true, [`Self::end_capture`] must follow.
+    pub fn begin_capture(&self) -> bool {
+        self.look_at(monotonic_ns());
+        let begins = self.openness.load(Relaxed) >= 0
+            && self.switch.load(Relaxed) != PAUSED
+            && self.captures_begun.fetch_add(1, Relaxed)
+                < self.choosing.capture_count.unwrap_or(u64::MAX);
+        self.openness.fetch_add(begins.into(), Relaxed);
+        begins
+    }
+
+    pub fn end_capture(&self) {
+        self.openness.fetch_sub(1, Relaxed);
+    }
+
+    /// Returns whether this was the first match of that selector of `capture`.
+    pub fn note_match(&self, index: usize) -> bool {
+        self.matched.get(index).is_some_and(|flag| !flag.load(Relaxed) && !flag.swap(true, Relaxed))
+    }
+
+    pub fn selectors(&self) -> impl Iterator<Item = Record> {
+        let Choosing { capture, domain_include, domain_exclude, .. } = self.choosing;
+        let captures = capture
+            .iter()
+            .zip(&self.matched)
+            .map(|(one, matched)| ("capture", one.to_string(), matched.load(Relaxed)));
+        let domains = [("domain_include", domain_include), ("domain_exclude", domain_exclude)]
+            .into_iter()
+            .flat_map(|(setting, names)| {
+                names.iter().map(move |name| {
+                    (setting, name.clone(), name == DEFAULT_DOMAIN || registry::has_domain(name))
+                })
+            });
+        captures.chain(domains).map(|(setting, text, matched)| Record::Selector {
+            setting: setting.into(),
+            text,
+            matched,
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! What a program registers once and then refers to by id. A chunk repeats those that it uses.
+
+use nvtx_headers::FIRST_CHOSEN_ID;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// Each domain has these sets of ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    Type,
+    Scope,
+    Clock,
+    Counter,
+    Object,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Defined {
+    /// Counts the process's definitions, over all domains. It is shorter than the id.
+    pub number: u32,
+    pub domain: u32,
+    pub id: u64,
+    pub what: Definition,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Definition {
+    Schema(Schema),
+    Enum(Enum),
+    Scope {
+        path: String,
+        parent: u64,
+    },
+    /// `resolution` is in ticks a second. Each field is zero if it is not known.
+    TimeDomain {
+        clock: u64,
+        resolution: i64,
+        start: u64,
+        scope: u64,
+    },
+    Counter(Counter),
+    /// The name of locks or heaps.
+    Object(String),
+}
+
+/// Types and flags have NVTX's numbers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Schema {
+    pub kind: u64,
+    pub flags: u64,
+    pub size: u64,
+    pub pack: u64,
+    pub entries: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    pub name: Arc<str>,
+    pub kind: u64,
+    pub flags: u64,
+    pub detail: u64,
+    pub offset: u64,
+    #[serde(skip_serializing_if = "Semantics::is_empty")]
+    pub semantics: Semantics,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Enum {
+    pub size: u64,
+    /// Name, value, and whether it is a flag.
+    pub values: Vec<(String, u64, bool)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Semantics {
+    pub scope: u64,
+    pub clock: u64,
+    pub scale: Option<Box<Scale>>,
+}
+
+/// What a counter's values mean. The limits are before `factor`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scale {
+    pub flags: u64,
+    pub unit: String,
+    pub factor: Option<f64>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counter {
+    pub name: String,
+    pub description: String,
+    pub kind: u64,
+    pub scope: u64,
+    pub semantics: Semantics,
+}
+
+impl Semantics {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn references(&self) -> [(Space, u64); 2] {
+        [(Space::Scope, self.scope), (Space::Clock, self.clock)]
+    }
+}
+
+impl Definition {
+    pub fn space(&self) -> Space {
+        match self {
+            Self::Schema(_) | Self::Enum(_) => Space::Type,
+            Self::Scope { .. } => Space::Scope,
+            Self::TimeDomain { .. } => Space::Clock,
+            Self::Counter(_) => Space::Counter,
+            Self::Object(_) => Space::Object,
+        }
+    }
+
+    /// The registered ids that it names. They may be registered later, or never.
+    pub fn references(&self) -> Vec<(Space, u64)> {
+        let mut all = Vec::new();
+        match self {
+            Self::Schema(schema) => {
+                for entry in &schema.entries {
+                    all.push((Space::Type, entry.kind));
+                    all.extend(entry.semantics.references());
+                }
+            }
+            Self::Scope { parent, .. } => all.push((Space::Scope, *parent)),
+            Self::Counter(counter) => {
+                all.extend([(Space::Type, counter.kind), (Space::Scope, counter.scope)]);
+                all.extend(counter.semantics.references());
+            }
+            Self::Enum(_) | Self::TimeDomain { .. } | Self::Object(_) => {}
+        }
+        all.retain(|(_, id)| *id >= FIRST_CHOSEN_ID);
+        all
+    }
+}

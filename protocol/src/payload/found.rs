@@ -1,0 +1,94 @@
+//! What an event's payloads say: their value, and the entries that describe the event itself.
+
+use super::Value;
+use crate::definition::Entry;
+use nvtx_headers::{ENTRY_ROLE_MASK, entry_flag, entry_type, half_range};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    pub clock: u64,
+    pub time: i64,
+}
+
+/// Where several entries say the same thing, the last counts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Found {
+    /// A number or fields.
+    pub value: Option<Value>,
+    /// Some of it is only bytes.
+    pub is_partial: bool,
+    pub message: Option<String>,
+    pub color: Option<u32>,
+    pub category: Option<u32>,
+    /// The schema's role, or zero.
+    pub role: u64,
+    pub begin: Option<Stamp>,
+    pub end: Option<Stamp>,
+    /// Of a mark or a sample.
+    pub instant: Option<Stamp>,
+    pub range_id: Option<u64>,
+    pub tid: Option<u32>,
+    /// From the strongest claim to the weakest: an entry with a role, such an entry's semantics,
+    /// any entry, and any semantics. Zero is none.
+    pub(super) scopes: [u64; 4],
+}
+
+impl Entry {
+    /// Whether it may give the event its name, colour, category or scope.
+    pub fn describes_event(&self) -> bool {
+        self.flags & entry_flag::EVENT_MESSAGE != 0
+            || [entry_type::CATEGORY, entry_type::COLOR_ARGB, entry_type::SCOPE_ID]
+                .contains(&self.kind)
+    }
+
+    /// Whether copying its own bytes is not enough.
+    pub fn reaches_out(&self) -> bool {
+        self.is_indirect() || [entry_type::STRING_HANDLE, entry_type::SCOPE_ID].contains(&self.kind)
+    }
+}
+
+impl Found {
+    /// `of_batch` is zero for an event that came alone.
+    pub fn scope(&self, of_batch: u64) -> u64 {
+        let [a, b, c, weakest] = self.scopes;
+        [a, b, c, of_batch, weakest].into_iter().find(|scope| *scope != 0).unwrap_or(0)
+    }
+
+    /// Returns whether the entry is also a field to show.
+    pub(super) fn note(&mut self, entry: &Entry, value: &Value) -> bool {
+        let (number, role) = (value.integer(), entry.flags & ENTRY_ROLE_MASK);
+        let has_purpose = role != 0 || entry.flags & entry_flag::TIMESTAMP != 0;
+        if entry.semantics.scope != 0 {
+            self.scopes[if has_purpose { 1 } else { 3 }] = entry.semantics.scope;
+        }
+        match (entry.kind, value, number) {
+            (_, Value::Text(text), _) if entry.flags & entry_flag::EVENT_MESSAGE != 0 => {
+                self.message = Some(text.clone())
+            }
+            (entry_type::CATEGORY, _, Some(number)) => self.category = Some(number as u32),
+            (entry_type::COLOR_ARGB, _, Some(number)) => self.color = Some(number as u32),
+            (entry_type::SCOPE_ID, _, Some(number)) => {
+                self.scopes[if has_purpose { 0 } else { 2 }] = number as u64
+            }
+            (kind, _, number) => {
+                let stamp =
+                    number.map(|time| Stamp { clock: entry.semantics.clock, time: time as i64 });
+                match (kind, role) {
+                    (half_range::ID_TYPE, _) => self.range_id = number.map(|id| id as u64),
+                    (entry_type::TID_UINT32 | entry_type::TID_UINT64, _) => {
+                        self.tid = number.map(|tid| tid as u32)
+                    }
+                    (entry_type::PID_UINT32 | entry_type::PID_UINT64, _) => {}
+                    (_, entry_flag::RANGE_BEGIN) => self.begin = stamp,
+                    (_, entry_flag::RANGE_END) => self.end = stamp,
+                    _ if role == entry_flag::MARK || entry.flags & entry_flag::TIMESTAMP != 0 => {
+                        self.instant = stamp
+                    }
+                    _ => {}
+                }
+                return entry.flags & entry_flag::HIDE == 0;
+            }
+        }
+        false
+    }
+}

@@ -1,0 +1,73 @@
+//! TOML files and their keys, as people type and save them.
+
+use crate::limits;
+pub use toml::Spanned;
+pub use toml::de::{DeTable, DeValue};
+
+/// The text of a file in UTF-8, or in UTF-16 with a byte order mark.
+pub fn text_of(bytes: &[u8]) -> Result<String, String> {
+    if bytes.len() > limits::TYPED_FILE_BYTES {
+        return Err(format!("it is larger than {} MiB", limits::TYPED_FILE_BYTES >> 20));
+    }
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
+            .ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8(bytes.into()).ok().filter(|text| !text.contains('\0')),
+    };
+    let text = text.ok_or("it is not UTF-8 text; save it as UTF-8")?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The number of the line that holds byte `at`.
+pub fn line_of(text: &str, at: usize) -> usize {
+    1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count()
+}
+
+/// An error names the line, and shows it.
+pub fn table(text: &str) -> Result<DeTable<'_>, String> {
+    DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
+        let number = line_of(text, error.span().map_or(0, |span| span.start));
+        let line = text.lines().nth(number - 1).unwrap_or_default();
+        let hint = match line.chars().find(|character| "\u{a0}\u{200b}“”‘’".contains(*character))
+        {
+            Some(odd) => {
+                format!("; it holds U+{:04X}, where TOML needs a plain space or quote", odd as u32)
+            }
+            None => String::new(),
+        };
+        format!("line {number} ({:.60}): {}{hint}", line.trim(), error.message())
+    })
+}
+
+/// `Max-Size` is `max_size`.
+pub fn key_name(typed: &str) -> String {
+    typed.trim().to_lowercase().replace(['-', ' '], "_")
+}
+
+/// A single value as a flag would have it.
+pub fn scalar(value: &DeValue) -> Option<String> {
+    Some(match value {
+        DeValue::String(text) => text.trim().into(),
+        DeValue::Integer(number) => {
+            i64::from_str_radix(number.as_str(), number.radix()).ok()?.to_string()
+        }
+        DeValue::Float(number) => number.as_str().into(),
+        DeValue::Boolean(truth) => truth.to_string(),
+        _ => return None,
+    })
+}
+
+/// Says that a key is unknown, and which of `known` is nearest.
+pub fn unknown<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> String {
+    let typed: String = typed.chars().take(60).collect();
+    let likeness =
+        |name: &S| (strsim::jaro_winkler(&key_name(&typed), &key_name(name.as_ref())) * 1e6) as u32;
+    match known.into_iter().max_by_key(likeness) {
+        Some(nearest) => format!("{typed} is unknown; the nearest is {}", nearest.as_ref()),
+        None => format!("{typed} is unknown"),
+    }
+}
