@@ -13,6 +13,7 @@ mod entry;
 mod event;
 #[allow(unsafe_code)]
 mod gate;
+mod gpu;
 mod measuring;
 #[allow(unsafe_code)]
 mod os;

@@ -146,6 +146,7 @@ pub fn start(may_spawn: bool) -> &'static Process {
             &settings.choosing,
             sink.switch(settings.choosing.paused),
             configuration.first_call_ns,
+            settings.gpu_activity.then_some(clock),
         ),
         watched: (!settings.measuring.metrics.is_empty() || !settings.choosing.capture.is_empty())
             .then(Default::default),

@@ -2,7 +2,7 @@
 //!
 //! An event is recorded if it starts while the window is open. Its end is recorded whenever it comes.
 
-use crate::os::monotonic_ns;
+use crate::os::{Clock, monotonic_ns};
 use crate::registry;
 use nvtx_protocol::control::PAUSED;
 use nvtx_protocol::record::Record;
@@ -26,14 +26,24 @@ pub struct Window {
     is_late: AtomicBool,
     captures_begun: AtomicU64,
     matched: Vec<AtomicBool>,
+    /// When it opened and closed. Kept only for GPU work, which is reported long after its launch.
+    history: Option<(Clock, boxcar::Vec<(u64, bool)>)>,
+    was_open: AtomicBool,
 }
 
 impl Window {
     /// `origin_ns` is when `delay` starts, on the monotonic clock.
-    pub fn new(choosing: &'static Choosing, switch: &'static AtomicU64, origin_ns: u64) -> Self {
+    pub fn new(
+        choosing: &'static Choosing,
+        switch: &'static AtomicU64,
+        origin_ns: u64,
+        history: Option<Clock>,
+    ) -> Self {
         let (from_ns, is_early) =
             (origin_ns.saturating_add(choosing.delay_ns), choosing.delay_ns > 0);
-        Self {
+        let window = Self {
+            history: history.map(|clock| (clock, boxcar::Vec::new())),
+            was_open: AtomicBool::new(false),
             openness: AtomicI64::new(
                 i64::from(choosing.capture.is_empty()) - i64::from(is_early) * BARRIER,
             ),
@@ -45,7 +55,35 @@ impl Window {
             is_late: AtomicBool::new(false),
             captures_begun: AtomicU64::new(0),
             matched: choosing.capture.iter().map(|_| AtomicBool::new(false)).collect(),
+        };
+        window.note_state();
+        window
+    }
+
+    /// A pause is noticed only when this is called.
+    pub fn note_state(&self) {
+        let Some((clock, history)) = &self.history else { return };
+        let is_open = self.is_open();
+        if self.was_open.swap(is_open, Relaxed) != is_open {
+            history.push((clock.now(), is_open));
         }
+    }
+
+    /// Whether it was open at some time between these ticks.
+    pub fn was_open(&self, from: u64, to: u64) -> bool {
+        let Some((_, history)) = &self.history else { return true };
+        let (mut low, mut high) = (0, history.count());
+        while low < high {
+            let middle = low.midpoint(high);
+            if history.get(middle).is_some_and(|(ticks, _)| *ticks <= to) {
+                low = middle + 1
+            } else {
+                high = middle
+            }
+        }
+        low.checked_sub(1)
+            .and_then(|last| history.get(last))
+            .is_some_and(|(ticks, opened)| *opened || *ticks > from)
     }
 
     /// Without a look at the clock.
@@ -67,12 +105,14 @@ impl Window {
         let left = self.until_ns.map(|until| until.saturating_sub(now_ns));
         if left == Some(0) && !self.is_late.swap(true, Relaxed) {
             self.openness.fetch_sub(BARRIER, Relaxed);
+            self.note_state();
         }
         if now_ns >= self.from_ns
             && self.is_early.load(Relaxed)
             && self.is_early.swap(false, Relaxed)
         {
             self.openness.fetch_add(BARRIER, Relaxed);
+            self.note_state();
         }
         left.filter(|left| *left > 0)
     }
@@ -85,11 +125,13 @@ impl Window {
             && self.captures_begun.fetch_add(1, Relaxed)
                 < self.choosing.capture_count.unwrap_or(u64::MAX);
         self.openness.fetch_add(begins.into(), Relaxed);
+        self.note_state();
         begins
     }
 
     pub fn end_capture(&self) {
         self.openness.fetch_sub(1, Relaxed);
+        self.note_state();
     }
 
     /// Returns whether this was the first match of that selector of `capture`.

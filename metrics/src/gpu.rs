@@ -21,6 +21,8 @@ pub struct Gpu {
     pub host: Host,
     /// Graph captures under way, during which waiting for the device would break the program.
     captures: AtomicU32,
+    /// Told of `cudaProfilerStart`, and with `false`, of `cudaProfilerStop`.
+    pub on_profiling: OnceLock<fn(bool)>,
     devices: [Device; DEVICES],
 }
 
@@ -47,7 +49,7 @@ pub struct Ticket {
     context: Context,
 }
 
-fn driver() -> Result<&'static Driver, Trouble> {
+pub fn driver() -> Result<&'static Driver, Trouble> {
     if ![0, std::process::id()].contains(&OWNER.load(Acquire)) {
         return Err(Trouble::Forked);
     }
@@ -99,7 +101,26 @@ impl Gpu {
             }
         })?;
         let devices = std::array::from_fn(|_| Device::default());
-        Ok(Self { driver, host, captures: AtomicU32::new(0), devices })
+        Ok(Self {
+            driver,
+            host,
+            captures: AtomicU32::new(0),
+            on_profiling: OnceLock::new(),
+            devices,
+        })
+    }
+
+    /// From now on, `receiver` gets kernels, copies and their launches, timed by `clock`.
+    pub fn trace(
+        &'static self,
+        clock: nvidia::Clock,
+        receiver: nvidia::Receiver,
+    ) -> Result<(), Trouble> {
+        self.host.0.trace(clock, receiver)
+    }
+
+    pub fn flush(&self, is_last: bool) -> Result<(), Trouble> {
+        self.host.0.flush(is_last)
     }
 
     pub fn catalog(&self, context: Context) -> Result<Box<dyn Catalog>, Trouble> {
@@ -163,6 +184,9 @@ impl Gpu {
                         self.cut_short(state, Trouble::Capturing);
                     }
                 });
+            }
+            Happening::Profiling(is_on) => {
+                self.on_profiling.get().into_iter().for_each(|tell| tell(is_on))
             }
             Happening::CaptureIsOver => {
                 let _ = self.captures.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));

@@ -15,11 +15,12 @@ mod presets;
 mod probe;
 mod replay;
 pub mod self_test;
+pub mod telemetry;
 mod trouble;
 mod turns;
 
 pub use catalog::{Catalog, Description, Host, Kind};
-pub use gpu::{Gpu, Ticket};
+pub use gpu::{Gpu, Ticket, driver};
 pub use meter::{Method, Reading, Replay, Request};
 pub use plan::{Metric, Plan};
 pub use presets::{GPU_TIME, preset_names};

@@ -75,6 +75,8 @@ pub enum Trouble {
     OtherThread,
     #[error("{function} failed with error {code}; `nvtx-viewer doctor` checks the set-up")]
     Failed { function: &'static str, code: u32 },
+    #[error("NVML cannot be used ({0}); check nvidia-smi")]
+    NoNvml(String),
     #[error("the library has no {0}; CUDA 11.8 or later is needed")]
     Missing(&'static str),
 }

@@ -40,7 +40,7 @@ pub enum Definition {
         scope: u64,
     },
     Counter(Counter),
-    /// The name of locks or heaps.
+    /// The name of locks, heaps or kernels.
     Object(String),
 }
 

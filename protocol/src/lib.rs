@@ -23,6 +23,7 @@ pub mod definition;
 pub mod encode;
 pub mod fold;
 pub mod frame;
+pub mod gpu;
 pub mod handshake;
 pub mod header;
 pub mod limits;

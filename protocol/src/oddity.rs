@@ -68,6 +68,8 @@ oddities! {
         "calls that failed inside the recording library (please report this)";
     DroppedPayload = 19, "dropped_payloads", "payloads, samples and batches left out for their size";
     BadRegistration = 20, "bad_registrations", "schemas, enums, scopes, time domains and counters refused as malformed, recursive, too large, or for an id in use";
+    DroppedGpuRecord = 21, "dropped_gpu_records", "GPU operations and launches that CUPTI dropped";
+    UntimedGpuRecord = 22, "untimed_gpu_records", "GPU operations left out because CUPTI gave them no times";
 }
 
 /// How many counters a trace has room for.

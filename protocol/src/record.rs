@@ -2,6 +2,7 @@
 
 use crate::aside::{LockStep, MemoryChange, Sample, Submitted, TimeSync};
 use crate::definition::Defined;
+use crate::gpu::{GpuName, Launch, Operation, Telemetry};
 use crate::measured::{Measured, Metric};
 use crate::site::Payload;
 use crate::values;
@@ -140,6 +141,11 @@ pub enum Record {
     Sample(Sample),
     Lock(LockStep),
     Memory(MemoryChange),
+    /// An empty one says that GPU work is being recorded.
+    Launches(Vec<Launch>),
+    Operations(Vec<Operation>),
+    GpuName(GpuName),
+    Telemetry(Telemetry),
     /// The process ran its exit handlers.
     Exit {
         ticks: u64,
@@ -171,6 +177,10 @@ impl Record {
         "sample",
         "lock",
         "memory",
+        "launches",
+        "operations",
+        "gpu_name",
+        "telemetry",
         "exit",
     ];
 

@@ -34,6 +34,7 @@ static void driver_call(int id, const char *name, bool is_exit, CUresult *result
       .context = sim_current(),
   };
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) callback(user, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  note_call(id, is_exit);
 }
 
 static void context_ends(CUcontext context) {
@@ -44,5 +45,5 @@ static void context_ends(CUcontext context) {
 }
 
 __attribute__((constructor)) static void attach(void) {
-  sim_hooks = (struct sim_hooks){driver_call, context_ends, replays_kernels, count_kernel};
+  sim_hooks = (struct sim_hooks){driver_call, context_ends, replays_kernels, count_kernel, note_operation, wait_for};
 }

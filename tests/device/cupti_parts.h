@@ -56,5 +56,8 @@ struct image *image_at(const uint8_t *bytes);
 double value_of(const char *metric, struct work);
 /* Checks that it is the one that the device gave. The real libraries cannot read ours. */
 const uint8_t *without_availability(const uint8_t *image);
+void note_call(int id, bool is_exit);
+void note_operation(CUcontext, CUstream, const struct operation *);
+void wait_for(CUcontext);
 void count_kernel(CUcontext, const struct operation *);
 bool replays_kernels(CUcontext);

@@ -3,6 +3,10 @@
  *
  * SIM_DEVICES=N   how many GPUs there are [1]
  * SIM_CHIP=NAME   their chip [GA100]
+ * SIM_BLOCK_NS=N  how long a kernel takes for each block, and a copy for each kB [1000]
+ * SIM_LOSE=N      every Nth operation's record is dropped, and the one after it has no times
+ * SIM_ONLY_FLUSHES=1  CUPTI delivers no buffer unasked
+ * CUDA_VISIBLE_DEVICES=I,J,...
  * SIM_FAIL=FUNCTION:CODE[:N],...   that function fails, from its Nth call on */
 #pragma once
 #include <cuda.h>
@@ -17,8 +21,17 @@ struct work {
 };
 
 struct operation {
+  enum { KERNEL, COPY, PEER_COPY, FILL } kind;
+  /* Zero unless it is a kernel. */
   unsigned blocks;
+  const char *name;
+  size_t bytes;
 };
+
+/* By the physical number of each device. A hot one is throttled, and takes twice as long. */
+extern bool sim_is_hot[SIM_DEVICES];
+int sim_physical(int device);
+int64_t sim_now(void);
 
 struct CUctx_st {
   int device;
@@ -35,6 +48,9 @@ extern struct sim_hooks {
   /* Whether kernels run at once, as under kernel replay. */
   bool (*serialises)(CUcontext);
   void (*ran)(CUcontext, const struct operation *);
+  void (*submitted)(CUcontext, CUstream, const struct operation *);
+  /* Returns once all of the context's work would have finished. */
+  void (*wait)(CUcontext);
 } sim_hooks;
 
 /* Ends the process: the caller broke a rule that a real device may not forgive. */

@@ -1,4 +1,4 @@
-/* libcuda.so.1: contexts, kernels and stream capture. */
+/* libcuda.so.1: contexts, kernels, copies and stream capture. */
 #include "device.h"
 #include <cupti_driver_cbid.h>
 #include <dlfcn.h>
@@ -58,13 +58,27 @@ CUresult cuDriverGetVersion(int *version) {
 
 CUresult cuDeviceGetCount(int *count) {
   STARTED;
-  *count = sim_device_count();
+  for (*count = 0; sim_physical(*count) >= 0;) ++*count;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char *name, int room, CUdevice device) {
   STARTED;
   snprintf(name, room, "Simulated GPU %d", device);
+  return CUDA_SUCCESS;
+}
+
+/* The header gives the plain name to a later version. */
+#undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+  STARTED;
+  *uuid = (CUuuid){.bytes = {0x5a, [15] = sim_physical(device)}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+  STARTED;
+  *flags = 0, *active = contexts[device].is_alive;
   return CUDA_SUCCESS;
 }
 
@@ -79,7 +93,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
 
 static void run_queue(CUcontext context) {
   for (int index = 0; index < context->queued; index++)
-    if (sim_hooks.ran) sim_hooks.ran(context, &context->queue[index]);
+    if (sim_hooks.ran && context->queue[index].kind == KERNEL) sim_hooks.ran(context, &context->queue[index]);
   context->queued = 0;
 }
 
@@ -124,6 +138,7 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 }
 
 CUresult cuCtxSynchronize(void) {
+  if (sim_hooks.wait && sim_current()) sim_hooks.wait(sim_current());
   IN_CONTEXT;
   /* A real driver invalidates the capture, and the program fails. */
   REQUIRE(!captured);
@@ -150,6 +165,7 @@ static CUresult submit(struct operation operation, CUstream stream) {
     graph.nodes[graph.count++] = operation;
     return CUDA_SUCCESS;
   }
+  if (sim_hooks.submitted) sim_hooks.submitted(context, stream, &operation);
   context->queue[context->queued++] = operation;
   if (context->queued == SIM_QUEUE || (sim_hooks.serialises && sim_hooks.serialises(context))) run_queue(context);
   return CUDA_SUCCESS;
@@ -158,9 +174,31 @@ static CUresult submit(struct operation operation, CUstream stream) {
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
                         unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
   REQUIRE(function && x * y * z > 0 && block_x * block_y * block_z <= 1024 && !(arguments && extra) && shared < 1 << 16);
-  struct operation kernel = {.blocks = x * y * z};
+  struct operation kernel = {.blocks = x * y * z, .name = (char *)function};
   TRACED(cuLaunchKernel, submit(kernel, stream));
 }
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
+  REQUIRE(to && from);
+  struct operation copy = {COPY, .bytes = bytes};
+  TRACED(cuMemcpyHtoDAsync_v2, submit(copy, stream));
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context, size_t bytes, CUstream stream) {
+  REQUIRE(to && from && !to_context == !from_context);
+  struct operation copy = {PEER_COPY, .bytes = bytes};
+  TRACED(cuMemcpyPeerAsync, submit(copy, stream));
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  REQUIRE(to && !value);
+  struct operation fill = {FILL, .bytes = bytes};
+  TRACED(cuMemsetD8Async, submit(fill, stream));
+}
+
+CUresult cuStreamQuery(CUstream stream) { TRACED(cuStreamQuery, ((void)stream, CUDA_SUCCESS)); }
+CUresult cuProfilerStart(void) { TRACED(cuProfilerStart, CUDA_SUCCESS); }
+CUresult cuProfilerStop(void) { TRACED(cuProfilerStop, CUDA_SUCCESS); }
 
 static CUresult begin_capture(CUstream stream) {
   IN_CONTEXT;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 struct sim_hooks sim_hooks;
@@ -23,6 +24,21 @@ int sim_injected_error(const char *function) {
 }
 
 int sim_device_count(void) { return getenv("SIM_DEVICES") ? atoi(getenv("SIM_DEVICES")) : 1; }
+
+bool sim_is_hot[SIM_DEVICES];
+
+/* -1 past the last visible one. */
+int sim_physical(int device) {
+  const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+  if (!visible) return device < sim_device_count() ? device : -1;
+  return 2 * (size_t)device < strlen(visible) ? visible[2 * device] - '0' : -1;
+}
+
+int64_t sim_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
 
 int sim_lock(void) { return pthread_mutex_lock(&lock); }
 

@@ -154,6 +154,7 @@ static void obey(void) {
   ON("sleep") usleep(number() * 1000);
   ON("timed-sleep") timed_sleep(number());
   ON("resident") printf("%ld\n", resident_kb());
+  ON("loaded") CHECK(!system("grep -cE 'cuda|cupti|nvidia' /proc/$PPID/maps; ls /proc/$PPID/task | wc -l"));
   ON("next-descriptor") printf("%d\n", dup(0));
   ON("handle-sigbus") signal(SIGBUS, on_bus_error);
   ON("bus-error") fault_in_own_mapping();

@@ -56,6 +56,8 @@ fn shared_library(output: &Path, soname: &str, version: &str, sources: &[&str], 
 static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
     let driver = scratch("device/driver").join("libcuda.so.1");
     shared_library(&driver, "libcuda.so.1", "12.9", &["driver.c", "rules.c"], &[]);
+    let nvml = driver.with_file_name("libnvidia-ml.so.1");
+    shared_library(&nvml, "libnvidia-ml.so.1", "12.9", &["nvml.c"], std::slice::from_ref(&driver));
     driver
 });
 
@@ -79,7 +81,7 @@ impl Device {
         let (real, folder) = (real_cupti(version), scratch(&format!("device/{version}")));
         let api = if version < "12.6" { "profiling.c" } else { "range_profiler.c" };
         let links = [DRIVER.clone(), real.with_file_name("libnvperf_host.so"), real.clone()];
-        let sources = ["callbacks.c", "counters.c", api];
+        let sources = ["activity.c", "callbacks.c", "counters.c", api];
         shared_library(&folder.join("simulated.so"), "simulated.so", version, &sources, &links);
         for library in &links[1..] {
             let _ = std::os::unix::fs::symlink(
@@ -101,6 +103,15 @@ impl Device {
                 .concat();
         Build::new("puppet.c").flags(&flags.iter().map(String::as_str).collect::<Vec<_>>()).finish()
     }
+
+    /// Two threads, two streams, a graph, a thread that launches for another's range, and kernels
+    /// that run after their range has closed.
+    pub const WORKLOAD: &str = "device 0; name-device main; name-stream side; launch 50 0 early; \
+        begin-capture 1; launch 70 1 first; launch 80 1 second; end-capture 1; \
+        push step; push forward; copy 30000; launch 20000 0 _Z4gemmIfEvPT_i; query; launch 100 1 relu; pop; \
+        push replay; launch-graph 1; pop; \
+        push backward; on 1; device 0; launch 9000 0 gradient; on 0; pop; \
+        on 2; device 0; start load; fill 5000; peer-copy 7000; launch 100 1 relu; end 0; on 0; pop; synchronize";
 
     pub fn serve<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command

@@ -15,6 +15,9 @@ pub struct Event {
     /// Zero where the export has null.
     #[serde(deserialize_with = "zero_for_null")]
     pub tid: u32,
+    pub device: Option<u32>,
+    pub stream: Option<u32>,
+    pub stream_name: Option<String>,
     pub value: Value,
     pub unit: Option<String>,
     pub identifier_type: i32,
@@ -85,6 +88,7 @@ pub struct Stats {
     pub marks: Vec<Value>,
     pub counters: Vec<Value>,
     pub locks: Vec<Value>,
+    pub gpu: Value,
     pub filters: Vec<Value>,
     pub warnings: Vec<Value>,
 }

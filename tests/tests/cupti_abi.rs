@@ -24,7 +24,7 @@ fn assertions(layout: &Layout, definition: &BTreeSet<&str>) -> Vec<(String, Stri
     if layout.sizes.len() > 1 && !definition.contains(known[known.len() - 1].0) {
         (_, lacking) = (known.pop(), 1);
     }
-    let fields = known.iter().map(|(field, offset, size)| {
+    let fields = known.iter().filter(|field| !field.0.starts_with('_')).map(|(field, offset, size)| {
         (
             format!("{name}.{field}"),
             format!(
@@ -79,7 +79,11 @@ fn every_struct_and_number_matches_each_version() {
         seen.extend(facts.into_iter().map(|(what, _)| what));
     }
     let fields = layouts().flat_map(|layout| {
-        layout.fields.iter().map(|field| format!("{}.{}", layout.c_name, field.0))
+        layout
+            .fields
+            .iter()
+            .filter(|field| !field.0.starts_with('_'))
+            .map(|field| format!("{}.{}", layout.c_name, field.0))
     });
     let all = fields.chain(constants().map(|(name, _)| name.to_string()));
     assert_eq!(

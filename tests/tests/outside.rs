@@ -1,6 +1,6 @@
 //! PyTorch, DALI and Nsight Systems. `scripts/test-outside` runs these.
 
-use nvtx_tests::{Build, Puppet, Run, Sandbox, cache, program, python, root};
+use nvtx_tests::{Build, Device, Puppet, Run, Sandbox, cache, program, python, root};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::process::Command;
@@ -9,9 +9,13 @@ fn framework(script: &str) -> Vec<OsString> {
     vec![cache("outside/bin/python").into(), root().join("tests/outside").join(script).into()]
 }
 
-fn nsys(sandbox: &Sandbox) -> Command {
+fn nsys_program(sandbox: &Sandbox) -> Command {
     let program = std::env::var_os("NSYS").map_or_else(|| cache("nsys-program"), Into::into);
-    let mut command = sandbox.untraced(program.canonicalize().unwrap());
+    sandbox.untraced(program.canonicalize().unwrap())
+}
+
+fn nsys(sandbox: &Sandbox) -> Command {
+    let mut command = nsys_program(sandbox);
     command
         .args("profile -t nvtx -s none --cpuctxsw=none --export sqlite -f true -o nsys".split(' '));
     command
@@ -161,4 +165,92 @@ fn the_rust_crate_gives_wide_names_and_locks() {
             .iter()
             .all(|event| event.domain == "größe" && event.thread.as_deref() == Some("主"))
     );
+}
+
+/// Rows of equal totals may come in any order, and a tenth may round either way.
+#[track_caller]
+fn assert_same_report(sandbox: &Sandbox, report: &str, database: &str, trace: &str) {
+    let rows = |text: String| {
+        let records = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .from_reader(text.trim().as_bytes())
+            .into_records()
+            .map(Result::unwrap)
+            .collect::<Vec<_>>();
+        // The numbers that nsys gives its ranges are those of their rows.
+        let kept: Vec<_> = records[0]
+            .iter()
+            .map(|heading| !["RangeId", "ParentId", "RangeStack"].contains(&heading))
+            .collect();
+        let cells = |record: &csv::StringRecord| {
+            record
+                .iter()
+                .zip(&kept)
+                .filter(|(_, kept)| **kept)
+                .map(|(cell, _)| cell.trim_start_matches('\'').to_owned())
+                .collect()
+        };
+        let mut rows: Vec<Vec<String>> = records.iter().map(cells).collect();
+        rows.sort_by_cached_key(|row| {
+            row.iter().filter(|cell| !cell.contains('.')).cloned().collect::<Vec<_>>()
+        });
+        rows
+    };
+    let theirs = rows(
+        nsys_program(sandbox)
+            .args(["stats", "-q", "-f", "csv", "-r", report, database])
+            .ok()
+            .stdout,
+    );
+    let ours = rows(sandbox.viewer(&format!("stats {trace} --format csv -r {report}")).ok().stdout);
+    println!("{report}: {} rows", theirs.len() - 1);
+    assert!(theirs.len() > 1 && ours.len() == theirs.len(), "{ours:?}\n{theirs:?}");
+    let is_near = |a: &str, b: &str| {
+        a.parse().ok().zip(b.parse().ok()).is_some_and(|(a, b): (f64, f64)| (a - b).abs() < 0.11)
+    };
+    for (ours, theirs) in ours.iter().zip(&theirs) {
+        assert!(
+            ours.len() == theirs.len()
+                && ours.iter().zip(theirs).all(|(a, b)| a == b || is_near(a, b)),
+            "{report}\n{ours:?}\n{theirs:?}"
+        );
+    }
+}
+
+const NVTX_REPORTS: [&str; 4] =
+    ["nvtx_sum", "nvtx_pushpop_sum", "nvtx_startend_sum", "nvtx_pushpop_trace"];
+
+#[test]
+fn nsys_reads_our_database_and_its_reports_equal_ours() {
+    let sandbox = Sandbox::default();
+    let rest = "event p A lib 0 0 0 0 outer; push across; launch 5; pop lib; launch 7; pop; start far; launch 3; on 1; end 1; on 0; launch-many 2000; synchronize";
+    Puppet::play(
+        Device::over("12.9").serve(&mut sandbox.record("--gpu-activity", Device::puppet())),
+        &format!("{}; {rest}", Device::WORKLOAD),
+    );
+    sandbox.viewer("export trace.msgpack -o ours.sqlite").ok();
+    for report in NVTX_REPORTS.into_iter().chain(["nvtx_gpu_proj_sum", "nvtx_kern_sum"]) {
+        assert_same_report(&sandbox, report, "ours.sqlite", "trace.msgpack");
+    }
+}
+
+#[test]
+fn we_read_the_database_of_nsys_and_our_reports_equal_its() {
+    let sandbox = Sandbox::default();
+    let script = format!(
+        "{} && {} {}",
+        program("../../examples/training.c").display(),
+        python().display(),
+        root().join("tests/python/annotated.py").display()
+    );
+    nsys(&sandbox).args(["sh", "-c", &script]).ok();
+    NVTX_REPORTS
+        .into_iter()
+        .for_each(|report| assert_same_report(&sandbox, report, "nsys.sqlite", "nsys.sqlite"));
+    assert_eq!(sandbox.stats_of("nsys.sqlite").warning_counts(), []);
+    sandbox.viewer("export nsys.sqlite -o nsys.sqlite").refuses("was left alone");
+
+    Puppet::play(nsys(&sandbox).arg(Puppet::path()), "push open; start never; burst 5; sleep 100");
+    let stats = sandbox.stats_of("nsys.sqlite");
+    assert_eq!((stats.count("burst"), stats.warning_counts()), (5, vec![("unfinished_ranges", 2)]));
 }

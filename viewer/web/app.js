@@ -11,6 +11,7 @@ const MOST_EVENTS_SUMMED_UNASKED = 20e6;
  * @property {Span} view
  * @property {number} scroll
  * @property {Found | null} selected
+ * @property {Found | null} linked the selection's launch, or its GPU work
  * @property {Span | null} span
  * @property {boolean} isChoosingSpan
  * @property {string} search
@@ -51,7 +52,7 @@ export class App {
     this.source = source;
     /** @type {Readonly<State>} */
     this.state = {
-      info, view: wholeView(info), scroll: 0, selected: null, span: null, isChoosingSpan: false, search: "", filter: "",
+      info, view: wholeView(info), scroll: 0, selected: null, linked: null, span: null, isChoosingSpan: false, search: "", filter: "",
       collapsed: [], pinned: [], merged: [], theme: "", problem: "", ...defaults(info),
     };
   }
@@ -59,7 +60,7 @@ export class App {
   /** @param {Partial<State>} changes */
   update(changes) {
     const before = this.state;
-    this.state = { ...before, ...changes };
+    this.state = { ...before, ...("selected" in changes && changes.selected !== before.selected && { linked: null }), ...changes };
     const after = this.state;
     for (const { keys, react } of this.#watchers) if (keys.some((key) => before[key] !== after[key])) react();
   }

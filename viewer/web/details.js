@@ -66,6 +66,9 @@ function family(app, { parents, children }) {
 export async function detailsOf(app, found) {
   const [details, spread] = [await app.source.details(found), element("div", {})];
   const sections = (details.particulars?.sections ?? []).map(([title, rows]) => element("div", {}, element("h3", {}, title), terms(rows, title)));
+  const link = details.particulars?.link;
+  if (link) sections[0].append(element("button", { className: "link", onclick: () => app.goTo(link.found) }, link.title));
+  if (link && app.state.selected === found) app.update({ linked: link.found });
   // The charts take a pass over the trace, so the rest does not wait for them.
   if (app.state.info.tracks[found.track].style !== "mark") {
     profileOf(app, found).then(({ name, profile }) => profile && spread.append(...charts(app, name, profile, found)));

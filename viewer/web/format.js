@@ -46,6 +46,9 @@ export function quantity(value, unit) {
   return `${digits} ${prefix}${symbol}`.trim();
 }
 
+/** @param {string} style of a track */
+export const noun = (style) => (style === "mark" ? "mark" : style === "kernel" ? "operation" : style === "launch" ? "call" : "range");
+
 /** @param {string} name */
 export const shown = (name) => name || "(no name)";
 

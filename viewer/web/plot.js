@@ -43,7 +43,7 @@ export class Plot {
       if (Math.abs(this.#scroller.scrollTop - app.state.scroll) >= 1) this.#scroller.scrollTop = app.state.scroll;
     });
     app.watch(["selected"], () => this.#reveal());
-    app.watch(["view", "scroll", "selected", "span", "search", "theme"], () => this.#queue());
+    app.watch(["view", "scroll", "selected", "linked", "span", "search", "theme"], () => this.#queue());
     this.#scroller.addEventListener("scroll", () => app.update({ scroll: this.#scroller.scrollTop }));
     new ResizeObserver(() => this.#fitScroller()).observe(this.#scroller);
   }
@@ -137,6 +137,21 @@ export class Plot {
     }
   }
 
+  /** @param {Brush} brush */
+  #drawLink({ context, x, theme }) {
+    const { selected, linked, scroll } = this.app.state;
+    if (!selected || !linked) return;
+    const lines = this.layout.lines();
+    context.beginPath();
+    for (const { track, row, start } of [selected, linked]) {
+      const y = lines.find((line) => line.rows.some((id) => id.track === track && id.row === row))?.y;
+      if (y === undefined) return;
+      context.arc(Math.min(Math.max(x(start), -1e6), 1e6), y - (y < this.layout.top ? 0 : scroll) + ROW_HEIGHT / 2, 2, 0, 2 * Math.PI);
+    }
+    [context.strokeStyle, context.lineWidth] = [theme("accent"), 2];
+    context.stroke();
+  }
+
   #draw() {
     const { context, width, height, theme } = sharpContext(this.canvas);
     const { info, view, selected, search, scroll } = this.app.state;
@@ -165,6 +180,7 @@ export class Plot {
         }
       }
     }
+    this.#drawLink(brush);
     if (!blocks.length) {
       context.fillStyle = theme("dim");
       context.fillText(info.tracks.length ? "No track matches the filter." : "The trace has no events.", 14, RULER_HEIGHT + 20);

@@ -1,7 +1,7 @@
 // The mouse on the plot: zooming, panning, choosing and hovering.
 
 import { byId, drag, element, swatch } from "./dom.js";
-import { counted, duration, exact, qualified, quantity } from "./format.js";
+import { counted, duration, exact, noun, qualified, quantity } from "./format.js";
 import { RULER_HEIGHT } from "./layout.js";
 
 /** @import {App} from "./app.js" */
@@ -21,10 +21,10 @@ function hover(app, plot, event) {
   const isMark = style === "mark";
   const time = isMark ? `at ${exact(start)}` : label.unfinished ? `unfinished after ${duration(busy)}` : duration(busy);
   const values = scale && [[...new Set([count, busy].map((value) => quantity(value, scale.unit)))].join(" to "), scale.description];
-  const words = values ? values.filter(Boolean).join(" · ") : count > 1 ? `${counted(count, isMark ? "mark" : "range")} here, ${time}` : time;
+  const words = values ? values.filter(Boolean).join(" · ") : count > 1 ? `${counted(count, noun(style))} here, ${time}` : time;
   tooltip.replaceChildren(
     swatch(label.color), element("b", {}, qualified(label).slice(0, 300)),
-    element("div", { className: "dim" }, label.category ? `${words} · ${label.category}` : words));
+    element("div", { className: "dim" }, [words, label.category, label.throttled && "GPU throttled"].filter(Boolean).join(" · ")));
   tooltip.style.left = `${Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 4)}px`;
   tooltip.style.top = `${event.clientY + 16}px`;
 }

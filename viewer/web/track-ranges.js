@@ -1,6 +1,6 @@
 // Draws a row of ranges. A new kind of track is a file like this one, named by its `kind`.
 
-import { counted, duration, shown } from "./format.js";
+import { counted, duration, noun, shown } from "./format.js";
 import { ROW_HEIGHT } from "./layout.js";
 import { STRIDE } from "./types.js";
 
@@ -8,6 +8,7 @@ import { STRIDE } from "./types.js";
 
 const HEIGHT = ROW_HEIGHT - 1;
 const INK = "#141a23";
+const THROTTLED = "#d92b1c";
 const NARROWEST_TEXT = 22;
 /** However little of a pixel is busy, it stays this visible. */
 const FAINTEST = 0.55;
@@ -59,10 +60,14 @@ export function draw(brush, { items, labels }) {
     const length = right - left;
     context.fillRect(left, y, length > 3 ? length - 1 / devicePixelRatio : Math.max(length, 1), HEIGHT);
     if (label.unfinished && count === 1) hatch(brush, left, right);
+    if (label.throttled) {
+      context.fillStyle = color = THROTTLED;
+      context.fillRect(left, y + HEIGHT - 3, Math.max(length - 1, 1), 3);
+    }
     if (length < NARROWEST_TEXT) continue;
     const [name, short] = [shown(label.name), shown(label.short)];
     const time = label.unfinished ? "(unfinished)" : duration(end - start);
-    const choices = count > 1 ? [counted(count, "range")] : [`${name}   ${time}`, `${short}   ${time}`, name, short];
+    const choices = count > 1 ? [counted(count, noun(brush.track.style))] : [`${name}   ${time}`, `${short}   ${time}`, name, short];
     context.fillStyle = color = INK;
     context.fillText(fitted(context, choices, length - 7), left + 4, y + HEIGHT / 2 + 0.5);
   }

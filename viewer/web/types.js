@@ -39,6 +39,7 @@
  * @property {string} color
  * @property {string | null} category
  * @property {boolean} unfinished
+ * @property {boolean} throttled
  */
 
 /** @typedef {{track: number, row: number}} RowId */
@@ -54,7 +55,7 @@
 
 /**
  * What one event has of its own. A section is a heading, and terms with their texts.
- * @typedef {{payload: string | null, sections: [string, [string, string][]][]}} Particulars
+ * @typedef {{payload: string | null, sections: [string, [string, string][]][], link?: {title: string, found: Found}}} Particulars
  */
 
 /**

@@ -41,6 +41,7 @@ fn begin() -> Option<&'static Choosing> {
             registry::exclude_default_domain();
         }
         gate::process();
+        crate::gpu::start(false);
         Some(choosing)
     })?
 }
@@ -150,13 +151,16 @@ pub unsafe extern "C" fn InitializeInjectionNvtxExtension(info: *const Extension
 }
 
 /// The CUDA driver calls this as it starts, if `CUDA_INJECTION64_PATH` names the library. So we
-/// see graph captures that begin before the first chosen range. A failure is kept for that range.
+/// see work and graph captures that come before the first NVTX call.
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> i32 {
     os::sheltered(|| {
         let settings = startup::settings();
-        if settings.needs_cupti() && startup::is_wanted() {
-            let _ = nvtx_metrics::Gpu::attach(settings.cupti_path.as_deref());
+        if startup::is_wanted() {
+            let _ = settings
+                .needs_cupti()
+                .then(|| nvtx_metrics::Gpu::attach(settings.cupti_path.as_deref()));
+            crate::gpu::start(true);
         }
     });
     1

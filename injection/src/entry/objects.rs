@@ -7,7 +7,7 @@ use super::foreign::LABEL_BYTES;
 use super::slots;
 use crate::event::ResourceName;
 use crate::gate::{contained, with_recorder};
-use crate::{definitions, registry};
+use crate::{definitions, gpu, os, registry};
 use nvtx_headers::object_type::*;
 use nvtx_headers::{DomainHandle, SyncAttributes, cuda_slot, cudart_slot, opencl_slot, sync_slot};
 use nvtx_protocol::aside::Step;
@@ -79,6 +79,17 @@ unsafe extern "C" fn name<T: Text, const TYPE: i32>(object: usize, text: T) {
     };
     // SAFETY: the caller's promise.
     let message = unsafe { arguments::name(text) };
+    let name = || message.into_string(LABEL_BYTES);
+    os::sheltered(|| match (TYPE, gpu::tracing()) {
+        (CUDA_DEVICE | CUDART_DEVICE, _) => gpu::name(identifier as u32, None, name()),
+        // SAFETY: the caller's promise.
+        (CUDA_STREAM | CUDART_STREAM, Some(tracing))
+            if let Ok(id) = unsafe { tracing.stream_id(object) } =>
+        {
+            gpu::name(0, Some(id), name())
+        }
+        _ => {}
+    });
     with_recorder((), |recorder| {
         recorder.name_object(ResourceName { identifier_type: TYPE, identifier, message })
     });

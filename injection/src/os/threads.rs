@@ -70,6 +70,11 @@ impl ThreadKey {
     }
 }
 
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the library is never unloaded, so the handler stays valid.
+    unsafe { libc::atexit(handler) };
+}
+
 pub trait Worker: Sync + 'static {
     const NAME: &'static CStr;
 

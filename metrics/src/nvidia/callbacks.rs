@@ -23,6 +23,8 @@ pub enum Happening {
     /// It ended, or could not begin.
     CaptureIsOver,
     ContextEnds(u64),
+    /// `cudaProfilerStart`, or with `false`, `cudaProfilerStop`.
+    Profiling(bool),
 }
 
 type Listener = fn(Happening);
@@ -31,8 +33,14 @@ type Callback = unsafe extern "C" fn(Listener, u32, u32, Handle);
 
 pub fn subscribe(libraries: &Libraries, listener: Listener) -> Result<(), Trouble> {
     let (cupti, mut subscriber) = (libraries.cupti()?, std::ptr::null_mut());
-    let of_driver =
-        [&KERNEL_LAUNCHES[..], &GRAPH_LAUNCHES, &CAPTURE_BEGINS, &CAPTURE_ENDS].concat();
+    let of_driver = [
+        &KERNEL_LAUNCHES[..],
+        &GRAPH_LAUNCHES,
+        &CAPTURE_BEGINS,
+        &CAPTURE_ENDS,
+        &[PROFILER_START, PROFILER_STOP],
+    ]
+    .concat();
     let wanted = of_driver.into_iter().map(|id| (DRIVER_DOMAIN, id));
     // SAFETY: the types are those of `cupti_callbacks.h`, with the listener as the user's pointer.
     unsafe {
@@ -69,6 +77,9 @@ fn of_driver_call(id: u32, call: &CallbackData, failed: impl Fn() -> bool) -> Op
     match call.callbackSite {
         API_ENTER if is_graph || KERNEL_LAUNCHES.contains(&id) => {
             Some(Happening::Launch { context: call.context as u64, is_graph })
+        }
+        API_ENTER if [PROFILER_START, PROFILER_STOP].contains(&id) => {
+            Some(Happening::Profiling(id == PROFILER_START))
         }
         API_ENTER => CAPTURE_BEGINS.contains(&id).then_some(Happening::CaptureBegins),
         _ => (CAPTURE_ENDS.contains(&id) || CAPTURE_BEGINS.contains(&id) && failed())

@@ -69,16 +69,34 @@ impl Driver {
         Ok((version / 1000, version % 1000 / 10))
     }
 
-    pub fn device_names(&self) -> Result<Vec<String>, Trouble> {
+    /// It fails until someone has started the driver.
+    pub fn device_count(&self) -> Result<i32, Trouble> {
         let mut count = 0;
-        driver!(self.0, cuDeviceGetCount(&raw mut count => *mut i32))?;
+        driver!(self.0, cuDeviceGetCount(&raw mut count => *mut i32)).map(|()| count)
+    }
+
+    /// As NVML spells it.
+    pub(crate) fn uuid(&self, device: i32) -> Result<String, Trouble> {
+        let mut bytes = [0_u8; 16];
+        driver!(self.0, cuDeviceGetUuid(bytes.as_mut_ptr() => *mut u8, device => i32))?;
+        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+        Ok(["GPU", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+    }
+
+    /// Whether the process has the context that the CUDA runtime uses there.
+    pub(crate) fn is_in_use(&self, device: i32) -> bool {
+        let (mut flags, mut active) = (0, 0);
+        driver!(self.0, cuDevicePrimaryCtxGetState(device => i32, &raw mut flags => *mut u32, &raw mut active => *mut i32)).is_ok() && active != 0
+    }
+
+    pub fn device_names(&self) -> Result<Vec<String>, Trouble> {
         let name = |device| {
             let mut name = [0_u8; 256];
             driver!(self.0, cuDeviceGetName(name.as_mut_ptr() => *mut u8, 255 => i32, device => i32))?;
             // SAFETY: the last byte is still zero.
             Ok(unsafe { string(name.as_ptr().cast()) })
         };
-        (0..count).map(name).collect()
+        (0..self.device_count()?).map(name).collect()
     }
 
     fn current_handle(&self) -> Result<Handle, Trouble> {

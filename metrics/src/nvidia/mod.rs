@@ -3,6 +3,8 @@
 //! The structs are written from the documented layouts, with the headers' own field names.
 //! `tests/tests/cupti_abi.rs` compares each with the headers of every supported version.
 
+mod activity;
+mod activity_records;
 mod callbacks;
 mod cupti_calls;
 mod driver;
@@ -16,6 +18,7 @@ mod profiling_session;
 mod range_session;
 mod session;
 
+pub use activity::{Activity, Actor, Clock, Receiver, Work};
 pub(crate) use callbacks::{Happening, subscribe};
 pub use driver::{Context, Driver};
 pub(crate) use host_catalog::HostCatalog;
@@ -27,11 +30,18 @@ pub(crate) use session::{Mode, Session};
 
 /// Every struct that crosses into a library.
 pub fn layouts() -> impl Iterator<Item = &'static Layout> {
-    let lists = [cupti_calls::CALLS, cupti_calls::STRUCTS, nvpw_calls::CALLS, nvpw_calls::STRUCTS];
+    let lists = [
+        cupti_calls::CALLS,
+        cupti_calls::STRUCTS,
+        nvpw_calls::CALLS,
+        nvpw_calls::STRUCTS,
+        activity_records::STRUCTS,
+        activity_records::LATER_STRUCTS,
+    ];
     lists.into_iter().flatten()
 }
 
 /// Every number that does, under its name in the headers.
 pub fn constants() -> impl Iterator<Item = &'static (&'static str, u32)> {
-    cupti_calls::CONSTANTS.iter().chain(nvpw_calls::CONSTANTS)
+    cupti_calls::CONSTANTS.iter().chain(nvpw_calls::CONSTANTS).chain(activity_records::CONSTANTS)
 }

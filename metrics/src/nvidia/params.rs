@@ -6,6 +6,7 @@ pub type Handle = *mut c_void;
 pub type Text = *const c_char;
 
 /// How one of our structs lies in memory.
+#[derive(Clone, Copy)]
 pub struct Layout {
     pub c_name: &'static str,
     /// Name, offset and size.

@@ -18,6 +18,10 @@ pub struct Choosing {
     pub duration_ns: Option<u64>,
 }
 
+pub fn is_profiler_api(selector: &Selector) -> bool {
+    selector.to_string().eq_ignore_ascii_case(PROFILER_API)
+}
+
 impl Choosing {
     /// `name` is empty for the default domain.
     pub fn wants_domain(&self, name: &str) -> bool {
@@ -39,7 +43,7 @@ impl Choosing {
     }
 
     pub fn follows_profiler_api(&self) -> bool {
-        self.capture.iter().any(|selector| selector.to_string().eq_ignore_ascii_case(PROFILER_API))
+        self.capture.iter().any(is_profiler_api)
     }
 
     /// Each setting that is in force, with its value.

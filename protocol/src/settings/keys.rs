@@ -126,7 +126,8 @@ pub const KEYS: &[Key] = &[
     Key {
         name: "capture",
         value_name: "SELECTOR,...",
-        help: "Record only while such a range is open: name, name@domain, 'step 1*'",
+        help: "Record only while such a range is open (name, name@domain, 'step 1*'), or with \
+               cuda-profiler-api, between cudaProfilerStart and cudaProfilerStop",
         apply: |settings, text| list(text, str::parse).map(|all| settings.choosing.capture = all),
     },
     Key {
@@ -218,6 +219,24 @@ pub const KEYS: &[Key] = &[
                 ("kernel-forced", Replay::KernelForced),
             ];
             one_of(text, modes).map(|replay| settings.measuring.replay = replay)
+        },
+    },
+    Key {
+        name: "gpu_activity",
+        value_name: "true|false",
+        help: "Also record kernels, copies and memsets",
+        apply: |settings, text| truth(text).map(|is_on| settings.gpu_activity = is_on),
+    },
+    Key {
+        name: "gpu_telemetry",
+        value_name: "true|TIME",
+        help: "Sample the GPUs' clocks, power, temperature and throttling, every 100ms or as given",
+        apply: |settings, text| {
+            let interval = truth(text)
+                .map(|is_on| is_on.then_some(100_000_000))
+                .or_else(|_| time(text).map(Some))?;
+            settings.gpu_telemetry_ns = interval.map(|ns| ns.max(1_000_000));
+            Ok(())
         },
     },
     Key {

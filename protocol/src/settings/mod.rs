@@ -6,7 +6,7 @@ mod keys;
 mod output;
 mod values;
 
-pub use choosing::{Choosing, PROFILER_API};
+pub use choosing::{Choosing, PROFILER_API, is_profiler_api};
 pub use keys::{KEYS, Key};
 pub use output::{Address, Output};
 
@@ -40,6 +40,9 @@ pub struct Settings {
     pub monotonic_clock: bool,
     pub choosing: Choosing,
     pub measuring: Measuring,
+    pub gpu_activity: bool,
+    /// The time between samples.
+    pub gpu_telemetry_ns: Option<u64>,
     pub cupti_path: Option<PathBuf>,
 }
 
@@ -173,9 +176,15 @@ impl Settings {
         (settings, errors)
     }
 
-    /// Whether the driver should load the library too, so that it sees CUDA from the start.
     pub fn needs_cupti(&self) -> bool {
-        self.measuring.metrics.iter().any(|name| !name.starts_with("cpu:"))
+        self.gpu_activity
+            || self.choosing.follows_profiler_api()
+            || self.measuring.metrics.iter().any(|name| !name.starts_with("cpu:"))
+    }
+
+    /// Whether the driver should load the library too, so that it sees CUDA from the start.
+    pub fn needs_driver(&self) -> bool {
+        self.needs_cupti() || self.gpu_telemetry_ns.is_some()
     }
 }
 

@@ -5,7 +5,8 @@ use super::fold_numbers;
 use crate::Map;
 use crate::meter::Meter;
 use crate::model::{
-    DomainId, Mark, Node, Range, Resource, Site, Style, Trace, Visitor, Warning, payload_of,
+    DomainId, Mark, Node, Operation, Range, Resource, Site, Style, Trace, Visitor, Warning,
+    payload_of,
 };
 use nvtx_protocol::payload::Value;
 use nvtx_protocol::selector::{DEFAULT_DOMAIN, Selector};
@@ -31,6 +32,7 @@ pub struct Filter {
     pub conditions: Vec<Condition>,
     /// Fields of the payload whose values become part of the name.
     pub group_by: Vec<String>,
+    pub attribute: super::Attribute,
 }
 
 impl Filter {
@@ -314,6 +316,19 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
             && self.selection.filter.conditions.is_empty()
         {
             self.inner.sample(site, memo, sample);
+        }
+    }
+
+    fn operation(&mut self, site: &Site, (decision, memo): &mut Self::Memo, operation: &Operation) {
+        let decision = decision.get_or_insert_with(|| self.selection.decide(site));
+        if decision.keeps(self.selection, (operation.start_ns, site.thread, 0))
+            && operation.duration_ns() >= self.selection.filter.min_duration_ns
+        {
+            if self.selection.found_fields.is_empty() {
+                self.inner.operation(site, memo, operation);
+            } else if let Some(site) = self.selection.by_payload(site, None) {
+                self.inner.operation(&site, &mut Default::default(), operation);
+            }
         }
     }
 

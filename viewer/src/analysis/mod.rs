@@ -1,18 +1,24 @@
 //! Reduces a trace's events to answers.
 
+mod attribution;
 mod counters;
+mod devices;
 mod durations;
 mod fields;
 mod figures;
 mod filter;
 mod metrics;
+mod nesting;
 mod stats;
 
+pub use attribution::{Attribute, Attribution, GpuUse};
 pub use counters::{CounterRow, LockRow};
-pub use durations::Summary;
+pub use devices::GpuSummary;
+pub use durations::{Durations, Summary};
 pub use fields::Condition;
 pub use figures::{Figure, figures};
 pub use filter::{Filter, Filtered, Selection};
 pub use metrics::{MetricSummary, Metrics};
+pub use nesting::{Nested, nested};
 pub use nvtx_protocol::fold::{are_mostly_numbered, fold_numbers};
 pub use stats::{Breakdown, MarkRow, Row, Stats};

@@ -1,12 +1,14 @@
 //! Exact statistics per name, per thread, or per place in the call tree.
 
+use super::attribution::{Attribution, GpuUse};
 use super::counters::{CounterRow, LockRow, contention};
+use super::devices::{Coverage, GpuSummary, survey};
 use super::durations::{Durations, Summary};
 use super::filter::{Filter, Selection};
 use super::metrics::{MetricTally, Metrics};
 use crate::Map;
 use crate::meter::Meter;
-use crate::model::{DomainId, Findings, Mark, Node, Range, Site, Style, Trace, Visitor};
+use crate::model::{DomainId, Findings, Mark, Node, Operation, Range, Site, Style, Trace, Visitor};
 use nvtx_protocol::payload::Value;
 use rayon::prelude::*;
 use std::cmp::Reverse;
@@ -36,6 +38,7 @@ pub struct Row {
     pub metrics: Option<Box<Metrics>>,
     /// The fields that its name ends in, if the filter groups by such.
     pub group: Option<Box<Value>>,
+    pub gpu: Option<Box<GpuUse>>,
 }
 
 #[derive(serde::Serialize)]
@@ -52,6 +55,10 @@ pub struct Stats {
     pub marks: Vec<MarkRow>,
     pub counters: Vec<CounterRow>,
     pub locks: Vec<LockRow>,
+    /// Kernels, copies and memsets by name, the largest total first.
+    pub operations: Vec<Row>,
+    pub gpu: Option<GpuSummary>,
+    pub attribute: super::Attribute,
     pub findings: Findings,
 }
 
@@ -70,11 +77,13 @@ struct Tally {
     self_ns: u128,
     marks: u64,
     metrics: Option<Box<MetricTally>>,
+    gpu: Option<Box<GpuUse>>,
     group: Option<Box<Value>>,
 }
 
 struct Collector<'a> {
     trace: &'a Trace,
+    gpu: Option<(&'a Attribution<'a>, Coverage)>,
     counters: BTreeMap<(Arc<str>, DomainId), CounterRow>,
     breakdown: Breakdown,
     nodes: Map<Key, Node>,
@@ -100,7 +109,7 @@ impl Collector<'_> {
         match *memo {
             Some((remembered, node)) if remembered == parent => node,
             _ => {
-                let thread = (self.breakdown == Breakdown::Threads && site.style != Style::Mark)
+                let thread = (self.breakdown == Breakdown::Threads && site.style.is_range())
                     .then_some(site.thread);
                 let key = Key {
                     thread,
@@ -114,6 +123,13 @@ impl Collector<'_> {
         }
     }
 
+    #[cold]
+    fn attribute(&mut self, site: &Site, range: &Range) -> Option<GpuUse> {
+        let (attribution, coverage) = self.gpu.as_mut().filter(|_| site.style.is_range())?;
+        coverage.see(self.trace, site, range);
+        Some(attribution.use_of(site, range, |share| coverage.cover(share)))
+    }
+
     fn into_entries(self) -> impl Iterator<Item = (Key, Tally)> {
         let mut keys: Vec<_> = self.nodes.into_iter().collect();
         keys.par_sort_unstable_by_key(|(_, node)| *node);
@@ -123,6 +139,7 @@ impl Collector<'_> {
     fn merged(mut self, mut other: Self) -> Self {
         // One visitor gets all samples.
         self.counters.append(&mut other.counters);
+        self.gpu.iter_mut().zip(other.gpu.take()).for_each(|(ours, theirs)| ours.1.merge(theirs.1));
         let mut moved: Vec<Node> = Vec::new();
         for (key, theirs) in other.into_entries() {
             let node =
@@ -132,6 +149,7 @@ impl Collector<'_> {
             ours.durations.merge(theirs.durations);
             ours.self_ns += theirs.self_ns;
             ours.marks += theirs.marks;
+            theirs.gpu.inspect(|used| ours.gpu.get_or_insert_default().add(used));
             ours.group = ours.group.take().or(theirs.group);
             if let Some(metrics) = theirs.metrics {
                 ours.metrics.get_or_insert_default().merge(*metrics);
@@ -152,6 +170,8 @@ impl Visitor for Collector<'_> {
 
     #[inline(always)]
     fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
+        let used =
+            if self.gpu.is_some() { self.attribute(site, range).map(Box::new) } else { None };
         if range.is_finished() {
             let node = if self.breakdown == Breakdown::Tree {
                 range.node
@@ -161,6 +181,7 @@ impl Visitor for Collector<'_> {
             let tally = &mut self.tallies[node as usize];
             tally.durations.add(range.duration_ns());
             tally.self_ns += u128::from(range.self_ns());
+            used.inspect(|used| tally.gpu.get_or_insert_default().add(used));
             if let Some(details) = &site.details {
                 details.measurement.iter().for_each(|measurement| {
                     tally.metrics.get_or_insert_default().add(measurement, range)
@@ -176,6 +197,12 @@ impl Visitor for Collector<'_> {
         self.tallies[node as usize].marks += 1;
     }
 
+    fn operation(&mut self, site: &Site, memo: &mut Self::Memo, operation: &Operation) {
+        let node = self.node_of(site, memo, None);
+        self.tallies[node as usize].durations.add(operation.duration_ns());
+        self.tallies[node as usize].self_ns += u128::from(operation.duration_ns());
+    }
+
     fn sample(&mut self, site: &Site, _: &mut Self::Memo, sample: &Mark) {
         self.counters
             .entry((site.name.clone(), site.domain))
@@ -187,8 +214,11 @@ impl Visitor for Collector<'_> {
 impl Stats {
     pub fn of(trace: &Trace, filter: &Filter, breakdown: Breakdown, meter: &dyn Meter) -> Self {
         let selection = Selection::new(trace, filter, meter);
+        let attribution = Attribution::new(trace, filter.attribute);
+        let (devices, coverage) = survey(trace);
         let collector = || Collector {
             trace,
+            gpu: attribution.as_ref().map(|attribution| (attribution, coverage.clone())),
             counters: BTreeMap::new(),
             breakdown,
             nodes: Map::default(),
@@ -202,6 +232,10 @@ impl Stats {
             .iter_mut()
             .flat_map(|all| std::mem::take(&mut all.counters).into_values())
             .collect();
+        let gpu = merged
+            .as_mut()
+            .and_then(|all| all.gpu.take())
+            .map(|(attribution, coverage)| coverage.summary(trace, attribution, devices));
         let entries: Vec<_> = merged.into_iter().flat_map(Collector::into_entries).collect();
 
         let mut marks: Vec<_> = (entries.iter().filter(|(_, tally)| tally.marks > 0))
@@ -223,13 +257,31 @@ impl Stats {
             self_ns: tally.self_ns,
             metrics: tally.metrics.map(|metrics| Box::new(metrics.summary())),
             group: tally.group,
+            gpu: tally.gpu,
         };
-        let rows: Vec<Row> = entries.into_par_iter().map(row).collect();
+        let mut rows: Vec<Row> = entries.into_par_iter().map(row).collect();
+        let is_work =
+            |row: &&mut Row| [Style::Kernel, Style::Memcpy, Style::Memset].contains(&row.style);
+        // Each leaves an empty row behind, so that parents keep their places.
+        let take = |row: &mut Row| Row {
+            name: row.name.clone(),
+            domain: row.domain.clone(),
+            summary: row.summary.take(),
+            metrics: None,
+            group: None,
+            gpu: None,
+            ..*row
+        };
+        let mut operations: Vec<Row> = rows.iter_mut().filter(is_work).map(take).collect();
+        operations.sort_by(|a, b| (b.self_ns, &a.name).cmp(&(a.self_ns, &b.name)));
         Self {
             breakdown,
             locks: contention(rows.iter()),
             rows: in_reading_order(rows),
             counters,
+            operations,
+            gpu,
+            attribute: filter.attribute,
             marks,
             findings,
         }

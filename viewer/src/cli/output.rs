@@ -7,6 +7,38 @@ use std::path::Path;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
+fn spare_traces(path: &Path) -> anyhow::Result<()> {
+    ensure!(
+        !nvtx_viewer::read::is_trace(path),
+        "{} is a trace, and was left alone; choose another output",
+        path.display()
+    );
+    Ok(())
+}
+
+/// For a format that must be written to a file by name. It is made beside the output if it can be.
+pub fn write_by_name<T>(
+    path: Option<&Path>,
+    write: impl FnOnce(&Path) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let direct = path.filter(|path| *path != Path::new("-") && (path.is_file() || !path.exists()));
+    direct.map_or(Ok(()), spare_traces)?;
+    let folder =
+        direct.map_or_else(std::env::temp_dir, |path| Path::new(".").join(path).with_file_name(""));
+    let made = tempfile::Builder::new()
+        .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666))
+        .tempfile_in(&folder);
+    let mut staged = made.with_context(|| format!("cannot write in {}", folder.display()))?;
+    let result = write(staged.path())?;
+    match direct {
+        Some(path) => {
+            drop(staged.persist(path).with_context(|| format!("cannot write {}", path.display()))?)
+        }
+        None => drop(write_to(path, |out| io::copy(&mut staged, out))?),
+    }
+    Ok(result)
+}
+
 pub fn write_to<T>(
     path: Option<&Path>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<T>,
@@ -18,8 +50,7 @@ pub fn write_to<T>(
     let Some(path) = path.filter(|path| *path != Path::new("-")) else {
         return Ok(flushed(&mut io::stdout().lock())?);
     };
-    let is_trace = path.is_file() && nvtx_viewer::read::open_all(&[path.into()]).is_ok();
-    ensure!(!is_trace, "{} is a trace, and was left alone; choose another output", path.display());
+    spare_traces(path)?;
     File::create(path)
         .and_then(|mut file| flushed(&mut file))
         .with_context(|| format!("cannot write {}", path.display()))

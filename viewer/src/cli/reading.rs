@@ -1,16 +1,16 @@
 //! The commands that read traces, and the options that they share.
 
-use super::output::write_to;
+use super::output::{write_by_name, write_to};
 use super::progress::Progress;
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use nvtx_protocol::selector::Selector;
 use nvtx_protocol::units::parse_duration;
-use nvtx_viewer::analysis::{Breakdown, Condition, Filter, Stats};
+use nvtx_viewer::analysis::{Attribute, Breakdown, Condition, Filter, Stats};
 use nvtx_viewer::collect::say;
-use nvtx_viewer::model::{Trace, Warning};
+use nvtx_viewer::model::{Style, Trace, Warning};
 use nvtx_viewer::page::Loaded;
-use nvtx_viewer::report::{self, Format};
+use nvtx_viewer::report::{self, Format, NsysReport};
 use nvtx_viewer::serve::{self, Server};
 use nvtx_viewer::timeline::Timeline;
 use nvtx_viewer::{export, read};
@@ -22,7 +22,7 @@ const SIBLINGS_NAMED: usize = 3;
 #[derive(Args)]
 #[command(next_help_heading = "Choosing events")]
 pub struct Reading {
-    /// A trace, a zstd or gzip copy of one, a folder of them, or - for stdin
+    /// A trace, a zstd or gzip copy of one, a folder of them, - for stdin, or an SQLite export of nsys
     #[arg(value_name = "TRACE", required = true, help_heading = None)]
     traces: Vec<PathBuf>,
     /// Only events that start at or after this time, such as 1.5s
@@ -52,6 +52,9 @@ pub struct Reading {
     /// Tell events apart by this field of their payload; may be repeated
     #[arg(long, value_name = "FIELD")]
     group_by: Vec<String>,
+    /// To which ranges GPU work belongs
+    #[arg(long, value_enum, ignore_case = true, default_value = "thread")]
+    attribute: Attribute,
 }
 
 impl Reading {
@@ -68,6 +71,7 @@ impl Reading {
             skip: self.skip.unwrap_or(0),
             min_duration_ns: self.min_duration.unwrap_or(0),
             group: self.group,
+            attribute: self.attribute,
             conditions: self.conditions.clone(),
             group_by: self.group_by.iter().map(|name| name.trim().to_owned()).collect(),
         })
@@ -149,6 +153,7 @@ impl View {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
 enum Report {
     /// One row for each name, over all threads and processes
     Names,
@@ -156,6 +161,16 @@ enum Report {
     Threads,
     /// One row for each path of nested ranges
     Tree,
+    /// As in nsys: ranges by name
+    NvtxSum,
+    NvtxPushpopSum,
+    NvtxStartendSum,
+    /// As in nsys: every push/pop range
+    NvtxPushpopTrace,
+    /// As in nsys: ranges projected onto the GPU
+    NvtxGpuProjSum,
+    /// As in nsys: the kernels of each range
+    NvtxKernSum,
 }
 
 #[derive(Args)]
@@ -175,7 +190,20 @@ impl StatsOptions {
     pub fn run(&self) -> anyhow::Result<()> {
         let progress = Progress::new();
         let (trace, filter) = self.reading.open(&progress)?;
+        let as_nsys = |report: NsysReport| {
+            let warnings = write_to(self.output.as_deref(), |out| {
+                report.write(out, &trace, &filter, self.format, &progress)
+            })?;
+            self.reading.conclude(&warnings);
+            Ok(())
+        };
         let breakdown = match self.report {
+            Report::NvtxSum => return as_nsys(NsysReport::Sum(None)),
+            Report::NvtxPushpopSum => return as_nsys(NsysReport::Sum(Some(Style::PushPop))),
+            Report::NvtxStartendSum => return as_nsys(NsysReport::Sum(Some(Style::StartEnd))),
+            Report::NvtxPushpopTrace => return as_nsys(NsysReport::PushPopTrace),
+            Report::NvtxGpuProjSum => return as_nsys(NsysReport::GpuProjection),
+            Report::NvtxKernSum => return as_nsys(NsysReport::Kernels),
             Report::Names => Breakdown::Names,
             Report::Threads => Breakdown::Threads,
             Report::Tree => Breakdown::Tree,
@@ -202,6 +230,8 @@ enum ExportFormat {
     Svg,
     /// The timeline page as one file that works offline
     Html,
+    /// A database with the tables of an nsys export
+    Sqlite,
 }
 
 #[derive(Args)]
@@ -235,6 +265,9 @@ impl Export {
                     write_to(output, |out| export::write_html(out, &loaded, &progress))?;
                 loaded.timeline.findings.warnings.into_iter().chain(coarsened).collect()
             }
+            ExportFormat::Sqlite => write_by_name(output, |path| {
+                Ok(export::write_sqlite(path, &trace, &filter, &progress)?)
+            })?,
             ExportFormat::Svg => {
                 let timeline = Timeline::of(&trace, &filter, &progress);
                 write_to(output, |out| export::write_svg(out, &trace, &timeline, &filter))?;

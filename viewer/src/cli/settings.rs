@@ -65,7 +65,6 @@ impl<const USE: u8> Args for SettingFlags<USE> {
                 .action(if key.is_list() { ArgAction::Append } else { ArgAction::Set })
                 .help(key.help)
                 .num_args(usize::from(!key.is_switch())..=1)
-                .require_equals(key.is_switch())
                 .default_missing_values(key.is_switch().then_some("true"))
         }))
     }

@@ -57,7 +57,7 @@ impl Recording {
             );
             variables.push(("NVTX_TRACE_CUPTI_PATH".into(), folder.join(path).into()));
         }
-        if settings.needs_cupti() && std::env::var_os(DRIVER_VARIABLE).is_none() {
+        if settings.needs_driver() && std::env::var_os(DRIVER_VARIABLE).is_none() {
             variables.push((DRIVER_VARIABLE.into(), library.clone().into()));
         }
         let streams =

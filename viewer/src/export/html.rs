@@ -1,10 +1,10 @@
 //! The timeline page with its data inside, as one file.
 
 use crate::Map;
-use crate::analysis::Breakdown;
+use crate::analysis::{Attribution, Breakdown};
 use crate::meter::Meter;
 use crate::model::{Described, EventKey, Range, Site, Warning};
-use crate::page::{self, Loaded, particulars};
+use crate::page::{self, Loaded};
 use crate::report::text;
 use crate::timeline::{Item, Located, Row, Window};
 use serde_json::{Value, json};
@@ -14,9 +14,13 @@ use std::sync::Mutex;
 /// Of all counters together. Past that, each keeps the extremes of equal stretches of time.
 const MOST_LEVELS: usize = 100_000;
 
-/// Keeps the file near 10 MB. A name takes far more room than a range.
+/// Keeps the file near 10 MB. A name or a kernel takes far more room than a range.
 fn most_items(loaded: &Loaded) -> u64 {
-    if loaded.timeline.labels.len() > 20_000 { 60_000 } else { 300_000 }
+    if loaded.timeline.labels.len() > 20_000 || !loaded.trace.gpus().operations.is_empty() {
+        60_000
+    } else {
+        300_000
+    }
 }
 
 /// Returns a warning if the file has less detail than the trace.
@@ -37,7 +41,7 @@ pub fn write_html(
             if starts.contains(&key.start_ns)
                 && let Ok(mut owned) = owned.lock()
             {
-                owned.insert(key, particulars(site, range));
+                owned.insert(key, (site.clone(), *range));
             }
         };
         let selection = crate::analysis::Selection::new(&loaded.trace, &loaded.filter, meter);
@@ -46,15 +50,34 @@ pub fn write_html(
     let owned = owned.into_inner().unwrap_or_default();
 
     let (mut labels, mut placed) = (serde_json::Map::new(), serde_json::Map::new());
+    let key = |found: Located| format!("{}.{}.{}", found.track, found.row, found.span.start);
+    let attribution = Attribution::new(&loaded.trace, loaded.filter.attribute);
+    for (found, own) in loaded
+        .trace
+        .gpus()
+        .operations
+        .iter()
+        .filter(|_| window.is_none())
+        .flat_map(|operation| loaded.linked(operation))
+    {
+        placed.entry(key(found)).or_insert(own);
+    }
     let mut embed = |track: usize, row: usize, found: &Row| {
         let mut items: Vec<Item> =
             window.map_or(Vec::new(), |window| timeline.items(found, window));
         if window.is_none() {
             timeline.spans(found, 0..=u64::MAX, |span| {
                 items.push(span.into());
-                if let Some(own) = owned.get(&loaded.event_key(Located { track, row, span })) {
-                    placed.insert(format!("{track}.{row}.{}", span.start), own.clone());
-                }
+                let found = Located { track, row, span };
+                placed.extend(
+                    loaded
+                        .particulars(
+                            found,
+                            owned.get(&loaded.event_key(found)),
+                            attribution.as_ref(),
+                        )
+                        .map(|own| (key(found), own)),
+                );
             });
         }
         let mut previous = 0;

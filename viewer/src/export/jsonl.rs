@@ -3,7 +3,7 @@
 use crate::analysis::{Filter, Filtered, Selection};
 use crate::meter::Meter;
 use crate::model::{
-    Mark, Measurement, Plan, Range, Resource, Site, Trace, Visitor, Warning, payload_of,
+    Mark, Measurement, Operation, Plan, Range, Resource, Site, Trace, Visitor, Warning, payload_of,
 };
 use serde::Serialize;
 use serde_json::{Map, json};
@@ -69,13 +69,19 @@ fn metrics_fields(text: &mut Vec<u8>, measurement: Option<&Measurement>, range: 
 }
 
 impl Lines<'_> {
-    fn opening(&self, kind: &str, name: &str, domain: u32, thread: usize) -> Vec<u8> {
+    fn place(&self, kind: &str, name: &str, domain: u32, thread: usize) -> Vec<u8> {
         let mut text = format!("{{\"kind\":\"{kind}\"").into_bytes();
-        let (process, thread) = (self.trace.process_of(thread), &self.trace.threads[thread]);
+        let process = self.trace.process_of(thread);
         field(&mut text, "name", name);
         field(&mut text, "domain", self.trace.domain_name(domain));
         field(&mut text, "host", &process.host);
         field(&mut text, "pid", process.pid);
+        text
+    }
+
+    fn opening(&self, kind: &str, name: &str, domain: u32, thread: usize) -> Vec<u8> {
+        let (mut text, thread) =
+            (self.place(kind, name, domain, thread), &self.trace.threads[thread]);
         field(&mut text, "tid", thread.known_tid());
         field(&mut text, "thread", &thread.name);
         text
@@ -138,6 +144,28 @@ impl Visitor for Lines<'_> {
         });
         self.line(opening, sample.time_ns, u32::MAX, |text| {
             field(text, "value", payload_of(site, sample.payload))
+        });
+    }
+
+    fn operation(&mut self, site: &Site, memo: &mut Self::Memo, operation: &Operation) {
+        let (trace, launch) = (self.trace, operation.launch());
+        let opening = memo.get_or_insert_with(|| {
+            let mut text = self.place(site.style.name(), &site.name, site.domain, site.thread);
+            field(
+                &mut text,
+                "device",
+                site.gpu().map(|gpu| trace.gpus().devices[gpu.device].index),
+            );
+            field(&mut text, "stream", site.gpu().map(|gpu| gpu.stream));
+            field(&mut text, "stream_name", &trace.threads[site.thread].name);
+            field(&mut text, "payload", site.data());
+            text
+        });
+        self.line(opening, operation.start_ns, u32::MAX, |text| {
+            field(text, "end_ns", operation.end_ns);
+            field(text, "tid", launch.map(|launch| trace.threads[launch.thread].tid));
+            field(text, "launch_ns", launch.map(|launch| launch.start_ns));
+            field(text, "correlation", operation.correlation);
         });
     }
 

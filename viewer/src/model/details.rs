@@ -1,6 +1,6 @@
 //! What only some events have.
 
-use super::{Measurement, Process, Site};
+use super::{GpuSite, Measurement, Process, Site};
 use nvtx_protocol::payload::{Found, Value};
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ pub struct Details {
     /// The fields by which a filter has grouped it.
     pub group: Option<Value>,
     pub gauge: Option<Box<Gauge>>,
+    pub gpu: Option<Box<GpuSite>>,
     /// What its payloads say in place of its attributes.
     pub(super) name: Option<Arc<str>>,
     pub(super) color: Option<u32>,
@@ -61,6 +62,10 @@ impl Site {
 
     pub fn data(&self) -> Option<&Value> {
         self.details.as_ref()?.data.as_ref()
+    }
+
+    pub fn gpu(&self) -> Option<&GpuSite> {
+        self.details.as_ref()?.gpu.as_deref()
     }
 
     pub fn gauge(&self) -> Option<&Gauge> {

@@ -1,6 +1,6 @@
 //! What a walk hands to its visitors. Times are nanoseconds from the trace's start.
 
-use super::{Details, DomainId};
+use super::{Details, DomainId, Operation};
 use nvtx_protocol::site::Payload;
 use serde::Serialize;
 use std::sync::Arc;
@@ -17,6 +17,15 @@ pub enum Style {
     LockHold,
     /// The life of a named region of memory.
     Region,
+    /// A time in which a GPU held its clocks down.
+    Throttle,
+    /// A range's GPU work, from its first start to its last end. Only a timeline has it.
+    Projected,
+    Kernel,
+    Memcpy,
+    Memset,
+    /// The call that launched GPU work. Only a timeline has it.
+    Launch,
     Counter,
     /// The time that the library took to measure a range. Only a timeline has it.
     Measuring,
@@ -38,6 +47,9 @@ impl Style {
             Self::LockFailure => "gave up",
             Self::LockHold => "holding",
             Self::Region => "regions",
+            Self::Throttle => "throttled",
+            Self::Kernel => "GPU work",
+            Self::Launch => "launches",
             other => other.name(),
         }
     }
@@ -51,6 +63,12 @@ impl Style {
             Self::LockFailure => "lock_failure",
             Self::LockHold => "lock_hold",
             Self::Region => "region",
+            Self::Throttle => "throttle",
+            Self::Projected => "projected",
+            Self::Kernel => "kernel",
+            Self::Memcpy => "memcpy",
+            Self::Memset => "memset",
+            Self::Launch => "launch",
             Self::Counter => "counter",
             Self::Measuring => "measuring",
         }
@@ -153,6 +171,8 @@ pub trait Visitor: Send {
 
     /// A counter's samples come together, in order of time. One without a payload has no value.
     fn sample(&mut self, _site: &Site, _memo: &mut Self::Memo, _sample: &Mark) {}
+
+    fn operation(&mut self, _site: &Site, _memo: &mut Self::Memo, _operation: &Operation) {}
 
     fn resource(&mut self, _resource: &Resource) {}
 

@@ -76,8 +76,6 @@ impl Trace {
             .iter()
             .flat_map(|(.., notes)| &notes.description)
             .flat_map(|process| process.filters.clone());
-        let was_paused =
-            sources.iter().flat_map(|source| &source.header).any(|header| header.was_switched());
         let lineage = |notes: &ProcessNotes| {
             notes.description.as_ref().map(|process| process.lineage).filter(|id| *id != 0)
         };
@@ -91,7 +89,9 @@ impl Trace {
             span: (LATEST_NS, 0),
             start_unix_ns: start.clamp(0, u64::MAX.into()) as u64,
             warnings: Vec::new(),
-            filters: filters.chain(was_paused.then(|| ("paused".into(), "true".into()))).collect(),
+            filters: filters
+                .chain(tally.was_paused.then(|| ("paused".into(), "true".into())))
+                .collect(),
             tables: Default::default(),
             sources,
             chunks: Vec::new(),
@@ -169,6 +169,7 @@ impl Trace {
         }
         for (number, thread) in notes.threads {
             let (mut expected, mut earliest) = (0, 0);
+            let first_ns = thread.chunks.first().map_or(0, |chunk| clock.ns(chunk.ticks.0));
             for chunk in thread.chunks {
                 tally.missing_chunks += u64::from(chunk.sequence.saturating_sub(expected));
                 expected = chunk.sequence.saturating_add(1);
@@ -193,6 +194,7 @@ impl Trace {
                 tid,
                 name: name.map(Arc::from),
                 events,
+                first_ns,
                 number,
                 lane: Lane::Thread,
             });

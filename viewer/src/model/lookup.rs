@@ -19,14 +19,18 @@ impl EventKey {
     }
 }
 
-/// Hands each event that has a payload or details to a function. A mark is a range of no length.
+/// Hands a function each event that has a payload or details, or did not end on its thread.
+/// A mark is a range of no length.
 pub struct Described<F>(pub F);
 
 impl<F: FnMut(EventKey, &Site, &Range) + Send> Visitor for Described<F> {
     type Memo = ();
 
     fn range(&mut self, site: &Site, (): &mut (), range: &Range) {
-        if range.payload.is_some() || site.details.is_some() {
+        if range.payload.is_some()
+            || site.details.is_some()
+            || range.end_thread != Some(site.thread) && site.style.is_range()
+        {
             self.0(EventKey::new(site, range.start_ns, range.depth), site, range);
         }
     }
@@ -42,7 +46,7 @@ impl<F: FnMut(EventKey, &Site, &Range) + Send> Visitor for Described<F> {
 }
 
 impl Trace {
-    /// `None` unless the event has a payload or details.
+    /// `None` unless the event is one that [`Described`] passes on.
     pub fn look_up(&self, wanted: EventKey, end_ns: u64) -> Option<(Site, Range)> {
         let (mut found, mut body) = (None, Vec::new());
         let mut visitor = Described(|key, site: &Site, range: &Range| {

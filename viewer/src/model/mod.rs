@@ -9,6 +9,7 @@ mod definitions;
 mod details;
 mod digest;
 mod events;
+mod gpu;
 mod index;
 mod lookup;
 mod measurement;
@@ -21,6 +22,7 @@ mod warnings;
 
 pub use details::{Details, Gauge, Shape, payload_of};
 pub use events::{Mark, Node, Range, Resource, Site, Style, Visitor};
+pub use gpu::{Device, GpuSite, Gpus, Launch, Operation};
 pub use lookup::{Described, EventKey};
 pub use measurement::{Measurement, Method};
 pub use walk::{Findings, Plan, Unfinished};
@@ -104,6 +106,8 @@ pub enum Lane {
     Thread,
     /// An NVTX scope, or the process's counters or memory.
     Scope,
+    /// A device, or one of its streams.
+    Gpu(u32, Option<u32>),
 }
 
 /// A thread, or another [`Lane`].
@@ -115,6 +119,7 @@ pub struct Thread {
     /// The name given through NVTX, else the operating system's.
     pub name: Option<Arc<str>>,
     pub events: u64,
+    first_ns: u64,
     /// The library's number for the thread, which is also the top of its range ids.
     pub number: u32,
 }
@@ -148,6 +153,10 @@ impl Trace {
 
     pub fn domain_name(&self, domain: DomainId) -> &Arc<str> {
         &self.domains[domain as usize]
+    }
+
+    pub fn gpus(&self) -> &Gpus {
+        &self.tables.gpus
     }
 
     pub fn events(&self) -> u64 {

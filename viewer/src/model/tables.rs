@@ -1,6 +1,6 @@
 //! The events that a trace keeps in memory, and how a walk hands them out.
 
-use super::{Details, Gauge, Mark, Range, Site, Style, Visitor};
+use super::{Details, Gauge, Gpus, Mark, Range, Site, Style, Visitor};
 use std::sync::Arc;
 
 /// Events between two chances for a walk to empty its visitors.
@@ -12,6 +12,7 @@ pub struct Tables {
     /// A parent comes before its children, and nested spans are in order of start.
     spans: Vec<TabledSpan>,
     pub series: Vec<Series>,
+    pub(super) gpus: Gpus,
 }
 
 struct TabledSpan {
@@ -35,7 +36,7 @@ impl Series {
 
 impl Tables {
     pub fn is_empty(&self) -> bool {
-        self.spans.is_empty() && self.series.is_empty()
+        self.spans.is_empty() && self.series.is_empty() && self.gpus.devices.is_empty()
     }
 
     pub(super) fn add_site(&mut self, site: Site) -> usize {
@@ -56,7 +57,12 @@ impl Tables {
         let ends =
             self.series.iter().flat_map(|series| [series.samples.first(), series.samples.last()]);
         let of_spans = self.spans.iter().flat_map(|span| [span.range.start_ns, span.range.end_ns]);
-        of_spans.chain(ends.flatten().map(|sample| sample.time_ns))
+        let of_gpus = self
+            .gpus
+            .operations
+            .iter()
+            .flat_map(|operation| [operation.launch_ns, operation.end_ns]);
+        of_spans.chain(of_gpus).chain(ends.flatten().map(|sample| sample.time_ns))
     }
 
     pub(super) fn unfinished(&self) -> impl Iterator<Item = (&Site, &Range)> {
@@ -103,6 +109,15 @@ impl Tables {
                 visitors[last].sample(site, &mut memo, sample);
                 pause(visitors)?;
             }
+        }
+        let mut memos: Vec<V::Memo> = self.gpus.sites.iter().map(|_| Default::default()).collect();
+        for operation in &self.gpus.operations {
+            visitors[last].operation(
+                self.gpus.site(operation),
+                &mut memos[operation.site as usize],
+                operation,
+            );
+            pause(visitors)?;
         }
         visitors[last].stretch_ends();
         Ok(())

@@ -40,6 +40,8 @@ pub(super) struct Tally {
     pub incomplete_series: u64,
     pub undecoded: u64,
     pub unplaced: u64,
+    pub unlaunched: u64,
+    pub was_paused: bool,
     pub short_files: u64,
     pub stopped: bool,
     pub is_live: bool,
@@ -58,6 +60,7 @@ impl Tally {
         };
         self.damaged_chunks += scan.damaged_stretches;
         self.stopped |= header.stopped();
+        self.was_paused |= header.was_switched();
         let is_short = header.expected_length().is_some_and(|expected| scan.length < expected);
         self.short_files += u64::from(
             is_short && !is_live && !header.stopped() && !scan.cut && !source.unpacked_in_part,
@@ -160,6 +163,11 @@ impl Tally {
                 "unplaced_events",
                 self.unplaced,
                 "events and samples left out because their clock is not tied to ours (see nvtxTimeSyncPoint)",
+            ),
+            Warning::counted(
+                "gpu_work_without_launch",
+                self.unlaunched,
+                "GPU operations that belong to no range because their launch is missing",
             ),
             Warning::counted(
                 "metrics_incomplete",

@@ -2,18 +2,18 @@
 
 use super::Loaded;
 use crate::analysis::{Breakdown, Filter, Stats, fold_numbers};
-use crate::model::{EventKey, Range, Site, Style, payload_of};
-use crate::report::{Document, all_further_tables, metrics, text};
+use crate::model::{EventKey, Style};
+use crate::report::{Document, all_further_tables};
 use crate::timeline::{Bin, Label, Located, Window};
-use nvtx_protocol::payload::Value as Data;
+
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 const CHILDREN_LISTED: usize = 200;
-const FIELD_COLUMNS: usize = 1000;
+
 const TABLE_ROWS: usize = 300;
 const STATS_ROWS: usize = 20_000;
 
@@ -24,22 +24,6 @@ static VIEWPORT_THREADS: LazyLock<ThreadPool> = LazyLock::new(|| {
         .build()
         .expect("threads can be started")
 });
-
-/// What one event has of its own: terms and their texts, under headings. Numbers are text,
-/// since JavaScript would round a 64-bit integer.
-pub fn particulars(site: &Site, range: &Range) -> Value {
-    let (payload, mut sections) = (payload_of(site, range.payload), Vec::new());
-    if let Some(Data::Fields(fields)) = payload.as_deref() {
-        let line = |(name, value): &(Arc<str>, Data)| {
-            [name.to_string(), text::shortened(&value.to_string(), FIELD_COLUMNS).into()]
-        };
-        sections.push(("Payload", fields.iter().map(line).collect()));
-    }
-    sections.extend(
-        site.measurement().map(|measurement| ("Metrics", metrics::described(measurement, range))),
-    );
-    json!({ "payload": payload.filter(|value| value.number().is_some()).map(|value| value.to_string()), "sections": sections })
-}
 
 impl Loaded {
     pub fn located(&self, Located { track, row, span }: Located) -> Value {
@@ -125,13 +109,13 @@ impl Loaded {
         children.sort_by_key(|(_, total, longest)| (std::cmp::Reverse(*total), longest.start));
         let self_ns =
             span.duration.saturating_sub(children.iter().map(|(_, total, _)| total).sum());
-        let own = self.trace.look_up(self.event_key(found), span.start + span.duration);
+
         let child = |(count, total, span): &(u64, u64, _)| json!({ "count": count, "total": total, "longest": self.located(Located { track, row: found.row + 1, span: *span }) });
         json!({
             "self": (!self.filter.hides_children() && !timeline.label(span.label).unfinished).then_some(self_ns),
             "parents": (0..found.row).filter(|_| nests).filter_map(parent).collect::<Value>(),
             "children": children.iter().take(CHILDREN_LISTED).map(child).collect::<Value>(),
-            "particulars": own.map(|(site, range)| particulars(&site, &range)),
+            "particulars": self.particulars_at(found),
         })
     }
 
@@ -190,7 +174,7 @@ impl Loaded {
                 if group { fold_numbers(&label.name) == name } else { *label.name == *name };
             is_named
                 && **self.trace.domain_name(label.domain) == *domain
-                && label.style != Style::Mark
+                && ![Style::Mark, Style::Projected].contains(&label.style)
                 && !label.unfinished
         };
         let wanted: Vec<bool> = self.timeline.labels.par_iter().map(is_wanted).collect();

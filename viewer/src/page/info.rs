@@ -106,6 +106,7 @@ impl Loaded {
             "color": format!("#{:06x}", label.rgb()),
             "category": label.category_name.as_deref().map(String::from).or(label.category.map(|number| number.to_string())),
             "unfinished": label.unfinished,
+            "throttled": label.throttled,
         })
     }
 }

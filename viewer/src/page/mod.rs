@@ -2,8 +2,7 @@
 
 mod answers;
 mod info;
-
-pub use answers::particulars;
+mod particulars;
 
 use crate::analysis::Filter;
 use crate::meter::Meter;

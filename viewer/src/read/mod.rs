@@ -1,9 +1,10 @@
 //! From what a user names to the chunks inside it. Nothing here looks into a chunk's body.
 
+mod nsys;
 mod pieces;
 mod scan;
 mod source;
 
 pub use pieces::{Part, RawChunk, assemble};
 pub use scan::{Piece, Scan, find_frame, stable_frame};
-pub use source::{Cause, ReadError, Source, open_all, siblings};
+pub use source::{Cause, ReadError, Source, is_trace, open_all, siblings};

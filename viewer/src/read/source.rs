@@ -1,5 +1,7 @@
-//! Opens a TRACE: a file, a zstd or gzip copy of one, a folder of them, or `-` for stdin.
+//! Opens a TRACE: a file, a zstd or gzip copy of one, a folder of them, `-` for stdin, or an
+//! SQLite export of Nsight Systems.
 
+use super::nsys;
 use super::scan::{Scan, find_frame};
 use nvtx_protocol::header::{CONTROL_OFFSET, Header, HeaderError, MAGIC};
 use std::fs::{self, File};
@@ -31,6 +33,8 @@ pub enum Cause {
     Other(&'static str),
     #[error(transparent)]
     Header(#[from] HeaderError),
+    #[error("it is not a usable export of Nsight Systems ({0})")]
+    Sqlite(#[from] rusqlite::Error),
     #[error(transparent)]
     Io(io::Error),
 }
@@ -63,10 +67,21 @@ pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), Read
             continue;
         }
         let (found_before, failed_before) = (sources.len(), unreadable.len());
-        for path in files_in(path).map_err(|error| failed(error.into()))? {
+        let mut files = files_in(path).map_err(|error| failed(error.into()))?;
+        // A database beside a trace is most likely its export.
+        files.sort_by_cached_key(|path| is_sqlite(path));
+        let mut has_traces = false;
+        for path in files {
+            if is_sqlite(&path) && has_traces {
+                break;
+            }
+            let is_native = !is_sqlite(&path);
             let is_named_as_trace = path.to_string_lossy().to_lowercase().contains(".msgpack");
             match Source::open(&path) {
-                Ok(source) => sources.push(source),
+                Ok(source) => {
+                    has_traces |= is_native;
+                    sources.push(source);
+                }
                 Err(
                     Cause::Header(HeaderError::Foreign)
                     | Cause::Other(_)
@@ -82,6 +97,22 @@ pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), Read
         }
     }
     Ok((sources, unreadable))
+}
+
+fn is_sqlite(path: &Path) -> bool {
+    let mut start = [0; nsys::MAGIC.len()];
+    path.is_file()
+        && File::open(path).and_then(|file| file.read_exact_at(&mut start, 0)).is_ok()
+        && start == nsys::MAGIC
+}
+
+/// Whether overwriting the file would lose a recording.
+pub fn is_trace(path: &Path) -> bool {
+    if is_sqlite(path) {
+        nsys::is_nsys_export(path)
+    } else {
+        path.is_file() && Source::open(path).is_ok()
+    }
 }
 
 fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -114,6 +145,9 @@ impl Source {
     fn open(path: &Path) -> Result<Self, Cause> {
         if path == Path::new("-") {
             return Self::from_stream("standard input".as_ref(), &mut io::stdin().lock());
+        }
+        if is_sqlite(path) {
+            return Self::from_file(path, nsys::import(path)?);
         }
         let mut file = File::open(path)?;
         let mut start = [0; 4];
@@ -202,8 +236,11 @@ impl Source {
 /// Accepts the start of a trace, even a damaged one, and names what anything else is.
 fn recognise(start: &[u8]) -> Result<(), Cause> {
     const OTHERS: &[(&[u8], &str)] = &[
-        (b"NVIDIA Tegra Profiler Report", "an Nsight Systems report"),
-        (b"SQLite format 3", "an SQLite database"),
+        (
+            b"NVIDIA Tegra Profiler Report",
+            "an Nsight Systems report (`nsys export --type sqlite` makes a file that can be read)",
+        ),
+        (nsys::MAGIC, "an SQLite database that is packed or piped"),
         (b"PK\x03\x04", "a zip archive"),
         (b"\x7fELF", "a program"),
         (b"{", "JSON"),

@@ -1,12 +1,15 @@
 //! Answers as text, for people and for scripts.
 
 mod counters;
+pub mod gpu;
 pub mod metrics;
+mod nsys;
 mod stats;
 mod summary;
 mod table;
 pub mod text;
 
+pub use nsys::NsysReport;
 pub use stats::{Document, Format, all_further_tables, write_stats};
 pub use summary::write_summary;
 pub use table::Table;

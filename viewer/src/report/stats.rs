@@ -1,8 +1,10 @@
 //! `stats` in each of its formats.
 
 use super::table::Table;
-use super::{counters, metrics, text};
-use crate::analysis::{Breakdown, CounterRow, LockRow, MarkRow, Row, Stats, Summary};
+use super::{counters, gpu, metrics, text};
+use crate::analysis::{
+    Breakdown, CounterRow, GpuSummary, GpuUse, LockRow, MarkRow, Row, Stats, Summary,
+};
 use crate::model::{Style, Trace, Warning};
 use serde::Serialize;
 use std::io::{self, Write};
@@ -84,12 +86,18 @@ fn write_tables(
 
 /// What only some traces have.
 fn further_tables(rows: &[Row]) -> Vec<Table> {
-    [metrics::table(rows)].into_iter().filter(|table| !table.is_empty()).collect()
+    [gpu::range_table(rows), metrics::table(rows)]
+        .into_iter()
+        .filter(|table| !table.is_empty())
+        .collect()
 }
 
 fn trace_tables(stats: &Stats) -> impl Iterator<Item = Table> {
-    [counters::counter_table(&stats.counters), counters::lock_table(&stats.locks)]
+    let of_gpus = [gpu::operation_table(&stats.operations)]
         .into_iter()
+        .chain(stats.gpu.iter().flat_map(gpu::device_tables));
+    of_gpus
+        .chain([counters::counter_table(&stats.counters), counters::lock_table(&stats.locks)])
         .filter(|table| !table.is_empty())
 }
 
@@ -157,7 +165,20 @@ fn write_csv(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()
         "max_ns",
         "stddev_ns",
     ];
-    let columns = [&["name", "domain", "style"], &figures[..], place].concat();
+    let of_gpu: &[&str] = if stats.gpu.is_some() {
+        &[
+            "gpu_ns",
+            "projected_ns",
+            "kernels",
+            "gpu_operations",
+            "throttled",
+            "energy_j",
+            "energy_count",
+        ]
+    } else {
+        &[]
+    };
+    let columns = [&["name", "domain", "style"], &figures[..], place, of_gpu].concat();
     let mut metrics: Vec<(&str, &str)> = Vec::new();
     for metric in
         stats.rows.iter().flat_map(|row| &row.metrics).flat_map(|metrics| &metrics.summaries)
@@ -200,6 +221,8 @@ pub struct Document<'a> {
     marks: &'a [MarkRow],
     counters: &'a [CounterRow],
     locks: &'a [LockRow],
+    gpu_operations: Vec<Entry<'a>>,
+    gpu: Option<&'a GpuSummary>,
     filters: Vec<serde_json::Value>,
     warnings: &'a [Warning],
 }
@@ -216,6 +239,12 @@ impl<'a> Document<'a> {
             marks: &stats.marks,
             counters: &stats.counters,
             locks: &stats.locks,
+            gpu_operations: stats
+                .operations
+                .iter()
+                .map(|row| Entry::of(trace, Breakdown::Names, 0, row))
+                .collect(),
+            gpu: stats.gpu.as_ref(),
             filters: trace
                 .filters
                 .iter()
@@ -242,6 +271,8 @@ struct Entry<'a> {
     stddev_ns: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<&'a nvtx_protocol::payload::Value>,
+    #[serde(flatten)]
+    gpu: Option<GpuUse>,
     #[serde(flatten)]
     place: Option<Place<'a>>,
     #[serde(flatten)]
@@ -286,6 +317,7 @@ impl<'a> Entry<'a> {
             max_ns: summary.map(|summary| summary.max_ns),
             stddev_ns: summary.map(|summary| summary.stddev_ns),
             group: row.group.as_deref(),
+            gpu: row.style.is_range().then(|| row.gpu.as_deref().copied().unwrap_or_default()),
             place: row.thread.map(on_thread).or(in_tree),
             metrics: row.metrics.as_deref().map(metrics::fields),
         }

@@ -2,7 +2,7 @@
 
 use super::stats::{all_further_tables, mark_table, range_table};
 use super::{text, write_warnings};
-use crate::analysis::{Stats, are_mostly_numbered};
+use crate::analysis::{Attribute, Stats, are_mostly_numbered};
 use crate::model::{Ending, Style, Trace, Unfinished};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -31,6 +31,22 @@ pub fn write_summary(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::R
         writeln!(out)?;
         table.write_plain(out)?;
         write_rest(out, hidden, 0, "rows; `nvtx-viewer stats` lists all")?;
+    }
+    if let Some(gpu) = stats
+        .gpu
+        .as_ref()
+        .filter(|gpu| gpu.unattributed_ns > gpu.total_ns / 5 && !stats.rows.is_empty())
+    {
+        let advice = if stats.attribute == Attribute::Thread {
+            "; if other threads launch it, as in PyTorch's backward(), try --attribute process"
+        } else {
+            ""
+        };
+        writeln!(
+            out,
+            "\n{:.0}% of the GPU's time was launched in no range{advice}.",
+            100.0 * gpu.unattributed_ns as f64 / gpu.total_ns as f64
+        )?;
     }
     let measuring =
         stats.rows.iter().flat_map(|row| &row.metrics).map(|metrics| metrics.measuring_ns as f64);

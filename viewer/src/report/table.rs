@@ -18,6 +18,10 @@ impl Table {
         Self { headings: [numbers, names].concat(), numbers: numbers.len(), rows: Vec::new() }
     }
 
+    pub fn with_numbers(headings: &[&'static str], numbers: usize) -> Self {
+        Self::new(&headings[..numbers], &headings[numbers..])
+    }
+
     pub fn push(&mut self, row: Vec<String>) {
         self.rows.push(row);
     }

@@ -4,10 +4,10 @@ use super::labels::{Grouped, LabelId, Labels};
 use super::packing::{BLOCK_SPANS, Block, STORE_PADDING, Span};
 use super::{Plot, Row, Timeline, Track};
 use crate::Map;
-use crate::analysis::{Filter, Selection};
+use crate::analysis::{Attribution, Filter, Selection};
 use crate::meter::Meter;
 use crate::model::{
-    DomainId, Mark, Measurement, Method, Range, Site, Style, Trace, Visitor, Warning,
+    DomainId, Mark, Measurement, Method, Operation, Range, Site, Style, Trace, Visitor, Warning,
 };
 use rayon::prelude::*;
 use std::cmp::Reverse;
@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 
 const MEASURING_GREY: u32 = 0xffb4_b9c2;
 
+type Samples = Vec<(u64, f64)>;
 type TrackKey = (usize, Style, DomainId);
 
 #[derive(Default)]
@@ -32,13 +33,16 @@ struct Gathered {
 }
 
 struct Builder<'a> {
+    trace: &'a Trace,
+    attribution: Option<&'a Attribution<'a>>,
     labels: &'a Labels,
     grouped: Grouped,
     places: Map<TrackKey, usize>,
     tracks: Vec<Gathered>,
     /// Tracks and rows that have had pending spans since the stretch began.
     touched: Vec<(usize, usize)>,
-    series: Vec<(Site, LabelId, Vec<(u64, f64)>)>,
+    series: Vec<(Site, LabelId, Samples)>,
+    last_launch: Option<(usize, u64)>,
     store: u8,
     bytes: Vec<u8>,
 }
@@ -46,12 +50,44 @@ struct Builder<'a> {
 impl Builder<'_> {
     #[cold]
     fn resolve(&mut self, site: &Site, unfinished: bool) -> (usize, LabelId) {
-        let track =
-            *self.places.entry((site.thread, site.style, site.domain)).or_insert_with(|| {
-                self.tracks.push(Gathered::default());
-                self.tracks.len() - 1
+        (self.track(site), self.labels.id(site, unfinished, false, &mut self.grouped))
+    }
+
+    fn track(&mut self, site: &Site) -> usize {
+        *self.places.entry((site.thread, site.style, site.domain)).or_insert_with(|| {
+            self.tracks.push(Gathered::default());
+            self.tracks.len() - 1
+        })
+    }
+
+    /// Draws a range on the devices that it used. Returns its label if it ran throttled.
+    #[cold]
+    fn project(
+        &mut self,
+        attribution: &Attribution,
+        site: &Site,
+        range: &Range,
+    ) -> Option<LabelId> {
+        let (mut shares, unfinished) = (Vec::new(), !range.is_finished());
+        let throttled = site.style.is_range()
+            && attribution.use_of(site, range, |share| shares.push(share)).throttled > Some(0);
+        for share in shares {
+            let site = Site {
+                thread: self.trace.gpus().devices[share.device].thread,
+                style: Style::Projected,
+                ..site.clone()
+            };
+            let (track, label) = (
+                self.track(&site),
+                self.labels.id(&site, unfinished, throttled, &mut self.grouped),
+            );
+            self.tracks[track].overlapping.push(Span {
+                start: share.span.0,
+                duration: share.span.1 - share.span.0,
+                label,
             });
-        (track, self.labels.id(site, unfinished, &mut self.grouped))
+        }
+        throttled.then(|| self.labels.id(site, unfinished, true, &mut self.grouped))
     }
 
     /// Draws the library's own time, so that it is not taken for the program's.
@@ -109,6 +145,10 @@ impl Visitor for Builder<'_> {
             true => *memo.get_or_insert_with(|| self.resolve(site, false)),
             false => self.resolve(site, true),
         };
+        let label = self
+            .attribution
+            .and_then(|attribution| self.project(attribution, site, range))
+            .unwrap_or(label);
         let span = Span { start: range.start_ns, duration: range.duration_ns(), label };
         match site.style {
             Style::PushPop => self.add(track, range.depth as usize, span),
@@ -127,13 +167,40 @@ impl Visitor for Builder<'_> {
 
     fn sample(&mut self, site: &Site, memo: &mut Self::Memo, sample: &Mark) {
         let (place, _) = *memo.get_or_insert_with(|| {
-            let label = self.labels.id(site, false, &mut self.grouped);
+            let label = self.labels.id(site, false, false, &mut self.grouped);
             self.series.push((site.clone(), label, Vec::new()));
             (self.series.len() - 1, label)
         });
         self.series[place]
             .2
             .push((sample.time_ns, sample.payload.map_or(f64::NAN, |value| value.as_f64())));
+    }
+
+    /// A stream's kernels, copies and memsets share a track.
+    fn operation(&mut self, site: &Site, memo: &mut Self::Memo, operation: &Operation) {
+        let (track, label) = *memo.get_or_insert_with(|| {
+            self.resolve(&Site { style: Style::Kernel, ..site.clone() }, false)
+        });
+        self.tracks[track].overlapping.push(Span {
+            start: operation.start_ns,
+            duration: operation.duration_ns(),
+            label,
+        });
+        // A graph's launch is drawn once.
+        if let Some(launch) = operation.launch().filter(|launch| {
+            self.last_launch.replace((launch.thread, launch.start_ns))
+                != Some((launch.thread, launch.start_ns))
+        }) {
+            let known = self.places.get(&(launch.thread, Style::Launch, 0)).copied();
+            let track = known.unwrap_or_else(|| {
+                self.track(&Site::plain(launch.thread, Style::Launch, site.name.clone()))
+            });
+            self.tracks[track].overlapping.push(Span {
+                start: launch.start_ns,
+                duration: launch.end_ns - launch.start_ns,
+                label,
+            });
+        }
     }
 
     fn stretch_ends(&mut self) {
@@ -174,7 +241,11 @@ impl Timeline {
     pub fn of(trace: &Trace, filter: &Filter, meter: &dyn Meter) -> Self {
         let (selection, labels, stores_made) =
             (Selection::new(trace, filter, meter), Labels::default(), AtomicU8::new(0));
+        let attribution = Attribution::new(trace, filter.attribute);
         let builder = || Builder {
+            trace,
+            attribution: attribution.as_ref(),
+            last_launch: None,
             labels: &labels,
             grouped: Grouped::default(),
             places: Map::default(),

@@ -23,23 +23,35 @@ pub struct Label {
     pub category_name: Option<Arc<str>>,
     pub color: Option<u32>,
     pub unfinished: bool,
+    /// It ran while a GPU was throttled.
+    pub throttled: bool,
+}
+
+/// The part of a name that tells it from its neighbours, for a bar too narrow for all: without
+/// leading `[tags]`, namespaces, a function's types, or what follows a comma.
+pub fn short_name(whole: &str) -> &str {
+    let mut name = whole;
+    while let Some((_, rest)) = name.strip_prefix('[').and_then(|tagged| tagged.split_once(']')) {
+        name = rest.trim_start();
+    }
+    name = name.split(", ").next().unwrap_or(name);
+    let plain = name
+        .find(['<', '('])
+        .filter(|at| *at > 0 && !name[..*at].ends_with([' ', ':']))
+        .map_or(name, |at| &name[..at]);
+    let qualifier =
+        plain[..plain.find(['<', '(']).unwrap_or(plain.len())].rfind("::").map(|at| at + 2);
+    let is_signature = whole.ends_with(')')
+        && (qualifier.is_some() || whole.starts_with("void ") || !plain.contains([' ', ':']));
+    let short = if is_signature { plain } else { name }[qualifier.unwrap_or(0)..]
+        .trim_start_matches("void ")
+        .trim();
+    if short.is_empty() { whole } else { short }
 }
 
 impl Label {
-    /// The part of the name that tells it from its neighbours, for a bar too narrow for all:
-    /// without leading `[tags]`, namespaces, or what follows a comma.
     pub fn short_name(&self) -> &str {
-        let mut name: &str = &self.name;
-        while let Some((_, rest)) = name.strip_prefix('[').and_then(|tagged| tagged.split_once(']'))
-        {
-            name = rest.trim_start();
-        }
-        name = name.split(", ").next().unwrap_or(name);
-        let qualifier = name[..name.find(['<', '(']).unwrap_or(name.len())]
-            .rfind(':')
-            .filter(|_| name.contains("::"));
-        let short = name[qualifier.map_or(0, |at| at + 1)..].trim();
-        if short.is_empty() { &self.name } else { short }
+        short_name(&self.name)
     }
 
     /// The NVTX colour without its alpha, which Python leaves at zero. Without one, a colour
@@ -102,10 +114,17 @@ pub struct Grouped {
 }
 
 impl Labels {
-    pub fn id(&self, site: &Site, unfinished: bool, grouped: &mut Grouped) -> LabelId {
+    pub fn id(
+        &self,
+        site: &Site,
+        unfinished: bool,
+        throttled: bool,
+        grouped: &mut Grouped,
+    ) -> LabelId {
         let Site { domain, style, category, color, .. } = *site;
         let (name, category_name) = (site.name.clone(), site.category_name.clone());
-        let mut label = Label { name, domain, style, category, category_name, color, unfinished };
+        let mut label =
+            Label { name, domain, style, category, category_name, color, unfinished, throttled };
         if !self.is_full.load(Relaxed) {
             return self.shared_id(label);
         }

@@ -9,7 +9,7 @@ mod profile;
 mod queries;
 mod row;
 
-pub use labels::{Label, LabelId};
+pub use labels::{Label, LabelId, short_name};
 pub use packing::Span;
 pub use plot::{Level, Plot};
 pub use profile::{Bin, Profile};

@@ -91,6 +91,12 @@ impl Bars<'_> {
             *self.body +=
                 &format!("<rect {shape} fill=\"url(#unfinished)\" pointer-events=\"none\"/>\n");
         }
+        if label.throttled {
+            *self.body += &format!(
+                "<rect x=\"{x:.1}\" y=\"{}\" width=\"{width:.1}\" height=\"3\" fill=\"#d92b1c\"/>\n",
+                y + BAR_HEIGHT - 3.0
+            );
+        }
         let room = width - 7.0;
         let short = text::qualified(label.short_name(), "");
         let choices = match item.count {

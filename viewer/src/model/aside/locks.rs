@@ -29,8 +29,7 @@ pub fn lay_out(mut steps: Vec<(u32, LockStep)>, layout: &mut Layout) {
                 None,
             );
         };
-    let (mut waits, mut holds): (Map<(u64, usize), u64>, Map<u64, Vec<(usize, u64)>>) =
-        Default::default();
+    let (mut waits, mut holds) = (Map::default(), Map::<u64, Vec<(usize, u64)>>::default());
     for (number, LockStep(ticks, handle, step)) in steps {
         let now @ (thread, time) = (layout.thread(number), process.clock.ns(ticks));
         match step {

@@ -3,6 +3,7 @@
 
 mod clocks;
 mod counters;
+mod gpu;
 mod heaps;
 mod locks;
 mod submitted;
@@ -30,6 +31,7 @@ pub struct Asides {
     locks: Vec<(u32, LockStep)>,
     memory: Vec<MemoryChange>,
     stamps: Option<Stamps>,
+    gpu: gpu::Records,
 }
 
 /// Turns the program's timestamps into nanoseconds since the process's first call.
@@ -74,6 +76,22 @@ impl Asides {
             Record::Sample(sample) => self.samples.push((thread, sample)),
             Record::Lock(step) => self.locks.push((thread, step)),
             Record::Memory(change) => self.memory.push(change),
+            Record::Launches(launches) => {
+                self.gpu.is_traced = true;
+                self.gpu.launches.extend(launches);
+            }
+            Record::Operations(operations) => {
+                self.gpu.is_traced = true;
+                self.gpu.operations.push(operations);
+            }
+            Record::GpuName(name) => self.gpu.names.push(name),
+            Record::Telemetry(reading) => self.gpu.telemetry.push(reading),
+            Record::Process(ref process) => {
+                self.gpu.has_window |= process.filters.iter().any(|(setting, _)| {
+                    ["capture", "delay", "duration"].contains(&setting.as_str())
+                });
+                return Some(record);
+            }
             other => return Some(other),
         }
         None
@@ -105,13 +123,15 @@ impl Asides {
     }
 
     /// The definitions have moved to the process by now.
-    pub(super) fn lay_out(self, layout: &mut Layout) {
+    pub(super) fn lay_out(mut self, layout: &mut Layout) {
         if let Some(stamps) = &self.stamps {
             submitted::lay_out(self.submitted, stamps, layout);
             counters::lay_out(self.samples, stamps, layout);
         }
         locks::lay_out(self.locks, layout);
         heaps::lay_out(self.memory, layout);
+        self.gpu.has_window |= layout.tally.was_paused;
+        gpu::lay_out(self.gpu, layout);
     }
 }
 
@@ -131,6 +151,7 @@ impl Layout<'_> {
                 tid,
                 name: Some(name.into()),
                 events: 0,
+                first_ns: 0,
                 number,
                 lane,
             });

@@ -1,0 +1,113 @@
+//! Writes CUPTI's records into the trace, on whichever thread it delivers them.
+
+use crate::gate::{self, with_recorder};
+use crate::recorder::Recorder;
+use crate::{definitions, os, registry};
+use nvtx_metrics::nvidia::{self, Activity, Actor};
+use nvtx_metrics::{Gpu, Trouble};
+use nvtx_protocol::definition::Definition;
+use nvtx_protocol::gpu::{Launch, Operation, Work};
+use nvtx_protocol::oddity::Oddity;
+use nvtx_protocol::record::Record;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// No launch or operation takes more, and no name's definition beside its text.
+const ENTRY_BYTES: usize = 80;
+const RECORD_BYTES: usize = 16 << 10;
+/// Work that starts this long after the window was last open was not launched in it. About
+/// 10 s of the CPU's counter.
+const LONGEST_QUEUE_TICKS: u64 = 30_000_000_000;
+
+pub fn start(gpu: &'static Gpu) -> Result<(), Trouble> {
+    extern "C" fn counter() -> u64 {
+        os::Clock::counter()
+    }
+    extern "C" fn monotonic() -> u64 {
+        os::monotonic_ns()
+    }
+    // The clock of pushes and pops, so that a launch is never on the wrong side of one.
+    let uses_counter = gate::process().is_some_and(|process| process.clock.uses_counter());
+    gpu.trace(if uses_counter { counter } else { monotonic }, |records, dropped| {
+        _ = os::sheltered(|| receive(records, dropped))
+    })?;
+    with_recorder((), |recorder| recorder.note_if_possible(&Record::Launches(Vec::new())));
+    Ok(())
+}
+
+pub fn follow_profiler_api(is_on: bool) {
+    static IS_CAPTURING: AtomicBool = AtomicBool::new(false);
+    let Some(Some(process)) = os::sheltered(gate::process) else { return };
+    let window = &process.window;
+    if !is_on {
+        return IS_CAPTURING.swap(false, Relaxed).then(|| window.end_capture()).unwrap_or_default();
+    }
+    let selector =
+        window.choosing.capture.iter().position(nvtx_protocol::settings::is_profiler_api);
+    if selector.is_some_and(|index| window.note_match(index)) {
+        with_recorder((), Recorder::note_selectors);
+    }
+    if !IS_CAPTURING.swap(true, Relaxed) {
+        IS_CAPTURING.store(window.begin_capture(), Relaxed);
+    }
+}
+
+fn receive(records: &[Activity], dropped: u64) {
+    let Some(process) = gate::process() else { return };
+    process.sink.count(Oddity::DroppedGpuRecord, dropped);
+    let room = process.bounds.payload_bytes.min(RECORD_BYTES);
+    let (mut launches, mut names) = (Vec::new(), BTreeMap::new());
+    let (mut operations, mut needs, mut bytes) = (Vec::new(), Vec::new(), 0);
+    let write = |needs: &[u32], record| {
+        with_recorder((), |recorder| recorder.write_aside(0, needs, |_| record))
+    };
+    for &Activity { correlation, start, end, actor } in records {
+        let Some(length) = end.checked_sub(start).filter(|_| start != 0) else {
+            process
+                .sink
+                .count(Oddity::UntimedGpuRecord, matches!(actor, Actor::Device { .. }).into());
+            continue;
+        };
+        let (device, stream, work) = match actor {
+            Actor::Device { device, stream, work }
+                if process.window.was_open(start.saturating_sub(LONGEST_QUEUE_TICKS), start) =>
+            {
+                (device, stream, work)
+            }
+            Actor::Host { tid } if process.window.was_open(start, start) => {
+                launches.push(Launch(correlation, tid, start, length));
+                continue;
+            }
+            _ => continue,
+        };
+        let work = match work {
+            nvidia::Work::Memcpy { direction, bytes } => Work::Memcpy(direction, bytes),
+            nvidia::Work::Memset { bytes } => Work::Memset(bytes),
+            nvidia::Work::Kernel { name, grid, block } => {
+                let number = *names.entry(name).or_insert_with(|| {
+                    let name = String::from_utf8_lossy(registry::within_limit(
+                        name,
+                        process.bounds.name_bytes,
+                    ));
+                    definitions::register(0, 0, Definition::Object(name.into()))
+                        .map_or(u32::MAX, |defined| defined.number)
+                });
+                if !needs.contains(&number) {
+                    needs.push(number);
+                    bytes += ENTRY_BYTES + name.len();
+                }
+                Work::Kernel(number, grid, block)
+            }
+        };
+        operations.push(Operation(correlation, device, stream, start, length, work));
+        bytes += ENTRY_BYTES;
+        if bytes >= room {
+            write(&std::mem::take(&mut needs), Record::Operations(std::mem::take(&mut operations)));
+            bytes = 0;
+        }
+    }
+    launches.chunks(room / ENTRY_BYTES).for_each(|some| write(&[], Record::Launches(some.into())));
+    if !operations.is_empty() {
+        write(&needs, Record::Operations(operations));
+    }
+}

@@ -1,0 +1,193 @@
+//! GPU work and device state. Nothing here runs, and no thread starts, unless a setting asks.
+
+mod activity;
+mod state;
+
+use crate::gate::{self, with_recorder};
+use crate::os::{self, Latest, Worker};
+use crate::startup;
+use nvtx_metrics::telemetry::Telemetry;
+use nvtx_metrics::{Gpu, Trouble};
+use nvtx_protocol::gpu::GpuName;
+use nvtx_protocol::record::Record;
+use std::sync::atomic::{
+    AtomicBool,
+    Ordering::{AcqRel, Acquire, Release},
+};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(100);
+/// How often we look whether the program has started CUDA, if the driver will not tell us.
+const DRIVER_POLL: Duration = Duration::from_millis(5);
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+static WATCHER: Latest<Watcher> = Latest::new();
+
+#[derive(Default)]
+struct Watcher {
+    /// A forked child has no use for its parent's.
+    pid: u32,
+    has_driver: AtomicBool,
+    has_thread: AtomicBool,
+    tracing: OnceLock<&'static Gpu>,
+    is_closed: AtomicBool,
+    /// Held for each round, so that the exit does not overlap one.
+    telemetry: Mutex<Option<Result<Telemetry, ()>>>,
+}
+
+fn watcher() -> Option<&'static Watcher> {
+    WATCHER.get().filter(|watcher| watcher.pid == std::process::id())
+}
+
+fn complain(what: &str, trouble: &Trouble) {
+    with_recorder((), |recorder| {
+        recorder.warn_once("gpu_unavailable", format!("{what}: {trouble}"))
+    });
+}
+
+/// At the first NVTX call, and `by_driver` as CUDA starts. Needs shelter.
+pub fn start(by_driver: bool) {
+    let settings = startup::settings();
+    if !(settings.gpu_activity
+        || settings.gpu_telemetry_ns.is_some()
+        || settings.choosing.follows_profiler_api())
+    {
+        return;
+    }
+    gate::process();
+    let driver = match nvtx_metrics::driver() {
+        Ok(driver) => driver,
+        Err(trouble) => return complain("nothing of the GPU is recorded", &trouble),
+    };
+    let watcher = watcher().unwrap_or_else(|| {
+        let new = Box::leak(Box::new(Watcher { pid: std::process::id(), ..Watcher::default() }));
+        WATCHER.set(new);
+        new
+    });
+    let [ours, drivers] = ["NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH"].map(std::env::var_os);
+    if by_driver || driver.device_count().is_ok() {
+        watcher.attach();
+    } else if ours == drivers {
+        // No thread yet, so that the program may still fork its workers.
+        return;
+    }
+    if !watcher.has_thread.swap(true, AcqRel) {
+        os::spawn(watcher);
+    }
+}
+
+/// CUPTI, if it is recording this process's work.
+pub fn tracing() -> Option<&'static Gpu> {
+    watcher()?.tracing.get().copied()
+}
+
+pub fn name(device: u32, stream: Option<u32>, name: String) {
+    if startup::settings().needs_driver() {
+        with_recorder((), |recorder| {
+            recorder.note_if_possible(&Record::GpuName(GpuName {
+                device,
+                stream,
+                name,
+                uuid: None,
+            }))
+        });
+    }
+}
+
+impl Watcher {
+    fn attach(&self) {
+        if self.has_driver.swap(true, AcqRel) {
+            return;
+        }
+        let settings = startup::settings();
+        let subscribe = || {
+            let gpu = Gpu::attach(settings.cupti_path.as_deref())?;
+            if settings.choosing.follows_profiler_api() {
+                let _ = gpu.on_profiling.set(activity::follow_profiler_api);
+            }
+            if settings.gpu_activity {
+                activity::start(gpu)?;
+                let _ = self.tracing.set(gpu);
+            }
+            Ok(())
+        };
+        if let Some(Err(trouble)) =
+            (settings.gpu_activity || settings.choosing.follows_profiler_api()).then(subscribe)
+        {
+            complain(
+                if settings.gpu_activity {
+                    "GPU work is not recorded"
+                } else {
+                    "cudaProfilerStart cannot be seen"
+                },
+                &trouble,
+            );
+        }
+        // Registered after CUDA's own, so that it runs before them.
+        os::at_exit(at_exit);
+    }
+
+    /// Returns whether it had its turn.
+    fn round(&self, flushes: bool, samples: bool, is_last: bool) -> bool {
+        let Ok(mut telemetry) = self.telemetry.try_lock() else { return false };
+        if self.is_closed.load(Acquire) && !is_last {
+            return true;
+        }
+        gate::process().inspect(|process| process.window.note_state());
+        if let Some(Err(trouble)) =
+            self.tracing.get().filter(|_| flushes).map(|gpu| gpu.flush(is_last))
+        {
+            complain("some GPU work may be missing", &trouble);
+        }
+        if samples && let Ok(telemetry) = telemetry.get_or_insert_with(state::open) {
+            state::sample(telemetry);
+        }
+        true
+    }
+}
+
+extern "C" fn at_exit() {
+    os::sheltered(|| {
+        let (watcher, began) = (watcher()?, Instant::now());
+        watcher.is_closed.store(true, Release);
+        let samples = startup::settings().gpu_telemetry_ns.is_some();
+        while !watcher.round(true, samples, true) && began.elapsed() < EXIT_PATIENCE {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Some(())
+    });
+}
+
+impl Worker for Watcher {
+    const NAME: &'static std::ffi::CStr = c"nvtx-gpu";
+
+    fn run(&self) {
+        while !nvtx_metrics::driver().is_ok_and(|driver| driver.device_count().is_ok()) {
+            if os::is_last_thread() {
+                return;
+            }
+            std::thread::sleep(DRIVER_POLL);
+        }
+        self.attach();
+        let interval = startup::settings().gpu_telemetry_ns.map(Duration::from_nanos);
+        let (mut next_flush, mut next_sample) =
+            (Instant::now() + FLUSH_INTERVAL, interval.map(|_| Instant::now()));
+        while !self.is_closed.load(Acquire) && !os::is_last_thread() {
+            let now = Instant::now();
+            let (flushes, samples) = (now >= next_flush, next_sample.is_some_and(|due| now >= due));
+            self.round(flushes, samples, false);
+            next_flush = if flushes { now + FLUSH_INTERVAL } else { next_flush };
+            next_sample = if samples {
+                interval.and_then(|interval| now.checked_add(interval))
+            } else {
+                next_sample
+            };
+            std::thread::sleep(
+                next_flush
+                    .min(next_sample.unwrap_or(next_flush))
+                    .saturating_duration_since(Instant::now()),
+            );
+        }
+    }
+}

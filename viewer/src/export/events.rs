@@ -1,0 +1,127 @@
+//! Hands an export its events in small batches, so that its memory does not grow with the trace.
+
+use crate::analysis::{Filter, Filtered, Selection};
+use crate::meter::Meter;
+use crate::model::{Mark, Operation, Plan, Range, Site, Trace, Visitor, Warning};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+const PLAN: Plan = Plan { workers: 1, share_bytes: 256 << 10 };
+
+#[derive(Clone, Copy)]
+pub enum Body {
+    Range(Range),
+    Mark(Mark),
+    Sample(Mark),
+    Operation(Operation),
+}
+
+pub struct Event {
+    pub site: Arc<Site>,
+    pub body: Body,
+}
+
+impl Event {
+    pub fn start_ns(&self) -> u64 {
+        match self.body {
+            Body::Range(Range { start_ns, .. }) | Body::Operation(Operation { start_ns, .. }) => {
+                start_ns
+            }
+            Body::Mark(mark) | Body::Sample(mark) => mark.time_ns,
+        }
+    }
+
+    pub fn number(&self) -> Option<nvtx_protocol::site::Payload> {
+        match self.body {
+            Body::Range(Range { payload, .. })
+            | Body::Mark(Mark { payload, .. })
+            | Body::Sample(Mark { payload, .. }) => payload,
+            Body::Operation(_) => None,
+        }
+    }
+}
+
+struct Batch(Vec<Event>);
+
+impl Batch {
+    #[inline(always)]
+    fn add(&mut self, site: &Site, memo: &mut Option<Arc<Site>>, body: Body) {
+        self.0
+            .push(Event { site: memo.get_or_insert_with(|| Arc::new(site.clone())).clone(), body });
+    }
+}
+
+impl Visitor for Batch {
+    type Memo = Option<Arc<Site>>;
+
+    fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
+        self.add(site, memo, Body::Range(*range));
+    }
+
+    fn mark(&mut self, site: &Site, memo: &mut Self::Memo, mark: &Mark) {
+        self.add(site, memo, Body::Mark(*mark));
+    }
+
+    fn sample(&mut self, site: &Site, memo: &mut Self::Memo, sample: &Mark) {
+        self.add(site, memo, Body::Sample(*sample));
+    }
+
+    fn operation(&mut self, site: &Site, memo: &mut Self::Memo, operation: &Operation) {
+        self.add(site, memo, Body::Operation(*operation));
+    }
+}
+
+/// Returns the trace's warnings.
+pub fn in_batches<E>(
+    trace: &Trace,
+    filter: &Filter,
+    meter: &dyn Meter,
+    mut each: impl FnMut(&[Event]) -> Result<(), E>,
+) -> Result<Vec<Warning>, E> {
+    let selection = Selection::new(trace, filter, meter);
+    let drain = |visitors: &mut [Filtered<Batch>]| {
+        visitors
+            .iter_mut()
+            .try_for_each(|visitor| each(&visitor.inner.0).map(|()| visitor.inner.0.clear()))
+    };
+    let (_, findings) =
+        trace.walk_in_batches(PLAN, || selection.apply(Batch(Vec::new())), drain, meter)?;
+    Ok(findings.warnings.into_iter().chain(selection.warnings()).collect())
+}
+
+/// A pid and a tid of 24 bits for each thread, for formats that tell threads apart by nothing
+/// else. One that is taken, as on another host, or that a lane lacks, is made up from the top down.
+pub fn distinct_ids(trace: &Trace) -> Vec<(u32, u32)> {
+    let (mut taken, mut spare) = (BTreeSet::new(), 1 << 24);
+    let mut claim = |owner: usize, wanted: u32| {
+        if (1..1 << 23).contains(&wanted) && taken.insert((owner, wanted)) {
+            return wanted;
+        }
+        spare -= 1;
+        spare
+    };
+    let pids: Vec<u32> =
+        trace.processes.iter().map(|process| claim(usize::MAX, process.pid)).collect();
+    trace
+        .threads
+        .iter()
+        .map(|thread| (pids[thread.process], claim(thread.process, thread.tid)))
+        .collect()
+}
+
+/// An event's payload and metrics as one object. `None` if it has no details.
+pub fn arguments(event: &Event) -> Option<serde_json::Map<String, serde_json::Value>> {
+    event.site.details.as_ref()?;
+    let payload = crate::model::payload_of(&event.site, event.number())
+        .into_iter()
+        .flat_map(|value| value.into_owned().into_fields());
+    // An integer past 64 bits has no place in a JSON value.
+    let fields = payload.map(|(name, value)| {
+        (
+            name.to_string(),
+            serde_json::to_value(&value).unwrap_or_else(|_| value.to_string().into()),
+        )
+    });
+    let metrics = event.site.measurement().into_iter().flat_map(|measurement| measurement.values());
+    Some(fields.chain(metrics.map(|(metric, value)| (metric.name.clone(), value.into()))).collect())
+}

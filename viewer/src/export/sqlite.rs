@@ -1,0 +1,270 @@
+//! A database with the tables of an Nsight Systems export, so that `nsys stats` and scripts read it.
+
+use super::events::{Body, Event, arguments, distinct_ids, in_batches};
+use crate::Map;
+use crate::analysis::Filter;
+use crate::meter::Meter;
+use crate::model::{Operation, Site, Style, Trace, Warning};
+use nvtx_protocol::gpu::Work;
+use nvtx_protocol::site::Payload;
+use rusqlite::{Connection, Result, params};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+const CATEGORY: u8 = 33;
+const MARK: u8 = 34;
+const PUSH_POP: u8 = 59;
+const START_END: u8 = 60;
+const DOMAIN: u8 = 75;
+/// Plain ranges go this many to a statement, which halves their cost.
+const ROWS_AT_ONCE: usize = 64;
+
+struct Writer<'a> {
+    trace: &'a Trace,
+    database: &'a Connection,
+    global_tids: Vec<i64>,
+    strings: Map<Arc<str>, i64>,
+    /// Processes, domains and categories whose names are written.
+    named: BTreeSet<(usize, u32, u32)>,
+    last_launch: Option<(usize, u64)>,
+    started: i64,
+}
+
+fn is_plain(event: &&Event) -> bool {
+    let site = &event.site;
+    let has_only_times =
+        matches!(event.body, Body::Range(range) if range.is_finished() && range.payload.is_none());
+    has_only_times
+        && site.style == Style::PushPop
+        && site.details.is_none()
+        && site.category.is_none()
+}
+
+impl Writer<'_> {
+    fn insert(&self, target: &str, values: &[&dyn rusqlite::ToSql]) -> Result<()> {
+        let marks = ",?".repeat(values.len());
+        self.database
+            .prepare_cached(&format!("INSERT INTO {target} VALUES ({})", &marks[1..]))?
+            .execute(values)
+            .map(drop)
+    }
+
+    fn string(&mut self, text: &Arc<str>) -> Result<i64> {
+        let next = self.strings.len() as i64;
+        let id = *self.strings.entry(text.clone()).or_insert(next);
+        if id == next {
+            self.insert("StringIds", params![id, &**text]).map(|()| id)
+        } else {
+            Ok(id)
+        }
+    }
+
+    fn describe(&mut self) -> Result<()> {
+        let trace = self.trace;
+        self.insert(
+            "META_DATA_EXPORT",
+            params!["EXPORT_PRODUCT_VERSION", env!("CARGO_PKG_VERSION")],
+        )?;
+        self.insert(
+            "TARGET_INFO_SESSION_START_TIME (utcEpochNs)",
+            params![trace.start_unix_ns as i64],
+        )?;
+        self.insert(
+            "ANALYSIS_DETAILS",
+            params![1_i64 << 48, trace.span.1 as i64, 0, trace.span.1 as i64],
+        )?;
+        trace.processes.first().map_or(Ok(()), |first| {
+            self.insert("TARGET_INFO_SYSTEM_ENV (name, value)", params!["Hostname", first.host])
+        })?;
+        for (index, thread) in trace.threads.iter().enumerate() {
+            let global = self.global_tids[index];
+            if index == 0 || trace.threads[index - 1].process != thread.process {
+                self.insert(
+                    "PROCESSES",
+                    params![
+                        global >> 24 << 24,
+                        global >> 24 & 0xff_ffff,
+                        trace.process_of(index).program
+                    ],
+                )?;
+            }
+            if let Some(name) = thread.name.as_ref().map(|name| self.string(name)) {
+                self.insert("ThreadNames", params![name?, 0, global])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn name_context(&mut self, site: &Site) -> Result<()> {
+        let (trace, target) =
+            (self.trace, "NVTX_EVENTS (start, eventType, text, globalTid, domainId, category)");
+        let (process, global) = (trace.threads[site.thread].process, self.global_tids[site.thread]);
+        if site.domain != 0 && self.named.insert((process, site.domain, 0)) {
+            self.insert(
+                target,
+                params![
+                    0,
+                    DOMAIN,
+                    &**trace.domain_name(site.domain),
+                    global,
+                    site.domain,
+                    None::<u32>
+                ],
+            )?;
+        }
+        match site.category.zip(site.category_name.as_deref()) {
+            Some((id, name)) if self.named.insert((process, site.domain, id)) => {
+                self.insert(target, params![0, CATEGORY, name, global, site.domain, id])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn batch(&mut self, events: &[Event]) -> Result<()> {
+        let plain: Vec<_> = events.iter().filter(is_plain).collect();
+        let (groups, rest) = plain.as_chunks::<ROWS_AT_ONCE>();
+        let rows = format!(",({PUSH_POP},?,?,?,?,?,?)").repeat(ROWS_AT_ONCE);
+        let mut statement = self.database.prepare_cached(&format!("INSERT INTO NVTX_EVENTS (eventType, start, end, text, globalTid, domainId, color) VALUES {}", &rows[1..]))?;
+        for group in groups {
+            for (Event { site, body }, at) in group.iter().zip((0..).step_by(6)) {
+                let Body::Range(range) = body else { continue };
+                self.name_context(site)?;
+                statement.raw_bind_parameter(at + 1, range.start_ns as i64)?;
+                statement.raw_bind_parameter(at + 2, range.end_ns as i64)?;
+                statement.raw_bind_parameter(at + 3, &*site.name)?;
+                statement.raw_bind_parameter(at + 4, self.global_tids[site.thread])?;
+                statement.raw_bind_parameter(at + 5, site.domain)?;
+                statement.raw_bind_parameter(at + 6, site.color)?;
+            }
+            statement.raw_execute()?;
+        }
+        rest.iter()
+            .copied()
+            .chain(events.iter().filter(|event| !is_plain(event)))
+            .try_for_each(|event| self.event(event))
+    }
+
+    fn event(&mut self, event: &Event) -> Result<()> {
+        let (site, start, global) =
+            (&*event.site, event.start_ns() as i64, self.global_tids[event.site.thread]);
+        self.name_context(site)?;
+        let (kind, end) = match event.body {
+            Body::Operation(operation) => return self.operation(site, &operation),
+            Body::Sample(sample) => {
+                let (unit, value) =
+                    (site.gauge().map(|gauge| &gauge.unit), sample.payload.map(Payload::as_f64));
+                return self.insert(
+                    "COUNTER_SAMPLES",
+                    params![start, global, site.domain, &*site.name, unit, value],
+                );
+            }
+            Body::Range(_) if !site.style.is_range() => return Ok(()),
+            Body::Range(range) => (
+                if site.style == Style::PushPop { PUSH_POP } else { START_END },
+                range.end_thread.map(|thread| (range.end_ns as i64, thread)),
+            ),
+            Body::Mark(_) => (MARK, None),
+        };
+        self.started += i64::from(kind == START_END);
+        let (id, ender) = (
+            (kind == START_END).then_some(self.started),
+            end.map(|(_, thread)| self.global_tids[thread]).filter(|ender| *ender != global),
+        );
+        let (unsigned, signed, float) = match event.number() {
+            Some(Payload::Unsigned(value)) => (Some(value as i64), None, None),
+            Some(Payload::Signed(value)) => (None, Some(value), None),
+            other => (None, None, other.map(Payload::as_f64)),
+        };
+        let json = arguments(event).map(|object| serde_json::Value::from(object).to_string());
+        self.insert(
+            "NVTX_EVENTS (start, end, eventType, rangeId, category, color, text, globalTid, endGlobalTid, domainId, uint64Value, int64Value, doubleValue, jsonText)",
+            params![start, end.map(|(end, _)| end), kind, id, site.category, site.color, &*site.name, global, ender, site.domain, unsigned, signed, float, json],
+        )
+    }
+
+    fn operation(&mut self, site: &Site, operation: &Operation) -> Result<()> {
+        let Some(gpu) = site.gpu() else { return Ok(()) };
+        if let Some(launch) = operation.launch().filter(|launch| {
+            self.last_launch.replace((launch.thread, launch.start_ns))
+                != Some((launch.thread, launch.start_ns))
+        }) {
+            let name = self.string(&"launch".into())?;
+            let values = params![
+                launch.start_ns as i64,
+                launch.end_ns as i64,
+                self.global_tids[launch.thread],
+                operation.correlation,
+                name
+            ];
+            self.insert(
+                "CUPTI_ACTIVITY_KIND_RUNTIME (start, end, globalTid, correlationId, nameId)",
+                values,
+            )?;
+        }
+        let (device, process) = (
+            self.trace.gpus().devices[gpu.device].index,
+            self.global_tids[site.thread] >> 24 << 24,
+        );
+        let mut values = vec![
+            operation.start_ns as i64,
+            operation.end_ns as i64,
+            device.into(),
+            gpu.stream.into(),
+            operation.correlation.into(),
+            process,
+        ];
+        let (table, columns) = match gpu.work {
+            Work::Kernel(_, grid, block) => {
+                for name in
+                    [&site.name, &crate::timeline::short_name(&site.name).into(), &gpu.mangled]
+                {
+                    values.push(self.string(name)?);
+                }
+                values.extend([grid, block].concat().into_iter().map(i64::from));
+                (
+                    "KERNEL",
+                    "demangledName, shortName, mangledName, gridX, gridY, gridZ, blockX, blockY, blockZ",
+                )
+            }
+            Work::Memcpy(direction, bytes) => {
+                values.extend([bytes as i64, direction.into()]);
+                ("MEMCPY", "bytes, copyKind")
+            }
+            Work::Memset(bytes) => {
+                values.push(bytes as i64);
+                ("MEMSET", "bytes")
+            }
+        };
+        let target = format!(
+            "CUPTI_ACTIVITY_KIND_{table} (start, end, deviceId, streamId, correlationId, globalPid, {columns})"
+        );
+        self.insert(&target, &values.iter().map(|value| value as _).collect::<Vec<_>>())
+    }
+}
+
+/// `path` is an empty file. Returns the trace's warnings.
+pub fn write_sqlite(
+    path: &std::path::Path,
+    trace: &Trace,
+    filter: &Filter,
+    meter: &dyn Meter,
+) -> Result<Vec<Warning>> {
+    let database = &Connection::open(path)?;
+    database.execute_batch(include_str!("sqlite.sql"))?;
+    let global_tids = distinct_ids(trace)
+        .into_iter()
+        .map(|(pid, tid)| 1 << 48 | i64::from(pid) << 24 | i64::from(tid))
+        .collect();
+    let mut writer = Writer {
+        trace,
+        database,
+        global_tids,
+        strings: Map::default(),
+        named: BTreeSet::new(),
+        last_launch: None,
+        started: 0,
+    };
+    writer.describe()?;
+    let warnings = in_batches(trace, filter, meter, |events| writer.batch(events))?;
+    database.execute_batch("COMMIT").map(|()| warnings)
+}

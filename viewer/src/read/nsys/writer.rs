@@ -1,0 +1,164 @@
+//! Writes one thread's events in our format. They must come in order of start.
+
+use crate::Map;
+use nvtx_protocol::encode::{EVENT_BYTES, Encoder, SITE_BYTES, SiteCode};
+use nvtx_protocol::frame::{ChunkId, Frame};
+use nvtx_protocol::limits;
+use nvtx_protocol::record::{Head, OpenRange, RANGE_COUNT_BITS, Record};
+use nvtx_protocol::site::{Attributes, Kind, Payload};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io::{self, Write};
+
+const CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub struct Event {
+    pub attributes: Attributes,
+    pub name: String,
+    pub start: u64,
+    pub payload: Option<Payload>,
+}
+
+pub struct ThreadWriter {
+    id: ChunkId,
+    head: Head,
+    body: Vec<u8>,
+    /// Where the chunk's own events begin.
+    prologue: usize,
+    sites: Map<(Attributes, String), u32>,
+    /// With the serial number of each.
+    open: Vec<(u64, Event)>,
+    serial: u64,
+    /// Times; then the later first; and the id, unless it is a pop.
+    ends: BinaryHeap<(Reverse<u64>, u64, Option<u64>)>,
+}
+
+impl ThreadWriter {
+    pub fn new(process: u64, thread: u32, head: Head) -> Self {
+        let (id, head) = (
+            ChunkId { process, thread, sequence: 0 },
+            Head { range_id: u64::from(thread) << RANGE_COUNT_BITS, ..head },
+        );
+        let (body, sites, open, ends) = Default::default();
+        Self { id, head, body, prologue: 0, sites, open, serial: 0, ends }
+    }
+
+    fn encode(&mut self, room: usize, write: impl FnOnce(&mut Encoder)) {
+        let start = self.body.len();
+        self.body.resize(start + room, 0);
+        let mut encoder = Encoder::new(&mut self.body[start..]);
+        write(&mut encoder);
+        let end = start + encoder.written();
+        self.body.truncate(end);
+    }
+
+    fn site(&mut self, event: &Event) -> u32 {
+        let (key, next) = ((event.attributes, event.name.clone()), self.sites.len() as u32);
+        let site = *self.sites.entry(key).or_insert(next);
+        if site == next {
+            let name = limits::cut(event.name.as_bytes(), limits::NAME_BYTES);
+            self.encode(SITE_BYTES + name.len(), |out| out.site(&event.attributes, 0, name));
+        }
+        site
+    }
+
+    fn make_room(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if self.body.len() > self.prologue + CHUNK_BYTES {
+            self.flush(out)?;
+        }
+        if self.body.is_empty() {
+            Record::Head(self.head.clone()).append_to(&mut self.body);
+            let open = self
+                .open
+                .clone()
+                .into_iter()
+                .map(|(_, event)| OpenRange(self.site(&event), event.start, event.payload))
+                .collect();
+            Record::Open(open).append_to(&mut self.body);
+            self.prologue = self.body.len();
+        }
+        Ok(())
+    }
+
+    fn elapse(&mut self, time: u64) -> u64 {
+        let now = time.max(self.head.ticks);
+        now - std::mem::replace(&mut self.head.ticks, now)
+    }
+
+    /// Writes the pops and ends up to a time.
+    fn advance(&mut self, out: &mut dyn Write, until: u64) -> io::Result<()> {
+        while let Some(&(Reverse(time), serial, id)) =
+            self.ends.peek().filter(|end| end.0.0 <= until)
+        {
+            self.ends.pop();
+            self.make_room(out)?;
+            let (elapsed, latest) = (self.elapse(time), self.head.range_id);
+            match (id, self.open.iter().rposition(|(other, _)| *other == serial)) {
+                (Some(id), _) => {
+                    self.encode(EVENT_BYTES, |out| out.end(id.wrapping_sub(latest) as i64, elapsed))
+                }
+                (None, Some(position)) => {
+                    self.open.remove(position);
+                    self.encode(EVENT_BYTES, |out| out.pop_at(position, elapsed));
+                }
+                (None, None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the id of a start/end range.
+    pub fn event(
+        &mut self,
+        out: &mut dyn Write,
+        event: Event,
+        end: Option<u64>,
+    ) -> io::Result<u64> {
+        self.advance(out, event.start)?;
+        if self.open.len() == limits::OPEN_RANGES {
+            return Err(io::Error::other(format!(
+                "its ranges nest over {} deep",
+                limits::OPEN_RANGES
+            )));
+        }
+        self.make_room(out)?;
+        let (site, elapsed, kind) =
+            (self.site(&event), self.elapse(event.start), event.attributes.kind);
+        self.encode(EVENT_BYTES, |out| {
+            out.at_site(SiteCode::new(site));
+            out.occurrence(elapsed, event.payload);
+        });
+        self.serial += 1;
+        self.head.range_id += u64::from(kind == Kind::Start);
+        self.open.extend((kind == Kind::Push).then_some((self.serial, event)));
+        let id = (kind == Kind::Start).then_some(self.head.range_id);
+        self.ends
+            .extend(end.filter(|_| kind != Kind::Mark).map(|end| (Reverse(end), self.serial, id)));
+        Ok(self.head.range_id)
+    }
+
+    /// For after the thread's own events: ends the ranges, given by time and id, that others began.
+    pub fn end_others(&mut self, out: &mut dyn Write, ends: &[(u64, u64)]) -> io::Result<()> {
+        self.head.ticks = 0;
+        self.ends.extend(ends.iter().map(|(time, id)| (Reverse(*time), 0, Some(*id))));
+        self.finish(out)
+    }
+
+    pub fn record(&mut self, out: &mut dyn Write, record: &Record) -> io::Result<()> {
+        self.make_room(out).map(|()| record.append_to(&mut self.body))
+    }
+
+    fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        if !self.body.is_empty() {
+            out.write_all(&Frame::piece(self.id, 0, &self.body, true).encode())?;
+            out.write_all(&std::mem::take(&mut self.body))?;
+            (self.id.sequence, self.sites) = (self.id.sequence + 1, Map::default());
+        }
+        Ok(())
+    }
+
+    pub fn finish(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.advance(out, u64::MAX).and_then(|()| self.flush(out))
+    }
+}

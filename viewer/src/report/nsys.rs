@@ -1,0 +1,298 @@
+//! The six NVTX reports of `nsys stats`, with its columns.
+
+use super::{Format, Table};
+use crate::Map;
+use crate::analysis::{Attribution, Breakdown, Durations, Filter, Nested, Stats, Summary, nested};
+use crate::meter::Meter;
+use crate::model::{Site, Style, Trace, Warning};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+const SPREAD: [&str; 5] = ["Avg (ns)", "Med (ns)", "Min (ns)", "Max (ns)", "StdDev (ns)"];
+const TEXT_COLUMNS: [&str; 7] =
+    ["Range", "Style", "Name", "RangeStack", "NameTree", "NVTX Range", "Kernel Name"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum NsysReport {
+    Sum(Option<Style>),
+    PushPopTrace,
+    GpuProjection,
+    Kernels,
+}
+
+type Rows = Vec<Vec<String>>;
+
+fn spread(summary: &Summary) -> [String; 5] {
+    let tenths = |value: f64| format!("{value:.1}");
+    [
+        tenths(summary.mean_ns),
+        tenths(summary.median_ns),
+        summary.min_ns.to_string(),
+        summary.max_ns.to_string(),
+        tenths(summary.stddev_ns),
+    ]
+}
+
+fn style_name(style: Style) -> String {
+    if style == Style::PushPop { "PushPop" } else { "StartEnd" }.into()
+}
+
+fn tag(trace: &Trace, site: &Site) -> String {
+    format!("{}:{}", trace.domain_name(site.domain), site.name)
+}
+
+fn sums(stats: &Stats, style: Option<Style>) -> Rows {
+    let chosen = || {
+        stats
+            .rows
+            .iter()
+            .filter(|row| style.is_none_or(|style| row.style == style))
+            .filter_map(|row| Some((row, row.summary?)))
+    };
+    let all = chosen().map(|(_, summary)| summary.total_ns).sum::<u128>().max(1) as f64;
+    let rows = chosen().map(|(row, summary)| {
+        let front = [
+            format!("{:.1}", 100.0 * summary.total_ns as f64 / all),
+            summary.total_ns.to_string(),
+            summary.count.to_string(),
+        ];
+        let back = style
+            .is_none()
+            .then(|| style_name(row.style))
+            .into_iter()
+            .chain([format!("{}:{}", row.domain, row.name)]);
+        front.into_iter().chain(spread(&summary)).chain(back).collect()
+    });
+    rows.collect()
+}
+
+fn listed<'a>(trace: &'a Trace, ranges: &'a [Nested]) -> impl Iterator<Item = Vec<String>> {
+    ranges.iter().enumerate().map(move |(index, range)| {
+        let (duration, name) = (range.end_ns - range.start_ns, tag(trace, &range.site));
+        let mut stack: Vec<_> = std::iter::successors(Some(index), |at| ranges[*at].parent)
+            .map(|at| format!(":{}", at + 1))
+            .collect();
+        stack.reverse();
+        let times =
+            [range.start_ns, range.end_ns, duration, range.child_ns].map(|time| time.to_string());
+        let own = (i128::from(duration) - i128::from(range.child_ns)).to_string();
+        let place = [
+            trace.process_of(range.site.thread).pid,
+            trace.threads[range.site.thread].tid,
+            range.level,
+            range.children,
+        ]
+        .map(|number| number.to_string());
+        let parent = range.parent.map_or(String::new(), |parent| (parent + 1).to_string());
+        let tree = "--".repeat(range.level as usize) + &name;
+        [&times[..], &[own, name], &place, &[(index + 1).to_string(), parent, stack.concat(), tree]]
+            .concat()
+    })
+}
+
+fn projections(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> Rows {
+    let mut all: BTreeMap<(String, Style), (Durations, [u64; 4])> = BTreeMap::new();
+    for range in ranges {
+        let used = attribution.use_of(&range.site, &range.range(), drop);
+        if let (Some(operations @ 1..), Some(projected)) = (used.gpu_operations, used.projected_ns)
+        {
+            let (durations, sums) =
+                all.entry((tag(trace, &range.site), range.site.style)).or_default();
+            durations.add(projected);
+            let more = [
+                range.end_ns - range.start_ns,
+                operations,
+                range.level.into(),
+                range.children.into(),
+            ];
+            sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        }
+    }
+    let mut all: Vec<_> = all
+        .into_iter()
+        .filter_map(|(key, (mut durations, sums))| Some((key, durations.summary()?, sums)))
+        .collect();
+    all.sort_by_key(|(_, summary, _)| std::cmp::Reverse(summary.total_ns));
+    let row = |((name, style), summary, [time, operations, levels, children]): (
+        (String, Style),
+        Summary,
+        [u64; 4],
+    )| {
+        let front = [
+            name,
+            style_name(style),
+            summary.total_ns.to_string(),
+            time.to_string(),
+            summary.count.to_string(),
+        ];
+        let means = [operations, levels, children]
+            .map(|sum| format!("{:.1}", sum as f64 / summary.count as f64));
+        [&front[..], &spread(&summary), &[operations.to_string()], &means].concat()
+    };
+    all.into_iter().map(row).collect()
+}
+
+fn kernels(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> Rows {
+    let gpus = trace.gpus();
+    // The durations, how many ranges launched the kernel, and the last of those.
+    let mut all: Map<(Arc<str>, String, usize, Arc<str>), (Durations, u64, usize)> = Map::default();
+    let mut is_owned = vec![false; gpus.operations.len()];
+    let mut add = |name: &Arc<str>, style: &str, thread, range: Option<usize>, index: usize| {
+        let (operation, site) = (&gpus.operations[index], gpus.site(&gpus.operations[index]));
+        if site.style == Style::Kernel {
+            let (durations, count, last) =
+                all.entry((name.clone(), style.into(), thread, site.name.clone())).or_default();
+            durations.add(operation.duration_ns());
+            *count += u64::from(
+                range.is_some_and(|range| std::mem::replace(last, range + 1) != range + 1),
+            );
+        }
+    };
+    for (number, range) in ranges.iter().enumerate() {
+        for share in attribution.shares(&range.site, &range.range()) {
+            let (name, style) = (tag(trace, &range.site).into(), style_name(range.site.style));
+            for (index, _) in attribution.operations(&share) {
+                is_owned[index] = true;
+                add(&name, &style, range.site.thread, Some(number), index);
+            }
+        }
+    }
+    for (index, operation) in
+        gpus.operations.iter().enumerate().filter(|(index, _)| !is_owned[*index])
+    {
+        operation.launch().inspect(|launch| add(&Arc::default(), "", launch.thread, None, index));
+    }
+    let mut all: Vec<_> = all
+        .into_iter()
+        .filter_map(|(key, (mut durations, count, _))| Some((key, durations.summary()?, count)))
+        .collect();
+    all.sort_by_cached_key(|((name, _, thread, kernel), summary, _)| {
+        (name.clone(), *thread, std::cmp::Reverse(summary.total_ns), kernel.clone())
+    });
+    let rows = all.into_iter().map(|((name, style, thread, kernel), summary, count)| {
+        let numbers = [
+            trace.process_of(thread).pid.into(),
+            trace.threads[thread].tid.into(),
+            count,
+            summary.count,
+            summary.total_ns as u64,
+        ];
+        [
+            &[name.to_string(), style][..],
+            &numbers.map(|number| number.to_string()),
+            &spread(&summary),
+            &[kernel.to_string()],
+        ]
+        .concat()
+    });
+    rows.collect()
+}
+
+impl NsysReport {
+    fn headings(self) -> Vec<&'static str> {
+        let of = |text: &'static str| text.split(',').collect::<Vec<_>>();
+        match self {
+            Self::Sum(style) => [
+                of("Time (%),Total Time (ns),Instances"),
+                SPREAD.into(),
+                of(if style.is_none() { "Style,Range" } else { "Range" }),
+            ]
+            .concat(),
+            Self::PushPopTrace => of(
+                "Start (ns),End (ns),Duration (ns),DurChild (ns),DurNonChild (ns),Name,PID,TID,Lvl,NumChild,RangeId,ParentId,RangeStack,NameTree",
+            ),
+            Self::GpuProjection => of(
+                "Range,Style,Total Proj Time (ns),Total Range Time (ns),Range Instances,Proj Avg (ns),Proj Med (ns),\
+                 Proj Min (ns),Proj Max (ns),Proj StdDev (ns),Total GPU Ops,Avg GPU Ops,Avg Range Lvl,Avg Num Child",
+            ),
+            Self::Kernels => [
+                of("NVTX Range,Style,PID,TID,NVTX Inst,Kern Inst,Total Time (ns)"),
+                SPREAD.into(),
+                of("Kernel Name"),
+            ]
+            .concat(),
+        }
+    }
+
+    /// Returns the trace's warnings.
+    pub fn write(
+        self,
+        out: &mut dyn Write,
+        trace: &Trace,
+        filter: &Filter,
+        format: Format,
+        meter: &dyn Meter,
+    ) -> io::Result<Vec<Warning>> {
+        if let Self::Sum(style) = self {
+            let stats = Stats::of(trace, filter, Breakdown::Names, meter);
+            return self
+                .write_rows(out, format, sums(&stats, style).into_iter())
+                .map(|()| stats.findings.warnings);
+        }
+        let (ranges, warnings) = match self {
+            Self::PushPopTrace => {
+                nested(trace, filter, |site, _| site.style == Style::PushPop, meter)
+            }
+            _ if filter.attribute == crate::analysis::Attribute::Process => {
+                nested(trace, filter, |_, _| true, meter)
+            }
+            _ => nested(trace, filter, |site, range| range.end_thread == Some(site.thread), meter),
+        };
+        let on_gpu = if self == Self::Kernels { kernels } else { projections };
+        match self {
+            Self::PushPopTrace => self.write_rows(out, format, listed(trace, &ranges))?,
+            _ => self.write_rows(
+                out,
+                format,
+                Attribution::new(trace, filter.attribute)
+                    .into_iter()
+                    .flat_map(|attribution| on_gpu(trace, &attribution, &ranges)),
+            )?,
+        }
+        Ok(warnings)
+    }
+
+    fn write_rows(
+        self,
+        out: &mut dyn Write,
+        format: Format,
+        rows: impl Iterator<Item = Vec<String>>,
+    ) -> io::Result<()> {
+        let headings = self.headings();
+        let is_text = |column: usize| TEXT_COLUMNS.contains(&headings[column]);
+        if format == Format::Json {
+            let cell = |(column, cell): (usize, String)| {
+                (
+                    headings[column].to_owned(),
+                    if is_text(column) {
+                        cell.into()
+                    } else {
+                        serde_json::from_str(&cell).unwrap_or_default()
+                    },
+                )
+            };
+            let objects = rows.map(|row| {
+                row.into_iter().enumerate().map(cell).collect::<serde_json::Map<_, _>>()
+            });
+            serde::Serializer::collect_seq(&mut serde_json::Serializer::new(&mut *out), objects)?;
+            return writeln!(out);
+        }
+        if format == Format::Csv {
+            let mut csv = csv::Writer::from_writer(out);
+            csv.write_record(&headings)?;
+            for row in rows {
+                csv.write_record(row.into_iter().enumerate().map(|(column, cell)| {
+                    if is_text(column) { super::text::for_spreadsheet(&cell).into() } else { cell }
+                }))?;
+            }
+            return csv.flush();
+        }
+        let mut table = Table::with_numbers(
+            &headings,
+            (0..headings.len()).take_while(|column| !is_text(*column)).count(),
+        );
+        rows.for_each(|row| table.push(row));
+        table.write_as(out, format)
+    }
+}
