@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import TypeVar
 
-from bench import timeline, tools
+from bench import analyses, timeline, tools
 from bench.tools import Case
 
 T = TypeVar("T")
@@ -103,6 +103,54 @@ class Report:
             cells += [f"{theirs:.0f} s", self.judged(f"{theirs / ours:.0f}", theirs / ours >= 100)]
         row(*cells)
 
+    def attribution(self) -> None:
+        (small, _), (large, mb) = (analyses.attribution(n * MILLION, self.runs) for n in (1, 10))
+        heading("Kernels", "1 million", "10 million", "Ratio", "Peak memory")
+        ratio = self.judged(f"{large / small:.1f}", large <= 12 * small)
+        row("`stats`", f"{small:.2f} s", f"{large:.2f} s", ratio, f"{mb:.0f} MB")
+
+    def gate(self) -> None:
+        heading("100 trials", "The gate fails", "And names the slowed range first")
+        alarms = sum(analyses.gate_trial("")[0] for _ in range(100))
+        row("unchanged", self.judged(str(alarms), alarms <= 2), "")
+        in_turn = (analyses.INNERMOST * 8)[:100]
+        for title, names in {
+            "softmax": ["softmax"] * 100,
+            "each innermost range in turn": in_turn,
+        }.items():
+            trials = [(name, *analyses.gate_trial(name)) for name in names]
+            caught = sum(failed and first == name for name, failed, first in trials)
+            failures = str(sum(failed for _, failed, _ in trials))
+            row(f"{title} 20% slower", failures, self.judged(str(caught), caught >= 95))
+
+    def exports(self) -> None:
+        case = Case("repeated", 10 * MILLION)
+        heading("Exporting 10 million ranges", "Time", "Peak memory")
+        kinds = [
+            "sqlite",
+            "parquet",
+            "arrow",
+            "perfetto",
+            "chrome",
+            "jsonl",
+            "folded",
+            "html",
+            "svg",
+        ]
+        with timeline.recorded(case) as trace:
+            costs = {kind: analyses.export(trace, kind) for kind in kinds}
+        for kind, (seconds, mb) in costs.items():
+            row(kind, f"{seconds:.1f} s", self.judged(f"{mb:.0f} MB", mb < 500))
+        if self.with_nsys:
+            with tools.scratch() as folder:
+                theirs = analyses.nsys_export_seconds(case, folder)
+            share = costs["sqlite"][0] / theirs
+            row(
+                "`nsys export`, and ours / that",
+                f"{theirs:.1f} s, " + self.judged(f"{share:.2f}", share <= 1 / 3),
+                "",
+            )
+
     def page(self) -> None:
         small, large = Case("nested", MILLION, 8), Case("nested", 100 * MILLION, 8)
         with timeline.recorded(small) as small_trace, timeline.recorded(large) as large_trace:
@@ -143,6 +191,9 @@ def main() -> int:
         "startup": Report.startup,
         "summary": Report.summary,
         "page": Report.page,
+        "attribution": Report.attribution,
+        "gate": Report.gate,
+        "exports": Report.exports,
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--only", action="append", choices=parts, help="may be repeated")

@@ -19,7 +19,6 @@ from bench.tools import ROOT, VIEWER, Case
 PIXELS = 1920
 ZOOMS = 21
 REQUESTS_PER_ZOOM = 200
-SLICE_BEGIN, SLICE_END = 1, 2
 
 
 @dataclass(frozen=True)
@@ -94,36 +93,14 @@ def viewport_ms(*traces: Path) -> list[float]:
     return [max(sorted(samples)[rank] for samples in by_zoom) for by_zoom in times]
 
 
-def varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
-
-
-def field(number: int, value: int | bytes) -> bytes:
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    return varint(number << 3 | 2) + varint(len(value)) + value
-
-
-def as_perfetto(trace: Path) -> bytes:
-    """The same ranges as track events, in Perfetto's own protobuf format."""
-    edges, threads = [], set()
-    for line in tools.output([VIEWER, "export", "--format", "jsonl", trace], ROOT).splitlines():
-        event = json.loads(line)
-        threads.add(event["tid"])
-        track, depth = field(11, event["tid"]), event["depth"]
-        name = field(23, event["name"].encode())
-        edges.append((event["start_ns"], depth, field(9, SLICE_BEGIN) + track + name))
-        edges.append((event["end_ns"], 1000 - depth, field(9, SLICE_END) + track))
-    packets = [field(60, field(1, thread)) for thread in threads]
-    packets += [field(8, ns) + field(10, 1) + field(11, event) for ns, _, event in sorted(edges)]
-    return b"".join(field(1, packet) for packet in packets)
-
-
 def perfetto_seconds(trace: Path, case: Case) -> float:
     converted = trace.with_suffix(".pftrace")
-    converted.write_bytes(as_perfetto(trace))
+    tools.output([VIEWER, "export", trace, "-o", converted], ROOT)
     (bundle,) = (ROOT / ".cache/perfetto").rglob("engine_bundle.js")
-    loader = ROOT / "bench/perfetto_load.js"
-    seconds, slices = tools.output(["node", loader, bundle.parent, converted], ROOT).split()[-2:]
+    loader = ROOT / "tests/browser/perfetto-engine.js"
+    query = "select count(*) from slice where dur >= 0"
+    seconds, slices = tools.output(["node", loader, bundle.parent, converted, query], ROOT).split()[
+        -2:
+    ]
     tools.check_count("Perfetto", case, int(slices))
     return float(seconds)

@@ -47,6 +47,7 @@ def build() -> None:
         raise SystemExit(f"{WORK} is in memory, and traces must be written to a disk")
     compiler: Command = ["cc", "-O2", "-pthread", f"-I{ROOT}/.cache/nvtx/13/include"]
     output([*compiler, ROOT / "bench/ranges.c", "-o", "ranges", "-ldl"], WORK)
+    output([*compiler, ROOT / "bench/gate.c", "-o", "gate", "-ldl"], WORK)
     output([*compiler, ROOT / "bench/floor.c", "-o", "floor.so", "-shared", "-fPIC"], WORK)
 
 

@@ -136,6 +136,8 @@ pub fn start(may_spawn: bool) -> &'static Process {
             lineage,
             buffered: sink.is_buffered(),
             filters: settings.choosing.described(),
+            rank: configuration.place.rank,
+            ranks: configuration.place.size,
         },
         warnings: if inherited.is_none() { configuration.warnings.clone() } else { Vec::new() },
         introduced: AtomicBool::new(false),

@@ -52,6 +52,11 @@ pub struct Process {
     /// The settings that leave events out, each with its value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub filters: Vec<(String, String)>,
+    /// Its place in a job of many, and that job's size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<u32>,
 }
 
 /// A push/pop range that began in an earlier chunk: its site, start and payload.

@@ -9,6 +9,11 @@ pub fn text_of(bytes: &[u8]) -> Result<String, String> {
     if bytes.len() > limits::TYPED_FILE_BYTES {
         return Err(format!("it is larger than {} MiB", limits::TYPED_FILE_BYTES >> 20));
     }
+    decoded(bytes)
+}
+
+/// The same, for a file with a limit of its own.
+pub fn decoded(bytes: &[u8]) -> Result<String, String> {
     let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&rest.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
             .ok()

@@ -75,7 +75,7 @@ function keepDrawnText() {
 }
 
 /** Opens a page. The test fails if it logs an error or asks another host for anything. */
-export async function open(test, url, options = {}) {
+export async function openPage(test, url, options = {}) {
   const context = await browser.newContext({ viewport: { width: 1400, height: 850 }, ...options });
   const [page, faults] = [await context.newPage(), []];
   page.on("pageerror", (error) => faults.push(error.stack));
@@ -87,6 +87,12 @@ export async function open(test, url, options = {}) {
   });
   await page.addInitScript(keepDrawnText);
   await page.goto(url);
+  return page;
+}
+
+/** The same for a timeline, with ways to look at it. */
+export async function open(test, url, options = {}) {
+  const page = await openPage(test, url, options);
   const plot = page.locator("#plot");
   const settled = () => page.locator("#plot[aria-busy=false]").waitFor();
   await settled();

@@ -1,9 +1,10 @@
 // What only some events have, on the served page and on the exported file.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { eventually, folder, open, record, root, run, serve } from "./harness.js";
+import { eventually, folder, open, openPage, record, root, run, serve } from "./harness.js";
 
 async function placesOf(trace) {
   run("export", trace, "-o", `${trace}.html`);
@@ -49,3 +50,39 @@ for (const [place, url] of await placesOf("python")) {
     await eventually(async () => assert.deepEqual([await fact("rows"), await fact("file")], ["7", "<b>"]));
   });
 }
+
+const step = (name) => `push ${name}; launch 100000 0 _Z4gemmv; synchronize; pop; sleep 60`;
+const script = ["device 0; name-stream side; launch 5 1", step("cool"), "heat 0; sleep 60", step("hot")].join("; ");
+execFileSync("cargo", ["run", "-q", "-p", "nvtx-tests", "--example", "simulate", "--", script, "--gpu-activity", "--gpu-telemetry", "5ms", "-o", `${folder}/gpu`], { cwd: root });
+
+for (const [place, url] of await placesOf("gpu")) {
+  test(`${place}: a throttle flags its ranges, and a kernel is linked to its launch`, async (t) => {
+    const { page, drawn, pixels, fact } = await open(t, url, { offline: place === "offline", viewport: { width: 1400, height: 1000 } });
+    await page.getByRole("button", { name: "stream 8: side" }).first().waitFor();
+    assert.equal((await drawn(/^thermal/)).length, 1);
+    const isFlagged = async ({ x, y }) => (await pixels(y + 7))[Math.round(x - (await page.locator("#plot").boundingBox()).x)] === "#d92b1c";
+    const [hot, cool] = [await drawn(/^hot/), await drawn(/^cool/)];
+    assert.deepEqual(await Promise.all([...hot, ...cool].map(isFlagged)), [true, true, false, false]);
+    await page.mouse.click(hot[0].x, hot[0].y);
+    await eventually(async () => assert.deepEqual([await fact("Kernels"), await fact("Throttled")], ["1", "yes"]));
+    const [kernel] = await drawn(/^gemm/);
+    await page.mouse.click(kernel.x, kernel.y);
+    await page.getByRole("button", { name: "Go to its launch" }).click();
+    await eventually(async () => assert.deepEqual([await fact("Kind"), await fact("grid")], ["launches", "[100000, 1, 1]"]));
+  });
+}
+
+await record("before", Array(6).fill("push step; push load; sleep 5; pop; push <i>work</i>; sleep 5; pop; pop").join("; "));
+await record("after", Array(6).fill("push step; push load; sleep 5; pop; push <i>work</i>; sleep 60; pop; pop").join("; "));
+run("diff", "before", "after", "--format", "html", "-o", "diff.html");
+
+test("a comparison has paired histograms, and a flame graph that is red where time grew", async (t) => {
+  const page = await openPage(t, pathToFileURL(`${folder}/diff.html`).href, { offline: true });
+  const first = page.locator("tbody tr").first();
+  assert.deepEqual((await first.locator("td").allTextContents()).slice(0, 2), ["<i>work</i>", "slower"]);
+  const [base, changed] = await Promise.all([".base", ".new"].map((side) => first.locator(side).boundingBox()));
+  assert.ok(base.x < changed.x);
+  const colour = await page.getByRole("group").getByText("<i>work</i>").evaluate((box) => getComputedStyle(box).backgroundColor);
+  const [red, , blue] = colour.match(/\d+/g).map(Number);
+  assert.ok(red > blue + 100);
+});

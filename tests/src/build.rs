@@ -14,7 +14,7 @@ pub fn root() -> &'static Path {
 /// Does nothing after `scripts/test`, and makes a bare `cargo test` test today's code.
 static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
     Command::new(root().join("scripts/fetch"))
-        .args(["headers", "cuda", "nccl", "system", "python"])
+        .args(["headers", "cuda", "nccl", "system", "python", "browser", "perfetto"])
         .ok();
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
     let mut cargo = Command::new(env!("CARGO"));

@@ -3,6 +3,7 @@
 //! Data moves one way: [`read`] finds the chunks, [`model`] turns them into ranges, [`analysis`]
 //! and [`timeline`] reduce those, and [`report`], [`export`] and [`serve`] present the result,
 //! the last two with the [`page`].
+//! [`gate`] compares runs and checks them against rules.
 //! [`collect`] is the other side of the command: it runs programs and receives their streams.
 //! [`device`] asks the machine what it can measure.
 
@@ -11,6 +12,7 @@ pub mod collect;
 pub mod device;
 pub mod export;
 mod extremes;
+pub mod gate;
 pub mod meter;
 pub mod model;
 pub mod page;

@@ -70,7 +70,7 @@ export async function detailsOf(app, found) {
   if (link) sections[0].append(element("button", { className: "link", onclick: () => app.goTo(link.found) }, link.title));
   if (link && app.state.selected === found) app.update({ linked: link.found });
   // The charts take a pass over the trace, so the rest does not wait for them.
-  if (app.state.info.tracks[found.track].style !== "mark") {
+  if (["push_pop", "start_end", "kernel", "lock_hold"].includes(app.state.info.tracks[found.track].style)) {
     profileOf(app, found).then(({ name, profile }) => profile && spread.append(...charts(app, name, profile, found)));
   }
   return element("div", { className: "columns" }, facts(app, found, details), ...sections, family(app, details), spread);

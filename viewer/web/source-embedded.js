@@ -103,7 +103,7 @@ export function embeddedSource(data) {
       return data.stats[Number(group)][tree ? "tree" : "names"];
     },
     async profile(name, domain, group, span) {
-      const chosen = ranges.filter(({ start }) => !span || (start >= span.from && start < span.to));
+      const chosen = all.filter(({ track }) => ["push_pop", "start_end", "kernel", "lock_hold"].includes(data.info.tracks[track].style)).filter(({ start }) => !span || (start >= span.from && start < span.to));
       const isWanted = (/** @type {Item} */ { label }) => (group ? label.family : label.name) === name && label.domain === domain && !label.unfinished;
       return isCoarse ? null : profileOf(data.info, chosen.filter(isWanted).map((item) => /** @type {Found} */ (found(item))));
     },

@@ -31,6 +31,9 @@ export function draw({ context, x, y, width, theme, track: { plot } }, { items, 
   context.globalAlpha = 1;
   context.stroke(line);
   const top = quantity(plot.high, plot.unit);
+  const left = width - context.measureText(top).width - 4;
+  context.fillStyle = theme("page");
+  context.fillRect(left - 3, y, width, 15);
   context.fillStyle = theme("dim");
-  context.fillText(top, width - context.measureText(top).width - 4, y + 9);
+  context.fillText(top, left, y + 8);
 }

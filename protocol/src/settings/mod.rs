@@ -20,6 +20,8 @@ const VARIABLE_PREFIX: &str = "NVTX_TRACE_";
 pub const DEFAULT_OUTPUT: &str = "trace.msgpack";
 /// Names the folder in shared memory from which `record` ships. It is not a user's setting.
 pub const SPOOL_VARIABLE: &str = "NVTX_TRACE_SPOOL";
+/// How the job that `record` makes up begins.
+pub const MADE_UP_JOB: &str = "run-";
 pub const SMALLEST_MAX_SIZE: u64 = 64_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -54,13 +54,13 @@ impl Durations {
     }
 
     /// Each distinct counted duration, then each listed one, with how often it stands for.
-    fn weighted(&self) -> impl Iterator<Item = (u64, u64)> {
+    pub fn weighted(&self) -> impl Iterator<Item = (u64, u64)> {
         let counted = (0..).zip(self.counted.iter().copied()).filter(|(_, count)| *count > 0);
         counted.chain(self.listed.iter().map(|duration| (*duration, 1)))
     }
 
     /// The duration with `rank` shorter or equal ones before it.
-    fn ranked(&mut self, mut rank: u64) -> u64 {
+    pub fn ranked(&mut self, mut rank: u64) -> u64 {
         for (duration, count) in (0..).zip(&self.counted) {
             match rank.checked_sub(*count) {
                 Some(left) => rank = left,

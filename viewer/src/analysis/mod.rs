@@ -18,7 +18,7 @@ pub use durations::{Durations, Summary};
 pub use fields::Condition;
 pub use figures::{Figure, figures};
 pub use filter::{Filter, Filtered, Selection};
-pub use metrics::{MetricSummary, Metrics};
+pub use metrics::{MetricSummary, MetricTally, Metrics};
 pub use nesting::{Nested, nested};
 pub use nvtx_protocol::fold::{are_mostly_numbered, fold_numbers};
 pub use stats::{Breakdown, MarkRow, Row, Stats};

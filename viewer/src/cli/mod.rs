@@ -1,18 +1,23 @@
 //! The command line, and what each subcommand calls.
 
+mod choosing;
+mod export;
+mod gate;
 mod machine;
 mod output;
+mod profile;
 mod progress;
 mod reading;
 mod settings;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
+use export::Export;
 use nvtx_protocol::settings::{Address, Settings};
 use nvtx_viewer::collect::{self, Recording};
 use nvtx_viewer::device;
-use reading::{Export, Reading, StatsOptions, View};
-use settings::{CollectorFlags, RecordFlags};
+use reading::{Reading, StatsOptions, View};
+use settings::{AlternateFlags, CollectorFlags, RecordFlags};
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
@@ -40,10 +45,40 @@ enum Command {
         /// Delete the trace of an earlier run instead of renaming it
         #[arg(short, long)]
         force: bool,
+        /// Run it N times, each into a numbered trace
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        repeat: Option<u32>,
         /// The program and its arguments
         #[arg(required = true, trailing_var_arg = true)]
         command: Vec<OsString>,
     },
+    /// Record as `nsys profile` would, with its flags
+    Profile {
+        /// Flags of nsys, then the program and its arguments
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
+    /// Record two shell commands in turn, for `diff FOLDER/base FOLDER/new`
+    Alternate {
+        base: OsString,
+        new: OsString,
+        /// How often each runs
+        #[arg(long, value_name = "N", default_value = "5", value_parser = clap::value_parser!(u32).range(1..))]
+        repeat: u32,
+        #[arg(short, long, value_name = "FOLDER", default_value = "runs")]
+        output: PathBuf,
+        /// Delete the traces of earlier runs there
+        #[arg(short, long)]
+        force: bool,
+        #[command(flatten)]
+        flags: AlternateFlags,
+    },
+    /// Say which ranges got slower or faster
+    Diff(gate::Diff),
+    /// Hold runs against budgets and a baseline; exits with 1 if one is broken
+    Check(gate::Check),
+    /// Reduce runs to a small file for `diff` and `check`, or for a benchmark service
+    Baseline(gate::MakeBaseline),
     /// Open the timeline in the browser; prints its URL
     View(View),
     /// Print exact statistics per name, per thread or as a call tree
@@ -87,15 +122,33 @@ pub fn run() -> anyhow::Result<ExitCode> {
     let arguments = Arguments::parse();
     match arguments.command {
         None => arguments.reading.summarise()?,
-        Some(Command::Record { flags, force, command }) => {
+        Some(Command::Record { flags, force, repeat, command }) => {
             let recording = Recording {
                 settings: flags.settings()?,
                 flags: flags.given,
                 replace: force,
                 command,
             };
-            return recording.run().map(collect::exit_as);
+            let ended = match repeat {
+                Some(times) => collect::repeat(recording, times),
+                None => recording.run().map(|(status, _)| status),
+            };
+            return ended.map(collect::exit_as);
         }
+        Some(Command::Alternate { base, new, repeat, output, force, flags }) => {
+            let recording = Recording {
+                settings: flags.settings()?,
+                flags: flags.given,
+                replace: force,
+                command: Vec::new(),
+            };
+            return collect::alternate(recording, [base, new], &output, repeat)
+                .map(collect::exit_as);
+        }
+        Some(Command::Profile { words }) => return profile::run(&words),
+        Some(Command::Diff(diff)) => return diff.run(),
+        Some(Command::Check(check)) => return check.run(),
+        Some(Command::Baseline(baseline)) => baseline.run()?,
         Some(Command::View(view)) => view.run()?,
         Some(Command::Stats(options)) => options.run()?,
         Some(Command::Export(export)) => export.run()?,

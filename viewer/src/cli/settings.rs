@@ -7,6 +7,7 @@ use std::ffi::OsString;
 const RECORD: u8 = 0;
 const COLLECTOR: u8 = 1;
 const MACHINE: u8 = 2;
+const ALTERNATE: u8 = 3;
 
 pub struct SettingFlags<const USE: u8> {
     pub given: Vec<(&'static Key, OsString)>,
@@ -14,6 +15,7 @@ pub struct SettingFlags<const USE: u8> {
 
 pub type RecordFlags = SettingFlags<RECORD>;
 pub type CollectorFlags = SettingFlags<COLLECTOR>;
+pub type AlternateFlags = SettingFlags<ALTERNATE>;
 pub type MachineFlags = SettingFlags<MACHINE>;
 
 impl<const USE: u8> SettingFlags<USE> {
@@ -22,6 +24,7 @@ impl<const USE: u8> SettingFlags<USE> {
             // What concerns its file and its door.
             COLLECTOR => ["output", "job", "max_size", "when_full", "token"].contains(&key.name),
             MACHINE => ["config", "cupti_path"].contains(&key.name),
+            ALTERNATE => key.name != "output",
             _ => true,
         })
     }

@@ -4,6 +4,7 @@ mod child;
 mod library;
 mod listen;
 mod record;
+mod repeat;
 mod ship;
 mod spool;
 
@@ -12,9 +13,10 @@ pub use library::library_path;
 pub use listen::listen;
 pub(crate) use listen::same_secret;
 pub use record::Recording;
+pub use repeat::{alternate, repeat};
 pub use ship::{SHIP_COMMAND, ship};
 
-use nvtx_protocol::settings::Settings;
+use nvtx_protocol::settings::{MADE_UP_JOB, Settings};
 
 /// A message for the person at the terminal. A closed stderr must not end a recording.
 pub fn say(message: impl std::fmt::Display) {
@@ -25,7 +27,9 @@ pub fn say(message: impl std::fmt::Display) {
 
 /// Without a job of its own, a run would join whichever trace has a living writer.
 fn with_own_job(settings: Settings) -> Settings {
-    let job =
-        settings.job.clone().unwrap_or_else(|| format!("run-{:016x}", nvtx_store::os::random_id()));
+    let job = settings
+        .job
+        .clone()
+        .unwrap_or_else(|| format!("{MADE_UP_JOB}{:016x}", nvtx_store::os::random_id()));
     Settings { job: Some(job), ..settings }
 }

@@ -17,6 +17,7 @@ use std::process::{Command, ExitStatus};
 const DRIVER_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 const FILES_NAMED: usize = 8;
 
+#[derive(Clone)]
 pub struct Recording {
     pub settings: Settings,
     /// The settings that were given as flags. The program gets them as variables.
@@ -27,7 +28,8 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn run(self) -> anyhow::Result<ExitStatus> {
+    /// Returns how the program ended, and the traces that it left.
+    pub fn run(self) -> anyhow::Result<(ExitStatus, Vec<PathBuf>)> {
         let (library, folder) =
             (library_path()?, std::env::current_dir().context("the current folder is gone")?);
         let mut settings = with_own_job(self.settings);
@@ -83,7 +85,7 @@ impl Recording {
             (Err(error), _) => {
                 say(format!("cannot run {}: {error}", self.command[0].display()));
                 let code = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-                return Ok(ExitStatus::from_raw(code << 8));
+                return Ok((ExitStatus::from_raw(code << 8), Vec::new()));
             }
             (_, Target::File(_)) if !made.is_empty() => name_traces(&made, &folder),
             (_, target) if spooled == Some(true) => say(format!("the trace was sent to {target}")),
@@ -93,7 +95,7 @@ impl Recording {
             }
             _ => say("no trace was written: the program made no NVTX call"),
         }
-        Ok(status?)
+        Ok((status?, made))
     }
 }
 

@@ -16,6 +16,7 @@ pub enum Body {
     Operation(Operation),
 }
 
+#[derive(Clone)]
 pub struct Event {
     pub site: Arc<Site>,
     pub body: Body,
@@ -28,6 +29,15 @@ impl Event {
                 start_ns
             }
             Body::Mark(mark) | Body::Sample(mark) => mark.time_ns,
+        }
+    }
+
+    pub fn end_ns(&self) -> u64 {
+        match self.body {
+            Body::Range(Range { end_ns, .. }) | Body::Operation(Operation { end_ns, .. }) => {
+                end_ns.max(self.start_ns())
+            }
+            Body::Mark(_) | Body::Sample(_) => self.start_ns(),
         }
     }
 
@@ -71,18 +81,20 @@ impl Visitor for Batch {
     }
 }
 
-/// Returns the trace's warnings.
+/// `each` gets a batch, and the index from which its events are late: they crossed chunks, or
+/// were kept in memory. The others end in the same order as they come. Returns the warnings.
 pub fn in_batches<E>(
     trace: &Trace,
     filter: &Filter,
     meter: &dyn Meter,
-    mut each: impl FnMut(&[Event]) -> Result<(), E>,
+    mut each: impl FnMut(&[Event], usize) -> Result<(), E>,
 ) -> Result<Vec<Warning>, E> {
     let selection = Selection::new(trace, filter, meter);
     let drain = |visitors: &mut [Filtered<Batch>]| {
-        visitors
-            .iter_mut()
-            .try_for_each(|visitor| each(&visitor.inner.0).map(|()| visitor.inner.0.clear()))
+        let [Filtered { inner: Batch(events), .. }, late] = visitors else { return Ok(()) };
+        let prompt = events.len();
+        events.append(&mut late.inner.0);
+        each(events, prompt).map(|()| events.clear())
     };
     let (_, findings) =
         trace.walk_in_batches(PLAN, || selection.apply(Batch(Vec::new())), drain, meter)?;

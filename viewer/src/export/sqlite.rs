@@ -265,6 +265,6 @@ pub fn write_sqlite(
         started: 0,
     };
     writer.describe()?;
-    let warnings = in_batches(trace, filter, meter, |events| writer.batch(events))?;
+    let warnings = in_batches(trace, filter, meter, |events, _| writer.batch(events))?;
     database.execute_batch("COMMIT").map(|()| warnings)
 }

@@ -24,6 +24,32 @@ impl Trace {
         Self::index(sources, Tally { unreadable, ..Tally::default() }, meter)
     }
 
+    /// Each trace is one run. So are all files of one `record`, and those of one job in one folder.
+    pub fn each_run<T>(
+        paths: &[PathBuf],
+        meter: &dyn Meter,
+        mut each: impl FnMut(Self) -> T,
+    ) -> Result<Vec<T>, ReadError> {
+        let mut runs: Vec<(_, Vec<Source>)> = Vec::new();
+        for (index, path) in paths.iter().enumerate() {
+            let (sources, unreadable) = read::open_all(std::slice::from_ref(path))?;
+            unreadable.into_iter().next().map_or(Ok(()), Err)?;
+            for source in sources {
+                let job = source.header.as_ref().and_then(|header| header.description.job.clone());
+                let key = job.map(|job| {
+                    ((!job.starts_with(nvtx_protocol::settings::MADE_UP_JOB)).then_some(index), job)
+                });
+                match runs.iter_mut().find(|(other, _)| key.is_some() && *other == key) {
+                    Some((_, members)) => members.push(source),
+                    None => runs.push((key, vec![source])),
+                }
+            }
+        }
+        runs.into_iter()
+            .map(|(_, sources)| Self::index(sources, Tally::default(), meter).map(&mut each))
+            .collect()
+    }
+
     pub fn from_source(source: Source) -> Result<Self, ReadError> {
         Self::index(vec![source], Tally::default(), &())
     }
@@ -207,6 +233,8 @@ impl Trace {
             pid: notes.head.pid,
             program: notes.head.program,
             parent_pid: notes.description.as_ref().map(|process| process.parent_pid),
+            rank: notes.description.as_ref().and_then(|process| process.rank),
+            ranks: notes.description.as_ref().and_then(|process| process.ranks),
             buffered: notes.description.as_ref().is_some_and(|process| process.buffered),
             command: notes.description.map(|process| process.command).unwrap_or_default(),
             ending,

@@ -84,6 +84,9 @@ pub struct Process {
     /// Empty if the chunk that held it is lost.
     pub command: Vec<String>,
     pub parent_pid: Option<u32>,
+    /// Its place in a job of many, and that job's size.
+    pub rank: Option<u32>,
+    pub ranks: Option<u32>,
     pub ending: Ending,
     /// Its newest events were held in memory, so an abrupt end may have lost them.
     pub buffered: bool,

@@ -174,7 +174,7 @@ impl Loaded {
                 if group { fold_numbers(&label.name) == name } else { *label.name == *name };
             is_named
                 && **self.trace.domain_name(label.domain) == *domain
-                && ![Style::Mark, Style::Projected].contains(&label.style)
+                && label.style != Style::Mark
                 && !label.unfinished
         };
         let wanted: Vec<bool> = self.timeline.labels.par_iter().map(is_wanted).collect();

@@ -1,6 +1,7 @@
 //! Answers as text, for people and for scripts.
 
 mod counters;
+pub mod gate;
 pub mod gpu;
 pub mod metrics;
 mod nsys;

@@ -95,8 +95,17 @@ fn projections(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> R
     let mut all: BTreeMap<(String, Style), (Durations, [u64; 4])> = BTreeMap::new();
     for range in ranges {
         let used = attribution.use_of(&range.site, &range.range(), drop);
-        if let (Some(operations @ 1..), Some(projected)) = (used.gpu_operations, used.projected_ns)
-        {
+        if let (Some(1..), Some(projected)) = (used.gpu_operations, used.projected_ns) {
+            // nsys counts a graph's launch as one operation.
+            let whole = range.range();
+            let shares = attribution.shares(&range.site, &whole);
+            let mut launches: Vec<_> = shares
+                .flat_map(|share| {
+                    attribution.operations(&share).map(|(_, operation)| operation.correlation)
+                })
+                .collect();
+            launches.dedup();
+            let operations = launches.len() as u64;
             let (durations, sums) =
                 all.entry((tag(trace, &range.site), range.site.style)).or_default();
             durations.add(projected);

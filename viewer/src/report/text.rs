@@ -58,11 +58,22 @@ pub fn quantity(value: f64, unit: &str) -> String {
         "byte" | "bytes" | "B" => format!("{} {prefix}B{per}", digits(value / scale)),
         "flop" => format!("{} {prefix}flop{per}", digits(value / scale)),
         "" | "/" if per.is_empty() => format!("{}{prefix}", digits(value / scale)),
-        _ if value.fract() == 0.0 && (0.0..1e6).contains(&value) => {
+        _ if value.fract() == 0.0 && (0.0..1e6).contains(&value) || base == "MHz" => {
             format!("{} {base}{per}", count(value as u64))
         }
         _ => format!("{}{prefix} {base}{per}", digits(value / scale)),
     }
+}
+
+/// A fraction, with its sign.
+pub fn percent(fraction: f64) -> String {
+    if fraction < 100.0 { format!("{:+.1}%", 100.0 * fraction) } else { "over +10,000%".into() }
+}
+
+pub fn interval(ends: Option<[f64; 2]>) -> String {
+    ends.map_or("(too few to tell)".into(), |[low, high]| {
+        format!("({} to {})", percent(low), percent(high))
+    })
 }
 
 pub fn counted(number: u64, one: &str, many: &str) -> String {

@@ -218,7 +218,9 @@ impl Visitor for Builder<'_> {
 
 /// Puts each span in the topmost lane that is free at its start.
 fn lanes(mut spans: Vec<Span>) -> Vec<Vec<Span>> {
-    spans.par_sort_unstable_by_key(|span| (span.start, Reverse(span.duration), span.label));
+    // Of equal spans, the one that came last is the outer.
+    spans.reverse();
+    spans.par_sort_by_key(|span| (span.start, Reverse(span.duration)));
     let (mut lanes, mut busy, mut free) = (Vec::new(), BinaryHeap::new(), BinaryHeap::new());
     for span in spans {
         while let Some(&Reverse((_, lane))) =

@@ -1,6 +1,7 @@
 //! How one name's durations are spread, and how they change over time.
 
 use super::{Located, Timeline};
+use crate::model::Style;
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -52,7 +53,12 @@ impl Timeline {
             }
             sum
         };
-        self.all_rows().fold(start, fold).collect()
+        // These bear the name of another event, which is the one that counts.
+        let echoes = [Style::Launch, Style::Projected, Style::LockWait, Style::LockFailure];
+        self.all_rows()
+            .filter(|(track, ..)| !echoes.contains(&self.tracks[*track].style))
+            .fold(start, fold)
+            .collect()
     }
 
     /// `None` if no span that begins within `starts` has a wanted label.

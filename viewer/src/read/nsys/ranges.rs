@@ -18,7 +18,7 @@ impl Import<'_> {
             .filter(|ns| *ns > 0)
             .map(|ns| ns as u64);
         let duration =
-            database.one::<i64>("ANALYSIS_DETAILS", "max(stopTime)", "1").unwrap_or(0).max(0)
+            database.one::<i64>("ANALYSIS_DETAILS", "max(duration)", "1").unwrap_or(0).max(0)
                 as u64;
         let raw_from = raw_clock.filter(|ns| *ns > duration).unwrap_or(i64::MAX as u64);
         let query = format!(

@@ -1,13 +1,13 @@
-// usage: node perfetto_load.js ENGINE_FOLDER TRACE
+// usage: node perfetto-engine.js ENGINE_FOLDER TRACE QUERY
 // Feeds a trace to the WebAssembly engine of Perfetto's page. Prints the seconds that took, and
-// how many slices the engine then has.
+// then the one text that the query gives.
 
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { runInNewContext } from "node:vm";
 
-const [folder, tracePath] = process.argv.slice(2);
+const [folder, tracePath, query] = process.argv.slice(2);
 const METHOD = { append: 1, finish: 2, query: 3 };
 const FIELD = { call: 1, sequence: 1, method: 2, traceData: 101, query: 103, sql: 1 };
 const PIECE_BYTES = 32 << 20;
@@ -42,5 +42,7 @@ const [trace, began] = [readFileSync(tracePath), performance.now()];
 for (let at = 0; at < trace.length; at += PIECE_BYTES) call(METHOD.append, nested(FIELD.traceData, trace.subarray(at, at + PIECE_BYTES)));
 call(METHOD.finish);
 const seconds = (performance.now() - began) / 1000;
-call(METHOD.query, nested(FIELD.query, nested(FIELD.sql, Buffer.from("select 'slices=' || count(*) from slice where dur >= 0"))));
-console.log(seconds, /slices=(\d+)/.exec(replies)[1]);
+call(METHOD.query, nested(FIELD.query, nested(FIELD.sql, Buffer.from(`select 'answer=' || hex((${query})) || ';'`))));
+const answer = /answer=([0-9A-F]*);/.exec(replies);
+if (!answer) throw new Error(replies);
+console.log(seconds, Buffer.from(answer[1], "hex").toString());

@@ -1,0 +1,70 @@
+"""Measures the gate's verdicts, the exports, and the attribution of GPU work."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+from statistics import median
+
+from bench import tools
+from bench.tools import ROOT, VIEWER, WORK, Case, Command
+
+INNERMOST = [
+    *("read", "decode", "collate", "embed", "scores", "softmax", "expand"),
+    *("shrink", "loss", "gradients", "reduce", "adam", "log"),
+]
+
+
+def gate_trial(slowed: str) -> tuple[bool, str]:
+    """Whether the gate failed on five runs a side, and which range it named first."""
+    with tools.scratch() as folder:
+        tools.output([VIEWER, "alternate", f"{WORK}/gate", f"{WORK}/gate {slowed}"], folder)
+        flags = ["--fail-above", "10%", "--format", "json"]
+        ran = subprocess.run(
+            [VIEWER, "diff", "runs/base", "runs/new", *flags], cwd=folder, capture_output=True
+        )
+    ranges = json.loads(ran.stdout)["ranges"]
+    if len(ranges) != 20:
+        raise SystemExit(f"the gate compared {len(ranges)} ranges")
+    return ran.returncode == 1, ranges[0]["name"]
+
+
+def cost(command: Command, folder: Path) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MB."""
+    began = time.perf_counter()
+    child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    return time.perf_counter() - began, usage.ru_maxrss / 1000
+
+
+def export(trace: Path, kind: str) -> tuple[float, float]:
+    with tools.scratch() as folder:
+        return cost([VIEWER, "export", trace, "--format", kind, "-o", "exported"], folder)
+
+
+def nsys_export_seconds(case: Case, folder: Path) -> float:
+    """Leaves `report.sqlite` in the folder."""
+    tools.measure(case, folder, None, tools.nsys_profile())
+    seconds, _ = cost(
+        [tools.NSYS, "export", "-q", "true", "--type", "sqlite", "report.nsys-rep"], folder
+    )
+    tools.check_nsys_export(case, folder)
+    return seconds
+
+
+def attribution(kernels: int, runs: int) -> tuple[float, float]:
+    """Seconds and MB of `stats` on that many kernels from the simulated device."""
+    with tools.scratch() as folder:
+        trace = folder / "trace.msgpack"
+        script = f"device 0; launch-many {kernels}; synchronize"
+        simulate = ["cargo", "run", "-q", "-p", "nvtx-tests", "--example", "simulate", "--"]
+        tools.output([*simulate, script, "--gpu-activity", "-o", trace], ROOT)
+        stats: Command = [VIEWER, "stats", trace, "--format", "json"]
+        found = [row["kernels"] for row in json.loads(tools.output(stats, folder))["ranges"]]
+        if found != [kernels] * 2:
+            raise SystemExit(f"{found} of {kernels} kernels were attributed")
+        costs = [cost(stats, folder) for _ in range(runs)]
+    return median(seconds for seconds, _ in costs), max(mb for _, mb in costs)

@@ -1,0 +1,180 @@
+//! The exports for other tools, read by those tools, and the habits of nsys.
+
+use nvtx_tests::{Build, Device, Puppet, Run, Sandbox, cache, python, root};
+use serde_json::{Value, json};
+
+type Spans = Vec<(String, u64, u64)>;
+
+/// Ranges that overlap without nesting, cross chunks, and start or end in the same nanosecond.
+fn awkward() -> Sandbox {
+    let sandbox = Sandbox::default();
+    let script = "name main \"thread\"; event p A a 3 0xff102030 1 42 'first'); --; event p A b 0 0 0 0 =second; pop a; push all; start x; start y; \
+                  burst 120000; on 1; end 0; mark here; on 0; pop b; end 1; pop";
+    let [timed, submitted] =
+        ["timed.c", "submitted.c"].map(|source| Build::new(source).with_cuda_headers().finish());
+    let mut command = sandbox.record("--gpu-activity", "sh");
+    command.args(["-c", "$0 tied=50x3 empty=0x2 last=7 && $1 && $2"]).args([
+        timed,
+        submitted,
+        Device::puppet(),
+    ]);
+    let script = format!(
+        "{}; {}",
+        Device::WORKLOAD.replace("start load", "push load").replace("end 0", "pop"),
+        script.replace("; --", ";--")
+    );
+    assert!(Puppet::play(Device::over("12.9").serve(&mut command), &script).status.success());
+    sandbox
+}
+
+fn spans(sandbox: &Sandbox, kinds: &[&str]) -> Spans {
+    let events =
+        sandbox.export().0.into_iter().filter(|event| kinds.contains(&event.kind.as_str()));
+    let mut spans: Spans = events
+        .map(|event| {
+            (event.name, event.start_ns, event.end_ns.map_or(0, |end| end - event.start_ns))
+        })
+        .collect();
+    spans.sort();
+    spans
+}
+
+fn ask_perfetto(sandbox: &Sandbox, file: &str, query: &str) -> Value {
+    let found = sandbox
+        .untraced("find")
+        .arg(cache("perfetto"))
+        .args(["-name", "engine_bundle.js", "-printf", "%h"])
+        .ok()
+        .stdout;
+    let printed = sandbox
+        .untraced("node")
+        .arg(root().join("tests/browser/perfetto-engine.js"))
+        .args([&found, file, query])
+        .ok()
+        .stdout;
+    serde_json::from_str(printed.lines().last().unwrap().split_once(' ').unwrap().1).unwrap()
+}
+
+#[test]
+fn perfettos_engine_loads_both_formats_with_true_durations() {
+    let sandbox = awkward();
+    let expected = spans(&sandbox, &["range", "mark", "kernel", "memcpy", "memset"]);
+    for file in ["trace.pftrace", "trace.json"] {
+        sandbox.viewer(&format!("export trace.msgpack -o {file}")).ok();
+        let query = "select json_object(
+            'errors', (select group_concat(name) from stats where severity != 'info' and value > 0),
+            'slices', (select json_group_array(json_array(name, ts, dur)) from slice),
+            'depths', (select json_group_array(distinct depth) from slice where name in ('tied', 'burst')),
+            'first', (select json_group_array(display_value) from slice join args using (arg_set_id) where name like '%first''%' and key like '%.%'),
+            'counter', (select json_group_array(value) from counter join counter_track on track_id = counter_track.id where name like '%depth%'),
+            'threads', (select count(*) from thread where name like 'main \"thread%'))";
+        let answer = ask_perfetto(&sandbox, file, query);
+        let mut found: Spans = serde_json::from_value(answer["slices"].clone()).unwrap();
+        found.sort();
+        assert_eq!((&answer["errors"], found.len()), (&Value::Null, expected.len()), "{file}");
+        assert_eq!(
+            found.iter().zip(&expected).find(|(found, expected)| found != expected),
+            None,
+            "{file}"
+        );
+        assert_eq!(
+            (&answer["depths"], &answer["counter"]),
+            (&json!([1]), &json!([6.0, 6.0, 0.0])),
+            "{file}"
+        );
+        assert!(
+            ["42", "#102030"]
+                .iter()
+                .all(|value| answer["first"].as_array().unwrap().contains(&json!(value)))
+                && answer["threads"] != 0,
+            "{}",
+            answer["first"]
+        );
+    }
+}
+
+#[test]
+fn duckdb_pandas_and_sqlite_read_every_range() {
+    let sandbox = awkward();
+    let expected = spans(&sandbox, &["range"]);
+    let read = |command: &mut std::process::Command| {
+        serde_json::from_str::<Spans>(&command.ok().stdout).unwrap()
+    };
+    sandbox.viewer("export trace.msgpack -o trace.parquet").ok();
+    assert!(
+        read(
+            sandbox
+                .untraced(python())
+                .arg(root().join("tests/python/read_parquet.py"))
+                .arg("trace.parquet")
+        ) == expected
+    );
+    sandbox
+        .untraced("sh")
+        .args(["-c", "$0 export trace.msgpack --format sqlite > piped.db"])
+        .arg(nvtx_tests::viewer_path())
+        .ok();
+    let query = "import json, sqlite3; print(json.dumps(sorted(sqlite3.connect('piped.db').execute(
+        'SELECT text, start, end - start FROM NVTX_EVENTS WHERE eventType IN (59, 60)'))))";
+    assert!(read(sandbox.untraced(python()).args(["-c", query])) == expected);
+    assert!(
+        sandbox
+            .viewer("stats trace.msgpack -r nvtx_pushpop_trace --format csv --range burst")
+            .ok()
+            .stdout
+            .lines()
+            .count()
+            == 120_001
+    );
+}
+
+#[test]
+fn folded_stacks_and_the_reports_of_nsys_have_exact_times() {
+    let sandbox = Sandbox::default();
+    sandbox
+        .record("", Build::new("timed.c").with_cuda_headers().finish())
+        .args(["a;b=300x2", "c=400"])
+        .ok();
+    assert_eq!(
+        sandbox.viewer("export trace.msgpack --format folded").ok().stdout,
+        "step 10000\nstep;a,b 6000\nstep;c 4000\n"
+    );
+    let report = sandbox.viewer("stats trace.msgpack -r nvtx_sum --format csv").ok().stdout;
+    let lines: Vec<_> = report.lines().take(2).collect();
+    assert_eq!(
+        lines,
+        [
+            "Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns),Style,Range",
+            "66.7,20000,10,2000.0,2000.0,2000,2000,0.0,PushPop,:step"
+        ]
+    );
+}
+
+#[test]
+fn profile_takes_the_flags_of_nsys() {
+    let sandbox = Sandbox::default();
+    let flags = "-t nvtx,osrt -s none --cpuctxsw=none -f true -o run.nsys-rep --stats=true --capture-range nvtx -p step@* \
+                 --capture-range-end=repeat:2 --nvtx-domain-exclude lib --export sqlite -d 100";
+    let script =
+        ["mark out; push step; event m A lib 0 0 0 0 hidden; pop"; 3].join("; ") + "; exit 3";
+    let ran =
+        Puppet::play(sandbox.viewer(&format!("profile {flags}")).arg(Puppet::path()), &script);
+    assert!(
+        ran.status.code() == Some(3)
+            && ran.stdout.contains("2 ranges")
+            && ran.stderr.contains("ignored: --trace=osrt, --cpuctxsw, --sample\n"),
+        "{ran:#?}"
+    );
+    assert_eq!(
+        (sandbox.files(), sandbox.export_of("run.sqlite").names()),
+        (vec!["run.msgpack".into(), "run.sqlite".into()], vec!["step"; 2])
+    );
+
+    let mut command = sandbox.viewer("profile --trace=cuda,nvtx -c cudaProfilerApi");
+    Puppet::play(
+        Device::over("12.9").serve(command.arg(Device::puppet())),
+        "device 0; launch 1 0 out; profiler 1; launch 1 0 in; profiler 0; synchronize",
+    );
+    assert_eq!(sandbox.export_of("report1.msgpack").names(), ["in"]);
+    sandbox.viewer("profile -c nvtx true").refuses("needs --nvtx-capture");
+}

@@ -1,0 +1,96 @@
+//! `export`.
+
+use super::output::{write_by_name, write_to};
+use super::progress::Progress;
+use super::reading::Reading;
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use nvtx_viewer::export;
+use nvtx_viewer::page::Loaded;
+use nvtx_viewer::timeline::Timeline;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ExportFormat {
+    /// One JSON object for each event
+    Jsonl,
+    /// A picture of the timeline
+    Svg,
+    /// The timeline page as one file that works offline
+    Html,
+    /// A database with the tables of an nsys export
+    Sqlite,
+    /// Perfetto's own format
+    #[value(aliases = ["pftrace", "perfetto-trace"])]
+    Perfetto,
+    /// Chrome's trace events, in JSON
+    #[value(alias = "json")]
+    Chrome,
+    /// One table of all events
+    Parquet,
+    /// That table as an Arrow stream
+    #[value(alias = "arrows")]
+    Arrow,
+    /// Self time in nanoseconds by stack, for flame graph tools
+    Folded,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// May be left out if the output's extension names it
+    #[arg(long, value_enum, ignore_case = true)]
+    pub format: Option<ExportFormat>,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+}
+
+impl Export {
+    pub fn run(&self) -> anyhow::Result<()> {
+        let (output, progress) = (self.output.as_deref(), Progress::new());
+        let by_extension = || ExportFormat::from_str(output?.extension()?.to_str()?, true).ok();
+        let format = self
+            .format
+            .or_else(by_extension)
+            .context("say which --format to export; --help lists them")?;
+        let (trace, filter) = self.reading.open(&progress)?;
+        let warnings = match format {
+            ExportFormat::Jsonl => {
+                write_to(output, |out| export::write_jsonl(out, &trace, &filter, &progress))?
+            }
+            ExportFormat::Html => {
+                let loaded = Loaded::new(trace, filter, &progress);
+                let coarsened =
+                    write_to(output, |out| export::write_html(out, &loaded, &progress))?;
+                loaded.timeline.findings.warnings.into_iter().chain(coarsened).collect()
+            }
+            ExportFormat::Sqlite => write_by_name(output, |path| {
+                Ok(export::write_sqlite(path, &trace, &filter, &progress)?)
+            })?,
+            ExportFormat::Perfetto => {
+                write_to(output, |out| export::write_perfetto(out, &trace, &filter, &progress))?
+            }
+            ExportFormat::Chrome => {
+                write_to(output, |out| export::write_chrome(out, &trace, &filter, &progress))?
+            }
+            ExportFormat::Parquet => write_by_name(output, |path| {
+                export::write_parquet(std::fs::File::create(path)?, &trace, &filter, &progress)
+            })?,
+            ExportFormat::Arrow => {
+                write_to(output, |out| export::write_arrow(out, &trace, &filter, &progress))?
+            }
+            ExportFormat::Folded => {
+                write_to(output, |out| export::write_folded(out, &trace, &filter, &progress))?
+            }
+            ExportFormat::Svg => {
+                let timeline = Timeline::of(&trace, &filter, &progress);
+                write_to(output, |out| export::write_svg(out, &trace, &timeline, &filter))?;
+                timeline.findings.warnings
+            }
+        };
+        self.reading.conclude(&warnings);
+        Ok(())
+    }
+}

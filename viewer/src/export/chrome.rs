@@ -1,0 +1,106 @@
+//! Chrome's trace events. The format has no track but a thread's, so each other gets a made-up one.
+
+use super::events::{Body, Event, distinct_ids};
+use super::tracks::{Edge, Sink, Track, annotations, lay_out};
+use crate::analysis::Filter;
+use crate::meter::Meter;
+use crate::model::{Trace, Warning};
+use serde_json::{Map, json};
+use std::io::{self, Write};
+
+/// Above all that [`distinct_ids`] gives.
+const FIRST_MADE_UP_TID: u32 = 1 << 24;
+
+struct Writer<'a> {
+    trace: &'a Trace,
+    out: &'a mut dyn Write,
+    threads: Vec<(u32, u32)>,
+    /// By track, less one: its pid, tid and name.
+    tracks: Vec<(u32, u32, Option<String>)>,
+}
+
+struct Microseconds(u64);
+
+impl std::fmt::Display for Microseconds {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
+}
+
+impl Sink for Writer<'_> {
+    fn track(&mut self, Track { id, site, name }: Track) -> io::Result<()> {
+        let (pid, own) = self.threads[site.thread];
+        let tid = if name.is_some() { FIRST_MADE_UP_TID + id as u32 } else { own };
+        let thread = self.trace.threads[site.thread].name.as_deref().unwrap_or("thread");
+        let title = name.iter().fold(thread.to_owned(), |thread, name| format!("{thread}: {name}"));
+        self.tracks.push((pid, tid, name));
+        if site.gauge().is_some() {
+            return Ok(());
+        }
+        for (kind, name) in
+            [("process_name", &self.trace.process_of(site.thread).program), ("thread_name", &title)]
+        {
+            write!(
+                self.out,
+                ",\n{}",
+                json!({ "ph": "M", "name": kind, "pid": pid, "tid": tid, "args": { "name": name } })
+            )?;
+        }
+        Ok(())
+    }
+
+    fn edge(&mut self, track: u64, edge: Edge, event: &Event) -> io::Result<()> {
+        let ((pid, tid, track_name), site, out) =
+            (&self.tracks[track as usize - 1], &event.site, &mut *self.out);
+        let (name, arguments) = match event.body {
+            _ if edge == Edge::End => return Ok(()),
+            Body::Sample(sample) => match sample.payload.filter(|value| value.as_f64().is_finite())
+            {
+                Some(value) => (
+                    track_name.as_deref().unwrap_or_default(),
+                    vec![("value".into(), json!(value))],
+                ),
+                None => return Ok(()),
+            },
+            _ => (&*site.name, annotations(self.trace, event)),
+        };
+        write!(
+            out,
+            ",\n{{\"pid\":{pid},\"tid\":{tid},\"ts\":{},\"name\":",
+            Microseconds(event.start_ns())
+        )?;
+        serde_json::to_writer(&mut *out, name)?;
+        match event.body {
+            Body::Sample(_) => write!(out, ",\"ph\":\"C\""),
+            Body::Mark(_) => write!(out, ",\"ph\":\"i\",\"s\":\"t\""),
+            _ => write!(
+                out,
+                ",\"ph\":\"X\",\"dur\":{}",
+                Microseconds(event.end_ns() - event.start_ns())
+            ),
+        }?;
+        if site.domain != 0 {
+            write!(out, ",\"cat\":{}", json!(self.trace.domain_name(site.domain)))?;
+        }
+        if !arguments.is_empty() {
+            write!(out, ",\"args\":{}", json!(arguments.into_iter().collect::<Map<_, _>>()))?;
+        }
+        out.write_all(b"}")
+    }
+}
+
+/// Returns the trace's warnings.
+pub fn write_chrome(
+    out: &mut dyn Write,
+    trace: &Trace,
+    filter: &Filter,
+    meter: &dyn Meter,
+) -> io::Result<Vec<Warning>> {
+    let threads = distinct_ids(trace);
+    // An event that any trace may have, so that every later one follows a comma.
+    let first = json!({ "ph": "M", "name": "process_sort_index", "pid": threads.first().map_or(0, |ids| ids.0), "args": { "sort_index": 0 } });
+    write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{first}")?;
+    let warnings =
+        lay_out(trace, filter, meter, &mut Writer { trace, out, threads, tracks: Vec::new() })?;
+    writeln!(out, "\n]}}").map(|()| warnings)
+}

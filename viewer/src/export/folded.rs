@@ -1,0 +1,34 @@
+//! Folded stacks: each path of nested ranges, and its self time in nanoseconds.
+
+use crate::analysis::{Breakdown, Filter, Stats};
+use crate::meter::Meter;
+use crate::model::{Trace, Warning};
+use crate::report::text;
+use std::io::{self, Write};
+
+/// Returns the trace's warnings.
+pub fn write_folded(
+    out: &mut dyn Write,
+    trace: &Trace,
+    filter: &Filter,
+    meter: &dyn Meter,
+) -> io::Result<Vec<Warning>> {
+    let must_group = trace.has_ever_new_names() && !filter.group;
+    let filter =
+        Filter { group: filter.group || must_group, group_by: Vec::new(), ..filter.clone() };
+    let (mut stats, mut path) = (Stats::of(trace, &filter, Breakdown::Tree, meter), Vec::new());
+    for row in &stats.rows {
+        path.truncate(row.depth);
+        path.push(text::printable(&text::qualified(&row.name, &row.domain)).replace(';', ","));
+        if row.summary.is_some() {
+            writeln!(out, "{} {}", path.join(";"), row.self_ns)?;
+        }
+    }
+    let message = "most ranges have a name of their own, so they are summed as with --group".into();
+    stats.findings.warnings.extend(must_group.then_some(Warning {
+        code: "names_grouped".into(),
+        count: 1,
+        message,
+    }));
+    Ok(stats.findings.warnings)
+}

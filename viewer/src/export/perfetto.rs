@@ -1,0 +1,150 @@
+//! Perfetto's protobuf format. The messages declare only the fields that we write.
+
+use super::events::{Body, Event, distinct_ids};
+use super::tracks::{Edge, Sink, Track, annotations, lay_out};
+use crate::analysis::Filter;
+use crate::meter::Meter;
+use crate::model::{Style, Trace, Warning};
+use prost::Message;
+use serde_json::Value;
+use std::io::{self, Write};
+
+/// Tracks count from one, and these keep the ids of threads and processes apart from them.
+const THREADS: u64 = 1 << 40;
+const PROCESSES: u64 = 1 << 41;
+
+macro_rules! messages {
+    ($($name:ident { $($tag:literal $field:ident: $kind:ident $type:ty,)* $(; $list_tag:literal $list:ident: $item:ty)? })*) => {$(
+        #[derive(Message)]
+        struct $name {
+            $(#[prost($kind, optional, tag = $tag)] $field: Option<$type>,)*
+            $(#[prost(message, repeated, tag = $list_tag)] $list: Vec<$item>,)?
+        }
+    )*};
+}
+
+messages! {
+    File { "1" packet: message Packet, }
+    Packet { "8" timestamp: uint64 u64, "10" sequence: uint32 u32, "11" event: message TrackEvent, "60" track: message Descriptor, }
+    Descriptor {
+        "1" uuid: uint64 u64, "2" name: string String, "3" process: message Process, "4" thread: message Thread,
+        "5" parent: uint64 u64, "8" counter: message Counter,
+    }
+    Process { "1" pid: uint32 u32, "6" name: string String, }
+    Thread { "1" pid: uint32 u32, "2" tid: uint32 u32, "5" name: string String, }
+    Counter { "6" unit: string String, }
+    TrackEvent {
+        "9" kind: uint32 u32, "11" track: uint64 u64, "22" category: string String, "23" name: string String, "44" value: double f64,;
+        "4" annotations: Annotation
+    }
+    Annotation { "2" truth: bool bool, "3" unsigned: uint64 u64, "4" signed: int64 i64, "5" float: double f64, "6" text: string String, "10" name: string String, }
+}
+
+fn annotation((name, value): (String, Value)) -> Annotation {
+    let named = Annotation { name: Some(name), ..Annotation::default() };
+    match value {
+        Value::Bool(truth) => Annotation { truth: Some(truth), ..named },
+        Value::Number(number) if number.is_i64() => Annotation { signed: number.as_i64(), ..named },
+        Value::Number(number) if number.is_u64() => {
+            Annotation { unsigned: number.as_u64(), ..named }
+        }
+        Value::Number(number) => Annotation { float: number.as_f64(), ..named },
+        Value::String(text) => Annotation { text: Some(text), ..named },
+        other => Annotation { text: Some(other.to_string()), ..named },
+    }
+}
+
+struct Writer<'a> {
+    trace: &'a Trace,
+    out: &'a mut dyn Write,
+    buffer: Vec<u8>,
+    /// By track, less one.
+    uuids: Vec<u64>,
+}
+
+impl Writer<'_> {
+    fn packet(&mut self, packet: Packet) -> io::Result<()> {
+        self.buffer.clear();
+        File { packet: Some(Packet { sequence: Some(1), ..packet }) }.encode(&mut self.buffer)?;
+        self.out.write_all(&self.buffer)
+    }
+
+    fn describe(&mut self, uuid: u64, track: Descriptor) -> io::Result<()> {
+        self.packet(Packet {
+            track: Some(Descriptor { uuid: Some(uuid), ..track }),
+            ..Packet::default()
+        })
+    }
+}
+
+impl Sink for Writer<'_> {
+    fn track(&mut self, Track { id, site, name }: Track) -> io::Result<()> {
+        let thread = THREADS + site.thread as u64;
+        self.uuids.push(if name.is_some() { id } else { thread });
+        let counter = site.gauge().map(|gauge| Counter { unit: Some(gauge.unit.clone()) });
+        if name.is_some() {
+            self.describe(
+                id,
+                Descriptor { name, parent: Some(thread), counter, ..Descriptor::default() },
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    fn edge(&mut self, track: u64, edge: Edge, event: &Event) -> io::Result<()> {
+        let (site, mut written) = (
+            &event.site,
+            TrackEvent { track: Some(self.uuids[track as usize - 1]), ..TrackEvent::default() },
+        );
+        match (edge, event.body) {
+            (Edge::End, _) => written.kind = Some(2),
+            (_, Body::Sample(sample)) => {
+                let Some(value) = sample.payload else { return Ok(()) };
+                (written.kind, written.value) = (Some(4), Some(value.as_f64()));
+            }
+            _ => {
+                (written.kind, written.name) = (
+                    Some(if site.style == Style::Mark { 3 } else { 1 }),
+                    Some(site.name.to_string()),
+                );
+                written.category =
+                    (site.domain != 0).then(|| self.trace.domain_name(site.domain).to_string());
+                written.annotations =
+                    annotations(self.trace, event).into_iter().map(annotation).collect();
+            }
+        }
+        let timestamp = Some(if edge == Edge::End { event.end_ns() } else { event.start_ns() });
+        self.packet(Packet { timestamp, event: Some(written), ..Packet::default() })
+    }
+}
+
+/// Returns the trace's warnings.
+pub fn write_perfetto(
+    out: &mut dyn Write,
+    trace: &Trace,
+    filter: &Filter,
+    meter: &dyn Meter,
+) -> io::Result<Vec<Warning>> {
+    let mut writer = Writer { trace, out, buffer: Vec::new(), uuids: Vec::new() };
+    for (index, (thread, (pid, tid))) in trace.threads.iter().zip(distinct_ids(trace)).enumerate() {
+        if index == 0 || trace.threads[index - 1].process != thread.process {
+            let process =
+                Process { pid: Some(pid), name: Some(trace.process_of(index).program.clone()) };
+            writer.describe(
+                PROCESSES + thread.process as u64,
+                Descriptor { process: Some(process), ..Descriptor::default() },
+            )?;
+        }
+        let thread = Thread {
+            pid: Some(pid),
+            tid: Some(tid),
+            name: thread.name.as_deref().map(String::from),
+        };
+        writer.describe(
+            THREADS + index as u64,
+            Descriptor { thread: Some(thread), ..Descriptor::default() },
+        )?;
+    }
+    lay_out(trace, filter, meter, &mut writer)
+}

@@ -1,0 +1,221 @@
+//! One run, reduced to a few figures for each name. A baseline file is a list of these.
+
+use crate::Map;
+use crate::analysis::{Attribution, Durations, Filter, GpuUse, MetricTally, Selection};
+use crate::meter::Meter;
+use crate::model::{DomainId, Range, Site, Style, Trace, Visitor, Warning};
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+const LARGEST_BASELINE: u64 = 64 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Figures {
+    pub name: Arc<str>,
+    pub domain: Arc<str>,
+    pub style: Style,
+    pub count: u64,
+    pub total_ns: f64,
+    /// The three quartiles.
+    pub quartiles_ns: [f64; 3],
+    pub p99_ns: f64,
+    pub self_median_ns: f64,
+    /// The median of each metric, and the mean of each figure of GPU work.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, f64>,
+    /// Instances that ran while a GPU was throttled.
+    #[serde(default)]
+    pub throttled: u64,
+    /// Durations to about a percent, and their counts. A baseline does not keep them.
+    #[serde(skip)]
+    pub histogram: BTreeMap<u64, u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub ranges: Vec<Figures>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Baseline {
+    /// The version of this format.
+    nvtx_baseline: u32,
+    pub runs: Vec<Run>,
+}
+
+/// `None` if there are no values.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_unstable_by(f64::total_cmp);
+    Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+}
+
+/// Each name's figures in each run. A run may lack a name.
+pub fn typical(runs: &[Run]) -> BTreeMap<(&str, &str, Style), Vec<Option<&Figures>>> {
+    let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (index, run) in runs.iter().enumerate() {
+        for figures in &run.ranges {
+            names
+                .entry((&*figures.name, &*figures.domain, figures.style))
+                .or_insert_with(|| vec![None; runs.len()])[index] = Some(figures);
+        }
+    }
+    names
+}
+
+#[derive(Default)]
+struct Tally {
+    durations: Durations,
+    selves: Durations,
+    metrics: MetricTally,
+    gpu: GpuUse,
+}
+
+struct Collector<'a> {
+    attribution: Option<&'a Attribution<'a>>,
+    places: Map<(Arc<str>, DomainId, Style), usize>,
+    tallies: Vec<Tally>,
+}
+
+impl Visitor for Collector<'_> {
+    type Memo = Option<usize>;
+
+    fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
+        if !(site.style.is_range() && range.is_finished()) {
+            return;
+        }
+        let place = *memo.get_or_insert_with(|| {
+            *self
+                .places
+                .entry((site.name.clone(), site.domain, site.style))
+                .or_insert(self.tallies.len())
+        });
+        self.tallies.resize_with(self.tallies.len().max(place + 1), Tally::default);
+        let tally = &mut self.tallies[place];
+        tally.durations.add(range.duration_ns());
+        tally.selves.add(range.self_ns());
+        site.measurement().inspect(|measurement| tally.metrics.add(measurement, range));
+        self.attribution
+            .inspect(|attribution| tally.gpu.add(&attribution.use_of(site, range, drop)));
+    }
+}
+
+impl Tally {
+    fn figures(mut self, name: Arc<str>, domain: Arc<str>, style: Style) -> Option<Figures> {
+        let (summary, mut histogram) = (self.durations.summary()?, BTreeMap::new());
+        for (duration, count) in self.durations.weighted() {
+            let spare_bits = duration.checked_ilog2().unwrap_or(0).saturating_sub(7);
+            *histogram.entry(duration >> spare_bits << spare_bits).or_default() += count;
+        }
+        let GpuUse { gpu_ns, kernels, energy_j, energy_count, throttled, .. } = self.gpu;
+        let mean = |sum: Option<u64>| Some(sum? as f64 / summary.count as f64);
+        let of_gpu = [
+            ("gpu:time", mean(gpu_ns)),
+            ("gpu:kernels", mean(kernels)),
+            ("gpu:energy", energy_j.zip(energy_count).map(|(sum, count)| sum / count as f64)),
+        ];
+        let measured =
+            self.metrics.summary().summaries.into_iter().map(|metric| (metric.name, metric.median));
+        let metrics = measured
+            .chain(of_gpu.map(|(name, value)| (name.into(), value)))
+            .filter_map(|(name, value)| Some((name, value?)));
+        let [lower, upper] =
+            [1, 3].map(|quarters| self.durations.ranked(summary.count * quarters / 4) as f64);
+        Some(Figures {
+            name,
+            domain,
+            style,
+            count: summary.count,
+            total_ns: summary.total_ns as f64,
+            quartiles_ns: [lower, summary.median_ns, upper],
+            p99_ns: summary.p99_ns as f64,
+            self_median_ns: self.selves.summary()?.median_ns,
+            metrics: metrics.collect(),
+            throttled: throttled.unwrap_or(0),
+            histogram,
+        })
+    }
+}
+
+impl Figures {
+    pub fn median_ns(&self) -> f64 {
+        self.quartiles_ns[1]
+    }
+}
+
+impl Run {
+    pub fn of(trace: &Trace, filter: &Filter, meter: &dyn Meter) -> Self {
+        let (selection, attribution) =
+            (Selection::new(trace, filter, meter), Attribution::new(trace, filter.attribute));
+        let collector = || Collector {
+            attribution: attribution.as_ref(),
+            places: Map::default(),
+            tallies: Vec::new(),
+        };
+        let (visitors, findings) = trace.walk(|| selection.apply(collector()), meter);
+        let mut merged: BTreeMap<_, Tally> = BTreeMap::new();
+        for Collector { places, mut tallies, .. } in
+            visitors.into_iter().map(|visitor| visitor.inner)
+        {
+            for (key, place) in places {
+                let (ours, theirs) =
+                    (merged.entry(key).or_default(), std::mem::take(&mut tallies[place]));
+                ours.durations.merge(theirs.durations);
+                ours.selves.merge(theirs.selves);
+                ours.metrics.merge(theirs.metrics);
+                ours.gpu.add(&theirs.gpu);
+            }
+        }
+        let ranges = merged.into_iter().filter_map(|((name, domain, style), tally)| {
+            tally.figures(name, trace.domain_name(domain).clone(), style)
+        });
+        Self {
+            ranges: ranges.collect(),
+            warnings: findings.warnings.into_iter().chain(selection.warnings()).collect(),
+        }
+    }
+}
+
+impl Baseline {
+    pub fn new(runs: Vec<Run>) -> Self {
+        Self { nvtx_baseline: 1, runs }
+    }
+
+    /// `None` if the file is not JSON, and so may be a trace.
+    pub fn read(path: &Path) -> anyhow::Result<Option<Self>> {
+        let (mut bytes, Some(file)) =
+            (Vec::new(), path.is_file().then(|| std::fs::File::open(path).ok()).flatten())
+        else {
+            return Ok(None);
+        };
+        (&file).take(64).read_to_end(&mut bytes)?;
+        let is_filler =
+            |byte: &&u8| b"\xef\xbb\xbf\xff\xfe\0".contains(byte) || byte.is_ascii_whitespace();
+        if bytes.iter().find(|byte| !is_filler(byte)) != Some(&b'{') {
+            return Ok(None);
+        }
+        let mut read = || {
+            ensure!(
+                file.metadata()?.len() <= LARGEST_BASELINE,
+                "it is larger than {} MiB",
+                LARGEST_BASELINE >> 20
+            );
+            (&file).read_to_end(&mut bytes)?;
+            let baseline: Self = serde_json::from_str(
+                &nvtx_protocol::typed::decoded(&bytes).map_err(anyhow::Error::msg)?,
+            )?;
+            ensure!(
+                baseline.nvtx_baseline == 1,
+                "its format is newer; install a newer nvtx-viewer"
+            );
+            ensure!(!baseline.runs.is_empty(), "it has no runs");
+            Ok(Some(baseline))
+        };
+        read().with_context(|| format!("cannot read {} as a baseline", path.display()))
+    }
+}
