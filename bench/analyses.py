@@ -40,6 +40,10 @@ def cost(command: Command, folder: Path) -> tuple[float, float]:
     return time.perf_counter() - began, usage.ru_maxrss / 1000
 
 
+def stats_seconds(trace: Path) -> float:
+    return cost([VIEWER, "stats", trace], trace.parent)[0]
+
+
 def export(trace: Path, kind: str) -> tuple[float, float]:
     with tools.scratch() as folder:
         return cost([VIEWER, "export", trace, "--format", kind, "-o", "exported"], folder)

@@ -28,6 +28,7 @@ static inline int store(const void *what) {
 }
 
 static int push(const char *name) { return store(name); }
+static uint64_t start(const char *name) { return store(name) + 1; }
 static int pop(void) { return store(NULL); }
 static int domain_push(void *domain, const nvtxEventAttributes_t *given) { return (void)domain, store(given->message.registered); }
 static void *handle(void) { return (void *)1; }
@@ -39,6 +40,9 @@ int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
   callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &core, &size);
   callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE2, &core2, &size);
   *core[NVTX_CBID_CORE_RangePushA] = (NvtxFunctionPointer)push;
+  *core[NVTX_CBID_CORE_RangePushW] = *core[NVTX_CBID_CORE_MarkA] = (NvtxFunctionPointer)push;
+  *core[NVTX_CBID_CORE_RangeStartA] = (NvtxFunctionPointer)start;
+  *core[NVTX_CBID_CORE_RangeEnd] = (NvtxFunctionPointer)pop;
   *core[NVTX_CBID_CORE_RangePop] = (NvtxFunctionPointer)pop;
   *core2[NVTX_CBID_CORE2_DomainRangePushEx] = (NvtxFunctionPointer)domain_push;
   *core2[NVTX_CBID_CORE2_DomainRangePop] = (NvtxFunctionPointer)pop;

@@ -1,34 +1,89 @@
-/* usage: ranges repeated|registered|new|nested|payload|excluded RANGES THREADS
- * Makes that many empty ranges in all. Prints the CPU time that the whole process used
- * meanwhile, in ns, and its peak memory in kB. */
-#include <nvtx3/nvToolsExtPayload.h>
+/* usage: ranges CASE RANGES THREADS [timed]
+ * Makes that many empty ranges in all. Prints the CPU time that the whole process used meanwhile,
+ * in ns, and its peak memory in kB. If timed, the 99.9th percentile and the worst range follow. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
+#include <x86intrin.h>
 
-enum { MOST_THREADS = 1000 };
+#include "calls.h"
 
-static nvtxDomainHandle_t domain;
-static nvtxEventAttributes_t attributes;
-static long ranges_per_thread;
+enum { MOST_THREADS = 1000, MIX_DEPTH = 8, COUNTED_TICKS = 1 << 18 };
 
-static void *repeated(void *unused) {
-  for (long left = ranges_per_thread; left > 0; left--) {
-    nvtxRangePushA("benchmark_range");
-    nvtxRangePop();
+static long ranges_per_thread, is_timed;
+static unsigned ranges_by_ticks[COUNTED_TICKS];
+static unsigned long worst_ticks;
+
+static inline void note_ticks(unsigned long ticks) {
+  ranges_by_ticks[ticks < COUNTED_TICKS ? ticks : COUNTED_TICKS - 1]++;
+  if (ticks > worst_ticks) worst_ticks = ticks;
+}
+
+#define EACH_RANGE(...)                                                 \
+  if (is_timed)                                                         \
+    for (long left = ranges_per_thread; left > 0; left--) {             \
+      unsigned long began = __rdtsc();                                  \
+      __VA_ARGS__;                                                      \
+      note_ticks(__rdtsc() - began);                                    \
+    }                                                                   \
+  else                                                                  \
+    for (long left = ranges_per_thread; left > 0; left--) { __VA_ARGS__; }
+
+#define CASE(name, ...) \
+  static void *name(void *unused) { EACH_RANGE(__VA_ARGS__) return unused; }
+
+CASE(repeated, pop(push_literal()))
+CASE(registered, pop_in_domain(push_registered()))
+CASE(marks, mark())
+
+static void *new_names(void *thread) {
+  char name[] = "request_0_0000000000";
+  name[8] += (long)thread;
+  EACH_RANGE({
+    /* Counting in place costs far less than printing would. */
+    char *digit = name + sizeof name - 2;
+    for (; *digit == '9'; digit--) *digit = '0';
+    ++*digit;
+    pop(push_name(name, sizeof name - 1));
+  })
+  return NULL;
+}
+
+/* The depth of each name in a tree, which the mix walks again and again. */
+static int mix_depths[MIX_NAMES];
+
+static void plant_mix(void) {
+  static const char *stems[] = {"add", "encoder.attention", "aten::linear", "loader/decode_image", "softmax"};
+  for (int index = 0, depth = 0; index < MIX_NAMES; index++) {
+    snprintf(mix_names[index], sizeof mix_names[index], "%s.%d", stems[rand() % 5], index);
+    mix_depths[index] = depth;
+    depth += 1 - rand() % 3 + (rand() % 4 == 0);
+    depth = depth < 1 ? 1 : depth > mix_depths[index] ? mix_depths[index] + 1 : depth;
+    if (depth == MIX_DEPTH) depth--;
   }
+}
+
+static void *mix(void *unused) {
+  scope open[MIX_DEPTH];
+  int depth = 0, index = 0;
+  EACH_RANGE({
+    while (depth > mix_depths[index]) pop_in_domain(open[--depth]);
+    open[depth++] = push_mixed(index, left % 100000);
+    if (++index == MIX_NAMES) index = 0;
+  })
+  while (depth > 0) pop_in_domain(open[--depth]);
   return unused;
 }
 
-static void *registered(void *unused) {
-  for (long left = ranges_per_thread; left > 0; left--) {
-    nvtxDomainRangePushEx(domain, &attributes);
-    nvtxDomainRangePop(domain);
-  }
-  return unused;
-}
+#ifndef TRACY
+CASE(start_end, start_and_end())
+#endif
+
+#ifdef NVTX
+CASE(wide, nvtxRangePushW(L"" LITERAL), nvtxRangePop())
 
 static void *with_payload(void *unused) {
   uint64_t values[2] = {0, 4096};
@@ -57,20 +112,6 @@ static void *inside_ten(void *unused) {
   return unused;
 }
 
-static void *new_names(void *thread) {
-  char name[] = "request_0_0000000000";
-  name[8] += (long)thread;
-  for (long left = ranges_per_thread; left > 0; left--) {
-    /* Counting in place costs far less than printing would. */
-    char *digit = name + sizeof name - 2;
-    for (; *digit == '9'; digit--) *digit = '0';
-    ++*digit;
-    nvtxRangePushA(name);
-    nvtxRangePop();
-  }
-  return NULL;
-}
-
 /* Steps of 1,000 ranges, four deep, under 12 names. */
 static void *nested(void *unused) {
   static const char *phases[] = {"forward", "backward", "optimizer"}, *layers[] = {"attention", "mlp"};
@@ -93,10 +134,24 @@ static void *nested(void *unused) {
   }
   return unused;
 }
+#endif
 
-static long long process_cpu_ns(void) {
+static const struct {
+  const char *name;
+  void *(*work)(void *);
+} cases[] = {
+    {"repeated", repeated}, {"registered", registered}, {"new", new_names}, {"mix", mix}, {"marks", marks},
+#ifndef TRACY
+    {"start-end", start_end},
+#endif
+#ifdef NVTX
+    {"wide", wide}, {"nested", nested}, {"payload", with_payload}, {"excluded", inside_ten},
+#endif
+};
+
+static long long read_ns(clockid_t clock) {
   struct timespec time;
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
@@ -108,28 +163,42 @@ static long peak_kb(void) {
   return kb;
 }
 
-int main(int count, char **arguments) {
-  long threads = count == 4 ? atol(arguments[3]) : 0;
-  if (threads < 1 || threads > MOST_THREADS) return 2;
-  ranges_per_thread = atol(arguments[2]) / threads;
-  void *(*work)(void *) = repeated;
-  if (!strcmp(arguments[1], "registered")) work = registered;
-  if (!strcmp(arguments[1], "new")) work = new_names;
-  if (!strcmp(arguments[1], "nested")) work = nested;
+static long ticks_at_percentile(double share) {
+  long ticks = 0;
+  for (long seen = 0; (seen += ranges_by_ticks[ticks]) < share * ranges_per_thread;) ticks++;
+  return ticks;
+}
 
-  if (!strcmp(arguments[1], "payload")) work = with_payload;
-  if (!strcmp(arguments[1], "excluded")) work = inside_ten;
-  domain = nvtxDomainCreateA("bench");
-  attributes.version = NVTX_VERSION;
-  attributes.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
-  attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
-  attributes.message.registered = nvtxDomainRegisterStringA(domain, "benchmark_range");
+int main(int count, char **arguments) {
+  long threads = count >= 4 ? atol(arguments[3]) : 0;
+  is_timed = count > 4;
+  if (threads < 1 || threads > (is_timed ? 1 : MOST_THREADS)) return 2;
+  ranges_per_thread = atol(arguments[2]) / threads;
+  void *(*work)(void *) = NULL;
+  for (size_t index = 0; index < sizeof cases / sizeof *cases; index++)
+    if (!strcmp(arguments[1], cases[index].name)) work = cases[index].work;
+  if (!work) return 2;
+  if (is_timed) memset(ranges_by_ticks, 0, sizeof ranges_by_ticks);
+  plant_mix();
+  set_up();
 
   pthread_t running[MOST_THREADS];
-  long long before = process_cpu_ns();
+  long long cpu_ns = read_ns(CLOCK_PROCESS_CPUTIME_ID), wall_ns = read_ns(CLOCK_MONOTONIC), ticks = __rdtsc();
   for (long thread = 0; thread < threads; thread++) pthread_create(&running[thread], NULL, work, (void *)thread);
   for (long thread = 0; thread < threads; thread++) pthread_join(running[thread], NULL);
-  long long used = process_cpu_ns() - before;
-  printf("measured %lld %ld\n", used, peak_kb());
+  double tick_ns = (double)(read_ns(CLOCK_MONOTONIC) - wall_ns) / (__rdtsc() - ticks);
+#ifdef TRACY
+  /* Its own thread has yet to compress and send what is queued. */
+  for (long long seen = 0; read_ns(CLOCK_PROCESS_CPUTIME_ID) - seen > 3000000; usleep(30000)) seen = read_ns(CLOCK_PROCESS_CPUTIME_ID);
+#endif
+  cpu_ns = read_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_ns;
+  printf("measured %lld %ld", cpu_ns, peak_kb());
+  if (is_timed) printf(" %.0f %.0f", ticks_at_percentile(0.999) * tick_ns, worst_ticks * tick_ns);
+  puts("");
+#ifdef TRACY
+  /* Its exit handler would wait for the reader's questions. */
+  fflush(stdout);
+  _exit(0);
+#endif
   return 0;
 }

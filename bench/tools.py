@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +16,8 @@ WORK = ROOT / "target" / "bench"
 VIEWER = ROOT / "target" / "release" / "nvtx-viewer"
 LIBRARY = VIEWER.with_name("libnvtx_injection.so")
 NSYS = Path(os.environ.get("NSYS", ROOT / ".cache" / "nsys-program")).resolve()
-NSYS_PUSH_POP = 59
+NSYS_PUSH_POP_START_END_MARK = (59, 60, 34)
+PYTHONS = {"python": "python", "pytorch": "outside"}
 
 Command = Sequence[str | Path]
 
@@ -28,9 +29,20 @@ class Case:
     threads: int = 1
     # Flags of `record`, for our library alone.
     settings: str = ""
+    is_timed: bool = False
+    # The ending of the program's name, if it is built for a peer.
+    build: str = ""
 
     def command(self) -> Command:
-        return [WORK / "ranges", self.names, str(self.ranges), str(self.threads)]
+        words = [self.names, str(self.ranges), str(self.threads)]
+        if venv := PYTHONS.get(self.names):
+            return [
+                ROOT / ".cache" / venv / "bin/python",
+                "-P",
+                ROOT / "bench/annotated.py",
+                *words,
+            ]
+        return [WORK / f"ranges{self.build}", *words, *["timed"] * self.is_timed]
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,10 @@ class Run:
     cpu_ns_per_range: float
     peak_mb: float
     wall_s: float
-    trace_bytes: int = 0
+    trace_bytes: float
+    p999_ns: float = 0
+    worst_ns: float = 0
+    summary_s: float = 0
 
 
 def build() -> None:
@@ -71,9 +86,9 @@ def measure(case: Case, folder: Path, injection: Path | None, launcher: Command 
     began = time.perf_counter()
     printed = output([*launcher, *case.command()], folder, injection)
     wall_s = time.perf_counter() - began
-    cpu_ns, peak_kb = printed.split("measured ")[1].split()[:2]
+    cpu_ns, peak_kb, *tail = map(int, printed.split("measured ")[1].splitlines()[0].split())
     trace_bytes = sum(path.stat().st_size for path in folder.iterdir())
-    return Run(int(cpu_ns) / case.ranges, int(peak_kb) / 1000, wall_s, trace_bytes)
+    return Run(cpu_ns / case.ranges, peak_kb / 1000, wall_s, trace_bytes, *tail)
 
 
 def check_count(tool: str, case: Case, found: int) -> None:
@@ -93,15 +108,16 @@ def floor(case: Case) -> Run:
 
 def check_our_trace(case: Case, folder: Path) -> None:
     stats = json.loads(output([VIEWER, "stats", "--group", "--format", "json", "."], folder))
-    check_count("our library", case, sum(row["count"] for row in stats["ranges"]))
+    check_count("our library", case, sum(row["count"] for row in stats["ranges"] + stats["marks"]))
 
 
 def ours(case: Case) -> Run:
     with scratch() as folder:
         launcher: Command = [VIEWER, "record", *case.settings.split(), "--"]
         run = measure(case, folder, LIBRARY, launcher if case.settings else ())
+        began = time.perf_counter()
         check_our_trace(case, folder)
-        return run
+        return replace(run, summary_s=run.wall_s + time.perf_counter() - began)
 
 
 def nsys_profile() -> Command:
@@ -110,36 +126,16 @@ def nsys_profile() -> Command:
 
 def check_nsys_export(case: Case, folder: Path) -> None:
     with contextlib.closing(sqlite3.connect(folder / "report.sqlite")) as database:
-        query = "SELECT count(*) FROM NVTX_EVENTS WHERE eventType = ?"
-        check_count("nsys", case, database.execute(query, [NSYS_PUSH_POP]).fetchone()[0])
+        query = "SELECT count(*) FROM NVTX_EVENTS WHERE eventType IN (?, ?, ?)"
+        (found,) = database.execute(query, NSYS_PUSH_POP_START_END_MARK).fetchone()
+        check_count("nsys", case, found)
 
 
 def nsys(case: Case) -> Run:
     with scratch() as folder:
         run = measure(case, folder, None, nsys_profile())
-        output([NSYS, "export", "--type", "sqlite", "report.nsys-rep"], folder)
+        began = time.perf_counter()
+        output([NSYS, "stats", "-r", "nvtx_sum", "report.nsys-rep"], folder)
+        summary_s = run.wall_s + time.perf_counter() - began
         check_nsys_export(case, folder)
-        return run
-
-
-def timed(commands: Sequence[Command], folder: Path) -> float:
-    began = time.perf_counter()
-    for command in commands:
-        output(command, folder)
-    return time.perf_counter() - began
-
-
-def our_launch_to_summary(case: Case) -> float:
-    with scratch() as folder:
-        steps: list[Command] = [[VIEWER, "record", *case.command()], [VIEWER, "trace.msgpack"]]
-        seconds = timed(steps, folder)
-        check_our_trace(case, folder)
-        return seconds
-
-
-def nsys_launch_to_summary(case: Case) -> float:
-    with scratch() as folder:
-        summarise: Command = [NSYS, "stats", "-r", "nvtx_sum", "report.nsys-rep"]
-        seconds = timed([[*nsys_profile(), *case.command()], summarise], folder)
-        check_nsys_export(case, folder)
-        return seconds
+        return replace(run, summary_s=summary_s)

@@ -60,11 +60,13 @@ pub struct Event<'a> {
 
 #[inline(always)]
 pub fn payload_value(payload_type: u8, bits: u64) -> Option<Payload> {
+    #[cold]
+    fn rarely() {}
     // Tested first, so that most events skip the jump table.
     if payload_type == 0 {
         return None;
     }
-    std::hint::cold_path();
+    rarely();
     Payload::from_union(payload_type, bits)
 }
 
@@ -79,14 +81,16 @@ pub enum Form {
 
 /// A call's arguments exactly as they were passed, less the payload's value.
 #[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C)]
 pub struct Identity {
     /// A pointer or a handle.
     pub message: usize,
     pub domain: DomainHandle,
-    /// The value above the type.
-    pub color: u64,
+    pub color: u32,
     pub category: u32,
     pub payload_type: i32,
+    /// Not beside `color`: one load of what the caller stored in two would wait for the cache.
+    pub color_type: i32,
     pub message_type: i32,
 }
 

@@ -134,6 +134,7 @@ pub fn start(may_spawn: bool) -> &'static Process {
             command: shortened(command, bounds.largest_chunk / 16),
             parent_pid: std::os::unix::process::parent_id(),
             lineage,
+            reading_ticks: clock.reading_ticks(),
             buffered: sink.is_buffered(),
             filters: settings.choosing.described(),
             rank: configuration.place.rank,

@@ -100,7 +100,11 @@ impl<'a> Encoder<'a> {
     /// first `kept` bytes of the last name, then `suffix`.
     #[inline(always)]
     pub fn at_renamed_site(&mut self, kept: usize, suffix: &[u8]) {
-        self.text(suffix);
+        match *suffix {
+            // A number in the name went up by one.
+            [digit @ ..0x80] => self.raw(&[0xa1, digit]),
+            _ => self.text(suffix),
+        }
         self.uint(kept as u64);
     }
 

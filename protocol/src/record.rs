@@ -57,6 +57,9 @@ pub struct Process {
     pub rank: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ranks: Option<u32>,
+    /// How long one reading of the event clock takes. Zero if unknown.
+    #[serde(default)]
+    pub reading_ticks: u32,
 }
 
 /// A push/pop range that began in an earlier chunk: its site, start and payload.
@@ -151,6 +154,8 @@ pub enum Record {
     Operations(Vec<Operation>),
     GpuName(GpuName),
     Telemetry(Telemetry),
+    /// The thread waited for this chunk: until when, and for how many ticks.
+    Stall(u64, u64),
     /// The process ran its exit handlers.
     Exit {
         ticks: u64,
@@ -186,6 +191,7 @@ impl Record {
         "operations",
         "gpu_name",
         "telemetry",
+        "stall",
         "exit",
     ];
 

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { eventually, folder, open, openPage, record, root, run, serve } from "./harness.js";
+import { compile, eventually, folder, open, openPage, record, root, run, serve } from "./harness.js";
 
 async function placesOf(trace) {
   run("export", trace, "-o", `${trace}.html`);
@@ -85,4 +85,28 @@ test("a comparison has paired histograms, and a flame graph that is red where ti
   const colour = await page.getByRole("group").getByText("<i>work</i>").evaluate((box) => getComputedStyle(box).backgroundColor);
   const [red, , blue] = colour.match(/\d+/g).map(Number);
   assert.ok(red > blue + 100);
+});
+
+const puppet = compile("tests/programs/puppet.c");
+run("record", "-o", "job", "--", "sh", "-c", `for rank in 0 1 2; do
+  printf 'push work\\nsleep %s\\npop\\npush barrier\\nsleep %s\\npop\\n' $((rank == 1 ? 400 : 100)) $((rank == 1 ? 1 : 300)) | RANK=$rank ${puppet} &
+done; wait`);
+
+for (const [place, url] of await placesOf("job")) {
+  test(`${place}: the ranks' tab names the straggler, and its heatmap leads to a rank`, async (t) => {
+    const { page } = await open(t, url, { offline: place === "offline" });
+    await page.getByRole("tab", { name: "Ranks" }).click();
+    await page.getByText(/^Stragglers: 1\. /).waitFor();
+    await page.getByRole("img", { name: "Heatmap" }).click();
+    await eventually(async () => assert.match((await page.locator(".block.process").allTextContents()).join(), /^puppet rank 1, pid \d+$/));
+  });
+}
+
+test("the timeline works inside a notebook's frame", async (t) => {
+  const code = "import nvtx_viewer; open('cell.html', 'w').write(nvtx_viewer.timeline('job')._repr_html_())";
+  execFileSync(`${root}/.cache/python/bin/python`, ["-c", code], { cwd: folder, env: { PYTHONPATH: `${root}/python`, PATH: `${root}/target/release` } });
+  const frame = (await openPage(t, pathToFileURL(`${folder}/cell.html`).href, { offline: true })).frameLocator("iframe");
+  await frame.getByRole("button", { name: "work", exact: true }).click();
+  await frame.getByText("Self time").waitFor();
+  await new Promise((resolve) => setTimeout(resolve, 300));
 });

@@ -3,7 +3,7 @@
 //! Data moves one way: [`read`] finds the chunks, [`model`] turns them into ranges, [`analysis`]
 //! and [`timeline`] reduce those, and [`report`], [`export`] and [`serve`] present the result,
 //! the last two with the [`page`].
-//! [`gate`] compares runs and checks them against rules.
+//! [`gate`] compares runs and checks them against rules, and [`ranks`] compares a job's ranks.
 //! [`collect`] is the other side of the command: it runs programs and receives their streams.
 //! [`device`] asks the machine what it can measure.
 
@@ -16,6 +16,7 @@ pub mod gate;
 pub mod meter;
 pub mod model;
 pub mod page;
+pub mod ranks;
 pub mod read;
 pub mod report;
 pub mod serve;

@@ -50,7 +50,8 @@ function write({ state }) {
   ].filter(([, value]) => value);
   if (selected) entries.push(["track", trackKey(info, selected.track)], ["row", `${selected.row}`], ["start", `${selected.start}`]);
   for (const list of LISTS) entries.push(...state[list].map((key) => [list, key]));
-  history.replaceState(null, "", `#${new URLSearchParams(entries)}`);
+  // A notebook's frame has no address.
+  if (location.protocol !== "about:") history.replaceState(null, "", `#${new URLSearchParams(entries)}`);
 }
 
 /** @param {App} app */

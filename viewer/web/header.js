@@ -21,7 +21,7 @@ function showFacts({ state: { info, problem } }) {
     hosts.length === 1 ? hosts[0] : counted(hosts.length, "host"),
   ].filter(Boolean).join(" · ");
   byId("status").textContent = info.follows && info.live ? "● live" : "";
-  const messages = [problem, info.filters, ...info.warnings.map((warning) => warning.message)].filter(Boolean);
+  const messages = [problem, ...info.notes, ...info.warnings.map((warning) => warning.message)].filter(Boolean);
   byId("warnings").replaceChildren(...messages.map((message) => element("li", {}, message)));
 }
 

@@ -64,6 +64,7 @@ export function connectKeys(app, plot, pointer) {
     1: () => app.update({ tab: "details" }),
     2: () => app.update({ tab: "stats" }),
     3: () => app.update({ tab: "flame" }),
+    4: () => app.update({ tab: "ranks" }),
     ",": () => stepAlongRow(app, plot, "previous"),
     ".": () => stepAlongRow(app, plot, "next"),
     arrowleft: () => stepAlongRow(app, plot, "previous"),

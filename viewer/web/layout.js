@@ -115,17 +115,17 @@ export class Layout {
     const processOf = (/** @type {number} */ track) => info.processes[info.threads[info.tracks[track].thread].process];
     const words = state.filter.toLowerCase().split(/\s+/);
     const isWanted = (/** @type {number} */ track) => {
-      const [{ domain, thread, caption }, { host, name, pid }] = [info.tracks[track], processOf(track)];
+      const [{ domain, thread, caption }, { host, name, pid, rank }] = [info.tracks[track], processOf(track)];
       const text = [host, name, pid, info.threads[thread].name, info.threads[thread].tid, domain || "default", caption].join(" ").toLowerCase();
-      return words.every((word) => text.includes(word));
+      return words.every((word) => (word.startsWith("rank:") ? word === `rank:${rank}` : text.includes(word)));
     };
     const hosts = Map.groupBy([...info.tracks.keys()].filter(isWanted), (track) => processOf(track).host);
     const heading = { lines: [], height: HEADING_HEIGHT, y: 0 };
     for (const [host, onHost] of hosts) {
       if (hosts.size > 1) this.scrolled.push({ ...heading, key: `host ${host}`, type: "host", name: host, detail: "" });
       const showsProcesses = hosts.size === 1 || !collapsed.includes(`host ${host}`);
-      for (const [{ key, name, pid, state: badge }, tracks] of Map.groupBy(onHost, processOf)) {
-        if (showsProcesses) this.scrolled.push({ ...heading, key, type: "process", name, detail: `pid ${pid}`, badge });
+      for (const [{ key, name, pid, rank, state: badge }, tracks] of Map.groupBy(onHost, processOf)) {
+        if (showsProcesses) this.scrolled.push({ ...heading, key, type: "process", name, detail: `${rank === null ? "" : `rank ${rank}, `}pid ${pid}`, badge });
         for (const block of threadBlocks(state, key, tracks)) {
           if (pinned.includes(block.key)) this.pinned.push(block);
           else if (showsProcesses && !collapsed.includes(key)) this.scrolled.push(block);

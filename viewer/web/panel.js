@@ -4,6 +4,7 @@ import { detailsOf } from "./details.js";
 import { byId, drag, inputById, note } from "./dom.js";
 import { flameGraph } from "./flame.js";
 import { duration, exact } from "./format.js";
+import { ranksView } from "./ranks.js";
 import { statisticsTable } from "./statistics.js";
 
 /** @import {App} from "./app.js" */
@@ -12,6 +13,7 @@ import { statisticsTable } from "./statistics.js";
 async function answer(app) {
   const { tab, selected, span, group } = app.state;
   if (tab === "details") return selected ? detailsOf(app, selected) : note("Click a range, or press → to select one. Press ? for help.");
+  if (tab === "ranks") return app.source.ranks().then((ranks) => (ranks ? ranksView(app, ranks) : note("No process has a rank.")));
   const stats = await app.source.stats(span, tab === "flame", group);
   if (!stats.ranges.length && (tab === "flame" || !stats.tables.length)) return note("No finished range starts here.");
   return tab === "flame" ? flameGraph(stats) : statisticsTable(app, stats);
@@ -47,7 +49,8 @@ export function connectPanel(app) {
     const { tab, span } = app.state;
     for (const button of tabs) button.ariaSelected = String(button.dataset.tab === tab);
     const scope = span ? `Ranges that start from ${exact(span.from)} to ${exact(span.to)} (${duration(span.to - span.from)})` : "Whole trace. Drag on the ruler to choose a span.";
-    byId("scope").textContent = tab === "details" ? "" : scope;
+    byId("ranks-tab").hidden = app.state.info.processes.every(({ rank }) => rank === null);
+    byId("scope").textContent = tab === "details" || tab === "ranks" ? "" : scope;
     [byId("clear-span").hidden, group.checked] = [!span || tab === "details", app.state.group];
     refresh();
   });

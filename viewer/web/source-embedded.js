@@ -11,6 +11,7 @@ import { matches } from "./format.js";
  * @property {number[][][]} rows by track and row: step from the last start, length, count, idle time, label; a counter has its items as they are
  * @property {Record<number, Label>} labels
  * @property {Record<string, Particulars>} particulars
+ * @property {import("./types.js").Ranks | null} ranks
  * @property {boolean} isWhole every range is here
  * @property {{names: Stats, tree: Stats}[] | null} stats of the whole trace, plain and grouped, where the page cannot work them out
  *
@@ -63,6 +64,7 @@ export function embeddedSource(data) {
 
   return {
     info: async () => data.info,
+    ranks: async () => data.ranks,
     rows: async (ids, span, pixels) => ids.map(({ track, row }) => {
       if (data.info.tracks[track].plot) return { items: new Float64Array(data.rows[track][0]), labels: data.labels };
       const pixel = (span.to - span.from) / pixels;

@@ -42,6 +42,7 @@ export function serverSource() {
     details: ({ track, row, start }) => json("details", { track, row, start }),
     search: (text, place, direction) => json("search", { text, track: place?.track, row: place?.row, start: place?.start, direction }),
     stats: (span, tree, group) => json("stats", { ...span, tree, group }),
+    ranks: () => json("ranks"),
     profile: (name, domain, group, span) => json("profile", { name, domain, group, ...span }),
   };
 }

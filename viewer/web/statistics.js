@@ -25,7 +25,7 @@ async function goToLongest(app, { name, domain }, grouped) {
  * Names come first here, as in the table of ranges.
  * @type {(table: Table) => HTMLElement}
  */
-function furtherTable({ headings, numbers, rows }) {
+export function furtherTable({ headings, numbers, rows }) {
   /** @type {(tag: "th" | "td", cells: string[]) => HTMLElement} */
   const line = (tag, cells) => element("tr", {},
     ...cells.slice(numbers).map((cell) => element(tag, { className: "words" }, cell)),

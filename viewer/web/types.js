@@ -5,11 +5,11 @@
  * @typedef {object} Info
  * @property {string} title
  * @property {[number, number]} span
- * @property {{key: string, name: string, pid: number, host: string, state: string}[]} processes
+ * @property {{key: string, name: string, pid: number, rank: number | null, host: string, state: string}[]} processes
  * @property {{process: number, number: number, tid: number, name: string}[]} threads
  * @property {Track[]} tracks
  * @property {{code: string, count: number, message: string}[]} warnings
- * @property {string | null} filters says which settings left events out
+ * @property {string[]} notes which settings left events out, and how clocks were aligned
  * @property {number[]} overview
  * @property {boolean} numbered most names differ only in their numbers
  * @property {boolean} live
@@ -71,6 +71,8 @@
  *   & Record<"total_ns" | "self_ns" | "min_ns" | "median_ns" | "mean_ns" | "p99_ns" | "max_ns", number | null>} StatsRow
  * @typedef {{ranges: StatsRow[], colors: (string | null)[], omitted: number, grouped: boolean, tables: Table[]}} Stats
  * @typedef {{headings: string[], numbers: number, rows: string[][]}} Table its first columns are numbers
+ * @typedef {{of: string, slice_ns: number, rows: (number | null)[][]}} Heatmap
+ * @typedef {{remarks: string[], table: Table, ranks: number[], stragglers: number[], heatmap: Heatmap}} Ranks
  * @typedef {{count: number, total: number, longest: Found | null}} Bin
  * @typedef {{edges: number[], byDuration: Bin[], byTime: Bin[]}} Profile
  */
@@ -85,6 +87,7 @@
  * @property {(found: Found) => Promise<Details>} details
  * @property {(text: string, place: Place | null, direction: Direction | null) => Promise<{count: number, found: Found | null}>} search
  * @property {(span: Span | null, tree: boolean, group: boolean) => Promise<Stats>} stats
+ * @property {() => Promise<Ranks | null>} ranks
  * @property {(name: string, domain: string, group: boolean, span?: Span | null) => Promise<Profile | null>} profile
  */
 

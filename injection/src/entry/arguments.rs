@@ -206,7 +206,8 @@ impl<'a> Call<'a> for AttributesCall<'a> {
         let identity = Identity {
             message: given.message,
             domain: self.domain,
-            color: u64::from(given.color) << 32 | u64::from(given.color_type as u32),
+            color: given.color,
+            color_type: given.color_type,
             category: given.category,
             payload_type: given.payload_type,
             message_type: given.message_type,

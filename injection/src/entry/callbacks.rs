@@ -62,6 +62,9 @@ pub fn core2() -> [(usize, *const c_void); 15] {
 macro_rules! record {
     ($quick:ident, $full:ident, $dropped:expr, $argument:expr $(, $extended:path)?) => {{
         let argument = $argument;
+        $(if argument.payloads().is_some() {
+            return $extended(argument);
+        })?
         match gate::quickly(
             #[inline(always)]
             move |recorder| recorder.$quick(argument),
@@ -70,9 +73,6 @@ macro_rules! record {
             None => apart(
                 #[inline(always)]
                 move || {
-                    $(if argument.payloads().is_some() {
-                        return $extended(argument);
-                    })?
                     with_recorder(
                         $dropped,
                         #[inline(always)]
@@ -102,13 +102,8 @@ unsafe extern "C" fn mark_ex(attributes: Attributes) {
 
 pub unsafe extern "C" fn domain_mark(domain: DomainHandle, attributes: Attributes) {
     // SAFETY: the caller's promise.
-    record!(
-        quick_mark,
-        mark,
-        (),
-        unsafe { AttributesCall::new(domain, attributes) },
-        payloads::mark_ex
-    )
+    let call = unsafe { AttributesCall::new(domain, attributes) };
+    record!(quick_mark, mark, (), call, payloads::mark_ex)
 }
 
 unsafe extern "C" fn start<T: Text>(text: T) -> RangeId {
@@ -123,13 +118,8 @@ unsafe extern "C" fn start_ex(attributes: Attributes) -> RangeId {
 
 pub unsafe extern "C" fn domain_start(domain: DomainHandle, attributes: Attributes) -> RangeId {
     // SAFETY: the caller's promise.
-    record!(
-        quick_start,
-        start,
-        0,
-        unsafe { AttributesCall::new(domain, attributes) },
-        payloads::start_ex
-    )
+    let call = unsafe { AttributesCall::new(domain, attributes) };
+    record!(quick_start, start, 0, call, payloads::start_ex)
 }
 
 pub extern "C" fn end(id: RangeId) {
@@ -153,13 +143,8 @@ unsafe extern "C" fn push_ex(attributes: Attributes) -> i32 {
 
 pub unsafe extern "C" fn domain_push(domain: DomainHandle, attributes: Attributes) -> i32 {
     // SAFETY: the caller's promise.
-    record!(
-        quick_push,
-        push,
-        UNTRACKED,
-        unsafe { AttributesCall::new(domain, attributes) },
-        payloads::push_ex
-    )
+    let call = unsafe { AttributesCall::new(domain, attributes) };
+    record!(quick_push, push, UNTRACKED, call, payloads::push_ex)
 }
 
 extern "C" fn pop() -> i32 {

@@ -55,10 +55,10 @@ unsafe extern "C" fn mark(domain: DomainHandle, attributes: *const EventAttribut
 }
 
 unsafe extern "C" fn start(domain: DomainHandle, attributes: *const EventAttributes) -> RangeId {
-    // SAFETY: the promise of NVTX's caller.
     if is_excluded(domain) {
         UNRECORDED_ID
     } else {
+        // SAFETY: the promise of NVTX's caller.
         unsafe { callbacks::domain_start(domain, attributes) }
     }
 }
@@ -74,10 +74,10 @@ extern "C" fn domain_end(_: DomainHandle, id: RangeId) {
 }
 
 unsafe extern "C" fn push(domain: DomainHandle, attributes: *const EventAttributes) -> i32 {
-    // SAFETY: the promise of NVTX's caller.
     if is_excluded(domain) {
         NO_PUSH_POP_TRACKING
     } else {
+        // SAFETY: the promise of NVTX's caller.
         unsafe { callbacks::domain_push(domain, attributes) }
     }
 }

@@ -82,11 +82,11 @@ unsafe extern "C" fn name<T: Text, const TYPE: i32>(object: usize, text: T) {
     let name = || message.into_string(LABEL_BYTES);
     os::sheltered(|| match (TYPE, gpu::tracing()) {
         (CUDA_DEVICE | CUDART_DEVICE, _) => gpu::name(identifier as u32, None, name()),
-        // SAFETY: the caller's promise.
-        (CUDA_STREAM | CUDART_STREAM, Some(tracing))
-            if let Ok(id) = unsafe { tracing.stream_id(object) } =>
-        {
-            gpu::name(0, Some(id), name())
+        (CUDA_STREAM | CUDART_STREAM, Some(tracing)) => {
+            // SAFETY: the caller's promise.
+            if let Ok(id) = unsafe { tracing.stream_id(object) } {
+                gpu::name(0, Some(id), name())
+            }
         }
         _ => {}
     });
@@ -99,10 +99,8 @@ unsafe extern "C" fn create_lock(domain: DomainHandle, attributes: *const SyncAt
     contained(0, || {
         let Some(domain) = registry::recorded_domain(domain) else { return UNRECORDED };
         // SAFETY: the caller's promise.
-        definitions::object(
-            domain,
-            unsafe { arguments::lock_name(attributes) }.into_string(LABEL_BYTES),
-        )
+        let name = unsafe { arguments::lock_name(attributes) };
+        definitions::object(domain, name.into_string(LABEL_BYTES))
     })
 }
 

@@ -40,7 +40,10 @@ pub fn follow_profiler_api(is_on: bool) {
     let Some(Some(process)) = os::sheltered(gate::process) else { return };
     let window = &process.window;
     if !is_on {
-        return IS_CAPTURING.swap(false, Relaxed).then(|| window.end_capture()).unwrap_or_default();
+        if IS_CAPTURING.swap(false, Relaxed) {
+            window.end_capture();
+        }
+        return;
     }
     let selector =
         window.choosing.capture.iter().position(nvtx_protocol::settings::is_profiler_api);

@@ -65,6 +65,16 @@ impl Clock {
         if self.uses_counter { counter::read() } else { monotonic_ns() }
     }
 
+    /// The least of a few tries, since one may be interrupted.
+    pub fn reading_ticks(self) -> u32 {
+        const READINGS: u64 = 32;
+        let batch = |()| {
+            let before = self.now();
+            (0..READINGS).fold(before, |_, _| self.now()).saturating_sub(before) / READINGS
+        };
+        [(); 3].map(batch).into_iter().min().and_then(|ticks| ticks.try_into().ok()).unwrap_or(0)
+    }
+
     /// The tightest of a few tries, since one may be slow or interrupted.
     pub fn pair(self) -> ClockPair {
         if !self.uses_counter {

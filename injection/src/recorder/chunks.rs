@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 /// Small, so that thousands of short threads stay cheap.
 const FIRST_CHUNK_BYTES: usize = 1536;
+const STALL_BYTES: usize = 26;
 /// After a refusal, events are dropped for this long before the sink is asked again.
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
@@ -24,6 +25,8 @@ pub struct Lifecycle {
     refused: Option<(Oddity, Instant)>,
     /// Events were dropped since the last chunk.
     has_gap: bool,
+    /// Spent on giving up the last chunk, and not yet recorded.
+    stalled_ticks: u64,
     pub os_name: String,
     /// The name given through NVTX, and when.
     pub name: Option<(String, u64)>,
@@ -57,6 +60,7 @@ impl Recorder {
                 next_chunk_bytes: FIRST_CHUNK_BYTES,
                 refused: None,
                 has_gap: false,
+                stalled_ticks: 0,
                 os_name: String::new(),
                 name: None,
             },
@@ -93,7 +97,9 @@ impl Recorder {
 
     pub(super) fn retire_chunk(&mut self) {
         if self.chunk.exists() {
+            let began = self.clock.now();
             os::sheltered(|| self.process.sink.retire(std::mem::take(&mut self.chunk)));
+            self.lifecycle.stalled_ticks = self.clock.now().saturating_sub(began);
         }
     }
 
@@ -122,16 +128,19 @@ impl Recorder {
     }
 
     fn open_chunk(&mut self, bytes: usize) -> Result<(), Oddity> {
-        let (process, bounds) = (self.process, self.process.bounds);
+        let (process, bounds, began) = (self.process, self.process.bounds, self.clock.now());
         let thread = self.lifecycle.number.ok_or(Oddity::DroppedNoResources)?;
         let sequence = self.lifecycle.sequence.wrapping_add(self.lifecycle.has_gap.into());
         let introduces = !process.introduced.swap(true, Ordering::Relaxed);
+        // Each chunk defines its names anew, so many names are worth a larger one.
+        let factor = if self.sites.memo.holds_many() && process.sink.is_direct() { 4 } else { 1 };
         let prologue = self.prologue(introduces);
 
-        let least = FRAME_BYTES + prologue.len() + bytes;
+        let least = FRAME_BYTES + prologue.len() + STALL_BYTES + bytes;
         let most =
             if least > bounds.usual_chunk / 2 { bounds.largest_chunk } else { bounds.usual_chunk };
         let wanted = self.lifecycle.next_chunk_bytes.max(2 * least).min(most);
+        let wanted = (wanted * factor).min(bounds.largest_chunk);
         let id = ChunkId { process: process.id, thread, sequence };
         let chunk = if least > most {
             Err(Oddity::DroppedNoSlot)
@@ -142,6 +151,10 @@ impl Recorder {
             process.introduced.fetch_and(!introduces, Ordering::Relaxed);
         })?;
         self.chunk.write(prologue.len(), |out| out.raw(&prologue));
+        let now = self.clock.now();
+        let waited = now.saturating_sub(began) + std::mem::take(&mut self.lifecycle.stalled_ticks);
+        let stall = Record::Stall(now, waited).encoded();
+        self.chunk.write(stall.len(), |out| out.raw(&stall));
 
         let next = &mut self.lifecycle.next_chunk_bytes;
         *next = (*next * 2).next_power_of_two().min(bounds.usual_chunk);

@@ -75,9 +75,17 @@ impl Definitions {
 fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
     let most = a.len().min(b.len()).min(limits::SHARED_PREFIX_BYTES);
     let (a, b) = (&a[..most], &b[..most]);
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-    let whole = 8 * words.take_while(|(a, b)| a == b).count();
-    whole + a[whole..].iter().zip(&b[whole..]).take_while(|(a, b)| a == b).count()
+    let (Some(last_a), Some(last_b)) = (a.last_chunk(), b.last_chunk()) else {
+        return a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    };
+    let same_bytes = |a: &[u8; 8], b: &[u8; 8]| {
+        (u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)).trailing_zeros() as usize / 8
+    };
+    let mut words = a.as_chunks().0.iter().zip(b.as_chunks().0).enumerate();
+    match words.find(|(_, (a, b))| a != b) {
+        Some((index, (a, b))) => 8 * index + same_bytes(a, b),
+        None => most - 8 + same_bytes(last_a, last_b),
+    }
 }
 
 impl Recorder {

@@ -8,9 +8,10 @@ use nvtx_headers::WideChar;
 use nvtx_protocol::site::Kind;
 
 const FEWEST_ENTRIES: usize = 16;
-const MOST_ENTRIES: usize = 2048;
+const MOST_ENTRIES: usize = 4096;
 /// Also ends the refilling for callers that put ever-changing names in one buffer.
 const MOST_BLOCKS: usize = 4096;
+const MANY_ENTRIES: usize = 100;
 const UNUSED: u8 = 0;
 
 #[derive(Clone, Copy, Default)]
@@ -24,9 +25,20 @@ struct Entry {
     tag: u8,
 }
 
+impl Entry {
+    #[inline(always)]
+    fn is_for(&self, tag: u8, form: Form, identity: &Identity) -> bool {
+        self.tag == tag
+            && match form {
+                Form::Attributes | Form::Extended => self.identity == *identity,
+                Form::Narrow | Form::Wide => self.identity.message == identity.message,
+            }
+    }
+}
+
 #[derive(Default)]
 pub struct Memo {
-    /// Directly mapped. Its length is a power of two, or zero.
+    /// A call is in its slot or the one beside it. The length is a power of two, or zero.
     entries: Vec<Entry>,
     mask: usize,
     blocks: Vec<Block>,
@@ -41,7 +53,8 @@ fn tag(kind: Kind, form: Form) -> u8 {
 impl Memo {
     #[inline(always)]
     fn slot(&self, tag: u8, identity: &Identity) -> usize {
-        let mixed = (identity.message as u64 ^ identity.color).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = (identity.message as u64 ^ u64::from(identity.color) << 32)
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((mixed >> 48) as usize + usize::from(tag)) & self.mask
     }
 
@@ -53,14 +66,13 @@ impl Memo {
         identity: &Identity,
     ) -> Option<&Found> {
         let tag = tag(kind, C::FORM);
-        let entry = self.entries.get(self.slot(tag, identity))?;
-        let same_arguments = entry.tag == tag
-            && match C::FORM {
-                Form::Attributes | Form::Extended => entry.identity == *identity,
-                Form::Narrow | Form::Wide => entry.identity.message == identity.message,
-            };
-        if !same_arguments {
-            return None;
+        let slot = self.slot(tag, identity);
+        let mut entry = self.entries.get(slot)?;
+        if !entry.is_for(tag, C::FORM, identity) {
+            entry = self.entries.get(slot ^ 1)?;
+            if !entry.is_for(tag, C::FORM, identity) {
+                return None;
+            }
         }
         if matches!(C::FORM, Form::Attributes | Form::Extended) && entry.end_block == 0 {
             return Some(&entry.site);
@@ -83,7 +95,7 @@ impl Memo {
             Message::Wide(text) => (text, size_of::<WideChar>()),
             Message::None | Message::Registered(_) => (&[][..], 0),
         };
-        if self.filled * 2 >= self.entries.len() && self.entries.len() < MOST_ENTRIES {
+        if self.filled * 4 >= self.entries.len() && self.entries.len() < MOST_ENTRIES {
             self.grow();
         }
         let (mut first_block, mut end_block) = (0, 0);
@@ -99,6 +111,8 @@ impl Memo {
             end_block = self.blocks.len() as u16;
         }
         let (tag, slot) = (tag(kind, form), self.slot(tag(kind, form), &identity));
+        let is_taken = |entry: &Entry| entry.tag != UNUSED && !entry.is_for(tag, form, &identity);
+        let slot = slot ^ usize::from(self.entries.get(slot).is_some_and(is_taken));
         if let Some(entry) = self.entries.get_mut(slot) {
             self.filled +=
                 usize::from(entry.tag == UNUSED || entry.identity.message != identity.message);
@@ -113,6 +127,10 @@ impl Memo {
             self.entries.resize(length, Entry::default());
             self.mask = length - 1;
         }
+    }
+
+    pub fn holds_many(&self) -> bool {
+        self.filled >= MANY_ENTRIES
     }
 
     pub fn clear(&mut self) {

@@ -7,6 +7,7 @@
 use super::{Recorded, Recorder};
 use crate::event::Call;
 use crate::os::Clock;
+use nvtx_headers::payload_type::{I64, U64};
 use nvtx_headers::{DomainHandle, RangeId};
 use nvtx_protocol::encode::{EVENT_BYTES, Encoder, SMALL_PAYLOAD_BYTES, SiteCode};
 use nvtx_protocol::site::{Kind, Payload};
@@ -75,9 +76,13 @@ impl Recorder {
             )?;
             return Some(Recorded { site, ticks, payload });
         }
-        // Two copies, so that most events pass no test of the payload's type.
+        // A copy for each usual case, so that it passes no further test of the payload's type.
         let ticks = match identity.payload_type {
             0 => self.quick_occurrence(site.code, None),
+            // Below this, the two 64-bit integer types are written alike.
+            U64 | I64 if payload <= i64::MAX as u64 => {
+                self.quick_occurrence(site.code, Some(Payload::Unsigned(payload)))
+            }
             kind => self.quick_occurrence(site.code, Payload::from_union(kind as u8, payload)),
         }?;
         Some(Recorded { site, ticks, payload })

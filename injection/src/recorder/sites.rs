@@ -13,7 +13,7 @@ const LARGEST_TABLE: usize = 16_384;
 const SPARSENESS: usize = 4;
 const MOST_TEXT_BYTES: usize = 512 << 10;
 /// After a whole cache of names that hardly repeated, this many more are not looked up.
-const UNSEARCHED_FILLS: u8 = 7;
+const UNSEARCHED_FILLS: u8 = 15;
 const EMPTY: u16 = u16::MAX;
 
 struct Site {

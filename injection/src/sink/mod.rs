@@ -76,14 +76,15 @@ impl Sink {
         let spooled =
             || spool.and_then(|folder| route.target.spool(folder).open().ok()).map(mapped);
 
-        let way = match (
-            parents.filter(|sink| sink.target == target).map(|sink| &sink.way),
-            &route.target,
-        ) {
-            (Some(Way::Mapped { trace, .. }), _) => attend(trace),
-            (Some(Way::Off), _) => Way::Off,
-            _ if let Some(way) = route.streams.then(spooled).flatten() => way,
-            (_, Target::File(request)) => match request.open() {
+        let inherited = parents.filter(|sink| sink.target == target).map(|sink| &sink.way);
+        let is_settled = matches!(inherited, Some(Way::Mapped { .. } | Way::Off));
+        let spool_way = (route.streams && !is_settled).then(spooled).flatten();
+
+        let way = match (inherited, spool_way, &route.target) {
+            (Some(Way::Mapped { trace, .. }), ..) => attend(trace),
+            (Some(Way::Off), ..) => Way::Off,
+            (_, Some(way), _) => way,
+            (.., Target::File(request)) => match request.open() {
                 Ok(file) if !route.streams && file.mapped_control().is_some() => mapped(file),
                 Ok(file) => spooled().unwrap_or_else(|| {
                     if !route.streams && parents.is_none() {
@@ -100,8 +101,8 @@ impl Sink {
                 }
             },
             // Opening a pipe does not wait, unlike connecting to a collector.
-            (_, Target::Pipe(_)) => streamed(Outlet::open(&route.target).ok()),
-            (_, Target::Collector { .. }) => streamed(None),
+            (.., Target::Pipe(_)) => streamed(Outlet::open(&route.target).ok()),
+            (.., Target::Collector { .. }) => streamed(None),
         };
         Self { target, way }
     }

@@ -7,11 +7,12 @@ mod machine;
 mod output;
 mod profile;
 mod progress;
+mod ranks;
 mod reading;
 mod settings;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use export::Export;
 use nvtx_protocol::settings::{Address, Settings};
 use nvtx_viewer::collect::{self, Recording};
@@ -79,6 +80,10 @@ enum Command {
     Check(gate::Check),
     /// Reduce runs to a small file for `diff` and `check`, or for a benchmark service
     Baseline(gate::MakeBaseline),
+    /// Compare the ranks of a job: pace, stragglers and a heatmap; --range names the step
+    Ranks(ranks::Ranks),
+    /// Reduce each file to one line that `ranks` can merge
+    Reduce(ranks::Reduce),
     /// Open the timeline in the browser; prints its URL
     View(View),
     /// Print exact statistics per name, per thread or as a call tree
@@ -109,6 +114,10 @@ enum Command {
     Probe { cupti: PathBuf },
     /// Print the library's path, for NVTX_INJECTION64_PATH
     LibPath,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     #[command(name = collect::SHIP_COMMAND, hide = true)]
     Ship { folder: PathBuf },
 }
@@ -146,6 +155,16 @@ pub fn run() -> anyhow::Result<ExitCode> {
                 .map(collect::exit_as);
         }
         Some(Command::Profile { words }) => return profile::run(&words),
+        Some(Command::Ranks(ranks)) => ranks.run()?,
+        Some(Command::Reduce(reduce)) => reduce.run()?,
+        Some(Command::ManPages { folder }) => {
+            clap_mangen::generate_to(Arguments::command(), folder)?
+        }
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "nvtx-viewer", &mut script);
+            std::io::stdout().write_all(&script)?;
+        }
         Some(Command::Diff(diff)) => return diff.run(),
         Some(Command::Check(check)) => return check.run(),
         Some(Command::Baseline(baseline)) => baseline.run()?,

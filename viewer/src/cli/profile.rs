@@ -162,7 +162,8 @@ pub fn run(words: &[OsString]) -> anyhow::Result<ExitCode> {
     let (status, traces) =
         Recording { settings: given.settings()?, flags: given.given, replace, command }.run()?;
     for trace in traces {
-        let reading = || Reading { traces: vec![trace.clone()], choosing: Default::default() };
+        let reading =
+            || Reading { traces: vec![trace.clone()], align: None, choosing: Default::default() };
         for (format, extension) in &exports {
             Export {
                 format: Some(*format),

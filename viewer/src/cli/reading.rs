@@ -22,6 +22,9 @@ pub struct Reading {
     /// A trace, a zstd or gzip copy of one, a folder of them, - for stdin, or an SQLite export of nsys
     #[arg(value_name = "TRACE", required = true)]
     pub traces: Vec<PathBuf>,
+    /// Align the hosts' clocks on this mark, or on the end of this range [default: by wall time]
+    #[arg(long, value_name = "SELECTOR")]
+    pub align: Option<nvtx_protocol::selector::Selector>,
     #[command(flatten)]
     pub choosing: Choosing,
 }
@@ -29,7 +32,13 @@ pub struct Reading {
 impl Reading {
     pub fn open(&self, progress: &Progress) -> anyhow::Result<(Trace, Filter)> {
         let filter = self.choosing.filter()?;
-        Ok((Trace::open(&self.traces, progress)?, filter))
+        let trace = Trace::open(&self.traces, progress)?;
+        Ok((
+            self.align.iter().try_fold(trace, |trace, selector| {
+                nvtx_viewer::ranks::aligned(trace, selector, progress)
+            })?,
+            filter,
+        ))
     }
 
     pub fn print_summary(&self) -> anyhow::Result<(Trace, Filter)> {
@@ -85,7 +94,7 @@ pub struct View {
     #[arg(long)]
     no_open: bool,
     /// Keep reading a trace that a job or a collector is writing, and wait for it to appear
-    #[arg(long)]
+    #[arg(long, conflicts_with = "align")]
     follow: bool,
     #[command(flatten)]
     reading: Reading,
@@ -98,7 +107,7 @@ impl View {
         let trace = if self.follow {
             serve::await_trace(paths, &progress)?
         } else {
-            Trace::open(paths, &progress)?
+            self.reading.open(&progress)?.0
         };
         let loaded = Loaded::new(trace, filter, &progress);
         self.reading.conclude(&loaded.timeline.findings.warnings);

@@ -52,12 +52,7 @@ pub fn listen(address: &Address, settings: Settings, replace: bool) -> anyhow::R
         signal_hook::flag::register(signal, stop.clone())?;
     }
     signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let _ = rustix::process::setrlimit(
-        rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: files.maximum, ..files },
-    );
-
+    crate::read::allow_many_files();
     let (socket, bound) = bind(address, settings.token.is_some())
         .with_context(|| format!("cannot listen on {address}"))?;
     let served = nvtx_store::Request { replace, ..request }.open().map(|trace| {

@@ -133,6 +133,7 @@ pub fn write_html(
         "labels": labels,
         "particulars": placed,
         "isWhole": is_whole,
+        "ranks": loaded.ranks(),
         // The page can work out statistics of time, and only if it has every range.
         "stats": (!is_whole || loaded.trace.is_measured || !loaded.trace.tables.is_empty()).then(|| [whole(false), whole(true)]),
     });

@@ -68,7 +68,7 @@ struct Placer<'a, S> {
     stacks: Map<Stack, u64>,
     counters: Map<(Stack, std::sync::Arc<str>), u64>,
     /// Tracks of spans that do not nest, by when each becomes free.
-    lanes: Map<(Stack, Style), BinaryHeap<Reverse<(u64, u64)>>>,
+    lanes: Map<(Stack, Style), Lanes>,
     /// The edges of late push/pop ranges, in order.
     waiting: BTreeMap<Stack, VecDeque<(Edge, Event)>>,
 }
@@ -222,3 +222,6 @@ pub fn lay_out(
         .try_for_each(|(edge, event)| placer.nested(edge, &event))?;
     Ok(warnings)
 }
+
+/// When each lane becomes free, and its track.
+type Lanes = BinaryHeap<Reverse<(u64, u64)>>;

@@ -280,7 +280,7 @@ pub fn compare<'a>(base: &'a [Run], new: &'a [Run], threshold: f64) -> Compariso
     let mut warnings: Vec<Warning> = Vec::new();
     for warning in base.iter().chain(new).flat_map(|run| &run.warnings) {
         match warnings.iter_mut().find(|known| known.code == warning.code) {
-            Some(known) => known.count = known.count.saturating_add(warning.count),
+            Some(known) => known.add(warning),
             None => warnings.push(warning.clone()),
         }
     }

@@ -123,7 +123,7 @@ pub fn read_rules(bytes: &[u8]) -> Result<Vec<Rule>, String> {
     rules.sort_by_key(|(at, _)| *at);
     match rules.len() {
         0 => Err("it has no [[rule]]".into()),
-        ..=MOST_RULES => Ok(rules.into_iter().map(|(_, rule)| rule).collect()),
+        1..=MOST_RULES => Ok(rules.into_iter().map(|(_, rule)| rule).collect()),
         _ => Err(format!("it has over {MOST_RULES} rules")),
     }
 }

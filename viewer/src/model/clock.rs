@@ -64,6 +64,11 @@ impl Clock {
         self.ns_near(ticks, &mut Segment::default())
     }
 
+    /// The length of a span, at the process's overall rate.
+    pub fn length_ns(&self, ticks: u64) -> u64 {
+        Segment { first_ns: 0, ..self.segment(u64::MAX) }.at(ticks)
+    }
+
     /// `recent` remembers the last segment used, which nearly always serves again.
     #[inline(always)]
     pub fn ns_near(&self, ticks: u64, recent: &mut Segment) -> u64 {

@@ -4,6 +4,7 @@ use super::aside::Layout;
 use super::clock::{Clock, LATEST_NS};
 use super::digest::Digest;
 use super::names::ProcessNotes;
+use super::overhead::Overhead;
 use super::warnings::Tally;
 use super::{Chunk, DomainId, Ending, Lane, Process, Thread, Trace};
 use crate::Map;
@@ -22,6 +23,18 @@ impl Trace {
     pub fn open(paths: &[PathBuf], meter: &dyn Meter) -> Result<Self, ReadError> {
         let (sources, unreadable) = read::open_all(paths)?;
         Self::index(sources, Tally { unreadable, ..Tally::default() }, meter)
+    }
+
+    /// The same trace, with each of these hosts' clocks set back by its offset.
+    pub fn shifted(
+        self,
+        offsets: BTreeMap<String, i64>,
+        meter: &dyn Meter,
+    ) -> Result<Self, ReadError> {
+        let unreadable =
+            self.warnings.into_iter().filter(|warning| warning.code == "unreadable_file");
+        let recorded = unreadable.map(|warning| (warning.code, warning.message)).collect();
+        Self::index(self.sources, Tally { offsets, recorded, ..Tally::default() }, meter)
     }
 
     /// Each trace is one run. So are all files of one `record`, and those of one job in one folder.
@@ -93,7 +106,7 @@ impl Trace {
     }
 
     fn build(sources: Vec<Source>, notes: BTreeMap<u64, ProcessNotes>, mut tally: Tally) -> Self {
-        let mut notes = in_start_order(notes);
+        let mut notes = in_start_order(notes, &tally.offsets);
         let earliest = |(began, _, notes): &mut (i128, u64, ProcessNotes)| {
             *began - i128::from(notes.asides.settle_clocks(&notes.head, &notes.pairs))
         };
@@ -115,6 +128,7 @@ impl Trace {
             span: (LATEST_NS, 0),
             start_unix_ns: start.clamp(0, u64::MAX.into()) as u64,
             warnings: Vec::new(),
+            clock_offsets: std::mem::take(&mut tally.offsets),
             filters: filters
                 .chain(tally.was_paused.then(|| ("paused".into(), "true".into())))
                 .collect(),
@@ -236,6 +250,11 @@ impl Trace {
             rank: notes.description.as_ref().and_then(|process| process.rank),
             ranks: notes.description.as_ref().and_then(|process| process.ranks),
             buffered: notes.description.as_ref().is_some_and(|process| process.buffered),
+            overhead: Overhead::of(
+                &clock,
+                notes.description.as_ref().map_or(0, |process| process.reading_ticks),
+                &notes.stalls,
+            ),
             command: notes.description.map(|process| process.command).unwrap_or_default(),
             ending,
             last_ns: events.map_or(origin_ns, |(_, last)| last).max(clock.ns(notes.aside_ticks)),
@@ -267,16 +286,26 @@ impl Trace {
 
 /// Each process with its start in Unix time. Processes that share a monotonic clock are placed
 /// by that clock, so a step of the wall clock between their starts does not shift them.
-fn in_start_order(notes: BTreeMap<u64, ProcessNotes>) -> Vec<(i128, u64, ProcessNotes)> {
+fn in_start_order(
+    notes: BTreeMap<u64, ProcessNotes>,
+    errors: &BTreeMap<String, i64>,
+) -> Vec<(i128, u64, ProcessNotes)> {
     let mut notes: Vec<_> = notes.into_iter().collect();
     notes.sort_by_key(|(_, notes)| notes.head.clock[0].1);
-    let mut offsets: Map<u64, i128> = Map::default();
+    let mut offsets: Map<(u64, String), i128> = Map::default();
     let place = |(id, notes): (u64, ProcessNotes)| {
         let monotonic = i128::from(notes.head.clock[0].1);
         let own = i128::from(notes.head.wall_ns) - monotonic;
-        let offset =
-            if notes.head.boot == 0 { own } else { *offsets.entry(notes.head.boot).or_insert(own) };
-        (monotonic + offset, id, notes)
+        let offset = if notes.head.boot == 0 {
+            own
+        } else {
+            *offsets.entry((notes.head.boot, notes.head.host.clone())).or_insert(own)
+        };
+        (
+            monotonic + offset - i128::from(errors.get(&notes.head.host).copied().unwrap_or(0)),
+            id,
+            notes,
+        )
     };
     let mut placed: Vec<_> = notes.into_iter().map(place).collect();
     placed.sort_by_key(|(began, id, _)| (*began, *id));

@@ -14,6 +14,7 @@ mod index;
 mod lookup;
 mod measurement;
 mod names;
+mod overhead;
 mod replay;
 mod stitch;
 mod tables;
@@ -25,6 +26,7 @@ pub use events::{Mark, Node, Range, Resource, Site, Style, Visitor};
 pub use gpu::{Device, GpuSite, Gpus, Launch, Operation};
 pub use lookup::{Described, EventKey};
 pub use measurement::{Measurement, Method};
+pub use overhead::Overhead;
 pub use walk::{Findings, Plan, Unfinished};
 pub use warnings::Warning;
 
@@ -51,6 +53,8 @@ pub struct Trace {
     pub sources: Vec<Source>,
     /// The settings that left events out, each with its value.
     pub filters: std::collections::BTreeSet<(String, String)>,
+    /// By how much each host's clock was set back, if they were aligned on an event.
+    pub clock_offsets: std::collections::BTreeMap<String, i64>,
     pub tables: tables::Tables,
     /// Sorted by start time.
     chunks: Vec<Chunk>,
@@ -91,6 +95,7 @@ pub struct Process {
     /// Its newest events were held in memory, so an abrupt end may have lost them.
     pub buffered: bool,
     pub last_ns: u64,
+    pub overhead: Overhead,
     clock: clock::Clock,
     definitions: definitions::Definitions,
     domains: Map<u32, DomainId>,
@@ -170,6 +175,13 @@ impl Trace {
     /// name would take gigabytes and tell nothing.
     pub fn has_ever_new_names(&self) -> bool {
         self.sites > 200_000 && self.sites > self.events() / 8
+    }
+
+    pub fn overhead(&self) -> Overhead {
+        self.processes
+            .iter()
+            .map(|process| process.overhead)
+            .fold(Overhead::default(), Overhead::merged)
     }
 
     pub fn is_live(&self) -> bool {

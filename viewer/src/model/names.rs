@@ -38,6 +38,8 @@ pub struct ProcessNotes {
     pub asides: Asides,
     pub aside_ticks: u64,
     pub exited: bool,
+    /// The end and the length of each, in ticks.
+    pub stalls: Vec<(u64, u64)>,
     pub is_measured: bool,
     /// Whether each series of passes got its last.
     pub series: Map<u64, bool>,
@@ -115,6 +117,7 @@ impl ProcessNotes {
                 Record::Selector { setting, text, matched } => {
                     *self.selectors.entry((setting, text)).or_default() |= matched
                 }
+                Record::Stall(end, length) => self.stalls.push((end, length)),
                 Record::Exit { .. } => self.exited = true,
                 _ => {}
             }

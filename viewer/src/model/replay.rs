@@ -199,7 +199,7 @@ impl<V: Visitor> Replay<'_, V> {
         let Known { site, memo, stack } = self.sites.get_mut(index).ok_or(Malformed)?;
         let mut details = 0;
         if let Some(own) = self.closing.take_if(|_| true) {
-            std::hint::cold_path();
+            rarely();
             if site.style == Style::Mark {
                 self.visitor.mark(
                     &site.with(own),
@@ -354,3 +354,7 @@ impl<V: Visitor> Replay<'_, V> {
         self.leftovers
     }
 }
+
+/// Tells the compiler that the branch which calls it is seldom taken.
+#[cold]
+fn rarely() {}

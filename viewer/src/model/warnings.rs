@@ -17,6 +17,13 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// Adds another of the same code, from another trace.
+    pub fn add(&mut self, other: &Self) {
+        let before = format!(": {}", self.count);
+        self.count = self.count.saturating_add(other.count);
+        self.message = self.message.replacen(&before, &format!(": {}", self.count), 1);
+    }
+
     /// Whether it means that the trace lacks events that it should have.
     pub fn is_loss(&self) -> bool {
         const OTHERS: [&str; 10] = [
@@ -59,6 +66,8 @@ pub(super) struct Tally {
     pub incomplete_series: u64,
     pub undecoded: u64,
     pub unplaced: u64,
+    /// How far each host's clock is ahead.
+    pub offsets: BTreeMap<String, i64>,
     pub unlaunched: u64,
     pub was_paused: bool,
     pub short_files: u64,

@@ -3,7 +3,8 @@
 use super::Loaded;
 use crate::analysis::{Breakdown, Filter, Stats, fold_numbers};
 use crate::model::{EventKey, Style};
-use crate::report::{Document, all_further_tables};
+use crate::ranks::{Merger, Question, Summary};
+use crate::report::{Document, all_further_tables, ranks};
 use crate::timeline::{Bin, Label, Located, Window};
 
 use rayon::prelude::*;
@@ -142,6 +143,19 @@ impl Loaded {
         document["tables"] = json!(tables);
         document["colors"] = self.colors_of(&stats, filter.group);
         document
+    }
+
+    /// Null unless some process has a rank.
+    pub fn ranks(&self) -> Value {
+        let (question, mut merger) =
+            (Question { filter: self.filter.clone(), ..Question::default() }, Merger::default());
+        if self.trace.processes.iter().any(|process| process.rank.is_some()) {
+            merger.add(Summary::of(&self.trace, &question, &()));
+        }
+        merger.finish(&question).map_or(Value::Null, |job| {
+            let numbers: Vec<_> = job.ranks.iter().map(|row| row.rank).collect();
+            json!({ "remarks": ranks::remarks(&job), "table": ranks::rank_table(&job, TABLE_ROWS), "ranks": numbers, "stragglers": job.stragglers, "heatmap": job.heatmap })
+        })
     }
 
     /// The colour that each row's name has on the timeline.

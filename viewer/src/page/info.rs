@@ -21,7 +21,7 @@ impl Loaded {
             };
             let (key, name) =
                 (format!("{:x}", process.id >> 24), text::printable(&process.program));
-            json!({ "key": key, "name": name, "pid": process.pid, "host": text::printable(&process.host), "state": state })
+            json!({ "key": key, "name": name, "pid": process.pid, "rank": process.rank, "host": text::printable(&process.host), "state": state })
         };
         let thread = |thread: &crate::model::Thread| {
             let name = text::printable(thread.name.as_deref().unwrap_or("thread"));
@@ -34,7 +34,7 @@ impl Loaded {
             "threads": trace.threads.iter().map(thread).collect::<Value>(),
             "tracks": self.timeline.tracks.iter().map(|track| self.track(track)).collect::<Value>(),
             "warnings": self.timeline.findings.warnings,
-            "filters": text::filters(trace),
+            "notes": text::notes(trace),
             "overview": self.overview(),
             "numbered": are_mostly_numbered(self.timeline.labels.iter().map(|label| &*label.name)),
             "live": trace.is_live(),

@@ -7,4 +7,4 @@ mod source;
 
 pub use pieces::{Part, RawChunk, assemble};
 pub use scan::{Piece, Scan, find_frame, stable_frame};
-pub use source::{Cause, ReadError, Source, is_trace, open_all, siblings};
+pub use source::{Cause, ReadError, Source, allow_many_files, is_trace, open_all, siblings};

@@ -59,6 +59,7 @@ pub struct Source {
 
 /// Also returns the files in folders that look like traces and cannot be read.
 pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), ReadError> {
+    allow_many_files();
     let (mut sources, mut unreadable) = (Vec::new(), Vec::new());
     for path in paths {
         let failed = |cause| ReadError { path: path.clone(), cause };
@@ -97,6 +98,13 @@ pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), Read
         }
     }
     Ok((sources, unreadable))
+}
+
+/// Each trace stays open, and so does each sender's socket in a collector.
+pub fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 fn is_sqlite(path: &Path) -> bool {

@@ -5,6 +5,8 @@ pub mod gate;
 pub mod gpu;
 pub mod metrics;
 mod nsys;
+mod overhead;
+pub mod ranks;
 mod stats;
 mod summary;
 mod table;

@@ -144,8 +144,9 @@ fn projections(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> R
 
 fn kernels(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> Rows {
     let gpus = trace.gpus();
+    type RangeStyleThreadKernel = (Arc<str>, String, usize, Arc<str>);
     // The durations, how many ranges launched the kernel, and the last of those.
-    let mut all: Map<(Arc<str>, String, usize, Arc<str>), (Durations, u64, usize)> = Map::default();
+    let mut all: Map<RangeStyleThreadKernel, (Durations, u64, usize)> = Map::default();
     let mut is_owned = vec![false; gpus.operations.len()];
     let mut add = |name: &Arc<str>, style: &str, thread, range: Option<usize>, index: usize| {
         let (operation, site) = (&gpus.operations[index], gpus.site(&gpus.operations[index]));

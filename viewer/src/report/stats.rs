@@ -81,7 +81,7 @@ fn write_tables(
         writeln!(out)?;
         write(&table, out)?;
     }
-    text::filters(trace).iter().try_for_each(|filters| writeln!(out, "\n{}", heading(filters)))
+    text::notes(trace).iter().try_for_each(|filters| writeln!(out, "\n{}", heading(filters)))
 }
 
 /// What only some traces have.
@@ -196,11 +196,7 @@ fn write_csv(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()
     )?;
     for (index, row) in stats.rows.iter().enumerate() {
         let entry = serde_json::to_value(Entry::of(trace, stats.breakdown, index, row))?;
-        let cell = |column: &&str| match &entry[*column] {
-            serde_json::Value::String(name) => text::for_spreadsheet(name).into_owned(),
-            serde_json::Value::Null => String::new(),
-            number => number.to_string(),
-        };
+        let cell = |column: &&str| text::cell(&entry[*column]);
         let mean = |(name, _): &(&str, &str)| {
             let found = row
                 .metrics
@@ -224,6 +220,8 @@ pub struct Document<'a> {
     gpu_operations: Vec<Entry<'a>>,
     gpu: Option<&'a GpuSummary>,
     filters: Vec<serde_json::Value>,
+    clock_offsets_ns: &'a std::collections::BTreeMap<String, i64>,
+    overhead: crate::model::Overhead,
     warnings: &'a [Warning],
 }
 
@@ -239,6 +237,8 @@ impl<'a> Document<'a> {
             marks: &stats.marks,
             counters: &stats.counters,
             locks: &stats.locks,
+            clock_offsets_ns: &trace.clock_offsets,
+            overhead: trace.overhead(),
             gpu_operations: stats
                 .operations
                 .iter()

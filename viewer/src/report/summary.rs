@@ -16,7 +16,7 @@ const NAME_COLUMNS: usize = 70;
 
 pub fn write_summary(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::Result<()> {
     write_overview(out, trace, stats)?;
-    text::filters(trace)
+    text::notes(trace)
         .iter()
         .try_for_each(|filters| writeln!(out, "{}", text::printable(filters)))?;
     if !stats.rows.is_empty() {
@@ -64,6 +64,7 @@ pub fn write_summary(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::R
         write_rest(out, stats.marks.len(), MARKS_SHOWN, "names")?;
     }
     write_endings(out, trace, &stats.findings.unfinished)?;
+    super::overhead::write_overhead(out, trace, stats)?;
     if !stats.findings.warnings.is_empty() {
         writeln!(out)?;
     }

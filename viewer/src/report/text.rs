@@ -125,7 +125,12 @@ pub fn trace_title(trace: &Trace) -> String {
 }
 
 pub fn process_title(process: &Process) -> String {
-    format!("{} (pid {})", process.program, process.pid)
+    format!(
+        "{} ({}pid {})",
+        process.program,
+        process.rank.map_or(String::new(), |rank| format!("rank {rank}, ")),
+        process.pid
+    )
 }
 
 pub fn thread_title(trace: &Trace, thread: usize) -> String {
@@ -134,11 +139,29 @@ pub fn thread_title(trace: &Trace, thread: usize) -> String {
     thread.known_tid().map_or(name.into(), |tid| format!("{name} (tid {tid})"))
 }
 
-/// Says which settings left events out, if any did.
-pub fn filters(trace: &Trace) -> Option<String> {
+/// `None` unless clocks were aligned.
+pub fn clock_offsets(offsets: &std::collections::BTreeMap<String, i64>) -> Option<String> {
+    let mut furthest: Vec<_> = offsets.iter().collect();
+    furthest.sort_by_key(|(_, ns)| std::cmp::Reverse(ns.unsigned_abs()));
+    let each = furthest.iter().take(8).map(|(host, ns)| {
+        format!("{host} {}{}", if **ns < 0 { "-" } else { "+" }, duration(ns.unsigned_abs() as f64))
+    });
+    (!offsets.is_empty()).then(|| {
+        format!(
+            "Clocks were off by: {}{}",
+            each.collect::<Vec<_>>().join(", "),
+            if offsets.len() > 8 { ", ..." } else { "" }
+        )
+    })
+}
+
+/// Which settings left events out, and how clocks were aligned.
+pub fn notes(trace: &Trace) -> Vec<String> {
     let settings: Vec<_> =
         trace.filters.iter().map(|(setting, value)| format!("{setting} = {value}")).collect();
-    (!settings.is_empty()).then(|| format!("Recorded only in part: {}", settings.join("; ")))
+    let filters =
+        (!settings.is_empty()).then(|| format!("Recorded only in part: {}", settings.join("; ")));
+    filters.into_iter().chain(clock_offsets(&trace.clock_offsets)).collect()
 }
 
 pub fn for_xml(text: &str) -> String {
@@ -158,6 +181,15 @@ pub fn for_markdown(text: &str) -> String {
         escaped.push(character);
     }
     escaped
+}
+
+/// A number, a text or null, for CSV.
+pub fn cell(value: &serde_json::Value) -> String {
+    match value {
+        serde_json::Value::String(name) => for_spreadsheet(name).into_owned(),
+        serde_json::Value::Null => String::new(),
+        number => number.to_string(),
+    }
 }
 
 /// A leading apostrophe keeps a spreadsheet from running the text as a formula.

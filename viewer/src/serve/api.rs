@@ -94,7 +94,10 @@ pub fn answer(reading: &Reading, question: &str, uri: &Uri) -> Result<Answer, Re
     let (loaded, timeline) = (&reading.loaded, &reading.loaded.timeline);
     let is_current = given.version == Some(reading.version);
     // The others name tracks by number, which holds only within one version.
-    if given.version.is_some() && !is_current && !["info", "stats", "profile"].contains(&question) {
+    if given.version.is_some()
+        && !is_current
+        && !["info", "stats", "profile", "ranks"].contains(&question)
+    {
         return Err(Refusal(StatusCode::CONFLICT, "the trace has been read again since".into()));
     }
     let nearest = |direction| {
@@ -138,6 +141,7 @@ pub fn answer(reading: &Reading, question: &str, uri: &Uri) -> Result<Answer, Re
             if given.tree { Breakdown::Tree } else { Breakdown::Names },
             given.group,
         ),
+        "ranks" => loaded.ranks(),
         "profile" => loaded.profile(
             needed(given.name.as_deref(), "name")?,
             &given.domain,

@@ -312,7 +312,13 @@ impl Timeline {
         // Kernel ids follow the order in which threads were made, with the main one first.
         tracks.sort_by_key(|track| {
             let thread = &trace.threads[track.thread];
-            (thread.process, thread.lane, thread.tid, track.thread)
+            (
+                trace.processes[thread.process].rank,
+                thread.process,
+                thread.lane,
+                thread.tid,
+                track.thread,
+            )
         });
         let summaries = tracks.iter().flat_map(|track| &track.rows).filter_map(Row::summary);
         let span = summaries

@@ -182,6 +182,7 @@ mod tests {
                 category_name: None,
                 color: None,
                 unfinished: false,
+                throttled: false,
             };
             assert_eq!(label.short_name(), short);
         }

@@ -115,7 +115,7 @@ impl Picture<'_> {
                 text::duration((self.window.to - self.window.from) as f64)
             ),
         );
-        text::filters(self.trace).inspect(|filters| self.line_of_text("dim", filters));
+        text::notes(self.trace).iter().for_each(|note| self.line_of_text("dim", note));
         for warning in self.timeline.findings.warnings.iter().take(20) {
             self.line_of_text("warning", &format!("Warning: {}", warning.message));
         }

@@ -1,0 +1,158 @@
+"""Each function prints one table of docs/performance.md, and judges it by its targets."""
+
+from statistics import median
+
+from bench import analyses, many_ranks, timeline, tools
+from bench.report import MILLION, Report, heading, row
+from bench.tools import Case
+
+
+def unchosen(report: Report) -> None:
+    heading("A range that is not measured", "Metrics off", "On for other ranges", "On / off")
+    settings = "--metrics cpu:time,dram__bytes.sum --metric-ranges attention*,step@train"
+    for names in ("repeated", "registered", "new"):
+        cases = [Case(names, 10 * MILLION, 1, flags) for flags in ("--job plain", settings)]
+        off, on = report.costs(*((tools.ours, case) for case in cases))
+        ratio = report.judged(f"{on / off:.2f}", on <= 1.1 * off)
+        row(names, f"{off:.1f} ns", f"{on:.1f} ns", ratio)
+
+
+def extended(report: Report) -> None:
+    heading("A range", "Floor", "Ours", "Ours / floor")
+    cases = {
+        "in an excluded domain": (
+            Case("excluded", 10 * MILLION, 1, "--domain-exclude bench"),
+            1 / 3,
+        ),
+        "with a 16-byte payload": (Case("payload", 10 * MILLION), 2),
+    }
+    for title, (case, target) in cases.items():
+        floor, ours = report.costs((tools.floor, case), (tools.ours, case))
+        ratio = report.judged(f"{ours / floor:.2f}", ours <= target * floor)
+        row(title, f"{floor:.1f} ns", f"{ours:.1f} ns", ratio)
+
+
+def startup(report: Report) -> None:
+    case = Case("repeated", 1)
+    plain, ours = (
+        median(run.wall_s * 1000 for run in runs)
+        for runs in report.interleaved((tools.untraced, case), (tools.ours, case))
+    )
+    heading("A program with one range", "No tool", "Ours", "Added")
+    added = report.judged(f"{ours - plain:.2f} ms", ours - plain <= 2)
+    row("launch to exit", f"{plain:.2f} ms", f"{ours:.2f} ms", added)
+
+
+def reading(report: Report) -> None:
+    heading("`stats`", "10 million ranges", "100 million", "Ratio", "Ranges a second")
+    for names in ("repeated", "nested", "mix"):
+        with (
+            timeline.recorded(Case(names, 10 * MILLION)) as small,
+            timeline.recorded(Case(names, 100 * MILLION)) as large,
+        ):
+            rounds = [
+                [analyses.stats_seconds(trace) for trace in (small, large)]
+                for _ in range(report.runs)
+            ]
+        few, many = map(median, zip(*rounds, strict=True))
+        ratio = report.judged(f"{many / few:.1f}", many <= 11 * few)
+        row(
+            names,
+            f"{few:.2f} s",
+            f"{many:.2f} s",
+            ratio,
+            report.judged(f"{100 / many:.0f} million", many <= 2),
+        )
+
+
+def attribution(report: Report) -> None:
+    (small, _), (large, mb) = (analyses.attribution(n * MILLION, report.runs) for n in (1, 10))
+    heading("Kernels", "1 million", "10 million", "Ratio", "Peak memory")
+    ratio = report.judged(f"{large / small:.1f}", large <= 12 * small)
+    row("`stats`", f"{small:.2f} s", f"{large:.2f} s", ratio, f"{mb:.0f} MB")
+
+
+def gate(report: Report) -> None:
+    heading("100 trials", "The gate fails", "And names the slowed range first")
+    alarms = sum(analyses.gate_trial("")[0] for _ in range(100))
+    row("unchanged", report.judged(str(alarms), alarms <= 2), "")
+    in_turn = (analyses.INNERMOST * 8)[:100]
+    for title, names in {
+        "softmax": ["softmax"] * 100,
+        "each innermost range in turn": in_turn,
+    }.items():
+        trials = [(name, *analyses.gate_trial(name)) for name in names]
+        caught = sum(failed and first == name for name, failed, first in trials)
+        failures = str(sum(failed for _, failed, _ in trials))
+        row(f"{title} 20% slower", failures, report.judged(str(caught), caught >= 95))
+
+
+def exports(report: Report) -> None:
+    case = Case("repeated", 10 * MILLION)
+    heading("Exporting 10 million ranges", "Time", "Peak memory")
+    kinds = [
+        "sqlite",
+        "parquet",
+        "arrow",
+        "perfetto",
+        "chrome",
+        "jsonl",
+        "folded",
+        "html",
+        "svg",
+    ]
+    with timeline.recorded(case) as trace:
+        costs = {kind: analyses.export(trace, kind) for kind in kinds}
+        loading = many_ranks.load_seconds("ours", case, trace.parent)
+    for kind, (seconds, mb) in costs.items():
+        row(kind, f"{seconds:.1f} s", report.judged(f"{mb:.0f} MB", mb < 500))
+    if report.with_nsys:
+        with tools.scratch() as folder:
+            theirs = analyses.nsys_export_seconds(case, folder)
+            their_loading = many_ranks.load_seconds("nsys", case, folder)
+        share = costs["sqlite"][0] / theirs
+        row(
+            "`nsys export`, and ours / that",
+            f"{theirs:.1f} s, " + report.judged(f"{share:.2f}", share <= 1 / 3),
+            "",
+        )
+
+        heading("10 million ranges", "Ours", "nsys's SQLite", "nsys / ours")
+        ratio = report.judged(f"{their_loading / loading:.1f}", their_loading >= 10 * loading)
+        row("into pandas", f"{loading:.2f} s", f"{their_loading:.1f} s", ratio)
+
+
+def cluster(report: Report) -> None:
+    heading("Ranks", "Time", "A worker's peak memory", "Summaries")
+    jobs = {
+        "128": (128, False),
+        "1,024": (1024, False),
+        "1,024, a worker killed halfway": (1024, True),
+    }
+    least = 0.0
+    for title, (ranks, kills) in jobs.items():
+        job = many_ranks.on_dask(ranks, kills)
+        least = least or job.worker_mb
+        memory = report.judged(f"{job.worker_mb:.0f} MB", job.worker_mb <= 1.2 * least)
+        row(title, f"{job.seconds:.0f} s", memory, f"{job.summary_mb:.1f} MB")
+
+
+def page(report: Report) -> None:
+    small, large = Case("nested", MILLION, 8), Case("nested", 100 * MILLION, 8)
+    with timeline.recorded(small) as small_trace, timeline.recorded(large) as large_trace:
+        small_ms, large_ms = timeline.viewport_ms(small_trace, large_trace)
+        perfetto = timeline.perfetto_seconds(small_trace, small) / small.ranges
+        pictures = [timeline.first_picture(large_trace) for _ in range(min(report.runs, 5))]
+    with timeline.recorded(Case("nested", MILLION, 1000)) as trace:
+        frame_ms = timeline.first_picture(trace).frame_ms
+    seconds = median(picture.seconds for picture in pictures)
+    peak_mb, ours = max(picture.peak_mb for picture in pictures), seconds / large.ranges
+    heading("100 million ranges on 8 threads", "")
+    row("command to first picture", report.judged(f"{seconds:.1f} s", seconds <= 5))
+    row("the server's peak memory", report.judged(f"{peak_mb:.0f} MB", peak_mb < 1000))
+    row("per range, ours and Perfetto's engine", f"{ours * 1e9:.0f}, {perfetto * 1e9:.0f} ns")
+    row("Perfetto / ours", report.judged(f"{perfetto / ours:.0f}", perfetto / ours >= 50))
+    row("viewport request", report.judged(f"{large_ms:.1f} ms", large_ms <= 30))
+    growth = report.judged(f"{large_ms / small_ms:.2f}", large_ms <= 2 * small_ms)
+    row(f"the same / that at 1 million ranges ({small_ms:.1f} ms)", growth)
+    row("a frame while scrolling 1,000 threads", f"{frame_ms:.0f} ms")

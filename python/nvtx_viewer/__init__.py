@@ -1,0 +1,28 @@
+"""NVTX traces from Python: tables, statistics, gates, the timeline, and measuring."""
+
+from nvtx_viewer._command import TraceWarning, ViewerError, library_path
+from nvtx_viewer.measuring import Measurement, MetricsWarning, list_metrics, measure, start, stop
+from nvtx_viewer.sweeping import plot, sweep
+from nvtx_viewer.traces import Timeline, check, diff, frame, ranks, stats, table, timeline
+
+__all__ = [
+    "Measurement",
+    "MetricsWarning",
+    "Timeline",
+    "TraceWarning",
+    "ViewerError",
+    "check",
+    "diff",
+    "frame",
+    "library_path",
+    "list_metrics",
+    "measure",
+    "plot",
+    "ranks",
+    "start",
+    "stats",
+    "stop",
+    "sweep",
+    "table",
+    "timeline",
+]

@@ -1,0 +1,88 @@
+"""Runs `nvtx-viewer`, which does all reading of traces."""
+
+import contextlib
+import functools
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Union
+
+FilePath = Union[str, "os.PathLike[str]"]
+Traces = Union[FilePath, Iterable[FilePath]]
+
+PROGRAM = "nvtx-viewer"
+
+
+class ViewerError(RuntimeError):
+    """The input or an option cannot be used. The message names the cause."""
+
+
+class TraceWarning(UserWarning):
+    """The trace lost events, or holds something odd."""
+
+
+@functools.cache
+def program() -> str:
+    """The one that was installed with this package, or else the one on the PATH."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files(PROGRAM) or []:
+            if file.name == PROGRAM and Path(str(file.locate())).is_file():
+                return str(file.locate())
+    beside = Path(__file__).parent.parent / "bin"
+    found = shutil.which(PROGRAM, path=beside) or shutil.which(PROGRAM)
+    if not found:
+        raise ViewerError(f"{PROGRAM} is not on the PATH; pip install the package, or add it")
+    return found
+
+
+def paths(traces: Traces) -> list[str]:
+    """Absolute, so that none is taken for a flag."""
+    several = [traces] if isinstance(traces, (str, os.PathLike)) else traces
+    return [os.path.abspath(path) for path in several]
+
+
+def flags(options: Mapping[str, object]) -> list[str]:
+    """`min_duration="1ms"` is `--min-duration=1ms`. A list repeats its flag."""
+    words = []
+    for name, given in options.items():
+        flag = "--" + name.strip("_").replace("_", "-")
+        for value in given if isinstance(given, (list, tuple)) else [given]:
+            if value is not None and value is not False:
+                words.append(flag if value is True else f"{flag}={value}")
+    return words
+
+
+@contextlib.contextmanager
+def reading(words: Sequence[str]) -> Iterator[IO[bytes]]:
+    """Yields the command's output as it comes. A gate that fails is a result, and no error."""
+    with tempfile.TemporaryFile() as messages:
+        child = subprocess.Popen([program(), *words], stdout=subprocess.PIPE, stderr=messages)
+        try:
+            with child:
+                assert child.stdout
+                yield child.stdout
+        finally:
+            messages.seek(0)
+            said = messages.read().decode(errors="replace").strip()
+            if child.returncode not in (0, 1):
+                cause = said.removeprefix(f"{PROGRAM}: ") or f"it ended with {child.returncode}"
+                raise ViewerError(cause) from None
+    for line in said.splitlines():
+        if line.startswith("warning: "):
+            warnings.warn(line.removeprefix("warning: "), TraceWarning, stacklevel=4)
+
+
+def output(*words: str) -> str:
+    with reading(words) as stream:
+        return stream.read().decode()
+
+
+@functools.cache
+def library_path() -> str:
+    """The value for `NVTX_INJECTION64_PATH`."""
+    return output("lib-path").rstrip("\n")

@@ -1,0 +1,125 @@
+"""The analyses of `nvtx-viewer ranks` on Dask, and a Parquet data set partitioned by rank."""
+
+import argparse
+import json
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+from distributed import Client, as_completed
+
+from nvtx_viewer._command import ViewerError, flags, output, program, reading
+
+
+def write_events(trace: str, start_unix_ns: int, name: str, folder: str) -> None:
+    """Times become Unix times, which all files share. A second try overwrites the first."""
+
+    def shifted(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for column in ("start_ns", "end_ns"):
+            place = batch.schema.get_field_index(column)
+            batch = batch.set_column(place, column, pc.add(batch[column], start_unix_ns))
+        return batch
+
+    with warnings.catch_warnings(), reading(["export", "--format=arrow", trace]) as stream:
+        # The summary carries them.
+        warnings.simplefilter("ignore")
+        events = pa.ipc.open_stream(stream)
+        ds.write_dataset(
+            pa.RecordBatchReader.from_batches(events.schema, map(shifted, events)),
+            folder,
+            format="parquet",
+            partitioning=["rank"],
+            partitioning_flavor="hive",
+            basename_template=name + "-{i}.parquet",
+            existing_data_behavior="overwrite_or_ignore",
+            use_threads=False,
+        )
+
+
+def reduce_file(trace: str, name: str, options: list[str], events: str) -> str:
+    """On a worker. It keeps nothing, and returns one line of JSON."""
+    summary = output("reduce", *options, trace)
+    if events and (start := json.loads(summary)["start_unix_ns"]):
+        write_events(trace, start, name, events)
+    return summary
+
+
+def summaries(
+    client: Client, traces: Sequence[Path], options: list[str], events: str
+) -> Iterator[str]:
+    # Nothing else refers to a future, so its worker forgets each result once it is here.
+    pending = as_completed(
+        client.submit(
+            reduce_file, str(trace), f"part{index}", options, events, retries=2, pure=False
+        )
+        for index, trace in enumerate(traces)
+    )
+    for future in pending:
+        yield future.result()
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m nvtx_viewer.cluster", description=__doc__)
+    parser.add_argument(
+        "folder", type=Path, help="of traces; every worker must see it at this path"
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="default: a cluster on this machine")
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FOLDER", help="default: FOLDER/analysis"
+    )
+    parser.add_argument("--no-parquet", action="store_true", help="leave the data set out")
+    parser.add_argument("--format", default="table", choices=["table", "csv", "json", "markdown"])
+    for name in ("range", "wait", "domain"):
+        parser.add_argument(f"--{name}", action="append", help="as in nvtx-viewer ranks")
+    for name in ("align", "skip"):
+        parser.add_argument(f"--{name}", help="as in nvtx-viewer ranks")
+    parser.add_argument("--group", action="store_true", help="as in nvtx-viewer ranks")
+    return parser.parse_args(arguments)
+
+
+def analyse(given: argparse.Namespace) -> int:
+    folder = given.folder.resolve()
+    traces = sorted(
+        path for path in folder.iterdir() if path.is_file() and ".msgpack" in path.name.lower()
+    )
+    if not traces:
+        raise ViewerError(f"{folder} holds no file named *.msgpack")
+    options = flags(
+        {
+            name: getattr(given, name)
+            for name in ("range", "wait", "domain", "align", "skip", "group")
+        }
+    )
+    results = (given.output or folder / "analysis").resolve()
+    events = "" if given.no_parquet else str(results / "events")
+    if events and Path(events).exists():
+        raise ViewerError(f"{events} is there already; remove it, or choose another --output")
+    results.mkdir(parents=True, exist_ok=True)
+    local = {} if given.scheduler else {"dashboard_address": None, "threads_per_worker": 1}
+    with (
+        Client(given.scheduler, **local) as client,
+        (results / "summaries.jsonl").open("w", encoding="utf-8") as lines,
+    ):
+        lines.writelines(summaries(client, traces, options, events))
+    print(f"wrote {results}", file=sys.stderr)
+    return subprocess.call([program(), "ranks", f"--format={given.format}", *options, lines.name])
+
+
+def main() -> int:
+    try:
+        return analyse(parse(sys.argv[1:]))
+    except (ViewerError, OSError) as error:
+        print(f"nvtx-viewer: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    # Workers import the functions by this module's real name.
+    from nvtx_viewer import cluster
+
+    sys.exit(cluster.main())

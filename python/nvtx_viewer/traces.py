@@ -1,0 +1,88 @@
+"""Reads traces. Keywords are the command's flags: `range="step*"`, `skip=5`, `from_="1s"`."""
+
+from __future__ import annotations
+
+import html
+import json
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from nvtx_viewer._command import FilePath, Traces, TraceWarning, flags, output, paths, reading
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+
+def table(traces: Traces, **options: object) -> pa.Table:
+    """Every event, with the columns of the Parquet export, in no promised order."""
+    import pyarrow as pa
+
+    with reading(["export", "--format=arrow", *flags(options), *paths(traces)]) as stream:
+        return pa.ipc.open_stream(stream).read_all()
+
+
+def frame(traces: Traces, **options: object) -> pd.DataFrame:
+    """The same in pandas. Names are categories, and integers that may be absent are nullable."""
+    import pandas as pd
+    import pyarrow as pa
+
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.uint32(): pd.UInt32Dtype()}
+    events: pd.DataFrame = table(traces, **options).to_pandas(
+        types_mapper=nullable.get, split_blocks=True, self_destruct=True
+    )
+    return events
+
+
+def _document(command: str, *words: str, **options: object) -> dict[str, Any]:
+    document: dict[str, Any] = json.loads(output(command, *words, "--format=json", *flags(options)))
+    for warning in document["warnings"]:
+        warnings.warn(warning["message"], TraceWarning, stacklevel=3)
+    return document
+
+
+def stats(traces: Traces, **options: object) -> pd.DataFrame:
+    """One row for each name. `attrs` has the rest: marks, counters, locks and warnings."""
+    import pandas as pd
+
+    document = _document("stats", *paths(traces), **options)
+    ranges = document.pop("ranges")
+    rows = pd.DataFrame(ranges, columns=None if ranges else ["name", "domain", "style", "count"])
+    rows.attrs.update(document)
+    return rows
+
+
+def diff(base: Traces, new: Traces, **options: object) -> dict[str, Any]:
+    """What `diff --format json` prints. `passed` tells the gate's outcome."""
+    return _document("diff", "--base", *paths(base), "--new", *paths(new), **options)
+
+
+def check(
+    traces: Traces, rules: FilePath, baseline: Traces | None = None, **options: object
+) -> dict[str, Any]:
+    """What `check --format json` prints. `passed` tells the gate's outcome."""
+    against = ["--baseline", *paths(baseline)] if baseline else []
+    return _document("check", *paths(traces), "--rules", *paths(rules), *against, **options)
+
+
+def ranks(traces: Traces, **options: object) -> dict[str, Any]:
+    """What `ranks --format json` prints."""
+    return _document("ranks", *paths(traces), **options)
+
+
+@dataclass(frozen=True, repr=False)
+class Timeline:
+    """A notebook shows it inline, and keeps it when saved."""
+
+    page: str
+    height: int
+
+    def _repr_html_(self) -> str:
+        size = f"width: 100%; height: {self.height}px; border: 0"
+        attributes = f'title="Timeline" sandbox="allow-scripts" style="{size}"'
+        return f'<iframe {attributes} srcdoc="{html.escape(self.page)}"></iframe>'
+
+
+def timeline(traces: Traces, height: int = 600, **options: object) -> Timeline:
+    return Timeline(output("export", "--format=html", *flags(options), *paths(traces)), height)

@@ -1,0 +1,11 @@
+//! A job of many ranks. Each file is reduced on its own, and the summaries are merged.
+
+mod align;
+mod job;
+mod sketch;
+mod stragglers;
+mod summary;
+
+pub use align::aligned;
+pub use job::{Job, Merger};
+pub use summary::{Question, Summary};
