@@ -14,7 +14,9 @@ from bench.tools import LIBRARY, VIEWER, Case
 
 RANGES_A_RANK = 100_000
 LOADERS = {
-    "ours": "import nvtx_viewer as nv; load = lambda: nv.frame('trace.msgpack')",
+    "all 21 columns": "import nvtx_viewer as nv; load = lambda: nv.frame('trace.msgpack')",
+    "five columns": "import nvtx_viewer as nv; load = lambda: nv.frame('trace.msgpack', "
+    "columns='start_ns,end_ns,name,tid,domain')",
     "nsys": "import sqlite3; load = lambda: pandas.read_sql("
     "'SELECT start, end, text, globalTid, domainId FROM NVTX_EVENTS WHERE eventType = 59', "
     "sqlite3.connect('report.sqlite'))",

@@ -103,7 +103,10 @@ def exports(report: Report) -> None:
     ]
     with timeline.recorded(case) as trace:
         costs = {kind: analyses.export(trace, kind) for kind in kinds}
-        loading = many_ranks.load_seconds("ours", case, trace.parent)
+        loadings = {
+            title: median(many_ranks.load_seconds(title, case, trace.parent) for _ in range(3))
+            for title in ("five columns", "all 21 columns")
+        }
     for kind, (seconds, mb) in costs.items():
         row(kind, f"{seconds:.1f} s", report.judged(f"{mb:.0f} MB", mb < 500))
     if report.with_nsys:
@@ -117,9 +120,12 @@ def exports(report: Report) -> None:
             "",
         )
 
-        heading("10 million ranges", "Ours", "nsys's SQLite", "nsys / ours")
-        ratio = report.judged(f"{their_loading / loading:.1f}", their_loading >= 10 * loading)
-        row("into pandas", f"{loading:.2f} s", f"{their_loading:.1f} s", ratio)
+        heading(
+            "10 million ranges into pandas", "Ours", "Five columns of nsys's SQLite", "nsys / ours"
+        )
+        for title, loading in loadings.items():
+            ratio = report.judged(f"{their_loading / loading:.1f}", their_loading >= 10 * loading)
+            row(title, f"{loading:.2f} s", f"{their_loading:.1f} s", ratio)
 
 
 def cluster(report: Report) -> None:

@@ -69,10 +69,6 @@ impl<'a> Body<'a> {
         }
     }
 
-    pub fn remaining(&self) -> usize {
-        self.rest.len()
-    }
-
     /// The site that was defined last.
     pub fn site(&self) -> (&Attributes, &[u8]) {
         (&self.attributes, &self.name)

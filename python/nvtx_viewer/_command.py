@@ -1,6 +1,7 @@
 """Runs `nvtx-viewer`, which does all reading of traces."""
 
 import contextlib
+import fcntl
 import functools
 import importlib.metadata
 import os
@@ -15,6 +16,9 @@ from typing import IO, Union
 FilePath = Union[str, "os.PathLike[str]"]
 Traces = Union[FilePath, Iterable[FilePath]]
 
+# Python 3.9 lacks the name.
+F_SETPIPE_SZ = 1031
+PIPE_BYTES = 1 << 20
 PROGRAM = "nvtx-viewer"
 
 
@@ -65,6 +69,8 @@ def reading(words: Sequence[str]) -> Iterator[IO[bytes]]:
         try:
             with child:
                 assert child.stdout
+                with contextlib.suppress(OSError):
+                    fcntl.fcntl(child.stdout, F_SETPIPE_SZ, PIPE_BYTES)
                 yield child.stdout
         finally:
             messages.seek(0)

@@ -96,7 +96,7 @@ for (const [place, url] of await placesOf("job")) {
   test(`${place}: the ranks' tab names the straggler, and its heatmap leads to a rank`, async (t) => {
     const { page } = await open(t, url, { offline: place === "offline" });
     await page.getByRole("tab", { name: "Ranks" }).click();
-    await page.getByText(/^Stragglers: 1\. /).waitFor();
+    await page.getByText(/^Stragglers: rank 1\. /).waitFor();
     await page.getByRole("img", { name: "Heatmap" }).click();
     await eventually(async () => assert.match((await page.locator(".block.process").allTextContents()).join(), /^puppet rank 1, pid \d+$/));
   });

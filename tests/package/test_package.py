@@ -27,6 +27,14 @@ def test_a_trace_is_a_table_a_frame_and_statistics(record):
 
 
 @pytest.mark.filterwarnings("ignore:with one run a side")
+def test_columns_can_be_chosen(record):
+    trace = record("t.msgpack", "mark m; numbered 3")
+    chosen = nv.frame(trace, columns=["end_ns", "name"])
+    assert chosen.equals(nv.frame(trace)[["end_ns", "name"]]) and len(chosen) > 0
+    with pytest.raises(nv.ViewerError, match="start_ns"):
+        nv.frame(trace, columns=["start"])
+
+
 def test_a_failed_gate_is_a_result(record, tmp_path):
     base, new = (
         record(f"{ms}.msgpack", "; ".join([f"push a; sleep {ms}; pop"] * 9)) for ms in (3, 60)

@@ -11,10 +11,10 @@ fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
 /// For structs of which we declare only the front.
 macro_rules! fields {
     ($ours:ty, $theirs:literal, $($field:ident = $member:literal),*) => {
-        vec![$(
+        Vec::from([$(
             (format!("offsetof({}, {})", $theirs, $member), offset_of!($ours, $field) as i64),
             (format!("sizeof((({} *)0)->{})", $theirs, $member), size_of_field(|ours: &$ours| &ours.$field) as i64),
-        )*]
+        )*])
     };
 }
 

@@ -74,7 +74,7 @@ fn selectors_match_every_form_of_name_and_style() {
         record(&["--metrics", "cpu:time", "--metric-ranges", "other,absent"], script);
     assert_eq!(
         sandbox.stats().warnings[0]["message"],
-        "no range matched absent, given in metric_ranges"
+        "nothing matched absent, given in metric_ranges"
     );
     sandbox.record("--metric-ranges other", "true").refuses("nothing to measure");
 }

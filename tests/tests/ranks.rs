@@ -53,7 +53,9 @@ fn the_slowed_rank_is_named_although_the_others_wait_longest() {
         };
         assert!(heat(0) > 2 * heat(2));
         assert_eq!(ranks(&sandbox, ". --range compute")["stragglers"], json!([2]));
-        assert!(sandbox.viewer("ranks .").ok().stdout.starts_with("Stragglers: 2.\nRank 2 on "));
+        assert!(
+            sandbox.viewer("ranks .").ok().stdout.starts_with("Stragglers: rank 2.\nRank 2 on ")
+        );
     }
 }
 

@@ -156,7 +156,7 @@ fn what_is_no_trace_gets_one_line_and_status_2() {
     let files: [(&str, &[u8], &str); 5] = [
         ("empty", b"", "it is empty"),
         ("text", b"hello\n", "not an NVTX trace"),
-        ("database", b"SQLite format 3\0", "an SQLite database"),
+        ("database", b"SQLite format 3\0", "not a usable export of Nsight Systems"),
         ("stub", &newer[..9], "cut short"),
         ("newer", &newer, "format version 2"),
     ];

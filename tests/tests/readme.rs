@@ -26,6 +26,6 @@ fn the_commands_in_the_readme_work() {
         .map(|line| sandbox.untraced("sh").env("PATH", &path).args(["-c", line]).ok().stdout)
         .collect();
     assert!(printed[1].contains("attention 1"), "{printed:?}");
-    assert_eq!(sandbox.stats().count("attention 1"), 1);
-    assert!(sandbox.files().len() > 3, "{:?}", sandbox.files());
+    assert_eq!(sandbox.stats_of(".").count("attention 1"), 2);
+    assert!(!sandbox.stats().marks.is_empty(), "the last command records the app");
 }

@@ -37,6 +37,8 @@ fn statistics_are_exact_across_chunks_and_threads() {
             "total_ns": total, "self_ns": total - children, "min_ns": durations[0],
             "median_ns": (durations[count / 2 - 1] + durations[count / 2]) as f64 / 2.0, "mean_ns": mean,
             "p99_ns": durations[(count * 99).div_ceil(100) - 1], "max_ns": durations[count - 1], "stddev_ns": null,
+            "gpu_ns": null, "projected_ns": null, "kernels": null, "gpu_operations": null,
+            "throttled": null, "energy_j": null, "energy_count": null,
         });
         assert_eq!(row, expected);
     }

@@ -14,7 +14,7 @@ mod stats;
 pub use attribution::{Attribute, Attribution, GpuUse};
 pub use counters::{CounterRow, LockRow};
 pub use devices::GpuSummary;
-pub use durations::{Durations, Summary};
+pub use durations::{Durations, Summary, median};
 pub use fields::Condition;
 pub use figures::{Figure, figures};
 pub use filter::{Filter, Filtered, Selection};

@@ -43,6 +43,9 @@ pub struct Export {
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// For Parquet and Arrow: only these columns
+    #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', value_name = "NAMES")]
+    pub columns: Vec<export::Column>,
     #[command(flatten)]
     pub reading: Reading,
 }
@@ -55,6 +58,11 @@ impl Export {
             .format
             .or_else(by_extension)
             .context("say which --format to export; --help lists them")?;
+        let has_columns = matches!(format, ExportFormat::Parquet | ExportFormat::Arrow);
+        anyhow::ensure!(
+            has_columns || self.columns.is_empty(),
+            "only parquet and arrow take --columns"
+        );
         let (trace, filter) = self.reading.open(&progress)?;
         let warnings = match format {
             ExportFormat::Jsonl => {
@@ -76,11 +84,17 @@ impl Export {
                 write_to(output, |out| export::write_chrome(out, &trace, &filter, &progress))?
             }
             ExportFormat::Parquet => write_by_name(output, |path| {
-                export::write_parquet(std::fs::File::create(path)?, &trace, &filter, &progress)
+                export::write_parquet(
+                    std::fs::File::create(path)?,
+                    &trace,
+                    &self.columns,
+                    &filter,
+                    &progress,
+                )
             })?,
-            ExportFormat::Arrow => {
-                write_to(output, |out| export::write_arrow(out, &trace, &filter, &progress))?
-            }
+            ExportFormat::Arrow => write_to(output, |out| {
+                export::write_arrow(out, &trace, &self.columns, &filter, &progress)
+            })?,
             ExportFormat::Folded => {
                 write_to(output, |out| export::write_folded(out, &trace, &filter, &progress))?
             }

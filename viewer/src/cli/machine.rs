@@ -4,7 +4,8 @@ use super::output::write_to;
 use super::settings::MachineFlags;
 use clap::{Args, Subcommand, ValueEnum};
 use nvtx_viewer::device::{self, Question, Verdict};
-use nvtx_viewer::report::{Format, text};
+use nvtx_viewer::report::Format;
+use nvtx_viewer::text;
 use std::io::Write;
 use std::process::ExitCode;
 

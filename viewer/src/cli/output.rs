@@ -3,6 +3,7 @@
 use anyhow::{Context, ensure};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -48,7 +49,8 @@ pub fn write_to<T>(
         write(&mut out).and_then(|result| out.flush().map(|()| result))
     };
     let Some(path) = path.filter(|path| *path != Path::new("-")) else {
-        return Ok(flushed(&mut io::stdout().lock())?);
+        // `Stdout` would search every byte for line ends.
+        return Ok(flushed(&mut File::from(io::stdout().as_fd().try_clone_to_owned()?))?);
     };
     spare_traces(path)?;
     File::create(path)

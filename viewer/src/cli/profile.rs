@@ -166,6 +166,7 @@ pub fn run(words: &[OsString]) -> anyhow::Result<ExitCode> {
             || Reading { traces: vec![trace.clone()], align: None, choosing: Default::default() };
         for (format, extension) in &exports {
             Export {
+                columns: Vec::new(),
                 format: Some(*format),
                 output: Some(trace.with_extension(extension)),
                 reading: reading(),

@@ -1,7 +1,7 @@
 //! `listen`: a collector that stores the streams of many processes in one trace.
 
 use super::{say, with_own_job};
-use crate::report::text;
+use crate::text;
 use anyhow::{Context, bail, ensure};
 use nvtx_protocol::frame::{FRAME_BYTES, Frame};
 use nvtx_protocol::handshake::Reply;

@@ -21,7 +21,7 @@ use nvtx_protocol::settings::{MADE_UP_JOB, Settings};
 /// A message for the person at the terminal. A closed stderr must not end a recording.
 pub fn say(message: impl std::fmt::Display) {
     use std::io::Write;
-    let line = format!("nvtx-viewer: {}\n", crate::report::text::printable(&message.to_string()));
+    let line = format!("nvtx-viewer: {}\n", crate::text::printable(&message.to_string()));
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 

@@ -2,7 +2,7 @@
 
 use super::ship::Shipper;
 use super::{child, library_path, say, with_own_job};
-use crate::report::text;
+use crate::text;
 use anyhow::{Context, bail};
 use nvtx_protocol::pattern::{Part, Pattern};
 use nvtx_protocol::settings::{Key, Output, SPOOL_VARIABLE, Settings};

@@ -1,7 +1,8 @@
 //! `metrics list` and `metrics plan`, which need CUPTI's files and no GPU.
 
 use crate::collect::say;
-use crate::report::{Format, Table, text};
+use crate::report::{Format, Table};
+use crate::text;
 use anyhow::{Context, bail, ensure};
 use nvtx_metrics::{Catalog, Gpu, Host, Plan, Trouble, cpu, locate};
 use rustix::process::{Resource, Rlimit, setrlimit};

@@ -6,9 +6,12 @@ use crate::analysis::Filter;
 use crate::meter::Meter;
 use crate::model::{Range, Site, Trace, Warning};
 use arrow_array::builder::StringDictionaryBuilder;
-use arrow_array::types::Int32Type;
-use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, UInt32Array};
+use arrow_array::types::{Float64Type, Int32Type, Int64Type, UInt32Type};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, RecordBatch, StringArray, UInt32Array,
+};
 use arrow_schema::ArrowError;
+use clap::ValueEnum;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -17,7 +20,53 @@ use std::sync::Arc;
 
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-fn batch(trace: &Trace, events: &[Event]) -> Result<RecordBatch, ArrowError> {
+#[derive(Clone, Copy, ValueEnum)]
+#[value(rename_all = "snake_case")]
+pub enum Column {
+    Kind,
+    Name,
+    Domain,
+    Style,
+    StartNs,
+    EndNs,
+    DurationNs,
+    SelfNs,
+    Depth,
+    Host,
+    Rank,
+    Pid,
+    Tid,
+    Thread,
+    Category,
+    Color,
+    Value,
+    Payload,
+    Metrics,
+    Device,
+    Stream,
+}
+
+/// Most columns have a value for every event, and are then spared the work of a null mask.
+fn each<T: ArrowPrimitiveType>(
+    events: &[Event],
+    value: impl Fn(&Event) -> Option<T::Native>,
+) -> ArrayRef {
+    let mut is_whole = true;
+    let values = events.iter().map(|event| {
+        value(event).unwrap_or_else(|| {
+            is_whole = false;
+            T::Native::default()
+        })
+    });
+    let whole = PrimitiveArray::<T>::new(values.collect::<Vec<_>>().into(), None);
+    Arc::new(if is_whole { whole } else { events.iter().map(value).collect() })
+}
+
+fn times(events: &[Event], time: impl Fn(&Event) -> Option<u64>) -> ArrayRef {
+    each::<Int64Type>(events, |event| Some(time(event)? as i64))
+}
+
+fn batch(trace: &Trace, columns: &[Column], events: &[Event]) -> Result<RecordBatch, ArrowError> {
     let (mut sites, mut places) = (Vec::<&Site>::new(), Map::default());
     let mut place = |site| {
         *places.entry(Arc::as_ptr(site)).or_insert_with(|| {
@@ -27,7 +76,10 @@ fn batch(trace: &Trace, events: &[Event]) -> Result<RecordBatch, ArrowError> {
     };
     let of_event = UInt32Array::from_iter_values(events.iter().map(|event| place(&event.site)));
     // What a site says is worked out once, and then spread over its events.
-    let spread = |array: &dyn arrow_array::Array| arrow_select::take::take(array, &of_event, None);
+    let spread = |array: &dyn Array| match array.null_count() == array.len() {
+        true => Ok(arrow_array::new_null_array(array.data_type(), events.len())),
+        false => arrow_select::take::take(array, &of_event, None),
+    };
     let names = |name: &dyn Fn(&Site) -> Option<Arc<str>>| {
         let mut builder = StringDictionaryBuilder::<Int32Type>::new();
         builder.extend(sites.iter().map(|site| name(site)));
@@ -39,9 +91,6 @@ fn batch(trace: &Trace, events: &[Event]) -> Result<RecordBatch, ArrowError> {
     let texts = |text: &dyn Fn(&Site) -> Option<String>| {
         spread(&sites.iter().map(|site| text(site)).collect::<StringArray>())
     };
-    fn times(events: &[Event], time: impl Fn(&Event) -> Option<u64>) -> ArrayRef {
-        Arc::new(events.iter().map(|event| Some(time(event)? as i64)).collect::<Int64Array>())
-    }
     let range =
         |event: &Event| if let Body::Range(range) = event.body { Some(range) } else { None };
     let end = |event: &Event| {
@@ -63,69 +112,56 @@ fn batch(trace: &Trace, events: &[Event]) -> Result<RecordBatch, ArrowError> {
             site.measurement()?.values().map(|(metric, value)| (metric.name.clone(), value.into()));
         Some(serde_json::Value::Object(values.collect()).to_string())
     };
-    let columns: [(_, ArrayRef); _] = [
-        (
-            "kind",
-            names(&|site| {
-                Some(if site.style.is_range() { "range" } else { site.style.name() }.into())
-            })?,
-        ),
-        ("name", names(&|site| Some(site.name.clone()))?),
-        ("domain", names(&|site| Some(trace.domain_name(site.domain).clone()))?),
-        ("style", names(&|site| site.style.is_range().then(|| site.style.name().into()))?),
-        ("start_ns", times(events, |event| Some(event.start_ns()))),
-        ("end_ns", times(events, end)),
-        ("duration_ns", times(events, |event| Some(end(event)? - event.start_ns()))),
-        (
-            "self_ns",
-            times(events, |event| {
-                range(event).filter(Range::is_finished).map(|range| range.self_ns())
-            }),
-        ),
-        (
-            "depth",
-            Arc::new(events.iter().map(|event| Some(range(event)?.depth)).collect::<UInt32Array>()),
-        ),
-        ("host", names(&|site| Some(trace.process_of(site.thread).host.as_str().into()))?),
-        ("rank", numbers(&|site| trace.process_of(site.thread).rank)?),
-        ("pid", numbers(&|site| Some(trace.process_of(site.thread).pid))?),
-        (
-            "tid",
-            Arc::new(
-                events
-                    .iter()
-                    .map(|event| trace.threads[thread(event)?].known_tid())
-                    .collect::<UInt32Array>(),
-            ),
-        ),
-        ("thread", names(&|site| trace.threads[site.thread].name.clone())?),
-        (
-            "category",
-            names(&|site| {
-                site.category_name.clone().or(site.category.map(|number| number.to_string().into()))
-            })?,
-        ),
-        ("color", numbers(&|site| site.color)?),
-        ("value", Arc::new(events.iter().map(value).collect::<Float64Array>())),
-        ("payload", texts(&|site| serde_json::to_string(site.data()?).ok())?),
-        ("metrics", texts(&metrics)?),
-        ("device", numbers(&|site| Some(trace.gpus().devices[site.gpu()?.device].index))?),
-        ("stream", numbers(&|site| Some(site.gpu()?.stream))?),
-    ];
-    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))
+    let array = |column: &Column| match column {
+        Column::Kind => names(&|site| {
+            Some(if site.style.is_range() { "range" } else { site.style.name() }.into())
+        }),
+        Column::Name => names(&|site| Some(site.name.clone())),
+        Column::Domain => names(&|site| Some(trace.domain_name(site.domain).clone())),
+        Column::Style => names(&|site| site.style.is_range().then(|| site.style.name().into())),
+        Column::StartNs => Ok(times(events, |event| Some(event.start_ns()))),
+        Column::EndNs => Ok(times(events, end)),
+        Column::DurationNs => Ok(times(events, |event| Some(end(event)? - event.start_ns()))),
+        Column::SelfNs => Ok(times(events, |event| {
+            range(event).filter(Range::is_finished).map(|range| range.self_ns())
+        })),
+        Column::Depth => Ok(each::<UInt32Type>(events, |event| Some(range(event)?.depth))),
+        Column::Host => names(&|site| Some(trace.process_of(site.thread).host.as_str().into())),
+        Column::Rank => numbers(&|site| trace.process_of(site.thread).rank),
+        Column::Pid => numbers(&|site| Some(trace.process_of(site.thread).pid)),
+        Column::Tid => {
+            Ok(each::<UInt32Type>(events, |event| trace.threads[thread(event)?].known_tid()))
+        }
+        Column::Thread => names(&|site| trace.threads[site.thread].name.clone()),
+        Column::Category => names(&|site| {
+            site.category_name.clone().or(site.category.map(|number| number.to_string().into()))
+        }),
+        Column::Color => numbers(&|site| site.color),
+        Column::Value => Ok(each::<Float64Type>(events, value)),
+        Column::Payload => texts(&|site| serde_json::to_string(site.data()?).ok()),
+        Column::Metrics => texts(&metrics),
+        Column::Device => numbers(&|site| Some(trace.gpus().devices[site.gpu()?.device].index)),
+        Column::Stream => numbers(&|site| Some(site.gpu()?.stream)),
+    };
+    let chosen = if columns.is_empty() { Column::value_variants() } else { columns };
+    let named = chosen.iter().filter_map(|column| Some((column.to_possible_value()?, column)));
+    let arrays = named.map(|(name, column)| Ok((name.get_name().to_owned(), array(column)?, true)));
+    RecordBatch::try_from_iter_with_nullable(arrays.collect::<Result<Vec<_>, ArrowError>>()?)
 }
 
-/// Both return the trace's warnings.
+/// Both return the trace's warnings. No `columns` means all.
 pub fn write_parquet(
     out: std::fs::File,
     trace: &Trace,
+    columns: &[Column],
     filter: &Filter,
     meter: &dyn Meter,
 ) -> anyhow::Result<Vec<Warning>> {
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut writer = ArrowWriter::try_new(out, batch(trace, &[])?.schema(), Some(properties))?;
+    let mut writer =
+        ArrowWriter::try_new(out, batch(trace, columns, &[])?.schema(), Some(properties))?;
     let warnings = in_batches(trace, filter, meter, |events, _| {
-        writer.write(&batch(trace, events)?)?;
+        writer.write(&batch(trace, columns, events)?)?;
         if writer.memory_size() > ROW_GROUP_BYTES { writer.flush() } else { Ok(()) }
     })?;
     writer.close()?;
@@ -135,14 +171,15 @@ pub fn write_parquet(
 pub fn write_arrow(
     out: &mut dyn Write,
     trace: &Trace,
+    columns: &[Column],
     filter: &Filter,
     meter: &dyn Meter,
 ) -> io::Result<Vec<Warning>> {
     let write = || {
         let mut writer =
-            arrow_ipc::writer::StreamWriter::try_new(out, &batch(trace, &[])?.schema())?;
+            arrow_ipc::writer::StreamWriter::try_new(out, &batch(trace, columns, &[])?.schema())?;
         let warnings = in_batches(trace, filter, meter, |events, _| {
-            if events.is_empty() { Ok(()) } else { writer.write(&batch(trace, events)?) }
+            if events.is_empty() { Ok(()) } else { writer.write(&batch(trace, columns, events)?) }
         })?;
         writer.finish().map(|()| warnings)
     };

@@ -3,7 +3,7 @@
 use crate::analysis::{Breakdown, Filter, Stats};
 use crate::meter::Meter;
 use crate::model::{Trace, Warning};
-use crate::report::text;
+use crate::text;
 use std::io::{self, Write};
 
 /// Returns the trace's warnings.

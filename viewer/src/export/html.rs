@@ -5,7 +5,7 @@ use crate::analysis::{Attribution, Breakdown};
 use crate::meter::Meter;
 use crate::model::{Described, EventKey, Range, Site, Warning};
 use crate::page::{self, Loaded};
-use crate::report::text;
+use crate::text;
 use crate::timeline::{Item, Located, Row, Window};
 use serde_json::{Value, json};
 use std::io::{self, Write};

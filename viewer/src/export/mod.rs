@@ -12,7 +12,7 @@ mod svg;
 mod tracks;
 
 pub use chrome::write_chrome;
-pub use columns::{write_arrow, write_parquet};
+pub use columns::{Column, write_arrow, write_parquet};
 pub use folded::write_folded;
 pub use html::write_html;
 pub use jsonl::write_jsonl;

@@ -1,8 +1,9 @@
 //! Holds runs against rules.
 
 use super::compare::Shift;
-use super::{Figures, Rule, Run, Verdict, compare, median, typical};
-use crate::report::text;
+use super::{Figures, Rule, Run, Verdict, compare, typical};
+use crate::analysis::median;
+use crate::text;
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

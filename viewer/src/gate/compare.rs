@@ -1,7 +1,8 @@
 //! Compares two groups of runs, name by name. `docs/ci.md` gives the method and its reasons.
 
 use super::estimate::Estimate;
-use super::{Figures, Run, median, typical};
+use super::{Figures, Run, typical};
+use crate::analysis::median;
 use crate::model::{Style, Warning};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};

@@ -9,4 +9,4 @@ mod run;
 pub use check::{Finding, Outcome, check};
 pub use compare::{Change, Comparison, Verdict, compare, parse_percent};
 pub use rules::{Rule, read_rules};
-pub use run::{Baseline, Figures, Run, median, typical};
+pub use run::{Baseline, Figures, Run, typical};

@@ -48,13 +48,6 @@ pub struct Baseline {
     pub runs: Vec<Run>,
 }
 
-/// `None` if there are no values.
-pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<f64> = values.into_iter().collect();
-    values.sort_unstable_by(f64::total_cmp);
-    Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
-}
-
 /// Each name's figures in each run. A run may lack a name.
 pub fn typical(runs: &[Run]) -> BTreeMap<(&str, &str, Style), Vec<Option<&Figures>>> {
     let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -3,7 +3,7 @@
 use super::Loaded;
 use crate::analysis::{are_mostly_numbered, fold_numbers};
 use crate::model::{Ending, Style};
-use crate::report::text;
+use crate::text;
 use crate::timeline::{LabelId, Track, Window};
 use rayon::prelude::*;
 use serde_json::{Value, json};

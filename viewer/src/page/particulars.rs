@@ -4,7 +4,8 @@
 use super::Loaded;
 use crate::analysis::Attribution;
 use crate::model::{Operation, Range, Site, Style, payload_of};
-use crate::report::{gpu, metrics, text};
+use crate::report::{gpu, metrics};
+use crate::text;
 use crate::timeline::{Direction, Located};
 use nvtx_protocol::payload::Value as Data;
 use serde_json::{Value, json};

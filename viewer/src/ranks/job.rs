@@ -1,11 +1,12 @@
 //! Merges summaries into the picture of one job.
 
 use super::align::{Anchors, offsets};
+use super::heatmap::Heatmap;
 use super::stragglers::{delays, ends_together};
-use super::summary::{Name, Question, SLICES, Summary, Tally};
-use crate::gate::median;
+use super::summary::{Name, Question, Summary, Tally};
+use crate::analysis::median;
 use crate::model::{Style, Warning};
-use crate::report::text;
+use crate::text;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -61,21 +62,11 @@ pub struct RangeRow {
     pub max_ns: u64,
 }
 
-/// For each rank and slice of time, the percentage spent in the waiting ranges, or else in the
-/// pace range. It is null outside the rank's trace.
-#[derive(Default, Serialize)]
-pub struct Heatmap {
-    pub of: String,
-    pub start_unix_ns: u64,
-    pub slice_ns: f64,
-    pub rows: Vec<Vec<Option<u8>>>,
-}
-
 /// What one file says of one rank.
-struct Part {
+pub(super) struct Part {
     host: String,
-    start: i128,
-    span_ns: u64,
+    pub start: i128,
+    pub span_ns: u64,
     /// Each with its median in place of its sketch.
     names: BTreeMap<Name, (Tally, Option<f64>)>,
 }
@@ -90,7 +81,10 @@ pub struct Merger {
     warnings: Vec<Warning>,
 }
 
-fn tallies<'a>(parts: &'a [Part], name: &'a Name) -> impl Iterator<Item = (&'a Part, &'a Tally)> {
+pub(super) fn tallies<'a>(
+    parts: &'a [Part],
+    name: &'a Name,
+) -> impl Iterator<Item = (&'a Part, &'a Tally)> {
     parts.iter().filter_map(move |part| Some((part, &part.names.get(name)?.0)))
 }
 
@@ -172,54 +166,6 @@ impl Merger {
             .keys()
             .filter(|name| question.is_wait(name) || question.waits.is_empty() && is_barrier(name))
             .collect()
-    }
-
-    fn heatmap(&self, of: String, names: &[&Name], origin: i128) -> Heatmap {
-        let end = self
-            .ranks
-            .values()
-            .flatten()
-            .map(|part| part.start - origin + i128::from(part.span_ns))
-            .max()
-            .unwrap_or(1);
-        let slice_ns = end as f64 / SLICES as f64;
-        let row = |parts: &Vec<Part>| {
-            let cell = |slice: usize| {
-                let overlap = |from: f64, length: f64| {
-                    ((from + length).min((slice + 1) as f64 * slice_ns)
-                        - from.max(slice as f64 * slice_ns))
-                    .max(0.0)
-                };
-                let traced = parts
-                    .iter()
-                    .map(|part| overlap((part.start - origin) as f64, part.span_ns as f64))
-                    .fold(0.0, f64::max);
-                let inside =
-                    names.iter().flat_map(|name| tallies(parts, name)).map(|(part, tally)| {
-                        let (start, length) =
-                            ((part.start - origin) as f64, part.span_ns as f64 / SLICES as f64);
-                        let near = tally
-                            .slices
-                            .iter()
-                            .enumerate()
-                            .skip(((slice as f64 * slice_ns - start) / length) as usize)
-                            .take((slice_ns / length) as usize + 2);
-                        near.map(|(own, time)| {
-                            *time as f64 / length * overlap(start + own as f64 * length, length)
-                        })
-                        .sum::<f64>()
-                    });
-                (traced > 0.0)
-                    .then(|| (100.0 * inside.sum::<f64>() / traced).round().min(100.0) as u8)
-            };
-            (0..SLICES).map(cell).collect()
-        };
-        Heatmap {
-            of,
-            start_unix_ns: origin as u64,
-            slice_ns,
-            rows: self.ranks.values().map(row).collect(),
-        }
     }
 
     fn rows(&self, waiting: &[&Name], pace: Option<&Name>) -> Vec<RankRow> {
@@ -314,7 +260,9 @@ impl Merger {
             .iter()
             .map(|((name, domain, style), tally)| {
                 let Tally { count, total_ns, self_ns, min_ns, max_ns, .. } = *tally;
-                let [median_ns, p99_ns] = [0.5, 0.99].map(|share| tally.sketch.quantile(share));
+                let [median_ns, p99_ns] = [0.5, 0.99].map(|share| {
+                    Some(tally.sketch.quantile(share)?.max(min_ns as f64).min(max_ns as f64))
+                });
                 RangeRow {
                     name: name.clone(),
                     domain: domain.clone(),
@@ -344,9 +292,14 @@ impl Merger {
             pace_range: pace.map(title),
             waiting_ranges: waiting.iter().map(|name| title(name)).collect(),
             heatmap: if waiting.is_empty() {
-                self.heatmap(pace.map(title).unwrap_or_default(), pace.as_slice(), origin)
+                Heatmap::of(
+                    &self.ranks,
+                    pace.map(title).unwrap_or_default(),
+                    pace.as_slice(),
+                    origin,
+                )
             } else {
-                self.heatmap("waiting".into(), &waiting, origin)
+                Heatmap::of(&self.ranks, "waiting".into(), &waiting, origin)
             },
             warnings: self.warnings.iter().cloned().chain(adrift).chain(no_pace).collect(),
             damaged_ranks: self.damaged,

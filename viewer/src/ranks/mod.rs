@@ -1,6 +1,7 @@
 //! A job of many ranks. Each file is reduced on its own, and the summaries are merged.
 
 mod align;
+mod heatmap;
 mod job;
 mod sketch;
 mod stragglers;

@@ -2,7 +2,7 @@
 
 use super::Question;
 use super::summary::Name;
-use crate::gate::median;
+use crate::analysis::median;
 
 const WAITING_WORDS: [&str; 12] = [
     "barrier",

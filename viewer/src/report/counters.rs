@@ -1,8 +1,8 @@
 //! Counters and locks in tables.
 
 use super::table::Table;
-use super::text;
 use crate::analysis::{CounterRow, LockRow};
+use crate::text;
 
 pub(super) fn counter_table(counters: &[CounterRow]) -> Table {
     let mut table =

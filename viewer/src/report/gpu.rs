@@ -1,8 +1,8 @@
 //! GPU work and device state in tables.
 
 use super::table::Table;
-use super::text;
 use crate::analysis::{GpuSummary, GpuUse, Row};
+use crate::text;
 
 const NAME_COLUMNS: usize = 100;
 const GAPS_SHOWN: usize = 10;

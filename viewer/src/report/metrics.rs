@@ -1,9 +1,9 @@
 //! Metrics in words, in a table and in JSON.
 
 use super::table::Table;
-use super::text;
 use crate::analysis::{MetricSummary, Metrics, Row, figures};
 use crate::model::{Measurement, Method, Range};
+use crate::text;
 use nvtx_metrics::cpu;
 use serde_json::{Map, Value, json};
 

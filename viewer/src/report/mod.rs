@@ -10,7 +10,6 @@ pub mod ranks;
 mod stats;
 mod summary;
 mod table;
-pub mod text;
 
 pub use nsys::NsysReport;
 pub use stats::{Document, Format, all_further_tables, write_stats};
@@ -18,6 +17,7 @@ pub use summary::write_summary;
 pub use table::Table;
 
 use crate::model::Warning;
+use crate::text;
 use std::io::{self, Write};
 
 pub fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<()> {

@@ -1,8 +1,8 @@
 //! Tells how far recording changed the times that it shows.
 
-use super::text;
 use crate::analysis::Stats;
 use crate::model::Trace;
+use crate::text;
 use std::io::{self, Write};
 
 /// Fewer ranges than this add too little to their parents to matter.
@@ -28,7 +28,7 @@ pub fn write_overhead(out: &mut dyn Write, trace: &Trace, stats: &Stats) -> io::
             .rows
             .iter()
             .filter_map(|row| Some((&row.name, row.summary?)))
-            .filter(|(_, summary)| (summary.median_ns as f64) < 10.0 * cost_ns)
+            .filter(|(_, summary)| summary.median_ns < 10.0 * cost_ns)
     };
     let ranges = short().map(|(_, summary)| summary.count).sum();
     if ranges < FEWEST_DISTORTED {

@@ -1,7 +1,8 @@
 //! `ranks` in each of its formats.
 
-use super::{Format, Table, text};
+use super::{Format, Table};
 use crate::ranks::Job;
+use crate::text;
 use std::io::{self, Write};
 
 const ROWS_SHOWN: usize = 32;
@@ -21,7 +22,8 @@ pub fn remarks(job: &Job) -> Vec<String> {
     let worst =
         job.stragglers.first().and_then(|worst| job.ranks.iter().find(|row| row.rank == *worst));
     let lines = [
-        listed("Stragglers", job.stragglers.iter()).or(Some("No rank straggles.".into())),
+        listed("Stragglers", job.stragglers.iter().map(|rank| format!("rank {rank}")))
+            .or(Some("No rank straggles.".into())),
         worst.map(|row| {
             format!(
                 "Rank {} on {} is {} behind{}.",
@@ -34,7 +36,7 @@ pub fn remarks(job: &Job) -> Vec<String> {
         listed("Missing ranks", job.missing_ranks.iter()),
         listed("Ranks in files that lost events", job.damaged_ranks.iter()),
         listed("Taken as waiting", job.waiting_ranges.iter()),
-        job.pace_range.as_ref().map(|name| format!("A step is {name}.")),
+        job.pace_range.as_ref().map(|name| format!("Taken as one step: {name}.")),
         text::clock_offsets(&job.clock_offsets_ns),
     ];
     lines.into_iter().flatten().collect()

@@ -1,11 +1,12 @@
 //! `stats` in each of its formats.
 
 use super::table::Table;
-use super::{counters, gpu, metrics, text};
+use super::{counters, gpu, metrics};
 use crate::analysis::{
     Breakdown, CounterRow, GpuSummary, GpuUse, LockRow, MarkRow, Row, Stats, Summary,
 };
 use crate::model::{Style, Trace, Warning};
+use crate::text;
 use serde::Serialize;
 use std::io::{self, Write};
 

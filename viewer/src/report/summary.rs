@@ -1,9 +1,10 @@
 //! The first look at a trace: what it holds, where the time went, and what went wrong.
 
 use super::stats::{all_further_tables, mark_table, range_table};
-use super::{text, write_warnings};
+use super::write_warnings;
 use crate::analysis::{Attribute, Stats, are_mostly_numbered};
 use crate::model::{Ending, Style, Trace, Unfinished};
+use crate::text;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 

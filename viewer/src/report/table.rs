@@ -1,6 +1,7 @@
 //! A table of text, for a terminal, for Markdown or for the page.
 
-use super::{Format, text};
+use super::Format;
+use crate::text;
 use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 

@@ -84,7 +84,7 @@ impl Parameters {
         };
         let rows: Option<Vec<_>> = names.iter().map(row).collect();
         rows.and_then(|rows| loaded.rows(&rows, Window::new(from, to, pixels)))
-            .ok_or_else(|| bad("there is no row of that name"))
+            .ok_or_else(|| bad(format!("there is no row {}", names.join(" or "))))
     }
 }
 

@@ -46,6 +46,8 @@ pub fn short_name(whole: &str) -> &str {
     let short = if is_signature { plain } else { name }[qualifier.unwrap_or(0)..]
         .trim_start_matches("void ")
         .trim();
+    // As in "autograd::engine::evaluate_function: ReluBackward0".
+    let short = qualifier.and(short.split_once(": ")).map_or(short, |(_, subject)| subject);
     if short.is_empty() { whole } else { short }
 }
 

@@ -1,7 +1,7 @@
 //! Draws the items of one row.
 
 use super::{MARGIN, WIDTH, x_of};
-use crate::report::text::{self, for_xml};
+use crate::text::{self, for_xml};
 use crate::timeline::{Item, LabelId, Timeline, Window};
 use std::collections::BTreeMap;
 use unicode_width::UnicodeWidthChar;

@@ -6,7 +6,7 @@ mod ruler;
 
 use crate::analysis::{Filter, fold_numbers};
 use crate::model::{Style, Trace};
-use crate::report::text::{self, for_xml};
+use crate::text::{self, for_xml};
 use crate::timeline::{Item, LabelId, Timeline, Track, Window};
 use bars::{Bars, ROW_HEIGHT, fitted};
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Draws one counter.
 
 use super::{LEFT, x_of};
-use crate::report::text::{self, for_xml};
+use crate::text::{self, for_xml};
 use crate::timeline::{Plot, Timeline, Window};
 
 pub const PLOT_HEIGHT: f64 = 34.0;

@@ -6,9 +6,10 @@ mod services;
 pub use page::write_page;
 pub use services::write_figures;
 
-use super::{Table, text};
+use super::Table;
 use crate::gate::{Comparison, Finding, Outcome, Run, Verdict};
 use crate::model::Warning;
+use crate::text;
 use std::io::{self, Write};
 
 /// With these, Markdown stays far below the 1 MiB of a GitHub step summary.

@@ -2,8 +2,9 @@
 
 use super::{remarks, short, word};
 use crate::analysis::Stats;
-use crate::gate::{Change, Comparison, median};
-use crate::report::text::{self, for_xml};
+use crate::analysis::median;
+use crate::gate::{Change, Comparison};
+use crate::text::{self, for_xml};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 

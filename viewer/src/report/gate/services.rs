@@ -1,9 +1,10 @@
 //! The formats that CI services read.
 
 use super::GateFormat;
-use crate::gate::{Figures, Finding, Outcome, Run, median, typical};
+use crate::analysis::median;
+use crate::gate::{Figures, Finding, Outcome, Run, typical};
 use crate::model::Style;
-use crate::report::text::{self, for_xml};
+use crate::text::{self, for_xml};
 use serde_json::{Map, Value, json};
 use std::io::{self, Write};
 
