@@ -8,6 +8,7 @@ from bench.report import Report
 
 PARTS = {
     "peers": comparison.compare,
+    "quiet": parts.quiet,
     "unchosen": parts.unchosen,
     "extended": parts.extended,
     "startup": parts.startup,

@@ -3,8 +3,22 @@
 from statistics import median
 
 from bench import analyses, many_ranks, timeline, tools
+from bench.comparison import FLOOR_TARGETS
 from bench.report import MILLION, Report, heading, row
 from bench.tools import Case
+
+
+def quiet(report: Report) -> None:
+    """Of many short runs, the fastest had the core to itself."""
+    heading("The fastest of 40 runs", "Floor", "Ours", "Ours / floor")
+    for names, target in {**FLOOR_TARGETS, "payload": 2}.items():
+        case = Case(names, 2 * MILLION)
+        rounds = [
+            [tool(case).cpu_ns_per_range for tool in (tools.floor, tools.ours)] for _ in range(40)
+        ]
+        floor, ours = map(min, zip(*rounds, strict=True))
+        ratio = report.judged(f"{ours / floor:.2f}", ours <= target * floor)
+        row(names, f"{floor:.1f} ns", f"{ours:.1f} ns", ratio)
 
 
 def unchosen(report: Report) -> None:

@@ -62,4 +62,4 @@ fn decode(input: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
-fuzz_target!(|bytes: &[u8]| drop(decode(&mut Unstructured::new(bytes))));
+fuzz_target!(|bytes: &[u8]| _ = decode(&mut Unstructured::new(bytes)));
