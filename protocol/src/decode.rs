@@ -77,12 +77,28 @@ impl<'a> Body<'a> {
     /// After an error, the rest of the body cannot be read.
     #[inline(always)]
     pub fn next_item(&mut self) -> Result<Option<Item<'a>>, Malformed> {
-        if std::mem::take(&mut self.event_follows) {
+        if self.event_follows {
+            self.event_follows = false;
             return self.event(self.has_payload.len() - 1).map(Some);
+        }
+        // The shortest items are the most numerous, and are spared the general dispatch.
+        match *self.rest {
+            [elapsed @ ..0x80, ref rest @ ..] => {
+                self.rest = rest;
+                return Ok(Some(Item::Pop { elapsed: elapsed.into() }));
+            }
+            [code @ 0xe0..=0xff, elapsed @ ..0x80, ref rest @ ..]
+                if self.has_payload.get(usize::from(!code)) == Some(&false) =>
+            {
+                self.rest = rest;
+                let (site, elapsed) = (usize::from(!code), elapsed.into());
+                return Ok(Some(Item::Event { site, elapsed, payload: None }));
+            }
+            _ => {}
         }
         let Some(&marker) = self.rest.first() else { return Ok(None) };
         Ok(Some(match marker {
-            0..=0x7f | 0xcc..=0xcf => Item::Pop { elapsed: values::uint(&mut self.rest)? },
+            0xcc..=0xcf => Item::Pop { elapsed: values::uint(&mut self.rest)? },
             0xd0..=0xd2 | 0xe0.. => {
                 let site = !values::int(&mut self.rest)?;
                 self.event(site as usize)?
