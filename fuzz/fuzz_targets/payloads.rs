@@ -62,4 +62,6 @@ fn decode(input: &mut Unstructured) -> Result<()> {
     Ok(())
 }
 
-fuzz_target!(|bytes: &[u8]| _ = decode(&mut Unstructured::new(bytes)));
+fuzz_target!(|bytes: &[u8]| {
+    let _ = decode(&mut Unstructured::new(bytes));
+});
