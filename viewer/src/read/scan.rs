@@ -53,11 +53,20 @@ impl Scan {
         while at < scan.length {
             let frame = if is_live { stable_frame(file, at) } else { frame_at(file, at) };
             at = match frame {
+                Some(frame) if is_live && !scan.holds(&frame, at) => {
+                    // The file has grown since it was measured, or the piece is still being written.
+                    scan.length = file.metadata()?.len();
+                    if scan.holds(&frame, at) { scan.add(frame, index, at) } else { break }
+                }
                 Some(frame) => scan.add(frame, index, at),
                 None => scan.skip(file, at)?,
             };
         }
         Ok(scan)
+    }
+
+    fn holds(&self, frame: &Frame, at: u64) -> bool {
+        at + FRAME_BYTES as u64 + u64::from(frame.used) <= self.length
     }
 
     fn add(&mut self, mut frame: Frame, source: u32, at: u64) -> u64 {

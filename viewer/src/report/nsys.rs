@@ -93,9 +93,12 @@ fn listed<'a>(trace: &'a Trace, ranges: &'a [Nested]) -> impl Iterator<Item = Ve
 
 fn projections(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> Rows {
     let mut all: BTreeMap<(String, Style), (Durations, [u64; 4])> = BTreeMap::new();
-    for range in ranges {
+    // nsys counts only the children that launched something. They come after their parent.
+    let mut launching_children = vec![0; ranges.len()];
+    for (index, range) in ranges.iter().enumerate().rev() {
         let used = attribution.use_of(&range.site, &range.range(), drop);
         if let (Some(1..), Some(projected)) = (used.gpu_operations, used.projected_ns) {
+            range.parent.inspect(|parent| launching_children[*parent] += 1);
             // nsys counts a graph's launch as one operation.
             let whole = range.range();
             let shares = attribution.shares(&range.site, &whole);
@@ -113,7 +116,7 @@ fn projections(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> R
                 range.end_ns - range.start_ns,
                 operations,
                 range.level.into(),
-                range.children.into(),
+                launching_children[index],
             ];
             sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(more));
         }
