@@ -82,10 +82,16 @@ impl Durations {
             return None;
         }
         let mean_ns = total_ns as f64 / count as f64;
-        let squares: f64 = self
-            .weighted()
-            .map(|(duration, times)| (duration as f64 - mean_ns).powi(2) * times as f64)
-            .sum();
+        // In integers, so that the order in which cores delivered the durations changes no digit.
+        let (centre, excess) = (total_ns / u128::from(count), total_ns % u128::from(count));
+        let (mut high, mut low) = (0, 0);
+        for (duration, times) in self.weighted() {
+            let square = u128::from(duration).abs_diff(centre).pow(2);
+            high += (square >> 64) * u128::from(times);
+            low += u128::from(square as u64) * u128::from(times);
+        }
+        let around_centre = high as f64 * 2_f64.powi(64) + low as f64;
+        let squares = (around_centre - (excess as f64).powi(2) / count as f64).max(0.0);
         Some(Summary {
             count,
             total_ns,
@@ -143,6 +149,7 @@ mod tests {
                 (summary.median_ns, summary.p99_ns),
                 (sorted[150_000] as f64, sorted[297_000])
             );
+            assert_eq!(Some(summary), of(sorted.iter().copied()).summary());
             assert_eq!(summary.total_ns, u128::from(values.iter().sum::<u64>()));
         }
     }
