@@ -112,7 +112,8 @@ fn on_a_terminal_the_summary_is_followed_by_the_browser_or_a_hint() {
         .args(["-c", "printf '#!/bin/sh\\necho \"$1\" >opened\\n' >browser && chmod +x browser"])
         .ok();
     // Reads the terminal until the server is up, and then presses Ctrl-C.
-    let on_terminal = "import os, pty, sys, time
+    let on_terminal = "import os, pty, signal, sys, time
+signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job inherits it ignored.
 pid, terminal = pty.fork()
 if not pid: os.execv(sys.argv[1], sys.argv[1:])
 seen = b''
