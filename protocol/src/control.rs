@@ -24,11 +24,7 @@ pub const FIXED_WORDS: usize = COUNTER_WORDS.end;
 
 /// Whether the control words, as once read, name `lineage` as a recent writer.
 pub fn had_writer(words: &[u64; FIXED_WORDS], lineage: u64) -> bool {
-    lineage != 0 && words[writer_word(lineage)] == lineage
-}
-
-fn writer_word(lineage: u64) -> usize {
-    RECENT_WRITERS.start + lineage as usize % RECENT_WRITERS.len()
+    lineage != 0 && words[RECENT_WRITERS].contains(&lineage)
 }
 
 #[derive(Clone, Copy)]
@@ -102,9 +98,18 @@ impl<'a> Control<'a> {
         let _ = self.switch().compare_exchange(0, PAUSED, Ordering::Relaxed, Ordering::Relaxed);
     }
 
-    /// Remembers a writer, so that it can join again after `exec`.
+    /// Remembers a writer, so that it can join again after `exec`. Once all words are taken, it
+    /// replaces one in the later half, since the first writers are the ones that start the others.
     pub fn note_writer(self, lineage: u64) {
-        self.words[writer_word(lineage)].store(lineage, Ordering::Relaxed);
+        let words = &self.words[RECENT_WRITERS];
+        let takes = |word: &AtomicU64| {
+            let held = word.compare_exchange(0, lineage, Ordering::Relaxed, Ordering::Relaxed);
+            held.is_ok() || held == Err(lineage)
+        };
+        if !words.iter().any(takes) {
+            let later = &words[words.len() / 2..];
+            later[lineage as usize % later.len()].store(lineage, Ordering::Relaxed);
+        }
     }
 
     /// Claims the next slot that no living process owns, trying once round the ring.

@@ -59,6 +59,17 @@ fn spawned_and_executed_programs_land_in_the_same_trace() {
 }
 
 #[test]
+fn many_children_do_not_make_the_trace_forget_their_parent() {
+    let sandbox = Sandbox::default();
+    let script = format!(
+        "mark parent; {}exec; mark parent",
+        format!("system {}; ", in_turn(&["a"])).repeat(60)
+    );
+    Puppet::play(&mut sandbox.traced(Puppet::path()), &script).silently();
+    assert_eq!(["parent", "a"].map(|name| sandbox.stats().count(name)), [2, 60]);
+}
+
+#[test]
 fn a_file_that_is_no_trace_is_never_touched() {
     let sandbox = Sandbox::default();
     std::fs::write(sandbox.path("trace.msgpack"), "my notes").unwrap();
