@@ -12,7 +12,9 @@ import { launch } from "../tests/browser/chromium.js";
 const browser = await launch();
 const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
 const began = performance.now();
-const server = spawn(process.argv[2], ["view", "--no-open", process.argv[3]], { stdio: ["ignore", "pipe", "ignore"] });
+const server = spawn(process.argv[2], ["view", "--no-open", process.argv[3]], {
+  stdio: ["ignore", "pipe", "ignore"],
+});
 try {
   await page.goto((await once(createInterface(server.stdout), "line"))[0]);
   await page.locator("#plot[aria-busy=false]").waitFor();
@@ -24,9 +26,16 @@ try {
       document.getElementById("scroller").scrollTop += 40;
       times.push(await new Promise(requestAnimationFrame));
     }
-    return times.slice(1).map((time, index) => time - times[index]).sort((a, b) => a - b);
+    return times
+      .slice(1)
+      .map((time, index) => time - times[index])
+      .sort((a, b) => a - b);
   });
-  console.log(seconds, /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))[1], frames[94]);
+  console.log(
+    seconds,
+    /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))[1],
+    frames[94],
+  );
 } finally {
   server.kill();
   await browser.close();

@@ -24,11 +24,22 @@ after(async () => {
   rmSync(folder, { recursive: true });
 });
 
-export const run = (...words) => execFileSync(viewer, words, { cwd: folder, encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 });
+export const run = (...words) =>
+  execFileSync(viewer, words, { cwd: folder, encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 });
 
 export function compile(source, ...flags) {
   const program = join(folder, source.replace(/.*\/|\.c$/g, ""));
-  execFileSync("cc", ["-O1", "-D_GNU_SOURCE", "-pthread", `-I${root}/.cache/nvtx/13/include`, join(root, source), "-o", program, "-ldl", ...flags]);
+  execFileSync("cc", [
+    "-O1",
+    "-D_GNU_SOURCE",
+    "-pthread",
+    `-I${root}/.cache/nvtx/13/include`,
+    join(root, source),
+    "-o",
+    program,
+    "-ldl",
+    ...flags,
+  ]);
   return program;
 }
 
@@ -79,8 +90,14 @@ export async function openPage(test, url, options = {}) {
   const context = await browser.newContext({ viewport: { width: 1400, height: 850 }, ...options });
   const [page, faults] = [await context.newPage(), []];
   page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("console", (message) => message.type() === "error" && !message.text().includes("409") && faults.push(message.text()));
-  page.on("request", (request) => /^(data:|file:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()));
+  page.on(
+    "console",
+    (message) => message.type() === "error" && !message.text().includes("409") && faults.push(message.text()),
+  );
+  page.on(
+    "request",
+    (request) => /^(data:|file:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || faults.push(request.url()),
+  );
   test.after(async () => {
     await context.close();
     assert.deepEqual(faults, []);
@@ -102,17 +119,28 @@ export async function open(test, url, options = {}) {
     await settled();
     const box = await plot.boundingBox();
     const texts = await plot.evaluate((canvas) => canvas.drawn);
-    return texts.filter(({ text }) => pattern.test(text)).map(({ text, x, y }) => ({ text, x: box.x + x, y: box.y + y }));
+    return texts
+      .filter(({ text }) => pattern.test(text))
+      .map(({ text, x, y }) => ({ text, x: box.x + x, y: box.y + y }));
   };
   /** The colours of one line of pixels across the plot. */
   const pixels = async (pageY) => {
     await settled();
     return plot.evaluate((canvas, y) => {
-      const { data } = canvas.getContext("2d").getImageData(0, (y - canvas.getBoundingClientRect().y) * devicePixelRatio, canvas.width, 1);
-      return Array.from({ length: canvas.width }, (_, x) => `#${[0, 1, 2].map((part) => data[4 * x + part].toString(16).padStart(2, "0")).join("")}`);
+      const { data } = canvas
+        .getContext("2d")
+        .getImageData(0, (y - canvas.getBoundingClientRect().y) * devicePixelRatio, canvas.width, 1);
+      return Array.from(
+        { length: canvas.width },
+        (_, x) => `#${[0, 1, 2].map((part) => data[4 * x + part].toString(16).padStart(2, "0")).join("")}`,
+      );
     }, pageY);
   };
-  const table = (name) => page.getByRole("table", { name }).locator("tbody tr").evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.title || cell.textContent)));
+  const table = (name) =>
+    page
+      .getByRole("table", { name })
+      .locator("tbody tr")
+      .evaluateAll((rows) => rows.map((row) => [...row.cells].map((cell) => cell.title || cell.textContent)));
   const fact = (term) => page.locator(`#answer dt:text-is("${term}") + dd`).textContent();
   const address = (key) => new URLSearchParams(new URL(page.url()).hash.slice(1)).get(key);
   return { page, plot, drawn, pixels, table, fact, address };

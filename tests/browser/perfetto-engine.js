@@ -27,22 +27,44 @@ class Download {
   }
   send() {}
 }
-const worker = { XMLHttpRequest: Download, WorkerGlobalScope: class {}, importScripts() {}, location: { href: "file:///" } };
-Object.assign(worker, { self: worker, console, crypto, performance, setTimeout, clearTimeout, TextDecoder, TextEncoder, Uint8Array, URL });
+const worker = {
+  XMLHttpRequest: Download,
+  WorkerGlobalScope: class {},
+  importScripts() {},
+  location: { href: "file:///" },
+};
+Object.assign(worker, {
+  self: worker,
+  console,
+  crypto,
+  performance,
+  setTimeout,
+  clearTimeout,
+  TextDecoder,
+  TextEncoder,
+  Uint8Array,
+  URL,
+});
 runInNewContext(readFileSync(join(folder, "engine_bundle.js"), "utf8"), worker);
 await sleep(0);
 
 let [replies, calls] = ["", 0];
 const port = { postMessage: (bytes) => (replies += Buffer.from(bytes).toString("latin1")) };
 const call = (method, ...argument) =>
-  port.onmessage({ data: nested(FIELD.call, integer(FIELD.sequence, calls++), integer(FIELD.method, method), ...argument) });
+  port.onmessage({
+    data: nested(FIELD.call, integer(FIELD.sequence, calls++), integer(FIELD.method, method), ...argument),
+  });
 worker.onmessage({ data: port });
 
 const [trace, began] = [readFileSync(tracePath), performance.now()];
-for (let at = 0; at < trace.length; at += PIECE_BYTES) call(METHOD.append, nested(FIELD.traceData, trace.subarray(at, at + PIECE_BYTES)));
+for (let at = 0; at < trace.length; at += PIECE_BYTES)
+  call(METHOD.append, nested(FIELD.traceData, trace.subarray(at, at + PIECE_BYTES)));
 call(METHOD.finish);
 const seconds = (performance.now() - began) / 1000;
-call(METHOD.query, nested(FIELD.query, nested(FIELD.sql, Buffer.from(`select 'answer=' || hex((${query})) || ';'`))));
+call(
+  METHOD.query,
+  nested(FIELD.query, nested(FIELD.sql, Buffer.from(`select 'answer=' || hex((${query})) || ';'`))),
+);
 const answer = /answer=([0-9A-F]*);/.exec(replies);
 if (!answer) throw new Error(replies);
 console.log(seconds, Buffer.from(answer[1], "hex").toString());

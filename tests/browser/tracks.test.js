@@ -14,8 +14,12 @@ const exported = (trace) => {
 };
 
 test("tracks collapse, pin, filter and merge", async (t) => {
-  const work = (name) => `name ${name}; event p A io 0 0 0 0 ${name} outer; event p A io 0 0 0 0 ${name} inner; sleep 30; pop io; pop io`;
-  await record("threads", `on 1; ${work("first")}; on 2; ${work("second")}; start a lane; start a lane; sleep 30; end 0; end 1`);
+  const work = (name) =>
+    `name ${name}; event p A io 0 0 0 0 ${name} outer; event p A io 0 0 0 0 ${name} inner; sleep 30; pop io; pop io`;
+  await record(
+    "threads",
+    `on 1; ${work("first")}; on 2; ${work("second")}; start a lane; start a lane; sleep 30; end 0; end 1`,
+  );
   const { page, drawn } = await open(t, await serve("threads"));
   const y = async (pattern) => (await drawn(pattern))[0]?.y;
   const lanes = await drawn(/^a lane/);
@@ -26,15 +30,25 @@ test("tracks collapse, pin, filter and merge", async (t) => {
   await eventually(async () => assert.ok((await y(/^first outer/)) > (await y(/^second outer/))));
   await page.getByRole("button", { name: "Pin second" }).click();
   await page.getByRole("button", { name: /first \d/ }).click();
-  await eventually(async () => assert.deepEqual([await y(/^first inner/), typeof (await y(/^first outer/))], [undefined, "number"]));
+  await eventually(async () =>
+    assert.deepEqual([await y(/^first inner/), typeof (await y(/^first outer/))], [undefined, "number"]),
+  );
   await page.getByRole("button", { name: "io", exact: true }).first().click();
   await eventually(async () => assert.equal(await y(/^first inner/), await y(/^second inner/)));
   await page.getByRole("searchbox", { name: "Filter tracks" }).fill("SECOND io");
-  await eventually(async () => assert.deepEqual((await drawn(/outer|lane/)).map(({ text }) => text.slice(0, 12)), ["second outer"]));
+  await eventually(async () =>
+    assert.deepEqual(
+      (await drawn(/outer|lane/)).map(({ text }) => text.slice(0, 12)),
+      ["second outer"],
+    ),
+  );
 });
 
 test("far out, activity stays visible and a long range is not hidden by short ones", async (t) => {
-  await record("dense", "burst 2000000; event p A - 0 0xffe0a060 0 0 long; sleep 100; pop; burst 2000000; sleep 100; burst 1; sleep 100; mark end");
+  await record(
+    "dense",
+    "burst 2000000; event p A - 0 0xffe0a060 0 0 long; sleep 100; pop; burst 2000000; sleep 100; burst 1; sleep 100; mark end",
+  );
   const file = exported("dense");
   assert.ok(statSync(`${folder}/dense.html`).size < 15e6);
   for (const url of [await serve("dense"), file]) {
@@ -61,12 +75,17 @@ test("ten thousand threads scroll, and only those on screen exist", async (t) =>
   await page.getByRole("searchbox", { name: "Search names" }).fill("request");
   await page.getByText("10,000 matches").waitFor();
   await page.getByRole("button", { name: "Next match" }).click();
-  await eventually(async () => assert.ok((await drawn(/^request/)).length > 0 && (await names()).includes(top[0])));
+  await eventually(async () =>
+    assert.ok((await drawn(/^request/)).length > 0 && (await names()).includes(top[0])),
+  );
 });
 
 test("names stay text, and unfinished ranges and warnings are in plain sight", async (t) => {
   const name = "</script><img src=x onerror=alert(1)>{{data}}";
-  await record("hostile", `name ${name}; push ${name}; event p A ${name.replaceAll(" ", "/")} 0 0 1 18446744073709551615 ${name}; sleep 20; pop; push hung; sleep 20; mark ${name}; raise 9`);
+  await record(
+    "hostile",
+    `name ${name}; push ${name}; event p A ${name.replaceAll(" ", "/")} 0 0 1 18446744073709551615 ${name}; sleep 20; pop; push hung; sleep 20; mark ${name}; raise 9`,
+  );
   for (const url of [await serve("hostile"), exported("hostile")]) {
     const { page, drawn, fact } = await open(t, url);
     assert.equal((await drawn(/^hung {3}\(unfinished\)/)).length, 1);
@@ -108,12 +127,28 @@ test("nanoseconds stay exact a week into a trace", async (t) => {
   const week = 7 * 86400;
   await record("week", "mark early", "--job", "a");
 
-  const later = start("record", "-o", "week", "--job", "a", "--", "env", `LD_PRELOAD=${compile("tests/programs/week_later.c", "-shared", "-fPIC")}`, puppet);
+  const later = start(
+    "record",
+    "-o",
+    "week",
+    "--job",
+    "a",
+    "--",
+    "env",
+    `LD_PRELOAD=${compile("tests/programs/week_later.c", "-shared", "-fPIC")}`,
+    puppet,
+  );
   later.stdin.end("burst 50\n");
   await once(later, "exit");
-  const ranges = run("export", "week", "--format", "jsonl", "--range", "burst").trim().split("\n").map(JSON.parse);
+  const ranges = run("export", "week", "--format", "jsonl", "--range", "burst")
+    .trim()
+    .split("\n")
+    .map(JSON.parse);
   assert.ok(ranges[40].start_ns > week * 1e9);
-  const { page, plot, drawn, fact } = await open(t, `${await serve("week")}#view=${ranges[40].start_ns - 5}_${ranges[40].end_ns + 5}`);
+  const { page, plot, drawn, fact } = await open(
+    t,
+    `${await serve("week")}#view=${ranges[40].start_ns - 5}_${ranges[40].end_ns + 5}`,
+  );
   const [box, span] = [await plot.boundingBox(), Math.max(ranges[40].end_ns - ranges[40].start_ns + 10, 20)];
   const bar = (await drawn(/^burst/)).find(({ x }) => Math.abs(x - 4 - box.x - (5 * box.width) / span) < 1.5);
   await page.mouse.click(bar.x + 2, bar.y);

@@ -24,9 +24,21 @@ for (const [place, url] of Object.entries(places)) {
     const step = longest("step");
     await eventually(async () => assert.equal(nanoseconds(await fact("Duration")), length(step)));
     assert.equal(nanoseconds(await fact("Start")), step.start_ns);
-    const children = events.filter((event) => event.depth === 1 && event.tid === step.tid && event.start_ns >= step.start_ns && event.end_ns <= step.end_ns);
-    assert.deepEqual((await table("Children")).map(([name]) => name), children.toSorted((a, b) => length(b) - length(a)).map((child) => child.name));
-    assert.equal(nanoseconds(await fact("Self time")), children.reduce((left, child) => left - length(child), length(step)));
+    const children = events.filter(
+      (event) =>
+        event.depth === 1 &&
+        event.tid === step.tid &&
+        event.start_ns >= step.start_ns &&
+        event.end_ns <= step.end_ns,
+    );
+    assert.deepEqual(
+      (await table("Children")).map(([name]) => name),
+      children.toSorted((a, b) => length(b) - length(a)).map((child) => child.name),
+    );
+    assert.equal(
+      nanoseconds(await fact("Self time")),
+      children.reduce((left, child) => left - length(child), length(step)),
+    );
 
     await page.keyboard.press("f");
     const wait = children.find((child) => child.name === "wait for data");
@@ -37,12 +49,20 @@ for (const [place, url] of Object.entries(places)) {
     const line = await pixels(caption.y - 7);
     const color = line[Math.round(caption.x - (await plot.boundingBox()).x) + 20];
     const expected = (line.length * length(wait)) / (length(step) * 1.15);
-    assert.ok(Math.abs(line.filter((pixel) => pixel === color).length - expected) < 5, "the bar is as wide as the range is long");
+    assert.ok(
+      Math.abs(line.filter((pixel) => pixel === color).length - expected) < 5,
+      "the bar is as wide as the range is long",
+    );
 
     await page.mouse.move(caption.x + 20, caption.y);
     assert.match(await page.locator("#tooltip").textContent(), /^wait for data\d+\.\d ms/);
     await page.mouse.click(caption.x + 20, caption.y);
-    await eventually(async () => assert.deepEqual((await table("Inside")).map(([name]) => name), ["step"]));
+    await eventually(async () =>
+      assert.deepEqual(
+        (await table("Inside")).map(([name]) => name),
+        ["step"],
+      ),
+    );
     await eventually(() => assert.equal(address("start"), `${wait.start_ns}`));
     const again = await open(t, page.url(), options);
     assert.deepEqual(await again.drawn(/./), await drawn(/./));
@@ -59,20 +79,31 @@ for (const [place, url] of Object.entries(places)) {
     const fields = ["total_ns", "self_ns", "min_ns", "median_ns", "mean_ns", "p99_ns", "max_ns"];
     const stats = (...flags) => {
       const [from, to] = address("span").split("_");
-      return JSON.parse(run("stats", "trace.msgpack", "--format", "json", "--from", `${from}ns`, "--to", `${to}ns`, ...flags)).ranges;
+      return JSON.parse(
+        run("stats", "trace.msgpack", "--format", "json", "--from", `${from}ns`, "--to", `${to}ns`, ...flags),
+      ).ranges;
     };
     await eventually(async () => {
-      const name = (row) => `${row.name}${row.domain && ` @${row.domain}`}${row.style === "start_end" ? " start/end" : ""}`;
-      assert.deepEqual(await table("Statistics"), stats().map((row) => [name(row), `${row.count}`, ...fields.map((field) => `${row[field]} ns`)]));
+      const name = (row) =>
+        `${row.name}${row.domain && ` @${row.domain}`}${row.style === "start_end" ? " start/end" : ""}`;
+      assert.deepEqual(
+        await table("Statistics"),
+        stats().map((row) => [name(row), `${row.count}`, ...fields.map((field) => `${row[field]} ns`)]),
+      );
     });
     assert.ok(stats().find((row) => row.name === "step").count < 12);
     await page.getByRole("button", { name: "Count" }).click();
     assert.match((await table("Statistics"))[0][0], /attention|mlp/);
 
     await page.getByRole("tab", { name: "Flame graph" }).click();
-    const width = async (name) => (await page.locator(`.flame button[title^="${name} "]`).boundingBox()).width;
+    const width = async (name) =>
+      (await page.locator(`.flame button[title^="${name} "]`).boundingBox()).width;
     const total = (name) => stats("-r", "tree").find((row) => row.name === name).total_ns;
-    assert.ok(Math.abs((await width("optimizer")) / (await width("decode")) / (total("optimizer") / total("decode")) - 1) < 0.02);
+    assert.ok(
+      Math.abs(
+        (await width("optimizer")) / (await width("decode")) / (total("optimizer") / total("decode")) - 1,
+      ) < 0.02,
+    );
     await page.locator('.flame button[title^="forward "]').click();
     assert.ok((await width("forward")) > 1300);
   });
@@ -86,7 +117,12 @@ for (const [place, url] of Object.entries(places)) {
     await page.getByText("16 matches").waitFor();
     await eventually(async () => assert.notDeepEqual(await pixels(step.y - 7), before));
     const reads = named("read");
-    for (const [key, index] of [["Enter", 0], ["Enter", 1], ["Shift+Enter", 0], ["Shift+Enter", 15]]) {
+    for (const [key, index] of [
+      ["Enter", 0],
+      ["Enter", 1],
+      ["Shift+Enter", 0],
+      ["Shift+Enter", 15],
+    ]) {
       await page.keyboard.press(key);
       await eventually(async () => assert.equal(nanoseconds(await fact("Start")), reads[index].start_ns));
       assert.equal(await fact("Payload"), `${reads[index].payload}`);
@@ -101,7 +137,11 @@ for (const [place, url] of Object.entries(places)) {
   test(`${place}: the keyboard, the wheel and a drag move about`, async (t) => {
     const { page, plot, fact, address } = await open(t, url, options);
     const steps = named("step");
-    for (const [key, start] of [["ArrowRight", longest("step").start_ns], [",", steps[steps.indexOf(longest("step")) - 1].start_ns], [".", longest("step").start_ns]]) {
+    for (const [key, start] of [
+      ["ArrowRight", longest("step").start_ns],
+      [",", steps[steps.indexOf(longest("step")) - 1].start_ns],
+      [".", longest("step").start_ns],
+    ]) {
       await page.keyboard.press(key);
       await eventually(async () => assert.equal(nanoseconds(await fact("Start")), start));
     }
@@ -114,7 +154,10 @@ for (const [place, url] of Object.entries(places)) {
       await action();
       await eventually(() => assert.notEqual(address("view"), old));
       const [from, to] = address("view").split("_").map(Number);
-      const change = view && [Math.sign(from + to - view.from - view.to), Math.sign(to - from - (view.to - view.from))];
+      const change = view && [
+        Math.sign(from + to - view.from - view.to),
+        Math.sign(to - from - (view.to - view.from)),
+      ];
       view = { from, to };
       return change;
     };
@@ -129,7 +172,10 @@ for (const [place, url] of Object.entries(places)) {
     await page.mouse.down();
     assert.deepEqual(await moved(() => page.mouse.move(box.x + 300, box.y + 100)), [-1, 0]);
     await page.mouse.up();
-    assert.deepEqual(await moved(() => page.locator("#overview").click({ position: { x: 1090, y: 20 } })), [1, 0]);
+    assert.deepEqual(
+      await moved(() => page.locator("#overview").click({ position: { x: 1090, y: 20 } })),
+      [1, 0],
+    );
     await page.keyboard.press("?");
     await page.getByRole("dialog", { name: "Help" }).waitFor();
   });

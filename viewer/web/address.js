@@ -48,7 +48,12 @@ function write({ state }) {
     ["tab", state.tab === defaults(info).tab ? "" : state.tab],
     ["group", state.group === defaults(info).group ? "" : String(state.group)],
   ].filter(([, value]) => value);
-  if (selected) entries.push(["track", trackKey(info, selected.track)], ["row", `${selected.row}`], ["start", `${selected.start}`]);
+  if (selected)
+    entries.push(
+      ["track", trackKey(info, selected.track)],
+      ["row", `${selected.row}`],
+      ["start", `${selected.start}`],
+    );
   for (const list of LISTS) entries.push(...state[list].map((key) => [list, key]));
   // A notebook's frame has no address.
   if (location.protocol !== "about:") history.replaceState(null, "", `#${new URLSearchParams(entries)}`);

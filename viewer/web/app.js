@@ -52,15 +52,32 @@ export class App {
     this.source = source;
     /** @type {Readonly<State>} */
     this.state = {
-      info, view: wholeView(info), scroll: 0, selected: null, linked: null, span: null, isChoosingSpan: false, search: "", filter: "",
-      collapsed: [], pinned: [], merged: [], theme: "", problem: "", ...defaults(info),
+      info,
+      view: wholeView(info),
+      scroll: 0,
+      selected: null,
+      linked: null,
+      span: null,
+      isChoosingSpan: false,
+      search: "",
+      filter: "",
+      collapsed: [],
+      pinned: [],
+      merged: [],
+      theme: "",
+      problem: "",
+      ...defaults(info),
     };
   }
 
   /** @param {Partial<State>} changes */
   update(changes) {
     const before = this.state;
-    this.state = { ...before, ...("selected" in changes && changes.selected !== before.selected && { linked: null }), ...changes };
+    this.state = {
+      ...before,
+      ...("selected" in changes && changes.selected !== before.selected && { linked: null }),
+      ...changes,
+    };
     const after = this.state;
     for (const { keys, react } of this.#watchers) if (keys.some((key) => before[key] !== after[key])) react();
   }
@@ -130,6 +147,7 @@ export class App {
     const { from, to } = this.state.view;
     const middle = found.start + found.duration / 2;
     const length = found.duration > 0 && found.duration < (to - from) / 400 ? found.duration * 20 : to - from;
-    if (length < to - from || found.start > to || found.start + found.duration < from) this.show(middle - length / 2, length);
+    if (length < to - from || found.start > to || found.start + found.duration < from)
+      this.show(middle - length / 2, length);
   }
 }

@@ -18,60 +18,127 @@ async function profileOf({ source, state }, { label: { name, family, domain } })
   const question = JSON.stringify([state.info.version, name, domain, state.group]);
   if (latestProfile?.question === question) return latestProfile;
   const own = state.group ? null : await source.profile(name, domain, false);
-  const isEnough = (own?.byDuration.reduce((sum, bin) => sum + bin.count, 0) ?? 0) > 1 || (own && name === family);
-  latestProfile = isEnough ? { question, name, profile: own } : { question, name: family, profile: await source.profile(family, domain, true) };
+  const isEnough =
+    (own?.byDuration.reduce((sum, bin) => sum + bin.count, 0) ?? 0) > 1 || (own && name === family);
+  latestProfile = isEnough
+    ? { question, name, profile: own }
+    : { question, name: family, profile: await source.profile(family, domain, true) };
   return latestProfile;
 }
 
 /** @type {(rows: unknown[][], title?: string) => HTMLElement} */
 const terms = (rows, title = "Facts") =>
-  element("dl", { ariaLabel: title }, ...rows.flatMap(([term, value]) => [element("dt", {}, `${term}`), element("dd", {}, `${value}`)]));
+  element(
+    "dl",
+    { ariaLabel: title },
+    ...rows.flatMap(([term, value]) => [element("dt", {}, `${term}`), element("dd", {}, `${value}`)]),
+  );
 
 /** @type {(app: App, found: Found, details: Details) => HTMLElement} */
 function facts({ state: { info } }, { track, start, duration: length, label }, { self, particulars }) {
   const { thread, style, caption } = info.tracks[track];
   const { name, tid, process } = info.threads[thread];
-  const withExact = (/** @type {number} */ ns) => (ns < 1000 ? duration(ns) : `${duration(ns)}  (${count(ns)} ns)`);
+  const withExact = (/** @type {number} */ ns) =>
+    ns < 1000 ? duration(ns) : `${duration(ns)}  (${count(ns)} ns)`;
   const rows = [
     [style === "mark" ? "Time" : "Start", exact(start)],
-    ["Duration", style !== "mark" && (label.unfinished ? `unfinished; open for at least ${duration(length)}` : withExact(length))],
+    [
+      "Duration",
+      style !== "mark" &&
+        (label.unfinished ? `unfinished; open for at least ${duration(length)}` : withExact(length)),
+    ],
     ["Self time", style === "push_pop" && self !== null && withExact(self)],
     ["Payload", particulars?.payload],
     ["Category", label.category],
     ["Domain", label.domain],
     ["Kind", style !== "mark" && caption],
     tid ? ["Thread", `${name} (tid ${tid})`] : ["On", name],
-    ["Process", `${info.processes[process].name} (pid ${info.processes[process].pid}) on ${info.processes[process].host}`],
+    [
+      "Process",
+      `${info.processes[process].name} (pid ${info.processes[process].pid}) on ${info.processes[process].host}`,
+    ],
   ].filter(([, value]) => value);
-  return element("div", {},
-    element("h2", {}, swatch(label.color), shown(label.name)),
-    terms(rows));
+  return element("div", {}, element("h2", {}, swatch(label.color), shown(label.name)), terms(rows));
 }
 
 /** @type {(app: App, details: Details) => HTMLElement} */
 function family(app, { parents, children }) {
   /** @type {(title: string, rows: {found: Found, cells: string[]}[]) => HTMLElement[]} */
-  const table = (title, rows) => rows.length ? [
-    element("h3", {}, title),
-    element("table", { ariaLabel: title }, element("tbody", {}, ...rows.map(({ found, cells }) => element("tr", {},
-      element("td", {}, swatch(found.label.color), element("button", { className: "link", onclick: () => app.goTo(found) }, shown(found.label.name))),
-      ...cells.map((cell) => element("td", {}, cell)))))),
-  ] : [];
-  return element("div", {},
-    ...table("Inside", parents.map((found) => ({ found, cells: [found.label.unfinished ? "unfinished" : duration(found.duration)] }))),
-    ...table("Children", children.map((child) => ({ found: child.longest, cells: [`× ${count(child.count)}`, duration(child.total)] }))));
+  const table = (title, rows) =>
+    rows.length
+      ? [
+          element("h3", {}, title),
+          element(
+            "table",
+            { ariaLabel: title },
+            element(
+              "tbody",
+              {},
+              ...rows.map(({ found, cells }) =>
+                element(
+                  "tr",
+                  {},
+                  element(
+                    "td",
+                    {},
+                    swatch(found.label.color),
+                    element(
+                      "button",
+                      { className: "link", onclick: () => app.goTo(found) },
+                      shown(found.label.name),
+                    ),
+                  ),
+                  ...cells.map((cell) => element("td", {}, cell)),
+                ),
+              ),
+            ),
+          ),
+        ]
+      : [];
+  return element(
+    "div",
+    {},
+    ...table(
+      "Inside",
+      parents.map((found) => ({
+        found,
+        cells: [found.label.unfinished ? "unfinished" : duration(found.duration)],
+      })),
+    ),
+    ...table(
+      "Children",
+      children.map((child) => ({
+        found: child.longest,
+        cells: [`× ${count(child.count)}`, duration(child.total)],
+      })),
+    ),
+  );
 }
 
 /** @type {(app: App, found: Found) => Promise<HTMLElement>} */
 export async function detailsOf(app, found) {
   const [details, spread] = [await app.source.details(found), element("div", {})];
-  const sections = (details.particulars?.sections ?? []).map(([title, rows]) => element("div", {}, element("h3", {}, title), terms(rows, title)));
+  const sections = (details.particulars?.sections ?? []).map(([title, rows]) =>
+    element("div", {}, element("h3", {}, title), terms(rows, title)),
+  );
   const link = details.particulars?.link;
-  if (link) sections[0].append(element("button", { className: "link", onclick: () => app.goTo(link.found) }, link.title));
+  if (link)
+    sections[0].append(
+      element("button", { className: "link", onclick: () => app.goTo(link.found) }, link.title),
+    );
   if (link && app.state.selected === found) app.update({ linked: link.found });
   // The charts take a pass over the trace, so the rest does not wait for them.
   if (["push_pop", "start_end", "kernel", "lock_hold"].includes(app.state.info.tracks[found.track].style)) {
-    profileOf(app, found).then(({ name, profile }) => profile && spread.append(...charts(app, name, profile, found)));
+    profileOf(app, found).then(
+      ({ name, profile }) => profile && spread.append(...charts(app, name, profile, found)),
+    );
   }
-  return element("div", { className: "columns" }, facts(app, found, details), ...sections, family(app, details), spread);
+  return element(
+    "div",
+    { className: "columns" },
+    facts(app, found, details),
+    ...sections,
+    family(app, details),
+    spread,
+  );
 }

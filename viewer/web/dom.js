@@ -42,7 +42,12 @@ export function sharpContext(target) {
   context.font = "11px system-ui, sans-serif";
   context.textBaseline = "middle";
   const styles = getComputedStyle(canvas);
-  return { context, width, height, theme: (/** @type {string} */ name) => styles.getPropertyValue(`--${name}`) };
+  return {
+    context,
+    width,
+    height,
+    theme: (/** @type {string} */ name) => styles.getPropertyValue(`--${name}`),
+  };
 }
 
 /**

@@ -34,14 +34,25 @@ export function statsOf(info, ranges, { span, tree, group }) {
   const stats = { ranges: [], colors: [], omitted: 0, grouped: group, tables: [] };
   /** @type {(siblings: Map<string, Node>, parent: number | null, depth: number) => void} */
   const list = (siblings, parent, depth) => {
-    for (const { sample, durations, self, total, below } of [...siblings.values()].sort((a, b) => b.total - a.total)) {
+    for (const { sample, durations, self, total, below } of [...siblings.values()].sort(
+      (a, b) => b.total - a.total,
+    )) {
       const [count, sorted, id] = [durations.length, durations.sort((a, b) => a - b), stats.ranges.length];
       const known = (/** @type {number} */ value) => (count ? value : null);
       stats.colors.push(sample.label.color);
       stats.ranges.push({
-        name: nameOf(sample), domain: sample.label.domain, style: info.tracks[sample.track].style, count, parent, depth,
-        total_ns: known(total), self_ns: known(self), min_ns: known(sorted[0]), max_ns: known(sorted[count - 1]),
-        median_ns: known((sorted[(count - 1) >> 1] + sorted[count >> 1]) / 2), mean_ns: known(total / count),
+        name: nameOf(sample),
+        domain: sample.label.domain,
+        style: info.tracks[sample.track].style,
+        count,
+        parent,
+        depth,
+        total_ns: known(total),
+        self_ns: known(self),
+        min_ns: known(sorted[0]),
+        max_ns: known(sorted[count - 1]),
+        median_ns: known((sorted[(count - 1) >> 1] + sorted[count >> 1]) / 2),
+        mean_ns: known(total / count),
         p99_ns: known(sorted[Math.ceil((count * 99) / 100) - 1]),
       });
       list(below, id, depth + 1);
@@ -59,7 +70,11 @@ export function profileOf({ span: [first, last] }, instances) {
   const [least, most] = [durations[0], durations[durations.length - 1]];
   const edge = (/** @type {unknown} */ _, /** @type {number} */ bin) => {
     const [share, floor] = [bin / DURATION_BINS, Math.max(least, 1)];
-    return Math.floor(most / LINEAR_SPREAD > least && bin > 0 ? floor * (most / floor) ** share : least + (most - least) * share);
+    return Math.floor(
+      most / LINEAR_SPREAD > least && bin > 0
+        ? floor * (most / floor) ** share
+        : least + (most - least) * share,
+    );
   };
   const edges = [...new Set(Array.from({ length: DURATION_BINS }, edge))];
   /** @type {(length: number, place: (found: Found) => number) => Bin[]} */
@@ -75,6 +90,8 @@ export function profileOf({ span: [first, last] }, instances) {
   return {
     edges: [...edges, most],
     byDuration: binned(edges.length, (found) => edges.findLastIndex((lower) => lower <= found.duration)),
-    byTime: binned(TIME_BINS, (found) => Math.floor(((found.start - first) * TIME_BINS) / (last - first + 1))),
+    byTime: binned(TIME_BINS, (found) =>
+      Math.floor(((found.start - first) * TIME_BINS) / (last - first + 1)),
+    ),
   };
 }

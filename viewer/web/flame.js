@@ -27,20 +27,44 @@ export function flameGraph({ ranges, colors, omitted }) {
   const show = (/** @type {number} */ root) => {
     const [from, length] = root < 0 ? [0, filled.get(-1) || 1] : [lefts[root], widths[root] || 1];
     let deepest = 0;
-    graph.replaceChildren(...ranges.flatMap((row, index) => {
-      const [left, right] = [Math.max((lefts[index] - from) / length, 0), Math.min((lefts[index] + widths[index] - from) / length, 1)];
-      if (right - left < NARROWEST_SHARE) return [];
-      const [depth, words] = [row.depth ?? 0, row.count ? `${qualified(row)}  ${duration(row.total_ns)}` : qualified(row)];
-      deepest = Math.max(deepest, depth);
-      const place = { left: `${100 * left}%`, width: `${100 * (right - left)}%`, top: `${depth * LEVEL_HEIGHT}px` };
-      return element("button", {
-        className: "clip", onclick: () => show(index === root ? -1 : index),
-        title: row.count ? `${words}, self ${duration(row.self_ns)}, × ${count(row.count)}` : `${words}: no finished instance starts in the span`,
-        style: { ...place, background: colors[index] ?? "#b9c2cf", opacity: row.count ? "1" : "0.6" },
-      }, right - left > 0.015 ? words : "");
-    }));
+    graph.replaceChildren(
+      ...ranges.flatMap((row, index) => {
+        const [left, right] = [
+          Math.max((lefts[index] - from) / length, 0),
+          Math.min((lefts[index] + widths[index] - from) / length, 1),
+        ];
+        if (right - left < NARROWEST_SHARE) return [];
+        const [depth, words] = [
+          row.depth ?? 0,
+          row.count ? `${qualified(row)}  ${duration(row.total_ns)}` : qualified(row),
+        ];
+        deepest = Math.max(deepest, depth);
+        const place = {
+          left: `${100 * left}%`,
+          width: `${100 * (right - left)}%`,
+          top: `${depth * LEVEL_HEIGHT}px`,
+        };
+        return element(
+          "button",
+          {
+            className: "clip",
+            onclick: () => show(index === root ? -1 : index),
+            title: row.count
+              ? `${words}, self ${duration(row.self_ns)}, × ${count(row.count)}`
+              : `${words}: no finished instance starts in the span`,
+            style: { ...place, background: colors[index] ?? "#b9c2cf", opacity: row.count ? "1" : "0.6" },
+          },
+          right - left > 0.015 ? words : "",
+        );
+      }),
+    );
     graph.style.height = `${(deepest + 1) * LEVEL_HEIGHT}px`;
   };
   show(-1);
-  return element("div", {}, graph, omitted ? note(`${count(omitted)} paths are left out; try grouping numbered names.`) : "");
+  return element(
+    "div",
+    {},
+    graph,
+    omitted ? note(`${count(omitted)} paths are left out; try grouping numbered names.`) : "",
+  );
 }

@@ -16,7 +16,9 @@ async function catchUp(app) {
   if (!info) return app.update({ problem: "" });
   const { info: old, view, selected } = app.state;
   const [wasWhole, whole] = [wholeView(old), wholeView(info)];
-  const track = selected ? info.tracks.findIndex((_, index) => trackKey(info, index) === trackKey(old, selected.track)) : -1;
+  const track = selected
+    ? info.tracks.findIndex((_, index) => trackKey(info, index) === trackKey(old, selected.track))
+    : -1;
   app.update({ info, selected: selected && track >= 0 ? { ...selected, track } : null });
   if (view.to >= old.span[1]) {
     const from = view.from <= wasWhole.from ? whole.from : view.from + info.span[1] - old.span[1];

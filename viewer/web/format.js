@@ -1,6 +1,11 @@
 // Numbers and names as people read them.
 
-const UNITS = /** @type {const} */ ([[3.6e12, "h"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"]]);
+const UNITS = /** @type {const} */ ([
+  [3.6e12, "h"],
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+]);
 
 /**
  * Three significant digits.
@@ -32,7 +37,12 @@ export const count = (number) => number.toLocaleString("en-US");
  */
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 
-const PREFIXES = /** @type {const} */ ([[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e3, "k"]]);
+const PREFIXES = /** @type {const} */ ([
+  [1e12, "T"],
+  [1e9, "G"],
+  [1e6, "M"],
+  [1e3, "k"],
+]);
 
 /**
  * Only a unit that is known to have no prefix gets one.
@@ -41,13 +51,18 @@ const PREFIXES = /** @type {const} */ ([[1e12, "T"], [1e9, "G"], [1e6, "M"], [1e
  */
 export function quantity(value, unit) {
   const symbol = ["byte", "bytes", "B"].includes(unit) ? "B" : unit === "percent" ? "%" : unit;
-  const [scale, prefix] = (["B", "Hz", "W", "J"].includes(symbol) && PREFIXES.find(([size]) => Math.abs(value) >= size)) || [1, ""];
-  const digits = (value / scale).toLocaleString("en-US", Math.abs(value / scale) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 });
+  const [scale, prefix] = (["B", "Hz", "W", "J"].includes(symbol) &&
+    PREFIXES.find(([size]) => Math.abs(value) >= size)) || [1, ""];
+  const digits = (value / scale).toLocaleString(
+    "en-US",
+    Math.abs(value / scale) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 },
+  );
   return `${digits} ${prefix}${symbol}`.trim();
 }
 
 /** @param {string} style of a track */
-export const noun = (style) => (style === "mark" ? "mark" : style === "kernel" ? "operation" : style === "launch" ? "call" : "range");
+export const noun = (style) =>
+  style === "mark" ? "mark" : style === "kernel" ? "operation" : style === "launch" ? "call" : "range";
 
 /** @param {string} name */
 export const shown = (name) => name || "(no name)";

@@ -9,7 +9,8 @@ const THEME_KEY = "nvtx-viewer theme";
 
 /** @param {App} app */
 function showFacts({ state: { info, problem } }) {
-  const total = (/** @type {string[]} */ ...styles) => info.tracks.reduce((sum, track) => sum + (styles.includes(track.style) ? track.count : 0), 0);
+  const total = (/** @type {string[]} */ ...styles) =>
+    info.tracks.reduce((sum, track) => sum + (styles.includes(track.style) ? track.count : 0), 0);
   const hosts = [...new Set(info.processes.map((process) => process.host))];
   document.title = `${info.title} · nvtx-viewer`;
   byId("title").textContent = info.title;
@@ -17,11 +18,18 @@ function showFacts({ state: { info, problem } }) {
     duration(info.span[1] - info.span[0]),
     counted(total("push_pop", "start_end"), "range"),
     total("mark") && counted(total("mark"), "mark"),
-    counted(new Set(info.tracks.map((track) => track.thread).filter((thread) => info.threads[thread].tid)).size, "thread"),
+    counted(
+      new Set(info.tracks.map((track) => track.thread).filter((thread) => info.threads[thread].tid)).size,
+      "thread",
+    ),
     hosts.length === 1 ? hosts[0] : counted(hosts.length, "host"),
-  ].filter(Boolean).join(" · ");
+  ]
+    .filter(Boolean)
+    .join(" · ");
   byId("status").textContent = info.follows && info.live ? "● live" : "";
-  const messages = [problem, ...info.notes, ...info.warnings.map((warning) => warning.message)].filter(Boolean);
+  const messages = [problem, ...info.notes, ...info.warnings.map((warning) => warning.message)].filter(
+    Boolean,
+  );
   byId("warnings").replaceChildren(...messages.map((message) => element("li", {}, message)));
 }
 
@@ -32,7 +40,9 @@ function connectSearch(app) {
   app.watch(["search", "info"], async () => {
     const { search } = app.state;
     input.value = search;
-    const text = search ? counted((await app.source.search(search, null, null)).count, "match", "matches") : "";
+    const text = search
+      ? counted((await app.source.search(search, null, null)).count, "match", "matches")
+      : "";
     if (search === app.state.search) byId("matches").textContent = text;
   });
   const step = async (/** @type {boolean} */ backwards) => {
@@ -55,8 +65,10 @@ function connectTheme(app) {
       return null;
     }
   };
-  const apply = (/** @type {string} */ theme) => app.update({ theme: (document.documentElement.dataset.theme = theme) });
-  const follow = () => apply(stored((storage) => storage.getItem(THEME_KEY)) || (system.matches ? "dark" : "light"));
+  const apply = (/** @type {string} */ theme) =>
+    app.update({ theme: (document.documentElement.dataset.theme = theme) });
+  const follow = () =>
+    apply(stored((storage) => storage.getItem(THEME_KEY)) || (system.matches ? "dark" : "light"));
   system.onchange = follow;
   follow();
   byId("theme").onclick = () => {

@@ -39,7 +39,9 @@ async function stepAlongRow(app, plot, direction) {
 /** @param {App} app */
 function markSpan(app) {
   const { selected, view } = app.state;
-  const span = selected ? { from: selected.start, to: selected.start + Math.max(selected.duration, 1) } : { from: Math.max(view.from, 0), to: view.to };
+  const span = selected
+    ? { from: selected.start, to: selected.start + Math.max(selected.duration, 1) }
+    : { from: Math.max(view.from, 0), to: view.to };
   app.update({ span, tab: "stats" });
 }
 
@@ -48,7 +50,9 @@ export function connectKeys(app, plot, pointer) {
   // Zooming closes in on the pointer, or else on the selection.
   const anchor = () => {
     const { selected, view } = app.state;
-    const share = selected ? (selected.start + selected.duration / 2 - view.from) / (view.to - view.from) : 0.5;
+    const share = selected
+      ? (selected.start + selected.duration / 2 - view.from) / (view.to - view.from)
+      : 0.5;
     return pointer() ?? (share >= 0 && share <= 1 ? share : 0.5);
   };
   /** @type {Record<string, () => unknown>} */
@@ -78,7 +82,14 @@ export function connectKeys(app, plot, pointer) {
   addEventListener("keydown", (event) => {
     const [key, target] = [event.key.toLowerCase(), /** @type {HTMLElement} */ (event.target)];
     const scrollsPanel = ["arrowup", "arrowdown"].includes(key) && target.id === "answer";
-    if (event.ctrlKey || event.metaKey || event.altKey || scrollsPanel || document.querySelector("dialog[open]")) return;
+    if (
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      scrollsPanel ||
+      document.querySelector("dialog[open]")
+    )
+      return;
     if (target.matches("input[type=search]")) {
       if (key === "escape") byId("scroller").focus();
     } else if (Object.hasOwn(actions, key)) {

@@ -28,7 +28,8 @@ const PADDING = 4;
  * @param {Info} info
  * @param {number} thread
  */
-const threadKey = (info, thread) => `${info.processes[info.threads[thread].process].key}.${info.threads[thread].number}`;
+const threadKey = (info, thread) =>
+  `${info.processes[info.threads[thread].process].key}.${info.threads[thread].number}`;
 
 /**
  * @param {Info} info
@@ -62,8 +63,13 @@ function bands(info, tracks) {
  * @param {boolean} isCollapsed
  */
 function linesOf(info, groups, isCollapsed) {
-  const topRows = () => groups.flat().filter((track) => !info.tracks[track].plot).map((track) => ({ track, row: 0 }));
-  if (isCollapsed) return { lines: [{ y: PADDING, height: ROW_HEIGHT, rows: topRows() }], height: ROW_HEIGHT + 2 * PADDING };
+  const topRows = () =>
+    groups
+      .flat()
+      .filter((track) => !info.tracks[track].plot)
+      .map((track) => ({ track, row: 0 }));
+  if (isCollapsed)
+    return { lines: [{ y: PADDING, height: ROW_HEIGHT, rows: topRows() }], height: ROW_HEIGHT + 2 * PADDING };
   /** @type {Line[]} */
   const lines = [];
   let y = PADDING;
@@ -71,8 +77,17 @@ function linesOf(info, groups, isCollapsed) {
     const { domain, caption: kind, plot } = info.tracks[tracks[0]];
     const height = plot ? PLOT_HEIGHT : ROW_HEIGHT;
     const caption = [domain, kind].filter(Boolean).join(" · ") || "default";
-    for (let row = 0, left = tracks; left.length; left = left.filter((track) => info.tracks[track].rows > row)) {
-      lines.push({ y, height, rows: left.map((track) => ({ track, row })), ...(row === 0 && { domain, caption }) });
+    for (
+      let row = 0, left = tracks;
+      left.length;
+      left = left.filter((track) => info.tracks[track].rows > row)
+    ) {
+      lines.push({
+        y,
+        height,
+        rows: left.map((track) => ({ track, row })),
+        ...(row === 0 && { domain, caption }),
+      });
       [y, row] = [y + height, row + 1];
     }
     y += PADDING;
@@ -89,14 +104,39 @@ function linesOf(info, groups, isCollapsed) {
  */
 function threadBlocks({ info, merged, collapsed }, processKey, tracks) {
   /** @type {(key: string, name: string, detail: string, groups: number[][]) => Block} */
-  const block = (key, name, detail, groups) => ({ key, type: "thread", name, detail, y: 0, ...linesOf(info, groups, collapsed.includes(key)) });
-  const isMerged = (/** @type {number} */ track) => merged.includes(info.tracks[track].domain);
-  const domains = [...Map.groupBy(tracks.filter(isMerged), (track) => info.tracks[track].domain)].map(([domain, members]) => {
-    const byStyle = [...Map.groupBy(members, (track) => info.tracks[track].style).values()];
-    return block(`${processKey}@${domain}`, "all threads", "", byStyle.flatMap((alike) => bands(info, alike)));
+  const block = (key, name, detail, groups) => ({
+    key,
+    type: "thread",
+    name,
+    detail,
+    y: 0,
+    ...linesOf(info, groups, collapsed.includes(key)),
   });
-  const threads = [...Map.groupBy(tracks.filter((track) => !isMerged(track)), (track) => info.tracks[track].thread)].map(([thread, members]) =>
-    block(threadKey(info, thread), info.threads[thread].name, `${info.threads[thread].tid || ""}`, members.map((track) => [track])));
+  const isMerged = (/** @type {number} */ track) => merged.includes(info.tracks[track].domain);
+  const domains = [...Map.groupBy(tracks.filter(isMerged), (track) => info.tracks[track].domain)].map(
+    ([domain, members]) => {
+      const byStyle = [...Map.groupBy(members, (track) => info.tracks[track].style).values()];
+      return block(
+        `${processKey}@${domain}`,
+        "all threads",
+        "",
+        byStyle.flatMap((alike) => bands(info, alike)),
+      );
+    },
+  );
+  const threads = [
+    ...Map.groupBy(
+      tracks.filter((track) => !isMerged(track)),
+      (track) => info.tracks[track].thread,
+    ),
+  ].map(([thread, members]) =>
+    block(
+      threadKey(info, thread),
+      info.threads[thread].name,
+      `${info.threads[thread].tid || ""}`,
+      members.map((track) => [track]),
+    ),
+  );
   return [...domains, ...threads];
 }
 
@@ -112,20 +152,42 @@ export class Layout {
   /** @param {State} state */
   constructor(state) {
     const { info, collapsed, pinned } = state;
-    const processOf = (/** @type {number} */ track) => info.processes[info.threads[info.tracks[track].thread].process];
+    const processOf = (/** @type {number} */ track) =>
+      info.processes[info.threads[info.tracks[track].thread].process];
     const words = state.filter.toLowerCase().split(/\s+/);
     const isWanted = (/** @type {number} */ track) => {
       const [{ domain, thread, caption }, { host, name, pid, rank }] = [info.tracks[track], processOf(track)];
-      const text = [host, name, pid, info.threads[thread].name, info.threads[thread].tid, domain || "default", caption].join(" ").toLowerCase();
-      return words.every((word) => (word.startsWith("rank:") ? word === `rank:${rank}` : text.includes(word)));
+      const text = [
+        host,
+        name,
+        pid,
+        info.threads[thread].name,
+        info.threads[thread].tid,
+        domain || "default",
+        caption,
+      ]
+        .join(" ")
+        .toLowerCase();
+      return words.every((word) =>
+        word.startsWith("rank:") ? word === `rank:${rank}` : text.includes(word),
+      );
     };
     const hosts = Map.groupBy([...info.tracks.keys()].filter(isWanted), (track) => processOf(track).host);
     const heading = { lines: [], height: HEADING_HEIGHT, y: 0 };
     for (const [host, onHost] of hosts) {
-      if (hosts.size > 1) this.scrolled.push({ ...heading, key: `host ${host}`, type: "host", name: host, detail: "" });
+      if (hosts.size > 1)
+        this.scrolled.push({ ...heading, key: `host ${host}`, type: "host", name: host, detail: "" });
       const showsProcesses = hosts.size === 1 || !collapsed.includes(`host ${host}`);
       for (const [{ key, name, pid, rank, state: badge }, tracks] of Map.groupBy(onHost, processOf)) {
-        if (showsProcesses) this.scrolled.push({ ...heading, key, type: "process", name, detail: `${rank === null ? "" : `rank ${rank}, `}pid ${pid}`, badge });
+        if (showsProcesses)
+          this.scrolled.push({
+            ...heading,
+            key,
+            type: "process",
+            name,
+            detail: `${rank === null ? "" : `rank ${rank}, `}pid ${pid}`,
+            badge,
+          });
         for (const block of threadBlocks(state, key, tracks)) {
           if (pinned.includes(block.key)) this.pinned.push(block);
           else if (showsProcesses && !collapsed.includes(key)) this.scrolled.push(block);
@@ -144,7 +206,9 @@ export class Layout {
    * @returns {Placed[]}
    */
   visible(scroll, height) {
-    const scrolled = this.scrolled.filter(({ y, height: own }) => y + own > scroll && y < scroll + height - this.top);
+    const scrolled = this.scrolled.filter(
+      ({ y, height: own }) => y + own > scroll && y < scroll + height - this.top,
+    );
     return [
       ...scrolled.map((block) => ({ block, y: this.top + block.y - scroll, isPinned: false })),
       ...this.pinned.map((block) => ({ block, y: RULER_HEIGHT + block.y, isPinned: true })),
@@ -154,7 +218,12 @@ export class Layout {
   /** Every line of events from top to bottom, with its place when nothing is scrolled. */
   lines() {
     /** @type {(blocks: Block[], top: number) => {rows: RowId[], y: number}[]} */
-    const from = (blocks, top) => blocks.flatMap((block) => block.lines.filter((line) => line.height === ROW_HEIGHT).map(({ rows, y }) => ({ rows, y: top + block.y + y })));
+    const from = (blocks, top) =>
+      blocks.flatMap((block) =>
+        block.lines
+          .filter((line) => line.height === ROW_HEIGHT)
+          .map(({ rows, y }) => ({ rows, y: top + block.y + y })),
+      );
     return [...from(this.pinned, RULER_HEIGHT), ...from(this.scrolled, this.top)];
   }
 }

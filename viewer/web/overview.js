@@ -14,7 +14,8 @@ export function connectOverview(app) {
     const [first, step] = [x(info.span[0]), (x(info.span[1]) - x(info.span[0])) / info.overview.length];
     const [most, activity] = [Math.max(...info.overview), new Path2D()];
     info.overview.forEach((open, bin) => {
-      if (open > 0) activity.rect(first + bin * step, height, step, -Math.max((open / most) * (height - 6), 2));
+      if (open > 0)
+        activity.rect(first + bin * step, height, step, -Math.max((open / most) * (height - 6), 2));
     });
     const [left, length] = [x(view.from), Math.max(x(view.to) - x(view.from), 2)];
     [context.fillStyle, context.globalAlpha] = [theme("dim"), 0.35];
@@ -30,13 +31,19 @@ export function connectOverview(app) {
   // Dragging the view's frame moves it, dragging elsewhere draws a new one, and a click centres it.
   canvas.addEventListener("pointerdown", (down) => {
     const [whole, { from, to }] = [wholeView(app.state.info), app.state.view];
-    const timeAt = (/** @type {PointerEvent} */ event) => whole.from + ((whole.to - whole.from) * event.offsetX) / canvas.clientWidth;
+    const timeAt = (/** @type {PointerEvent} */ event) =>
+      whole.from + ((whole.to - whole.from) * event.offsetX) / canvas.clientWidth;
     const grabbed = timeAt(down);
     const moves = grabbed >= from && grabbed <= to && to - from < whole.to - whole.from;
     const isClick = (/** @type {PointerEvent} */ event) => Math.abs(event.clientX - down.clientX) < 3;
-    drag(down, (event) => {
-      if (moves) app.show(from + timeAt(event) - grabbed, to - from);
-      else if (!isClick(event)) app.show(Math.min(grabbed, timeAt(event)), Math.abs(timeAt(event) - grabbed));
-    }, (event) => isClick(event) && app.show(grabbed - (to - from) / 2, to - from));
+    drag(
+      down,
+      (event) => {
+        if (moves) app.show(from + timeAt(event) - grabbed, to - from);
+        else if (!isClick(event))
+          app.show(Math.min(grabbed, timeAt(event)), Math.abs(timeAt(event) - grabbed));
+      },
+      (event) => isClick(event) && app.show(grabbed - (to - from) / 2, to - from),
+    );
   });
 }

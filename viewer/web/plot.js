@@ -40,7 +40,8 @@ export class Plot {
       this.#fitScroller();
     });
     app.watch(["scroll"], () => {
-      if (Math.abs(this.#scroller.scrollTop - app.state.scroll) >= 1) this.#scroller.scrollTop = app.state.scroll;
+      if (Math.abs(this.#scroller.scrollTop - app.state.scroll) >= 1)
+        this.#scroller.scrollTop = app.state.scroll;
     });
     app.watch(["selected"], () => this.#reveal());
     app.watch(["view", "scroll", "selected", "linked", "span", "search", "theme"], () => this.#queue());
@@ -60,14 +61,20 @@ export class Plot {
    * @param {number} y
    */
   itemAt(x, y) {
-    const line = this.#visibleLines(0).findLast((found) => y >= found.top && y >= found.y && y < found.y + found.height);
+    const line = this.#visibleLines(0).findLast(
+      (found) => y >= found.top && y >= found.y && y < found.y + found.height,
+    );
     const time = this.timeAt(x);
-    let [nearest, best] = [this.timeAt(x + REACH_PIXELS) - time + 1, /** @type {{id: RowId, item: Float64Array, row: RowItems} | null} */ (null)];
+    let [nearest, best] = [
+      this.timeAt(x + REACH_PIXELS) - time + 1,
+      /** @type {{id: RowId, item: Float64Array, row: RowItems} | null} */ (null),
+    ];
     for (const id of line?.rows ?? []) {
       const row = this.#rows.get(rowName(id));
       for (let at = 0; row && at < row.items.length; at += STRIDE) {
         const distance = Math.max(row.items[at] - time, time - row.items[at + 1], 0);
-        if (distance < nearest) [nearest, best] = [distance, { id, item: row.items.subarray(at, at + STRIDE), row }];
+        if (distance < nearest)
+          [nearest, best] = [distance, { id, item: row.items.subarray(at, at + STRIDE), row }];
       }
     }
     if (!best) return null;
@@ -86,7 +93,8 @@ export class Plot {
     const y = selected && this.layout.lines().find((line) => line.rows.some(isChosen))?.y;
     if (!y || y < this.layout.top) return;
     const height = this.#scroller.clientHeight;
-    if (y - scroll < this.layout.top || y - scroll + ROW_HEIGHT > height) this.#scroller.scrollTop = y - (height + this.layout.top) / 2;
+    if (y - scroll < this.layout.top || y - scroll + ROW_HEIGHT > height)
+      this.#scroller.scrollTop = y - (height + this.layout.top) / 2;
   }
 
   /**
@@ -95,11 +103,15 @@ export class Plot {
    */
   #visibleLines(spare, blocks) {
     const height = this.canvas.clientHeight;
-    return (blocks ?? this.layout.visible(this.app.state.scroll - spare, height + 2 * spare)).flatMap(({ block, y, isPinned }) => {
-      const [top, shift] = isPinned ? [RULER_HEIGHT, y] : [this.layout.top, y - spare];
-      const lines = block.lines.filter((line) => shift + line.y + line.height > top - spare && shift + line.y < height + spare);
-      return lines.map((line) => ({ ...line, y: shift + line.y, top }));
-    });
+    return (blocks ?? this.layout.visible(this.app.state.scroll - spare, height + 2 * spare)).flatMap(
+      ({ block, y, isPinned }) => {
+        const [top, shift] = isPinned ? [RULER_HEIGHT, y] : [this.layout.top, y - spare];
+        const lines = block.lines.filter(
+          (line) => shift + line.y + line.height > top - spare && shift + line.y < height + spare,
+        );
+        return lines.map((line) => ({ ...line, y: shift + line.y, top }));
+      },
+    );
   }
 
   #queue() {
@@ -120,8 +132,12 @@ export class Plot {
     const spare = Math.ceil((view.to - view.from) * SPARE_SHARE);
     const span = { from: Math.max(view.from - spare, 0), to: Math.max(view.to + spare, 1) };
     const pixels = Math.ceil((this.canvas.clientWidth * (span.to - span.from)) / (view.to - view.from)) || 1;
-    const isActive = (/** @type {RowId} */ { track }) => info.tracks[track].span[0] <= span.to && info.tracks[track].span[1] >= span.from;
-    const ids = this.#visibleLines(SPARE_HEIGHT).flatMap((line) => line.rows).filter(isActive).slice(0, MOST_ROWS);
+    const isActive = (/** @type {RowId} */ { track }) =>
+      info.tracks[track].span[0] <= span.to && info.tracks[track].span[1] >= span.from;
+    const ids = this.#visibleLines(SPARE_HEIGHT)
+      .flatMap((line) => line.rows)
+      .filter(isActive)
+      .slice(0, MOST_ROWS);
     const wanted = [info.version, span.from, span.to, pixels, ids.map(rowName)].join();
     if (this.#isFetching || wanted === this.#fetched) return;
     [this.#isFetching, this.#fetched] = [true, wanted];
@@ -146,7 +162,13 @@ export class Plot {
     for (const { track, row, start } of [selected, linked]) {
       const y = lines.find((line) => line.rows.some((id) => id.track === track && id.row === row))?.y;
       if (y === undefined) return;
-      context.arc(Math.min(Math.max(x(start), -1e6), 1e6), y - (y < this.layout.top ? 0 : scroll) + ROW_HEIGHT / 2, 2, 0, 2 * Math.PI);
+      context.arc(
+        Math.min(Math.max(x(start), -1e6), 1e6),
+        y - (y < this.layout.top ? 0 : scroll) + ROW_HEIGHT / 2,
+        2,
+        0,
+        2 * Math.PI,
+      );
     }
     [context.strokeStyle, context.lineWidth] = [theme("accent"), 2];
     context.stroke();
@@ -158,7 +180,15 @@ export class Plot {
     const x = (/** @type {number} */ time) => ((time - view.from) * width) / (view.to - view.from);
     const text = search.toLowerCase();
     /** @type {Brush} */
-    const brush = { context, x, y: 0, track: info.tracks[0], width, theme, isDimmed: (label) => text !== "" && !matches(label, text) };
+    const brush = {
+      context,
+      x,
+      y: 0,
+      track: info.tracks[0],
+      width,
+      theme,
+      isDimmed: (label) => text !== "" && !matches(label, text),
+    };
     const blocks = this.layout.visible(scroll, height);
     for (const placed of blocks) {
       const { block, y } = placed;
@@ -170,10 +200,16 @@ export class Plot {
       for (const line of this.#visibleLines(0, [placed])) {
         for (const id of line.rows) {
           const row = this.#rows.get(rowName(id));
-          if (row) this.#kinds.get(info.tracks[id.track].kind)?.draw({ ...brush, y: line.y, track: info.tracks[id.track] }, row);
+          if (row)
+            this.#kinds
+              .get(info.tracks[id.track].kind)
+              ?.draw({ ...brush, y: line.y, track: info.tracks[id.track] }, row);
           context.globalAlpha = 1;
           if (id.track !== selected?.track || id.row !== selected.row) continue;
-          const [left, right] = [Math.max(x(selected.start), -5), Math.min(x(selected.start + selected.duration), width + 5)];
+          const [left, right] = [
+            Math.max(x(selected.start), -5),
+            Math.min(x(selected.start + selected.duration), width + 5),
+          ];
           const grow = Math.max(10 - (right - left), 0) / 2;
           [context.strokeStyle, context.lineWidth] = [theme("text"), 2];
           context.strokeRect(left - grow, line.y, right - left + 2 * grow, ROW_HEIGHT - 1);
@@ -183,7 +219,11 @@ export class Plot {
     this.#drawLink(brush);
     if (!blocks.length) {
       context.fillStyle = theme("dim");
-      context.fillText(info.tracks.length ? "No track matches the filter." : "The trace has no events.", 14, RULER_HEIGHT + 20);
+      context.fillText(
+        info.tracks.length ? "No track matches the filter." : "The trace has no events.",
+        14,
+        RULER_HEIGHT + 20,
+      );
     }
     drawGutter(this.app, blocks, drawRuler(brush, this.app.state, height));
   }

@@ -7,7 +7,12 @@ import { RULER_HEIGHT } from "./layout.js";
 /** @import {Brush, Span} from "./types.js" */
 
 const PIXELS_PER_TICK = 110;
-const UNITS = /** @type {const} */ ([[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]]);
+const UNITS = /** @type {const} */ ([
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+  [1, "ns"],
+]);
 
 /** @type {(view: Span, width: number) => {step: number, times: number[]}} */
 function ticks({ from, to }, width) {
@@ -43,7 +48,8 @@ export function drawRuler({ context, x, width, theme }, { view, span }, height) 
   context.fillStyle = theme("dim");
   for (const time of times) {
     const words = `${origin ? "+" : ""}${((time - origin) / scale).toFixed(decimals)} ${unit}`;
-    if (x(time) + 5 + context.measureText(words).width < width) context.fillText(words, x(time) + 5, RULER_HEIGHT / 2);
+    if (x(time) + 5 + context.measureText(words).width < width)
+      context.fillText(words, x(time) + 5, RULER_HEIGHT / 2);
   }
   if (span && span.to >= view.from && span.from <= view.to) {
     const [left, right] = [Math.max(x(span.from), -2), Math.min(x(span.to), width + 2)];

@@ -8,8 +8,15 @@ import { count, counted, duration, qualified } from "./format.js";
 
 const ROWS_SHOWN = 300;
 const COLUMNS = /** @type {const} */ ([
-  ["name", "Range"], ["count", "Count"], ["total_ns", "Total"], ["self_ns", "Self"], ["min_ns", "Min"],
-  ["median_ns", "Median"], ["mean_ns", "Mean"], ["p99_ns", "p99"], ["max_ns", "Max"],
+  ["name", "Range"],
+  ["count", "Count"],
+  ["total_ns", "Total"],
+  ["self_ns", "Self"],
+  ["min_ns", "Min"],
+  ["median_ns", "Median"],
+  ["mean_ns", "Mean"],
+  ["p99_ns", "p99"],
+  ["max_ns", "Max"],
 ]);
 
 /** @type {{field: typeof COLUMNS[number][0], isDescending: boolean}} */
@@ -27,43 +34,92 @@ async function goToLongest(app, { name, domain }, grouped) {
  */
 export function furtherTable({ headings, numbers, rows }) {
   /** @type {(tag: "th" | "td", cells: string[]) => HTMLElement} */
-  const line = (tag, cells) => element("tr", {},
-    ...cells.slice(numbers).map((cell) => element(tag, { className: "words" }, cell)),
-    ...cells.slice(0, numbers).map((cell) => element(tag, {}, cell)));
-  return element("table", { className: "statistics further", ariaLabel: headings.at(-1) },
-    element("thead", {}, line("th", headings)), element("tbody", {}, ...rows.map((row) => line("td", row))));
+  const line = (tag, cells) =>
+    element(
+      "tr",
+      {},
+      ...cells.slice(numbers).map((cell) => element(tag, { className: "words" }, cell)),
+      ...cells.slice(0, numbers).map((cell) => element(tag, {}, cell)),
+    );
+  return element(
+    "table",
+    { className: "statistics further", ariaLabel: headings.at(-1) },
+    element("thead", {}, line("th", headings)),
+    element("tbody", {}, ...rows.map((row) => line("td", row))),
+  );
 }
 
 /** @type {(app: App, stats: Stats) => HTMLElement} */
 export function statisticsTable(app, { ranges, colors, omitted, grouped, tables }) {
   const body = element("tbody", {});
-  const headings = COLUMNS.map(([field, title]) => element("th", {}, element("button", {
-    onclick: () => {
-      order = { field, isDescending: order.field === field ? !order.isDescending : field !== "name" };
-      fill();
-    },
-  }, title)));
+  const headings = COLUMNS.map(([field, title]) =>
+    element(
+      "th",
+      {},
+      element(
+        "button",
+        {
+          onclick: () => {
+            order = { field, isDescending: order.field === field ? !order.isDescending : field !== "name" };
+            fill();
+          },
+        },
+        title,
+      ),
+    ),
+  );
 
   const line = (/** @type {number} */ index) => {
     const row = ranges[index];
-    const name = element("button", { className: "link", title: "Go to the longest", onclick: () => goToLongest(app, row, grouped) }, qualified(row));
-    return element("tr", {}, ...COLUMNS.map(([field]) =>
-      field === "name" ? element("td", {}, swatch(colors[index]), name, element("span", { className: "dim" }, row.style === "start_end" ? " start/end" : ""))
-      : field === "count" ? element("td", {}, count(row.count))
-      : element("td", { title: `${row[field]} ns` }, duration(row[field]))));
+    const name = element(
+      "button",
+      { className: "link", title: "Go to the longest", onclick: () => goToLongest(app, row, grouped) },
+      qualified(row),
+    );
+    return element(
+      "tr",
+      {},
+      ...COLUMNS.map(([field]) =>
+        field === "name"
+          ? element(
+              "td",
+              {},
+              swatch(colors[index]),
+              name,
+              element("span", { className: "dim" }, row.style === "start_end" ? " start/end" : ""),
+            )
+          : field === "count"
+            ? element("td", {}, count(row.count))
+            : element("td", { title: `${row[field]} ns` }, duration(row[field])),
+      ),
+    );
   };
   function fill() {
     const { field, isDescending } = order;
     /** @type {(a: StatsRow, b: StatsRow) => number} */
-    const compare = (a, b) => (field === "name" ? a.name.localeCompare(b.name, "en", { numeric: true }) : (a[field] ?? 0) - (b[field] ?? 0));
+    const compare = (a, b) =>
+      field === "name"
+        ? a.name.localeCompare(b.name, "en", { numeric: true })
+        : (a[field] ?? 0) - (b[field] ?? 0);
     const sorted = [...ranges.keys()].sort((a, b) => compare(ranges[a], ranges[b]) * (isDescending ? -1 : 1));
-    headings.forEach((heading, column) => (heading.ariaSort = COLUMNS[column][0] !== field ? null : isDescending ? "descending" : "ascending"));
+    headings.forEach(
+      (heading, column) =>
+        (heading.ariaSort = COLUMNS[column][0] !== field ? null : isDescending ? "descending" : "ascending"),
+    );
     body.replaceChildren(...sorted.slice(0, ROWS_SHOWN).map(line));
   }
   fill();
   const hidden = omitted + Math.max(ranges.length - ROWS_SHOWN, 0);
-  return element("div", {},
-    element("table", { className: "statistics", ariaLabel: "Statistics" }, element("thead", {}, element("tr", {}, ...headings)), body),
+  return element(
+    "div",
+    {},
+    element(
+      "table",
+      { className: "statistics", ariaLabel: "Statistics" },
+      element("thead", {}, element("tr", {}, ...headings)),
+      body,
+    ),
     hidden ? note(`${counted(hidden, "more name")} not shown; try grouping numbered names.`) : "",
-    ...tables.map(furtherTable));
+    ...tables.map(furtherTable),
+  );
 }

@@ -9,11 +9,18 @@ export function draw({ context, x, y, width, theme, track: { plot } }, { items, 
   if (!plot || !items.length) return;
   const bottom = y + PLOT_HEIGHT - 1;
   const across = (/** @type {number} */ time) => Math.min(Math.max(x(time), -1e6), 1e6);
-  const down = (/** @type {number} */ value) => bottom - ((value - plot.low) / (plot.high - plot.low)) * (PLOT_HEIGHT - 3);
+  const down = (/** @type {number} */ value) =>
+    bottom - ((value - plot.low) / (plot.high - plot.low)) * (PLOT_HEIGHT - 3);
   const [area, line] = [new Path2D(), new Path2D()];
-  const joins = (/** @type {number} */ at) => at > 0 && at < items.length && (plot.shape === "linear" || items[at] <= items[at - STRIDE + 1]);
+  const joins = (/** @type {number} */ at) =>
+    at > 0 && at < items.length && (plot.shape === "linear" || items[at] <= items[at - STRIDE + 1]);
   for (let at = 0; at < items.length; at += STRIDE) {
-    const [left, right, low, high] = [across(items[at]), across(items[at + 1]), down(items[at + 2]), down(items[at + 3])];
+    const [left, right, low, high] = [
+      across(items[at]),
+      across(items[at + 1]),
+      down(items[at + 2]),
+      down(items[at + 3]),
+    ];
     if (!joins(at)) {
       area.moveTo(left, bottom);
       line.moveTo(left, low);

@@ -16,7 +16,8 @@ export function draw({ context, x, y, width, theme, isDimmed }, { items, labels 
   for (let at = 0; at < items.length; at += STRIDE) {
     const [left, label] = [x(items[at]), labels[items[at + 4]]];
     if (left < -REACH || left > width + REACH) continue;
-    const next = at + STRIDE < items.length ? Math.min(x(items[at + STRIDE]), width + 2 * REACH) : width + 2 * REACH;
+    const next =
+      at + STRIDE < items.length ? Math.min(x(items[at + STRIDE]), width + 2 * REACH) : width + 2 * REACH;
     context.globalAlpha = isDimmed(label) ? 0.2 : 1;
     context.fillStyle = label.color;
     if (next - left < REACH && at > 0 && left - x(items[at - STRIDE]) < REACH) {
@@ -28,6 +29,11 @@ export function draw({ context, x, y, width, theme, isDimmed }, { items, labels 
     context.stroke(diamond);
     const room = next - left - 4 * REACH;
     context.fillStyle = ink;
-    if (room > 20) context.fillText(fitted(context, [shown(label.name), shown(label.short)], room), left + 2 * REACH, middle + 0.5);
+    if (room > 20)
+      context.fillText(
+        fitted(context, [shown(label.name), shown(label.short)], room),
+        left + 2 * REACH,
+        middle + 0.5,
+      );
   }
 }

@@ -24,7 +24,8 @@ export function fitted(context, choices, room) {
   const whole = choices.find(fits);
   if (whole !== undefined) return whole;
   const letters = [...choices[choices.length - 1].slice(0, room / 4)];
-  while (letters.length > 2 && !fits(`${letters.join("")}…`)) letters.length -= Math.ceil(letters.length / 16);
+  while (letters.length > 2 && !fits(`${letters.join("")}…`))
+    letters.length -= Math.ceil(letters.length / 16);
   return letters.length > 2 ? `${letters.join("")}…` : "";
 }
 
@@ -67,7 +68,10 @@ export function draw(brush, { items, labels }) {
     if (length < NARROWEST_TEXT) continue;
     const [name, short] = [shown(label.name), shown(label.short)];
     const time = label.unfinished ? "(unfinished)" : duration(end - start);
-    const choices = count > 1 ? [counted(count, noun(brush.track.style))] : [`${name}   ${time}`, `${short}   ${time}`, name, short];
+    const choices =
+      count > 1
+        ? [counted(count, noun(brush.track.style))]
+        : [`${name}   ${time}`, `${short}   ${time}`, name, short];
     context.fillStyle = color = INK;
     context.fillText(fitted(context, choices, length - 7), left + 4, y + HEIGHT / 2 + 0.5);
   }
