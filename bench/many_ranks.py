@@ -1,8 +1,7 @@
-"""Measures the Python package: loading into pandas, and many ranks on Dask."""
+"""Measures the analysis of many ranks on Dask."""
 
 import contextlib
 import json
-import os
 import subprocess
 import sys
 import time
@@ -13,25 +12,6 @@ from bench import tools
 from bench.tools import LIBRARY, VIEWER, Case
 
 RANGES_A_RANK = 100_000
-LOADERS = {
-    "all 21 columns": "import nvtx_viewer as nv; load = lambda: nv.frame('trace.msgpack')",
-    "five columns": "import nvtx_viewer as nv; load = lambda: nv.frame('trace.msgpack', "
-    "columns='start_ns,end_ns,name,tid,domain')",
-    "nsys": "import sqlite3; load = lambda: pandas.read_sql("
-    "'SELECT start, end, text, globalTid, domainId FROM NVTX_EVENTS WHERE eventType = 59', "
-    "sqlite3.connect('report.sqlite'))",
-}
-
-os.environ["PYTHONPATH"] = str(tools.ROOT / "python")
-os.environ["PATH"] = f"{VIEWER.parent}:{os.environ['PATH']}"
-
-
-def load_seconds(tool: str, case: Case, folder: Path) -> float:
-    timing = "began = time.perf_counter(); print(len(load()), time.perf_counter() - began)"
-    code = f"import time, pandas, pyarrow; {LOADERS[tool]}; {timing}"
-    rows, seconds = tools.output([sys.executable, "-c", code], folder).split()
-    tools.check_count(tool, case, int(rows))
-    return float(seconds)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from bench import analyses, many_ranks, timeline, tools
+from bench import analyses, frames, many_ranks, timeline, tools
 from bench.comparison import FLOOR_TARGETS
 from bench.report import MILLION, Report, heading, row
 from bench.tools import Case
@@ -13,10 +13,8 @@ def quiet(report: Report) -> None:
     heading("The fastest of 40 runs", "Floor", "Ours", "Ours / floor")
     for names, target in {**FLOOR_TARGETS, "payload": 2}.items():
         case = Case(names, 2 * MILLION)
-        rounds = [
-            [tool(case).cpu_ns_per_range for tool in (tools.floor, tools.ours)] for _ in range(40)
-        ]
-        floor, ours = map(min, zip(*rounds, strict=True))
+        turns = report.interleaved((tools.floor, case), (tools.ours, case), runs=40)
+        floor, ours = (min(run.cpu_ns_per_range for run in runs) for runs in turns)
         ratio = report.judged(f"{ours / floor:.2f}", ours <= target * floor)
         row(names, f"{floor:.1f} ns", f"{ours:.1f} ns", ratio)
 
@@ -118,15 +116,15 @@ def exports(report: Report) -> None:
     with timeline.recorded(case) as trace:
         costs = {kind: analyses.export(trace, kind) for kind in kinds}
         loadings = {
-            title: median(many_ranks.load_seconds(title, case, trace.parent) for _ in range(3))
-            for title in ("five columns", "all 21 columns")
+            title: median(frames.our_load_seconds(title, case, trace) for _ in range(3))
+            for title in frames.COLUMNS
         }
     for kind, (seconds, mb) in costs.items():
         row(kind, f"{seconds:.1f} s", report.judged(f"{mb:.0f} MB", mb < 500))
     if report.with_nsys:
         with tools.scratch() as folder:
             theirs = analyses.nsys_export_seconds(case, folder)
-            their_loading = many_ranks.load_seconds("nsys", case, folder)
+            their_loadings = [frames.nsys_load_seconds(title, case, folder) for title in loadings]
         share = costs["sqlite"][0] / theirs
         row(
             "`nsys export`, and ours / that",
@@ -134,10 +132,8 @@ def exports(report: Report) -> None:
             "",
         )
 
-        heading(
-            "10 million ranges into pandas", "Ours", "Five columns of nsys's SQLite", "nsys / ours"
-        )
-        for title, loading in loadings.items():
+        heading("10 million ranges into pandas", "Ours", "nsys's SQLite", "nsys / ours")
+        for (title, loading), their_loading in zip(loadings.items(), their_loadings, strict=True):
             ratio = report.judged(f"{their_loading / loading:.1f}", their_loading >= 10 * loading)
             row(title, f"{loading:.2f} s", f"{their_loading:.1f} s", ratio)
 

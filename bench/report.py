@@ -17,9 +17,11 @@ class Report:
     with_nsys: bool
     missed: bool = False
 
-    def interleaved(self, *jobs: tuple[Callable[[Case], T], Case]) -> list[Sequence[T]]:
+    def interleaved(
+        self, *jobs: tuple[Callable[[Case], T], Case], runs: int = 0
+    ) -> list[Sequence[T]]:
         """Takes turns, so that a busy spell on the machine falls on every tool alike."""
-        rounds = [[tool(case) for tool, case in jobs] for _ in range(self.runs)]
+        rounds = [[tool(case) for tool, case in jobs] for _ in range(runs or self.runs)]
         return list(zip(*rounds, strict=True))
 
     def costs(self, *jobs: tuple[Callable[[Case], Run], Case]) -> list[float]:

@@ -19,6 +19,10 @@ NSYS = Path(os.environ.get("NSYS", ROOT / ".cache" / "nsys-program")).resolve()
 NSYS_PUSH_POP_START_END_MARK = (59, 60, 34)
 PYTHONS = {"python": "python", "pytorch": "outside"}
 
+# Child processes use the checkout's package and command.
+os.environ["PYTHONPATH"] = str(ROOT / "python")
+os.environ["PATH"] = f"{VIEWER.parent}:{os.environ['PATH']}"
+
 Command = Sequence[str | Path]
 
 

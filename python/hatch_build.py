@@ -14,20 +14,8 @@ class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
         # `scripts/package` names what it has built, and for which machines.
         built, tag = os.environ.get("NVTX_WHEEL_BUILT"), os.environ.get("NVTX_WHEEL_PLATFORM")
         if not built:
-            subprocess.run(
-                [
-                    "cargo",
-                    "build",
-                    "--release",
-                    "--locked",
-                    "-p",
-                    "nvtx-viewer",
-                    "-p",
-                    "nvtx-injection",
-                ],
-                cwd=self.root,
-                check=True,
-            )
+            build = "cargo build --release --locked -p nvtx-viewer -p nvtx-injection"
+            subprocess.run(build.split(), cwd=self.root, check=True)
             built = str(Path(self.root, os.environ.get("CARGO_TARGET_DIR", "target"), "release"))
         build_data.update(pure_python=False, tag=f"py3-none-{tag or 'linux_' + platform.machine()}")
         build_data["shared_scripts"][f"{built}/nvtx-viewer"] = "nvtx-viewer"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import json
 import warnings
@@ -19,8 +20,25 @@ def table(traces: Traces, **options: object) -> pa.Table:
     """Every event, with the columns of the Parquet export, in no promised order."""
     import pyarrow as pa
 
+    @functools.cache
+    def nulls(kind: pa.DataType, capacity: int) -> pa.Array:
+        return pa.nulls(capacity, kind)
+
+    def apart(batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Fresh memory is the main cost. So empty columns share theirs, and the others are
+        copied out of their batch, to be freed one by one as pandas takes them."""
+        rows = len(batch)
+        columns = [
+            nulls(column.type, 1 << rows.bit_length())[:rows]
+            if column.null_count == rows
+            else pa.concat_arrays([column])
+            for column in batch.columns
+        ]
+        return pa.RecordBatch.from_arrays(columns, schema=batch.schema)
+
     with reading(["export", "--format=arrow", *flags(options), *paths(traces)]) as stream:
-        return pa.ipc.open_stream(stream).read_all()
+        batches = pa.ipc.open_stream(stream)
+        return pa.Table.from_batches(map(apart, batches), batches.schema)
 
 
 def frame(traces: Traces, **options: object) -> pd.DataFrame:
