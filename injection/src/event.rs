@@ -80,7 +80,7 @@ pub enum Form {
 }
 
 /// A call's arguments exactly as they were passed, less the payload's value.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Identity {
     /// A pointer or a handle.
@@ -92,6 +92,20 @@ pub struct Identity {
     /// Not beside `color`: one load of what the caller stored in two would wait for the cache.
     pub color_type: i32,
     pub message_type: i32,
+}
+
+impl Identity {
+    /// A derived `==` may not be inlined, and both sides would then be built in memory.
+    #[inline(always)]
+    pub fn equals(&self, other: &Self) -> bool {
+        self.message == other.message
+            && self.color == other.color
+            && self.domain == other.domain
+            && self.category == other.category
+            && self.payload_type == other.payload_type
+            && self.color_type == other.color_type
+            && self.message_type == other.message_type
+    }
 }
 
 /// The arguments of a push, mark or start, not yet read.

@@ -20,8 +20,8 @@ pub const EVENT_BYTES: usize = 32;
 /// No site takes more bytes than this beside its name.
 pub const SITE_BYTES: usize = 32;
 
-/// What [`Encoder::small_payload`] takes beside the payload, counting scratch bytes.
-pub const SMALL_PAYLOAD_BYTES: usize = 12;
+/// The most that [`Encoder::small_payload`] takes, counting scratch bytes.
+pub const SMALL_PAYLOAD_BYTES: usize = 12 + 255;
 
 /// The item that gives the next event its payloads.
 pub fn payloads(copies: &[crate::aside::Copied]) -> Vec<u8> {
@@ -32,23 +32,22 @@ pub fn payloads(copies: &[crate::aside::Copied]) -> Vec<u8> {
 
 /// A site's number, encoded once so that each event only copies it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct SiteCode {
-    bytes: [u8; 7],
-    length: u8,
-}
+pub struct SiteCode(
+    /// Little-endian: the encoding, and its length in the last byte.
+    u64,
+);
 
 impl SiteCode {
     #[inline(always)]
     pub fn new(site: u32) -> Self {
         // `-1 - site`, in the shortest of MessagePack's signed forms.
-        let [a, b, c, d] = (!site).to_be_bytes();
-        let (bytes, length) = match site {
-            0..32 => ([d, 0, 0, 0, 0, 0, 0], 1),
-            32..128 => ([0xd0, d, 0, 0, 0, 0, 0], 2),
-            128..32_768 => ([0xd1, c, d, 0, 0, 0, 0], 3),
-            _ => ([0xd2, a, b, c, d, 0, 0], 5),
-        };
-        Self { bytes, length }
+        let value = u64::from((!site).swap_bytes());
+        Self(match site {
+            0..32 => 1 << 56 | value >> 24,
+            32..128 => 2 << 56 | value >> 24 << 8 | 0xd0,
+            128..32_768 => 3 << 56 | value >> 16 << 8 | 0xd1,
+            _ => 5 << 56 | value << 8 | 0xd2,
+        })
     }
 }
 
@@ -90,21 +89,16 @@ impl<'a> Encoder<'a> {
 
     /// Starts an event, which [`Self::occurrence`] completes.
     #[inline(always)]
-    pub fn at_site(&mut self, SiteCode { bytes, length }: SiteCode) {
-        let [a, b, c, d, e, f, g] = bytes;
-        self.room[self.written..][..8].copy_from_slice(&[a, b, c, d, e, f, g, length]);
-        self.written += usize::from(length & 7);
+    pub fn at_site(&mut self, SiteCode(code): SiteCode) {
+        self.room[self.written..][..8].copy_from_slice(&code.to_le_bytes());
+        self.written += (code >> 56 & 7) as usize;
     }
 
     /// Starts an event at a new site that differs from the last one only by its name: the
     /// first `kept` bytes of the last name, then `suffix`.
     #[inline(always)]
     pub fn at_renamed_site(&mut self, kept: usize, suffix: &[u8]) {
-        match *suffix {
-            // A number in the name went up by one.
-            [digit @ ..0x80] => self.raw(&[0xa1, digit]),
-            _ => self.text(suffix),
-        }
+        self.text(suffix);
         self.uint(kept as u64);
     }
 
@@ -192,7 +186,7 @@ impl<'a> Encoder<'a> {
     /// A `str` if the bytes are UTF-8, since stock readers insist on that, else a `bin`.
     #[inline(always)]
     fn text(&mut self, text: &[u8]) {
-        let is_utf8 = text.is_ascii() || std::str::from_utf8(text).is_ok();
+        let is_utf8 = matches!(text, [..0x80]) || text.is_ascii() || str::from_utf8(text).is_ok();
         match (text.len(), is_utf8) {
             (length @ ..32, true) => self.raw(&[0xa0 | length as u8]),
             (length @ ..256, _) => self.marked(if is_utf8 { 0xd9 } else { 0xc4 }, [length as u8]),

@@ -23,13 +23,13 @@ fn instructions(case: &str, ranges: u64) -> u64 {
 fn the_hot_path_keeps_within_its_instruction_budget() {
     const RANGES: u64 = 200_000;
     let budgets = [
-        ("repeated", 225),
-        ("registered", 245),
-        ("mix", 355),
-        ("new", 630),
+        ("repeated", 215),
+        ("registered", 240),
+        ("mix", 335),
+        ("new", 555),
         ("marks", 130),
         ("start-end", 215),
-        ("payload", 385),
+        ("payload", 360),
     ];
     let counted = budgets.map(|(case, budget)| {
         (case, (instructions(case, 2 * RANGES) - instructions(case, RANGES)) / RANGES, budget)

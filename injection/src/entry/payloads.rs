@@ -124,8 +124,10 @@ macro_rules! opening_calls {
             }
         }
 
+        /// `extern "C"` cannot unwind, so the caller can jump here and needs no stack frame.
         #[inline(never)]
-        pub fn $with_attributes(call: AttributesCall) -> $result {
+        #[allow(improper_ctypes_definitions)]
+        pub extern "C" fn $with_attributes(call: AttributesCall) -> $result {
             #[inline(never)]
             fn slowly(call: AttributesCall) -> $result {
                 let (identity, event) = (call.identity(), call.event());

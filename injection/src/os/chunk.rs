@@ -94,18 +94,36 @@ impl Chunk {
     /// Writes and publishes at most `bytes`. It does nothing and says so if they do not fit.
     #[inline(always)]
     pub fn write(&mut self, bytes: usize, write: impl FnOnce(&mut Encoder)) -> bool {
+        let written = self.try_write(
+            bytes,
+            #[inline(always)]
+            |out| {
+                write(out);
+                Some(())
+            },
+        );
+        written.is_some()
+    }
+
+    /// As [`Self::write`], and `write` may decline before it has written anything.
+    #[inline(always)]
+    pub fn try_write<T>(
+        &mut self,
+        bytes: usize,
+        write: impl FnOnce(&mut Encoder) -> Option<T>,
+    ) -> Option<T> {
         if !self.has_room(bytes.max(1)) {
-            return false;
+            return None;
         }
         let used = self.used;
         // SAFETY: the span lies in the body past what is published, where no reader looks.
         let room = unsafe { std::slice::from_raw_parts_mut(self.body.add(used).as_ptr(), bytes) };
         let mut out = Encoder::new(room);
-        write(&mut out);
+        let result = write(&mut out)?;
         self.used = used + out.written();
         // SAFETY: a chunk with room has a backing, which holds the `Progress`.
         unsafe { self.progress.as_ref() }.publish(self.used);
-        true
+        Some(result)
     }
 
     /// Marks the body as final, and gives up its memory.

@@ -5,7 +5,7 @@
 
 const BLOCK_BYTES: usize = 16;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C, align(16))]
 pub struct Block {
     bytes: [u8; BLOCK_BYTES],

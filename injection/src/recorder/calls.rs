@@ -152,7 +152,7 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn advance_to(&mut self, now: u64) -> u64 {
         let Some(elapsed) = now.checked_sub(self.last_ticks) else {
-            crate::gate::count(Oddity::ClockBackwards);
+            self.process.sink.count(Oddity::ClockBackwards, 1);
             return 0;
         };
         self.last_ticks = now;

@@ -98,10 +98,12 @@ impl Recorder {
         event: &Event<'a>,
     ) -> Option<Recorded> {
         let key = Key::new(kind, event);
-        let is_taken_for_new =
-            self.sites.expects_new_names() && self.previous_name(&key, event).is_some();
-        let found = if is_taken_for_new { Err(None) } else { self.sites.find(&key).map_err(Some) };
-        let quickly = match found {
+        if self.sites.expects_new_names()
+            && let Some(recorded) = self.record_renamed(None, &key, event)
+        {
+            return Some(recorded);
+        }
+        let quickly = match self.sites.find(&key) {
             Ok(site) if self.chunk.has_room(EVENT_BYTES) => {
                 if self.suits_quick_path(kind, event, site)
                     && let Some((identity, _)) = call.identity()
@@ -116,7 +118,7 @@ impl Recorder {
                     Recorded { site, ticks: self.last_ticks, payload: event.payload }
                 })
             }
-            Err(slot) => self.record_renamed(slot, &key, event),
+            Err(slot) => self.record_renamed(Some(slot), &key, event),
         };
         quickly.or_else(|| self.record_checked(kind, *event))
     }
@@ -159,15 +161,24 @@ impl Recorder {
         let site = self.sites.insert(slot, key, domain, SiteCode::new(self.definitions.sites))?;
         self.definitions.sites += 1;
         let elapsed = self.advance_to(self.clock.now());
+        match text[kept..] {
+            // A number in the name went up by one. With fixed sizes, no bounds need checking.
+            [digit @ ..0x80] => self.write_renamed(kept, &[digit], elapsed, event),
+            ref suffix => self.write_renamed(kept, suffix, elapsed, event),
+        }
+        Some(Recorded { site, ticks: self.last_ticks, payload: event.payload })
+    }
+
+    #[inline(always)]
+    fn write_renamed(&mut self, kept: usize, suffix: &[u8], elapsed: u64, event: &Event) {
         self.chunk.write(
-            bytes,
+            SITE_BYTES + suffix.len() + EVENT_BYTES,
             #[inline(always)]
             |out| {
-                out.at_renamed_site(kept, &text[kept..]);
+                out.at_renamed_site(kept, suffix);
                 out.occurrence(elapsed, payload_value(event.payload_type, event.payload));
             },
         );
-        Some(Recorded { site, ticks: self.last_ticks, payload: event.payload })
     }
 
     /// Mends an event with a bad handle or a long name. The mended site is what gets cached,

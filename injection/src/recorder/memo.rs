@@ -9,20 +9,23 @@ use nvtx_protocol::site::Kind;
 
 const FEWEST_ENTRIES: usize = 16;
 const MOST_ENTRIES: usize = 4096;
-/// Also ends the refilling for callers that put ever-changing names in one buffer.
+/// Of all texts since the memo was emptied. It ends the refilling for callers that put
+/// ever-changing names in one buffer.
 const MOST_BLOCKS: usize = 4096;
 const MANY_ENTRIES: usize = 100;
 const UNUSED: u8 = 0;
 
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
+#[repr(C, align(64))]
 struct Entry {
     identity: Identity,
     site: Found,
-    first_block: u16,
-    end_block: u16,
     /// The kind of event and the form of call.
     tag: u8,
+    block_count: u16,
+    /// Where in [`Memo::blocks`] the text is, if it is too long for `own_blocks`.
+    first_block: u16,
+    own_blocks: [Block; 2],
 }
 
 impl Entry {
@@ -30,7 +33,7 @@ impl Entry {
     fn is_for(&self, tag: u8, form: Form, identity: &Identity) -> bool {
         self.tag == tag
             && match form {
-                Form::Attributes | Form::Extended => self.identity == *identity,
+                Form::Attributes | Form::Extended => self.identity.equals(identity),
                 Form::Narrow | Form::Wide => self.identity.message == identity.message,
             }
     }
@@ -42,6 +45,7 @@ pub struct Memo {
     entries: Vec<Entry>,
     mask: usize,
     blocks: Vec<Block>,
+    blocks_taken: usize,
     filled: usize,
 }
 
@@ -74,11 +78,18 @@ impl Memo {
                 return None;
             }
         }
-        if matches!(C::FORM, Form::Attributes | Form::Extended) && entry.end_block == 0 {
-            return Some(&entry.site);
-        }
-        let blocks = self.blocks.get(entry.first_block.into()..entry.end_block.into())?;
-        call.still_has_text(identity, blocks).then_some(&entry.site)
+        let (first, count) = (usize::from(entry.first_block), usize::from(entry.block_count));
+        // Separate calls, so that the short ones need no loop.
+        let is_same = if count == 1 {
+            call.still_has_text(identity, &entry.own_blocks[..1])
+        } else if count == 0 {
+            true
+        } else if count == 2 {
+            call.still_has_text(identity, &entry.own_blocks)
+        } else {
+            call.still_has_text(identity, self.blocks.get(first..first + count)?)
+        };
+        is_same.then_some(&entry.site)
     }
 
     #[inline(never)]
@@ -98,26 +109,38 @@ impl Memo {
         if self.filled * 4 >= self.entries.len() && self.entries.len() < MOST_ENTRIES {
             self.grow();
         }
-        let (mut first_block, mut end_block) = (0, 0);
-        if terminator > 0 {
-            let blocks = blocks_of(text, terminator);
-            if self.blocks.len() + blocks.len() > MOST_BLOCKS
-                || self.blocks.try_reserve(blocks.len()).is_err()
-            {
-                return;
-            }
-            first_block = self.blocks.len() as u16;
-            self.blocks.extend(blocks);
-            end_block = self.blocks.len() as u16;
+        let tag = tag(kind, form);
+        let mut entry = Entry { identity, site, tag, ..Entry::default() };
+        if terminator > 0 && self.keep_text(&mut entry, blocks_of(text, terminator)).is_none() {
+            return;
         }
-        let (tag, slot) = (tag(kind, form), self.slot(tag(kind, form), &identity));
+        let slot = self.slot(tag, &identity);
         let is_taken = |entry: &Entry| entry.tag != UNUSED && !entry.is_for(tag, form, &identity);
         let slot = slot ^ usize::from(self.entries.get(slot).is_some_and(is_taken));
-        if let Some(entry) = self.entries.get_mut(slot) {
+        if let Some(slot) = self.entries.get_mut(slot) {
             self.filled +=
-                usize::from(entry.tag == UNUSED || entry.identity.message != identity.message);
-            *entry = Entry { identity, site, first_block, end_block, tag };
+                usize::from(slot.tag == UNUSED || slot.identity.message != identity.message);
+            *slot = entry;
         }
+    }
+
+    /// `None` without room.
+    fn keep_text(
+        &mut self,
+        entry: &mut Entry,
+        blocks: impl ExactSizeIterator<Item = Block>,
+    ) -> Option<()> {
+        let count = blocks.len();
+        self.blocks_taken =
+            Some(self.blocks_taken + count).filter(|taken| *taken <= MOST_BLOCKS)?;
+        (entry.first_block, entry.block_count) = (self.blocks.len() as u16, count as u16);
+        if count <= entry.own_blocks.len() {
+            entry.own_blocks.iter_mut().zip(blocks).for_each(|(own, block)| *own = block);
+        } else {
+            self.blocks.try_reserve(count).ok()?;
+            self.blocks.extend(blocks);
+        }
+        Some(())
     }
 
     fn grow(&mut self) {
@@ -138,5 +161,6 @@ impl Memo {
             self.entries.iter_mut().for_each(|entry| entry.tag = UNUSED);
         }
         self.blocks.clear();
+        self.blocks_taken = 0;
     }
 }

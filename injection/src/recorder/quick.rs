@@ -4,30 +4,66 @@
 //! then goes to [`super::calls`]. Nothing here calls a function, takes a lock or can panic.
 //! It runs only where the clock is the CPU's counter.
 
+use super::sites::Found;
+use super::stack::Stack;
 use super::{Recorded, Recorder};
 use crate::event::Call;
-use crate::os::Clock;
+use crate::os::{Chunk, Clock};
 use nvtx_headers::payload_type::{I64, U64};
 use nvtx_headers::{DomainHandle, RangeId};
 use nvtx_protocol::encode::{EVENT_BYTES, Encoder, SMALL_PAYLOAD_BYTES, SiteCode};
 use nvtx_protocol::site::{Kind, Payload};
 
+/// The parts of a recorder that write an event, borrowed apart from its memo and its stack.
+struct Pen<'a> {
+    chunk: &'a mut Chunk,
+    last_ticks: &'a mut u64,
+    clock_pair_due: &'a u64,
+}
+
+impl Pen<'_> {
+    /// `write` gets the time, and the ticks since the last event. It may still decline.
+    #[inline(always)]
+    fn write<T>(
+        self,
+        bytes: usize,
+        write: impl FnOnce(&mut Encoder, u64, u64) -> Option<T>,
+    ) -> Option<T> {
+        self.chunk.try_write(
+            bytes,
+            #[inline(always)]
+            |out| {
+                let now = Clock::counter();
+                let elapsed = now.wrapping_sub(*self.last_ticks);
+                // Events this close fill the chunk, which brings a clock pair, before one is missed.
+                if elapsed >= 0x80 && (elapsed > u32::MAX.into() || now >= *self.clock_pair_due) {
+                    return None;
+                }
+                let result = write(out, now, elapsed)?;
+                *self.last_ticks = now;
+                Some(result)
+            },
+        )
+    }
+}
+
 impl Recorder {
     #[inline(always)]
     pub fn quick_push<'a>(&mut self, call: impl Call<'a>) -> Option<i32> {
-        if !self.stack.has_room() {
-            return None;
-        }
-        let recorded = self.repeat(Kind::Push, call)?;
-        Some(self.stack.push_common(&recorded))
+        self.repeat(Kind::Push, call)
     }
 
     #[inline(always)]
     pub fn quick_pop(&mut self, domain: DomainHandle) -> Option<i32> {
         let innermost = self.stack.innermost_if_common(domain)?;
-        self.quick_write(
+        let Self { chunk, last_ticks, clock_pair_due, .. } = self;
+        Pen { chunk, last_ticks, clock_pair_due }.write(
+            EVENT_BYTES,
             #[inline(always)]
-            |out, elapsed| out.pop(elapsed),
+            |out, _, elapsed| {
+                out.pop(elapsed);
+                Some(())
+            },
         )?;
         Some(self.stack.pop_common(innermost))
     }
@@ -50,81 +86,74 @@ impl Recorder {
             return None;
         }
         let id_offset = id.wrapping_sub(self.last_range_id) as i64;
-        self.quick_write(
+        let Self { chunk, last_ticks, clock_pair_due, .. } = self;
+        Pen { chunk, last_ticks, clock_pair_due }.write(
+            EVENT_BYTES,
             #[inline(always)]
-            |out, elapsed| out.end(id_offset, elapsed),
-        )
-        .map(drop)
-    }
-
-    #[inline(always)]
-    fn repeat<'a>(&mut self, kind: Kind, call: impl Call<'a>) -> Option<Recorded> {
-        let (identity, payload) = call.identity().filter(|_| self.process.window.seems_open())?;
-        let site = *self.sites.memo.recall(kind, call, &identity)?;
-        if let Some((id, bytes)) = call.small_payload() {
-            let (domain, known_id, schema) =
-                self.definitions.plain[id as usize % self.definitions.plain.len()];
-            let bytes = Some(bytes).filter(|_| (domain, known_id) == (identity.domain, id))?;
-            let ticks = self.quick_write_in(
-                SMALL_PAYLOAD_BYTES + bytes.len() + EVENT_BYTES,
-                #[inline(always)]
-                |out, elapsed| {
-                    out.small_payload(schema, bytes);
-                    out.at_site(site.code);
-                    out.occurrence(elapsed, None);
-                },
-            )?;
-            return Some(Recorded { site, ticks, payload });
-        }
-        // A copy for each usual case, so that it passes no further test of the payload's type.
-        let ticks = match identity.payload_type {
-            0 => self.quick_occurrence(site.code, None),
-            // Below this, the two 64-bit integer types are written alike.
-            U64 | I64 if payload <= i64::MAX as u64 => {
-                self.quick_occurrence(site.code, Some(Payload::Unsigned(payload)))
-            }
-            kind => self.quick_occurrence(site.code, Payload::from_union(kind as u8, payload)),
-        }?;
-        Some(Recorded { site, ticks, payload })
-    }
-
-    #[inline(always)]
-    fn quick_occurrence(&mut self, code: SiteCode, payload: Option<Payload>) -> Option<u64> {
-        self.quick_write(
-            #[inline(always)]
-            |out, elapsed| {
-                out.at_site(code);
-                out.occurrence(elapsed, payload);
+            |out, _, elapsed| {
+                out.end(id_offset, elapsed);
+                Some(())
             },
         )
     }
 
+    /// Returns a push's depth.
     #[inline(always)]
-    fn quick_write(&mut self, write: impl FnOnce(&mut Encoder, u64)) -> Option<u64> {
-        self.quick_write_in(EVENT_BYTES, write)
+    fn repeat<'a>(&mut self, kind: Kind, call: impl Call<'a>) -> Option<i32> {
+        let (identity, bits) = call.identity().filter(|_| self.process.window.seems_open())?;
+        let site = self.sites.memo.recall(kind, call, &identity)?;
+        let mut attached = None;
+        if let Some((id, bytes)) = call.small_payload() {
+            let (domain, known_id, schema) =
+                self.definitions.plain[id as usize % self.definitions.plain.len()];
+            attached =
+                Some(((domain, known_id) == (identity.domain, id)).then_some((schema, bytes))?);
+        }
+        let Self { chunk, last_ticks, clock_pair_due, stack, .. } = self;
+        let pen = Pen { chunk, last_ticks, clock_pair_due };
+        let event = Repeat { stack: (kind == Kind::Push).then_some(stack), site, bits, attached };
+        // A copy for each usual case, so that it passes no further test of the payload's type.
+        match identity.payload_type {
+            _ if attached.is_some() => event.write(pen, None),
+            0 => event.write(pen, None),
+            // Below this, the two 64-bit integer types are written alike.
+            U64 | I64 if bits <= i64::MAX as u64 => event.write(pen, Some(Payload::Unsigned(bits))),
+            other => event.write(pen, Payload::from_union(other as u8, bits)),
+        }
     }
+}
 
+/// An event at a site that the memo knows.
+struct Repeat<'a> {
+    /// For a push.
+    stack: Option<&'a mut Stack>,
+    site: &'a Found,
+    bits: u64,
+    /// An extended payload, and the code of its schema.
+    attached: Option<(SiteCode, &'a [u8])>,
+}
+
+impl Repeat<'_> {
     #[inline(always)]
-    fn quick_write_in(
-        &mut self,
-        bytes: usize,
-        write: impl FnOnce(&mut Encoder, u64),
-    ) -> Option<u64> {
-        if !self.chunk.has_room(bytes) {
-            return None;
-        }
-        let now = Clock::counter();
-        let elapsed = now.wrapping_sub(self.last_ticks);
-        // Events this close fill the chunk, which brings a clock pair, before one is missed.
-        if elapsed >= 0x80 && (elapsed > u32::MAX.into() || now >= self.clock_pair_due) {
-            return None;
-        }
-        self.last_ticks = now;
-        self.chunk.write(
-            bytes,
+    fn write(self, pen: Pen, payload: Option<Payload>) -> Option<i32> {
+        let Self { stack, site, bits, attached } = self;
+        pen.write(
+            EVENT_BYTES + attached.map_or(0, |_| SMALL_PAYLOAD_BYTES),
             #[inline(always)]
-            |out| write(out, elapsed),
-        );
-        Some(now)
+            move |out, ticks, elapsed| {
+                let depth = match stack {
+                    Some(stack) => {
+                        stack.push_common(&Recorded { site: *site, ticks, payload: bits })?
+                    }
+                    None => 0,
+                };
+                if let Some((schema, bytes)) = attached {
+                    out.small_payload(schema, bytes);
+                }
+                out.at_site(site.code);
+                out.occurrence(elapsed, payload);
+                Some(depth)
+            },
+        )
     }
 }

@@ -112,8 +112,8 @@ impl Sites {
     /// The site inserted last, with its text.
     #[inline(always)]
     pub fn newest(&self) -> Option<(&Words, &[u8])> {
-        let site = self.sites.get(self.kept.0..)?.last()?;
-        Some((&site.words, &self.text[site.text_at as usize..]))
+        let site = self.sites.last().filter(|_| self.sites.len() > self.kept.0)?;
+        Some((&site.words, self.text.get(site.text_at as usize..)?))
     }
 
     pub fn describe(&self, index: u16) -> (Attributes, Message<'_>) {

@@ -91,17 +91,20 @@ impl Stack {
         self.depth(recorded.site.owner.domain.into()).map_or(0, deepen)
     }
 
+    /// `None` if there is no room.
     #[inline(always)]
-    pub(super) fn push_common(&mut self, recorded: &Recorded) -> i32 {
-        self.list(recorded);
-        deepen(&mut self.common_depths[usize::from(recorded.site.owner.domain as u8)])
+    pub(super) fn push_common(&mut self, recorded: &Recorded) -> Option<i32> {
+        self.list(recorded)?;
+        Some(deepen(&mut self.common_depths[usize::from(recorded.site.owner.domain as u8)]))
     }
 
     #[inline(always)]
-    fn list(&mut self, &Recorded { site, ticks, payload }: &Recorded) {
-        if self.has_room() {
-            self.ranges.push(OpenRange { ticks, payload, owner: site.owner });
+    fn list(&mut self, &Recorded { site, ticks, payload }: &Recorded) -> Option<()> {
+        if !self.has_room() {
+            return None;
         }
+        self.ranges.push(OpenRange { ticks, payload, owner: site.owner });
+        Some(())
     }
 
     /// The position and domain of the innermost range, if it is in this common domain.
