@@ -1,5 +1,6 @@
 //! Reads a chunk's body, item by item. [`crate::encode`] has the table of items.
 
+use crate::encode::EVENT_BYTES;
 use crate::record::Record;
 use crate::site::{Attributes, Kind, Payload};
 use crate::{limits, values};
@@ -28,6 +29,13 @@ pub enum Item<'a> {
         elapsed: u64,
         payload: Option<Payload>,
     },
+    /// A push and, `inside` ticks later, its pop. Only [`Body::try_for_each`] joins them.
+    Leaf {
+        site: usize,
+        elapsed: u64,
+        payload: Option<Payload>,
+        inside: u64,
+    },
     /// The next site. [`Body::site`] has its attributes and name.
     Site,
     /// Of the event, pop or end that follows: see [`payloads`].
@@ -49,9 +57,16 @@ pub fn payloads(encoded: &[u8]) -> Result<Vec<crate::aside::Copied>, Malformed> 
     rmp_serde::from_slice(encoded).map_err(|_| Malformed)
 }
 
+/// What reading an event takes to know of its site.
+#[derive(Clone, Copy)]
+struct Shape {
+    is_push: bool,
+    has_payload: bool,
+}
+
 pub struct Body<'a> {
     rest: &'a [u8],
-    has_payload: Vec<bool>,
+    shapes: Vec<Shape>,
     attributes: Attributes,
     name: Vec<u8>,
     /// A renamed site was just reported, and its event comes next.
@@ -62,7 +77,7 @@ impl<'a> Body<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self {
             rest: bytes,
-            has_payload: Vec::new(),
+            shapes: Vec::new(),
             attributes: Attributes::default(),
             name: Vec::new(),
             event_follows: false,
@@ -74,31 +89,67 @@ impl<'a> Body<'a> {
         (&self.attributes, &self.name)
     }
 
+    /// Hands `take` every item. Pops and events are nearly all of a body, so they are read by a
+    /// path of their own, which keeps its place in registers and finds each [`Item::Leaf`].
+    #[inline(always)]
+    pub fn try_for_each(
+        mut self,
+        mut take: impl FnMut(Item<'a>, &Self) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        // A renamed site's event has no code of its own, so only the general path can read it.
+        let usual_bytes = |body: &Self| if body.event_follows { &[] } else { body.rest };
+        let mut rest = usual_bytes(&self);
+        loop {
+            let item = match self.usual_item(&mut rest) {
+                Some(item) => item,
+                None => {
+                    self.rest = if self.event_follows { self.rest } else { rest };
+                    let Some(item) = self.next_item()? else { return Ok(()) };
+                    rest = usual_bytes(&self);
+                    item
+                }
+            };
+            take(item, &self)?;
+        }
+    }
+
+    /// Leaves `rest` alone if it starts with anything else.
+    #[inline(always)]
+    fn usual_item(&self, rest: &mut &[u8]) -> Option<Item<'a>> {
+        // One test of the length covers an event and a pop.
+        let window = rest.first_chunk::<EVENT_BYTES>()?;
+        let (site, mut unread) = match *window {
+            [code @ 0xe0..=0xff, ref unread @ ..] => (u16::from(!code), &unread[..]),
+            [elapsed @ ..0x80, ..] => {
+                *rest = &rest[1..];
+                return Some(Item::Pop { elapsed: elapsed.into() });
+            }
+            [0xd1, high, low, ref unread @ ..] => (!u16::from_be_bytes([high, low]), &unread[..]),
+            [0xd0, code, ref unread @ ..] => (!i16::from(code as i8) as u16, &unread[..]),
+            _ => return values::uint(rest).ok().map(|elapsed| Item::Pop { elapsed }),
+        };
+        let site = usize::from(site);
+        let shape = *self.shapes.get(site).filter(|_| site < 0x8000)?;
+        let elapsed = values::uint(&mut unread).ok()?;
+        let payload =
+            if shape.has_payload { Some(values::number(&mut unread).ok()?) } else { None };
+        let item = match shape.is_push.then(|| values::uint(&mut unread)) {
+            Some(Ok(inside)) => Item::Leaf { site, elapsed, payload, inside },
+            _ => Item::Event { site, elapsed, payload },
+        };
+        *rest = &rest[EVENT_BYTES - unread.len()..];
+        Some(item)
+    }
+
     /// After an error, the rest of the body cannot be read.
     #[inline(always)]
     pub fn next_item(&mut self) -> Result<Option<Item<'a>>, Malformed> {
-        if self.event_follows {
-            self.event_follows = false;
-            return self.event(self.has_payload.len() - 1).map(Some);
-        }
-        // The shortest items are the most numerous, and are spared the general dispatch.
-        match *self.rest {
-            [elapsed @ ..0x80, ref rest @ ..] => {
-                self.rest = rest;
-                return Ok(Some(Item::Pop { elapsed: elapsed.into() }));
-            }
-            [code @ 0xe0..=0xff, elapsed @ ..0x80, ref rest @ ..]
-                if self.has_payload.get(usize::from(!code)) == Some(&false) =>
-            {
-                self.rest = rest;
-                let (site, elapsed) = (usize::from(!code), elapsed.into());
-                return Ok(Some(Item::Event { site, elapsed, payload: None }));
-            }
-            _ => {}
+        if std::mem::take(&mut self.event_follows) {
+            return self.event(self.shapes.len() - 1).map(Some);
         }
         let Some(&marker) = self.rest.first() else { return Ok(None) };
         Ok(Some(match marker {
-            0xcc..=0xcf => Item::Pop { elapsed: values::uint(&mut self.rest)? },
+            ..0x80 | 0xcc..=0xcf => Item::Pop { elapsed: values::uint(&mut self.rest)? },
             0xd0..=0xd2 | 0xe0.. => {
                 let site = !values::int(&mut self.rest)?;
                 self.event(site as usize)?
@@ -127,7 +178,7 @@ impl<'a> Body<'a> {
 
     #[inline(always)]
     fn event(&mut self, site: usize) -> Result<Item<'a>, Malformed> {
-        let has_payload = *self.has_payload.get(site).ok_or(Malformed)?;
+        let has_payload = self.shapes.get(site).ok_or(Malformed)?.has_payload;
         let elapsed = values::uint(&mut self.rest)?;
         let payload = if has_payload { values::payload(&mut self.rest)? } else { None };
         Ok(Item::Event { site, elapsed, payload })
@@ -152,7 +203,7 @@ impl<'a> Body<'a> {
             for _newer_field in 0x97..marker {
                 values::whole(input)?;
             }
-        } else if self.has_payload.is_empty() {
+        } else if self.shapes.is_empty() {
             return Err(Malformed);
         } else {
             (suffix, kept) = (values::text(input)?, values::small(input)?);
@@ -166,7 +217,8 @@ impl<'a> Body<'a> {
         }
         self.name.truncate(kept);
         self.name.extend_from_slice(suffix);
-        self.has_payload.push(self.attributes.payload_type != 0);
+        let Attributes { kind, payload_type, .. } = self.attributes;
+        self.shapes.push(Shape { is_push: kind == Kind::Push, has_payload: payload_type != 0 });
         Ok(())
     }
 }

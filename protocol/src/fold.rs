@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 /// Puts `#` for each number. Digits inside a word, as in `conv2d` or `H2D`, are not a number.
 pub fn fold_numbers(name: &str) -> String {
     let (mut folded, mut rest) = (String::with_capacity(name.len()), name);
-    while let Some(start) = rest.find(|character: char| character.is_ascii_digit()) {
+    while let Some(start) = rest.bytes().position(|byte| byte.is_ascii_digit()) {
         let (before, number) = rest.split_at(start);
         let hex = number
             .strip_prefix("0x")
             .filter(|digits| digits.starts_with(|c: char| c.is_ascii_hexdigit()));
         let after = match hex {
             Some(digits) => digits.trim_start_matches(|c: char| c.is_ascii_hexdigit()),
-            None => number.trim_start_matches(|c: char| c.is_ascii_digit()),
+            None => &number[number.bytes().take_while(u8::is_ascii_digit).count()..],
         };
         let in_word =
             before.ends_with(char::is_alphabetic) && after.starts_with(char::is_alphabetic);

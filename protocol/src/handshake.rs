@@ -14,3 +14,8 @@ impl Reply {
             .find(|reply| *reply as u8 == byte)
     }
 }
+
+/// Takes the same time wherever the two differ.
+pub fn same_secret(a: &str, b: &str) -> bool {
+    a.len() == b.len() && a.bytes().zip(b.bytes()).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
+}

@@ -163,7 +163,7 @@ pub enum Record {
 }
 
 impl Record {
-    pub(crate) const KINDS: &[&str] = &[
+    pub const KINDS: &[&str] = &[
         "head",
         "process",
         "open",

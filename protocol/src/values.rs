@@ -15,19 +15,22 @@ fn fixed<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], Malformed> {
     Ok(*bytes)
 }
 
+/// Takes nothing if it fails.
 #[inline(always)]
 pub(crate) fn uint(input: &mut &[u8]) -> Result<u64, Malformed> {
-    let [marker] = fixed(input)?;
-    if marker < 0x80 {
-        return Ok(marker.into());
-    }
-    Ok(match marker {
-        0xcd => u16::from_be_bytes(fixed(input)?).into(),
-        0xcc => u8::from_be_bytes(fixed(input)?).into(),
-        0xce => u32::from_be_bytes(fixed(input)?).into(),
-        0xcf => u64::from_be_bytes(fixed(input)?),
+    let (value, rest) = match **input {
+        [value @ ..0x80, ref rest @ ..] => (value.into(), rest),
+        [0xcd, a, b, ref rest @ ..] => (u16::from_be_bytes([a, b]).into(), rest),
+        [0xcc, a, ref rest @ ..] => (a.into(), rest),
+        [0xce, a, b, c, d, ref rest @ ..] => (u32::from_be_bytes([a, b, c, d]).into(), rest),
+        [0xcf, ref rest @ ..] => {
+            let (bytes, rest) = rest.split_first_chunk().ok_or(Malformed)?;
+            (u64::from_be_bytes(*bytes), rest)
+        }
         _ => return Err(Malformed),
-    })
+    };
+    *input = rest;
+    Ok(value)
 }
 
 pub(crate) fn small<T: TryFrom<u64>>(input: &mut &[u8]) -> Result<T, Malformed> {
@@ -36,29 +39,40 @@ pub(crate) fn small<T: TryFrom<u64>>(input: &mut &[u8]) -> Result<T, Malformed> 
 
 #[inline(always)]
 pub(crate) fn int(input: &mut &[u8]) -> Result<i64, Malformed> {
-    let marker = *input.first().ok_or(Malformed)?;
-    if !matches!(marker, 0xd0..=0xd3 | 0xe0..) {
-        return uint(input)?.try_into().map_err(|_| Malformed);
+    let (value, rest) = match **input {
+        [marker @ 0xe0..=0xff, ref rest @ ..] => ((marker as i8).into(), rest),
+        [0xd0, a, ref rest @ ..] => ((a as i8).into(), rest),
+        [0xd1, a, b, ref rest @ ..] => (i16::from_be_bytes([a, b]).into(), rest),
+        [0xd2, a, b, c, d, ref rest @ ..] => (i32::from_be_bytes([a, b, c, d]).into(), rest),
+        [0xd3, ref rest @ ..] => {
+            let (bytes, rest) = rest.split_first_chunk().ok_or(Malformed)?;
+            (i64::from_be_bytes(*bytes), rest)
+        }
+        _ => return uint(input)?.try_into().map_err(|_| Malformed),
+    };
+    *input = rest;
+    Ok(value)
+}
+
+#[inline(always)]
+pub(crate) fn number(input: &mut &[u8]) -> Result<Payload, Malformed> {
+    if let Ok(value) = uint(input) {
+        return Ok(Payload::Unsigned(value));
     }
-    *input = &input[1..];
-    Ok(match marker {
-        0xe0.. => (marker as i8).into(),
-        0xd0 => i8::from_be_bytes(fixed(input)?).into(),
-        0xd1 => i16::from_be_bytes(fixed(input)?).into(),
-        0xd2 => i32::from_be_bytes(fixed(input)?).into(),
-        _ => i64::from_be_bytes(fixed(input)?),
-    })
+    if input.first() != Some(&0xcb) {
+        return int(input).map(Payload::Signed);
+    }
+    let [_marker, bytes @ ..] = fixed::<9>(input)?;
+    Ok(Payload::Float(f64::from_be_bytes(bytes)))
 }
 
 /// A number, or `None` for a kind of payload that this release does not know.
 #[inline]
 pub(crate) fn payload(input: &mut &[u8]) -> Result<Option<Payload>, Malformed> {
-    Ok(Some(match *input.first().ok_or(Malformed)? {
-        0..=0x7f | 0xcc..=0xcf => Payload::Unsigned(uint(input)?),
-        0xd0..=0xd3 | 0xe0.. => Payload::Signed(int(input)?),
-        0xcb => Payload::Float(rmp::decode::read_f64(input).map_err(|_| Malformed)?),
-        _ => return whole(input).map(|_| None),
-    }))
+    match *input.first().ok_or(Malformed)? {
+        0..=0x7f | 0xcb..=0xd3 | 0xe0.. => number(input).map(Some),
+        _ => whole(input).map(|_| None),
+    }
 }
 
 /// A `str` or a `bin`.

@@ -98,6 +98,46 @@ proptest! {
     }
 
     #[test]
+    fn the_quick_loop_reads_what_the_general_decoder_does(
+        events in prop::collection::vec((0..4_u8, 0..300_u32, unsigned(), payload()), 0..30),
+        noise in prop::collection::vec(any::<u8>(), 0..6),
+    ) {
+        let mut bytes = direct(20_000, |out| {
+            for site in 0..300 {
+                let kind = Kind::from_number(site % 3).unwrap();
+                out.site(&Attributes { kind, payload_type: site as u8 % 2, ..Attributes::default() }, 0, b"");
+            }
+            for (kind, site, elapsed, payload) in events {
+                match kind {
+                    0 => out.pop(elapsed),
+                    1 => out.end(-i64::from(site), elapsed),
+                    2 => out.at_renamed_site(0, b"new"),
+                    _ => out.at_site(SiteCode::new(site)),
+                }
+                if kind >= 2 {
+                    out.occurrence(elapsed, (kind == 2 || site % 2 == 1).then_some(payload));
+                }
+            }
+        });
+        bytes.extend(noise);
+        // As text, since a payload may be NaN.
+        let (mut body, mut general, mut quick) = (Body::new(&bytes), Vec::new(), Vec::new());
+        let ending = std::iter::from_fn(|| body.next_item().transpose())
+            .try_for_each(|item| item.map(|item| general.push(format!("{item:?}"))));
+        let quick_ending = Body::new(&bytes).try_for_each(|item, _| {
+            let items = match item {
+                Item::Leaf { site, elapsed, payload, inside } => {
+                    vec![Item::Event { site, elapsed, payload }, Item::Pop { elapsed: inside }]
+                }
+                other => vec![other],
+            };
+            quick.extend(items.iter().map(|item| format!("{item:?}")));
+            Ok(())
+        });
+        prop_assert_eq!((quick, quick_ending), (general, ending));
+    }
+
+    #[test]
     fn a_frame_reads_back_and_is_messagepack(process: u64, sequence: u32, body: Vec<u8>, last: bool) {
         let frame = Frame::piece(ChunkId { process, thread: 7, sequence }, 9, &body, last);
         let bytes = [&frame.encode()[..], &body].concat();

@@ -13,6 +13,8 @@ pub mod device;
 pub mod export;
 mod extremes;
 pub mod gate;
+mod keyed;
+pub mod message;
 pub mod meter;
 pub mod model;
 pub mod page;

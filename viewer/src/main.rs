@@ -15,7 +15,7 @@ fn main() -> ExitCode {
         if cause.is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        nvtx_viewer::collect::say(format!("{error:#}"));
+        nvtx_viewer::message::say(format!("{error:#}"));
         ExitCode::from(UNUSABLE)
     })
 }

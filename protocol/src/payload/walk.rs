@@ -133,7 +133,8 @@ impl<'a, C: Context<'a>> Decoder<'a, '_, C> {
             .zip(values)
             .filter(|(entry, value)| self.found.note(entry, value));
         let mut fields: Vec<_> = shown.map(|(entry, value)| (entry.name.clone(), value)).collect();
-        let is_wrapper = matches!(&schema.entries[..], [only] if only.name.is_empty() || scalar::is_dtype_name(&only.name));
+        let says_nothing = |name: &str| name.is_empty() || scalar::is_dtype_name(name);
+        let is_wrapper = matches!(&schema.entries[..], [only] if says_nothing(&only.name));
         Ok((fields.pop_if(|_| is_wrapper).map_or(Value::Fields(fields), |(_, value)| value), end))
     }
 

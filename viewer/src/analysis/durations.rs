@@ -1,13 +1,16 @@
 //! Exact statistics of many durations.
 
-/// Durations below this are counted instead of listed, once a list would be the larger.
-const COUNTED_BELOW: usize = 1 << 16;
+/// A shorter list is not worth turning into counts.
+const FEWEST_LISTED: usize = 128;
+/// Longer durations are always listed: their counts would not stay in the cache.
+const MOST_COUNTED: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Durations {
-    listed: Vec<u64>,
-    /// Empty, or how often each short duration occurred.
+    /// How often each short duration occurred. It grows as that saves memory.
     counted: Vec<u64>,
+    /// All that are too long for `counted`.
+    listed: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,18 +31,24 @@ impl Durations {
     pub fn add(&mut self, duration: u64) {
         match self.counted.get_mut(duration as usize) {
             Some(count) => *count += 1,
-            None => {
-                self.listed.push(duration);
-                if self.listed.len() == COUNTED_BELOW {
-                    self.start_counting();
-                }
+            None => self.list(duration),
+        }
+    }
+
+    #[inline(never)]
+    fn list(&mut self, duration: u64) {
+        self.listed.push(duration);
+        let length = self.listed.len();
+        if length >= FEWEST_LISTED && length == self.listed.capacity() {
+            let limit = (2 * length).min(MOST_COUNTED);
+            if self.listed.iter().filter(|listed| **listed < limit as u64).count() > length / 2 {
+                self.count_below(limit);
             }
         }
     }
 
-    #[cold]
-    fn start_counting(&mut self) {
-        self.counted.resize(COUNTED_BELOW, 0);
+    fn count_below(&mut self, limit: usize) {
+        self.counted.resize(limit.max(self.counted.len()), 0);
         self.listed.retain(|duration| {
             self.counted.get_mut(*duration as usize).map(|count| *count += 1).is_none()
         });
@@ -48,7 +57,7 @@ impl Durations {
     pub fn merge(&mut self, mut other: Self) {
         self.listed.append(&mut other.listed);
         if !(self.counted.is_empty() && other.counted.is_empty()) {
-            self.start_counting();
+            self.count_below(other.counted.len());
             self.counted.iter_mut().zip(other.counted).for_each(|(count, more)| *count += more);
         }
     }
@@ -134,6 +143,12 @@ mod tests {
         assert_eq!(of([7]).summary().unwrap().stddev_ns, 0.0);
         assert_eq!(of(1..=200).summary().unwrap().p99_ns, 198);
         assert_eq!(of([]).summary(), None);
+    }
+
+    #[test]
+    fn memory_follows_the_spread_of_durations_and_not_their_number() {
+        let durations = of((0..1_000_000).map(|n| 50 + n * 7919 % 1000));
+        assert!(durations.counted.len() + durations.listed.capacity() <= 4096);
     }
 
     #[test]

@@ -4,9 +4,9 @@ use super::attribution::{Attribution, GpuUse};
 use super::counters::{CounterRow, LockRow, contention};
 use super::devices::{Coverage, GpuSummary, survey};
 use super::durations::{Durations, Summary};
-use super::filter::{Filter, Selection};
 use super::metrics::{MetricTally, Metrics};
-use crate::Map;
+use super::{Filter, Selection};
+use crate::keyed::{Keyed, place};
 use crate::meter::Meter;
 use crate::model::{DomainId, Findings, Mark, Node, Operation, Range, Site, Style, Trace, Visitor};
 use nvtx_protocol::payload::Value;
@@ -81,59 +81,67 @@ struct Tally {
     group: Option<Box<Value>>,
 }
 
+/// The parent under which a site was last seen, and its node there.
+type Memo = Option<(Option<Node>, Node)>;
+
 struct Collector<'a> {
     trace: &'a Trace,
     gpu: Option<(&'a Attribution<'a>, Coverage)>,
     counters: BTreeMap<(Arc<str>, DomainId), CounterRow>,
     breakdown: Breakdown,
-    nodes: Map<Key, Node>,
     /// By node. A parent comes before its children.
-    tallies: Vec<Tally>,
+    tallies: Keyed<Key, Tally>,
 }
 
 impl Collector<'_> {
     fn node(&mut self, key: Key) -> Node {
-        *self.nodes.entry(key).or_insert_with(|| {
-            self.tallies.push(Tally::default());
-            self.tallies.len() as Node - 1
-        })
+        place(&mut self.tallies, key, Tally::default) as Node
     }
 
     #[inline(always)]
-    fn node_of(
-        &mut self,
-        site: &Site,
-        memo: &mut Option<(Option<Node>, Node)>,
-        parent: Option<Node>,
-    ) -> Node {
+    fn node_of(&mut self, site: &Site, memo: &mut Memo, parent: Option<Node>) -> Node {
         match *memo {
             Some((remembered, node)) if remembered == parent => node,
-            _ => {
-                let thread = (self.breakdown == Breakdown::Threads && site.style.is_range())
-                    .then_some(site.thread);
-                let key = Key {
-                    thread,
-                    parent,
-                    name: site.name.clone(),
-                    domain: site.domain,
-                    style: site.style,
-                };
-                memo.insert((parent, self.node(key))).1
-            }
+            _ => memo.insert((parent, self.look_up(site, parent))).1,
         }
     }
 
     #[cold]
-    fn attribute(&mut self, site: &Site, range: &Range) -> Option<GpuUse> {
-        let (attribution, coverage) = self.gpu.as_mut().filter(|_| site.style.is_range())?;
-        coverage.see(self.trace, site, range);
-        Some(attribution.use_of(site, range, |share| coverage.cover(share)))
+    fn look_up(&mut self, site: &Site, parent: Option<Node>) -> Node {
+        let Site { thread, domain, style, .. } = *site;
+        let thread = (self.breakdown == Breakdown::Threads && style.is_range()).then_some(thread);
+        self.node(Key { thread, parent, name: site.name.clone(), domain, style })
     }
 
-    fn into_entries(self) -> impl Iterator<Item = (Key, Tally)> {
-        let mut keys: Vec<_> = self.nodes.into_iter().collect();
-        keys.par_sort_unstable_by_key(|(_, node)| *node);
-        keys.into_iter().map(|(key, _)| key).zip(self.tallies)
+    /// Returns the range's node, unless it is unfinished.
+    #[inline(always)]
+    fn add(&mut self, site: &Site, memo: &mut Memo, range: &Range) -> Option<Node> {
+        range.end_thread?;
+        let is_tree = self.breakdown == Breakdown::Tree;
+        let node = if is_tree { range.node } else { self.node_of(site, memo, None) };
+        let tally = &mut self.tallies[node as usize];
+        tally.self_ns += u128::from(range.self_ns());
+        tally.durations.add(range.duration_ns());
+        Some(node)
+    }
+
+    /// For a trace with GPU work, metrics or payloads.
+    #[cold]
+    fn add_with_particulars(&mut self, site: &Site, memo: &mut Memo, range: Range) {
+        let (node, range) = (self.add(site, memo, &range), &range);
+        let gpu = self.gpu.as_mut().filter(|_| site.style.is_range());
+        let used = gpu.map(|(attribution, coverage)| {
+            coverage.see(self.trace, site, range);
+            attribution.use_of(site, range, |share| coverage.cover(share))
+        });
+        let Some(tally) = node.map(|node| &mut self.tallies[node as usize]) else { return };
+        used.inspect(|used| tally.gpu.get_or_insert_default().add(used));
+        if let Some(details) = &site.details {
+            if let Some(measurement) = &details.measurement {
+                tally.metrics.get_or_insert_default().add(measurement, range);
+            }
+            tally.group = tally.group.take().or_else(|| details.group.clone().map(Box::new));
+        }
     }
 
     fn merged(mut self, mut other: Self) -> Self {
@@ -141,7 +149,7 @@ impl Collector<'_> {
         self.counters.append(&mut other.counters);
         self.gpu.iter_mut().zip(other.gpu.take()).for_each(|(ours, theirs)| ours.1.merge(theirs.1));
         let mut moved: Vec<Node> = Vec::new();
-        for (key, theirs) in other.into_entries() {
+        for (key, theirs) in other.tallies {
             let node =
                 self.node(Key { parent: key.parent.map(|parent| moved[parent as usize]), ..key });
             moved.push(node);
@@ -160,8 +168,7 @@ impl Collector<'_> {
 }
 
 impl Visitor for Collector<'_> {
-    /// The parent under which the site was last seen, and its node there.
-    type Memo = Option<(Option<Node>, Node)>;
+    type Memo = Memo;
 
     #[inline(always)]
     fn enter(&mut self, site: &Site, memo: &mut Self::Memo, parent: Option<Node>) -> Node {
@@ -170,25 +177,10 @@ impl Visitor for Collector<'_> {
 
     #[inline(always)]
     fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
-        let used =
-            if self.gpu.is_some() { self.attribute(site, range).map(Box::new) } else { None };
-        if range.is_finished() {
-            let node = if self.breakdown == Breakdown::Tree {
-                range.node
-            } else {
-                self.node_of(site, memo, None)
-            };
-            let tally = &mut self.tallies[node as usize];
-            tally.durations.add(range.duration_ns());
-            tally.self_ns += u128::from(range.self_ns());
-            used.inspect(|used| tally.gpu.get_or_insert_default().add(used));
-            if let Some(details) = &site.details {
-                details.measurement.iter().for_each(|measurement| {
-                    tally.metrics.get_or_insert_default().add(measurement, range)
-                });
-                tally.group = tally.group.take().or_else(|| details.group.clone().map(Box::new));
-            }
+        if self.gpu.is_some() || site.details.is_some() {
+            return self.add_with_particulars(site, memo, *range);
         }
+        self.add(site, memo, range);
     }
 
     #[inline(always)]
@@ -221,8 +213,7 @@ impl Stats {
             gpu: attribution.as_ref().map(|attribution| (attribution, coverage.clone())),
             counters: BTreeMap::new(),
             breakdown,
-            nodes: Map::default(),
-            tallies: Vec::new(),
+            tallies: Keyed::default(),
         };
         let (visitors, mut findings) = trace.walk(|| selection.apply(collector()), meter);
         findings.warnings.extend(selection.warnings());
@@ -236,7 +227,7 @@ impl Stats {
             .as_mut()
             .and_then(|all| all.gpu.take())
             .map(|(attribution, coverage)| coverage.summary(trace, attribution, devices));
-        let entries: Vec<_> = merged.into_iter().flat_map(Collector::into_entries).collect();
+        let entries: Vec<_> = merged.into_iter().flat_map(|all| all.tallies).collect();
 
         let mut marks: Vec<_> = (entries.iter().filter(|(_, tally)| tally.marks > 0))
             .map(|(key, tally)| MarkRow {

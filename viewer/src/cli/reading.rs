@@ -6,7 +6,7 @@ use super::progress::Progress;
 use anyhow::ensure;
 use clap::{Args, ValueEnum};
 use nvtx_viewer::analysis::{Breakdown, Filter, Stats};
-use nvtx_viewer::collect::say;
+use nvtx_viewer::message::say;
 use nvtx_viewer::model::{Style, Trace, Warning};
 use nvtx_viewer::page::Loaded;
 use nvtx_viewer::read;

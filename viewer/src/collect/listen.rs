@@ -1,10 +1,11 @@
 //! `listen`: a collector that stores the streams of many processes in one trace.
 
-use super::{say, with_own_job};
+use super::with_own_job;
+use crate::message::say;
 use crate::text;
 use anyhow::{Context, bail, ensure};
 use nvtx_protocol::frame::{FRAME_BYTES, Frame};
-use nvtx_protocol::handshake::Reply;
+use nvtx_protocol::handshake::{Reply, same_secret};
 use nvtx_protocol::header::{Header, HeaderError, Ring};
 use nvtx_protocol::limits;
 use nvtx_protocol::oddity::Oddity;
@@ -115,11 +116,6 @@ fn bind(address: &Address, has_token: bool) -> anyhow::Result<(Socket, Address)>
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Takes the same time wherever the two differ.
-pub(crate) fn same_secret(a: &str, b: &str) -> bool {
-    a.len() == b.len() && a.bytes().zip(b.bytes()).fold(0, |differs, (a, b)| differs | (a ^ b)) == 0
 }
 
 /// A connection that ends when the collector stops, or at its deadline.

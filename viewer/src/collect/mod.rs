@@ -11,19 +11,11 @@ mod spool;
 pub use child::exit_as;
 pub use library::library_path;
 pub use listen::listen;
-pub(crate) use listen::same_secret;
 pub use record::Recording;
 pub use repeat::{alternate, repeat};
 pub use ship::{SHIP_COMMAND, ship};
 
 use nvtx_protocol::settings::{MADE_UP_JOB, Settings};
-
-/// A message for the person at the terminal. A closed stderr must not end a recording.
-pub fn say(message: impl std::fmt::Display) {
-    use std::io::Write;
-    let line = format!("nvtx-viewer: {}\n", crate::text::printable(&message.to_string()));
-    let _ = std::io::stderr().write_all(line.as_bytes());
-}
 
 /// Without a job of its own, a run would join whichever trace has a living writer.
 fn with_own_job(settings: Settings) -> Settings {

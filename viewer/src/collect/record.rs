@@ -1,7 +1,8 @@
 //! `record`: runs a program with the library loaded, and says where its trace is.
 
 use super::ship::Shipper;
-use super::{child, library_path, say, with_own_job};
+use super::{child, library_path, with_own_job};
+use crate::message::say;
 use crate::text;
 use anyhow::{Context, bail};
 use nvtx_protocol::pattern::{Part, Pattern};

@@ -4,8 +4,8 @@
 //! That process has its own group, so it outlives a kill of the whole job, and any daemon that
 //! outlives `record`.
 
-use super::say;
 use super::spool::Spool;
+use crate::message::say;
 use anyhow::Context;
 use nvtx_protocol::pattern::Pattern;
 use nvtx_protocol::settings::{Output, Settings};

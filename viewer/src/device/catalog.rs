@@ -1,6 +1,6 @@
 //! `metrics list` and `metrics plan`, which need CUPTI's files and no GPU.
 
-use crate::collect::say;
+use crate::message::say;
 use crate::report::{Format, Table};
 use crate::text;
 use anyhow::{Context, bail, ensure};
@@ -106,7 +106,14 @@ impl Question {
             return Ok(table.write_as(out, self.format)?);
         }
         let objects = |rows: Vec<[String; 4]>| {
-            let object = |[name, kind, unit, text]: [String; 4]| json!({ "name": name, "kind": kind, "unit": unit, "description": text });
+            let object = |[name, kind, unit, text]: [String; 4]| {
+                json!({
+                    "name": name,
+                    "kind": kind,
+                    "unit": unit,
+                    "description": text,
+                })
+            };
             rows.into_iter().map(object).collect::<Vec<_>>()
         };
         let document = json!({

@@ -98,7 +98,12 @@ pub fn write_chrome(
 ) -> io::Result<Vec<Warning>> {
     let threads = distinct_ids(trace);
     // An event that any trace may have, so that every later one follows a comma.
-    let first = json!({ "ph": "M", "name": "process_sort_index", "pid": threads.first().map_or(0, |ids| ids.0), "args": { "sort_index": 0 } });
+    let first = json!({
+        "ph": "M",
+        "name": "process_sort_index",
+        "pid": threads.first().map_or(0, |ids| ids.0),
+        "args": { "sort_index": 0 },
+    });
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{first}")?;
     let warnings =
         lay_out(trace, filter, meter, &mut Writer { trace, out, threads, tracks: Vec::new() })?;

@@ -125,7 +125,12 @@ pub fn write_html(
     let mut info = loaded.info();
     info["live"] = false.into();
     info["warnings"] = json!(timeline.findings.warnings.iter().chain(&warning).collect::<Vec<_>>());
-    let whole = |group| json!({ "names": loaded.stats(None, Breakdown::Names, group), "tree": loaded.stats(None, Breakdown::Tree, group) });
+    let whole = |group| {
+        json!({
+            "names": loaded.stats(None, Breakdown::Names, group),
+            "tree": loaded.stats(None, Breakdown::Tree, group),
+        })
+    };
     let is_whole = window.is_none() && !loaded.filter.hides_children();
     let data = json!({
         "info": info,

@@ -13,8 +13,12 @@ use std::io::{self, Write};
 const THREADS: u64 = 1 << 40;
 const PROCESSES: u64 = 1 << 41;
 
+/// Each field is its number, name, protobuf type and Rust type. A repeated one follows a `;`.
 macro_rules! messages {
-    ($($name:ident { $($tag:literal $field:ident: $kind:ident $type:ty,)* $(; $list_tag:literal $list:ident: $item:ty)? })*) => {$(
+    ($($name:ident {
+        $($tag:literal $field:ident: $kind:ident $type:ty),*
+        $(; $list_tag:literal $list:ident: $item:ty)?
+    })*) => {$(
         #[derive(Message)]
         struct $name {
             $(#[prost($kind, optional, tag = $tag)] $field: Option<$type>,)*
@@ -24,20 +28,40 @@ macro_rules! messages {
 }
 
 messages! {
-    File { "1" packet: message Packet, }
-    Packet { "8" timestamp: uint64 u64, "10" sequence: uint32 u32, "11" event: message TrackEvent, "60" track: message Descriptor, }
-    Descriptor {
-        "1" uuid: uint64 u64, "2" name: string String, "3" process: message Process, "4" thread: message Thread,
-        "5" parent: uint64 u64, "8" counter: message Counter,
+    File { "1" packet: message Packet }
+    Packet {
+        "8" timestamp: uint64 u64,
+        "10" sequence: uint32 u32,
+        "11" event: message TrackEvent,
+        "60" track: message Descriptor
     }
-    Process { "1" pid: uint32 u32, "6" name: string String, }
-    Thread { "1" pid: uint32 u32, "2" tid: uint32 u32, "5" name: string String, }
-    Counter { "6" unit: string String, }
+    Descriptor {
+        "1" uuid: uint64 u64,
+        "2" name: string String,
+        "3" process: message Process,
+        "4" thread: message Thread,
+        "5" parent: uint64 u64,
+        "8" counter: message Counter
+    }
+    Process { "1" pid: uint32 u32, "6" name: string String }
+    Thread { "1" pid: uint32 u32, "2" tid: uint32 u32, "5" name: string String }
+    Counter { "6" unit: string String }
     TrackEvent {
-        "9" kind: uint32 u32, "11" track: uint64 u64, "22" category: string String, "23" name: string String, "44" value: double f64,;
+        "9" kind: uint32 u32,
+        "11" track: uint64 u64,
+        "22" category: string String,
+        "23" name: string String,
+        "44" value: double f64;
         "4" annotations: Annotation
     }
-    Annotation { "2" truth: bool bool, "3" unsigned: uint64 u64, "4" signed: int64 i64, "5" float: double f64, "6" text: string String, "10" name: string String, }
+    Annotation {
+        "2" truth: bool bool,
+        "3" unsigned: uint64 u64,
+        "4" signed: int64 i64,
+        "5" float: double f64,
+        "6" text: string String,
+        "10" name: string String
+    }
 }
 
 fn annotation((name, value): (String, Value)) -> Annotation {

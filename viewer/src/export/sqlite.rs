@@ -124,7 +124,9 @@ impl Writer<'_> {
         let plain: Vec<_> = events.iter().filter(is_plain).collect();
         let (groups, rest) = plain.as_chunks::<ROWS_AT_ONCE>();
         let rows = format!(",({PUSH_POP},?,?,?,?,?,?)").repeat(ROWS_AT_ONCE);
-        let mut statement = self.database.prepare_cached(&format!("INSERT INTO NVTX_EVENTS (eventType, start, end, text, globalTid, domainId, color) VALUES {}", &rows[1..]))?;
+        let columns = "eventType, start, end, text, globalTid, domainId, color";
+        let insert = format!("INSERT INTO NVTX_EVENTS ({columns}) VALUES {}", &rows[1..]);
+        let mut statement = self.database.prepare_cached(&insert)?;
         for group in groups {
             for (Event { site, body }, at) in group.iter().zip((0..).step_by(6)) {
                 let Body::Range(range) = body else { continue };
@@ -177,8 +179,24 @@ impl Writer<'_> {
         };
         let json = arguments(event).map(|object| serde_json::Value::from(object).to_string());
         self.insert(
-            "NVTX_EVENTS (start, end, eventType, rangeId, category, color, text, globalTid, endGlobalTid, domainId, uint64Value, int64Value, doubleValue, jsonText)",
-            params![start, end.map(|(end, _)| end), kind, id, site.category, site.color, &*site.name, global, ender, site.domain, unsigned, signed, float, json],
+            "NVTX_EVENTS (start, end, eventType, rangeId, category, color, text, globalTid, \
+             endGlobalTid, domainId, uint64Value, int64Value, doubleValue, jsonText)",
+            params![
+                start,
+                end.map(|(end, _)| end),
+                kind,
+                id,
+                site.category,
+                site.color,
+                &*site.name,
+                global,
+                ender,
+                site.domain,
+                unsigned,
+                signed,
+                float,
+                json
+            ],
         )
     }
 

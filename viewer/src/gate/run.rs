@@ -1,7 +1,7 @@
 //! One run, reduced to a few figures for each name. A baseline file is a list of these.
 
-use crate::Map;
 use crate::analysis::{Attribution, Durations, Filter, GpuUse, MetricTally, Selection};
+use crate::keyed::{Keyed, place};
 use crate::meter::Meter;
 use crate::model::{DomainId, Range, Site, Style, Trace, Visitor, Warning};
 use anyhow::{Context, ensure};
@@ -71,8 +71,7 @@ struct Tally {
 
 struct Collector<'a> {
     attribution: Option<&'a Attribution<'a>>,
-    places: Map<(Arc<str>, DomainId, Style), usize>,
-    tallies: Vec<Tally>,
+    tallies: Keyed<(Arc<str>, DomainId, Style), Tally>,
 }
 
 impl Visitor for Collector<'_> {
@@ -82,14 +81,10 @@ impl Visitor for Collector<'_> {
         if !(site.style.is_range() && range.is_finished()) {
             return;
         }
-        let place = *memo.get_or_insert_with(|| {
-            *self
-                .places
-                .entry((site.name.clone(), site.domain, site.style))
-                .or_insert(self.tallies.len())
+        let index = *memo.get_or_insert_with(|| {
+            place(&mut self.tallies, (site.name.clone(), site.domain, site.style), Tally::default)
         });
-        self.tallies.resize_with(self.tallies.len().max(place + 1), Tally::default);
-        let tally = &mut self.tallies[place];
+        let tally = &mut self.tallies[index];
         tally.durations.add(range.duration_ns());
         tally.selves.add(range.self_ns());
         site.measurement().inspect(|measurement| tally.metrics.add(measurement, range));
@@ -145,24 +140,16 @@ impl Run {
     pub fn of(trace: &Trace, filter: &Filter, meter: &dyn Meter) -> Self {
         let (selection, attribution) =
             (Selection::new(trace, filter, meter), Attribution::new(trace, filter.attribute));
-        let collector = || Collector {
-            attribution: attribution.as_ref(),
-            places: Map::default(),
-            tallies: Vec::new(),
-        };
+        let collector =
+            || Collector { attribution: attribution.as_ref(), tallies: Keyed::default() };
         let (visitors, findings) = trace.walk(|| selection.apply(collector()), meter);
         let mut merged: BTreeMap<_, Tally> = BTreeMap::new();
-        for Collector { places, mut tallies, .. } in
-            visitors.into_iter().map(|visitor| visitor.inner)
-        {
-            for (key, place) in places {
-                let (ours, theirs) =
-                    (merged.entry(key).or_default(), std::mem::take(&mut tallies[place]));
-                ours.durations.merge(theirs.durations);
-                ours.selves.merge(theirs.selves);
-                ours.metrics.merge(theirs.metrics);
-                ours.gpu.add(&theirs.gpu);
-            }
+        for (key, theirs) in visitors.into_iter().flat_map(|visitor| visitor.inner.tallies) {
+            let ours = merged.entry(key).or_default();
+            ours.durations.merge(theirs.durations);
+            ours.selves.merge(theirs.selves);
+            ours.metrics.merge(theirs.metrics);
+            ours.gpu.add(&theirs.gpu);
         }
         let ranges = merged.into_iter().filter_map(|((name, domain, style), tally)| {
             tally.figures(name, trace.domain_name(domain).clone(), style)

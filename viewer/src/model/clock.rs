@@ -11,6 +11,7 @@ pub const LATEST_NS: u64 = 1 << 62;
 #[derive(Clone, Copy, Default)]
 pub struct Segment {
     first_tick: u64,
+    /// Fewer than it covers, if its times would pass [`LATEST_NS`].
     ticks: u64,
     first_ns: u64,
     slope: u64,
@@ -18,9 +19,12 @@ pub struct Segment {
 
 impl Segment {
     #[inline(always)]
+    fn ns_in(&self, ticks_in: u64) -> u128 {
+        (u128::from(ticks_in) * u128::from(self.slope)) >> SLOPE_BITS
+    }
+
     fn at(&self, ticks_in: u64) -> u64 {
-        let elapsed = (u128::from(ticks_in) * u128::from(self.slope)) >> SLOPE_BITS;
-        (u128::from(self.first_ns) + elapsed).min(LATEST_NS.into()) as u64
+        (u128::from(self.first_ns) + self.ns_in(ticks_in)).min(LATEST_NS.into()) as u64
     }
 }
 
@@ -50,18 +54,19 @@ impl Clock {
         let overall = slope(origin, newest).unwrap_or(1 << SLOPE_BITS);
         let segment = |(index, from): (usize, &ClockPair)| {
             let to = kept.get(index + 1);
-            Segment {
-                first_tick: from.0,
-                ticks: to.map_or(u64::MAX, |to| to.0) - from.0,
-                first_ns: origin_ns.saturating_add(from.1 - origin.1),
-                slope: to.and_then(|to| slope(*from, *to)).unwrap_or(overall),
-            }
+            let first_ns = origin_ns.saturating_add(from.1 - origin.1);
+            let slope = to.and_then(|to| slope(*from, *to)).unwrap_or(overall);
+            let room = u128::from(LATEST_NS.saturating_sub(first_ns)) << SLOPE_BITS;
+            let covered = to.map_or(u64::MAX, |to| to.0) - from.0;
+            let ticks = (room / u128::from(slope.max(1))).min(covered.into()) as u64;
+            Segment { first_tick: from.0, ticks, first_ns, slope }
         };
         Self { segments: kept.iter().enumerate().map(segment).collect() }
     }
 
     pub fn ns(&self, ticks: u64) -> u64 {
-        self.ns_near(ticks, &mut Segment::default())
+        let segment = self.segment(ticks);
+        segment.at(ticks.saturating_sub(segment.first_tick))
     }
 
     /// The length of a span, at the process's overall rate.
@@ -72,9 +77,11 @@ impl Clock {
     /// `recent` remembers the last segment used, which nearly always serves again.
     #[inline(always)]
     pub fn ns_near(&self, ticks: u64, recent: &mut Segment) -> u64 {
-        if ticks.wrapping_sub(recent.first_tick) >= recent.ticks {
-            *recent = self.segment(ticks);
+        let ticks_in = ticks.wrapping_sub(recent.first_tick);
+        if ticks_in < recent.ticks {
+            return recent.first_ns + recent.ns_in(ticks_in) as u64;
         }
+        *recent = self.segment(ticks);
         recent.at(ticks.saturating_sub(recent.first_tick))
     }
 
@@ -108,6 +115,16 @@ mod tests {
         let week = 7 * 86_400 * 1_000_000_000;
         let clock = Clock::new(ClockPair(0, 0), 0, vec![ClockPair(2 * week, week)]);
         assert_eq!(clock.ns(2 * week - 2), week - 1);
+    }
+
+    #[test]
+    fn a_remembered_segment_gives_the_same_times_up_to_the_latest() {
+        let clock = Clock::new(ClockPair(10, 0), LATEST_NS - 400, vec![ClockPair(60, 150)]);
+        let mut recent = Segment::default();
+        for ticks in (0..200).chain([u64::MAX, 30]) {
+            assert_eq!(clock.ns_near(ticks, &mut recent), clock.ns(ticks));
+        }
+        assert_eq!((clock.ns(143), clock.ns(144)), (LATEST_NS - 1, LATEST_NS));
     }
 
     #[test]

@@ -50,9 +50,16 @@ impl Digest {
             }
             _ => return Err(Malformed),
         };
-        let (mut kinds, mut open, mut first_event) = (Vec::new(), 0_usize, None);
-        let outcome = (|| {
-            while let Some(item) = body.next_item()? {
+        let (mut kinds, mut open, mut events, mut first_event) = (Vec::new(), 0_usize, 0, 0);
+        let outcome = body.try_for_each(
+            #[inline(always)]
+            |item, body| {
+                let is_first = events == 0;
+                let mut pass = |elapsed| {
+                    now = now.saturating_add(elapsed);
+                    first_event = if events == 0 { now } else { first_event };
+                    events += 1;
+                };
                 let elapsed = match item {
                     Item::Pop { elapsed } if open > 0 => {
                         open -= 1;
@@ -63,6 +70,11 @@ impl Digest {
                         elapsed
                     }
                     Item::Pop { .. } | Item::PopAt { .. } => return Err(Malformed),
+                    Item::Leaf { .. } if open == limits::OPEN_RANGES => return Err(Malformed),
+                    Item::Leaf { elapsed, inside, .. } => {
+                        pass(elapsed);
+                        inside
+                    }
                     Item::End { elapsed, .. } => elapsed,
                     Item::Event { site, elapsed, .. } => {
                         match kinds[site] {
@@ -75,23 +87,21 @@ impl Digest {
                     }
                     Item::Site => {
                         kinds.push(body.site().0.kind);
-                        continue;
+                        return Ok(());
                     }
-                    Item::Payloads(_) => continue,
+                    Item::Payloads(_) => return Ok(()),
                     Item::Record(encoded) => {
-                        open += self.note(encoded, open == 0 && first_event.is_none(), &kinds)?;
-                        continue;
+                        open += self.note(encoded, open == 0 && is_first, &kinds)?;
+                        return Ok(());
                     }
                 };
-                now = now.saturating_add(elapsed);
-                first_event.get_or_insert(now);
-                self.events += 1;
-            }
-            Ok(())
-        })();
-        self.sites = kinds.len() as u64;
-        if let Some(first) = first_event {
-            self.include(first);
+                pass(elapsed);
+                Ok(())
+            },
+        );
+        (self.sites, self.events) = (kinds.len() as u64, events);
+        if events > 0 {
+            self.include(first_event);
             self.include(now);
         }
         outcome

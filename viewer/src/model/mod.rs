@@ -4,6 +4,7 @@
 //! are not kept: [`Trace::walk`] decodes them again, in parallel, and hands them to visitors.
 
 mod aside;
+mod build;
 mod clock;
 mod definitions;
 mod details;

@@ -37,9 +37,12 @@ pub struct Leftovers {
 struct Known<M> {
     site: Site,
     memo: M,
-    /// Which of the thread's stacks its domain has.
-    stack: usize,
+    /// Its domain's index in [`Replay::innermost`].
+    stack: u32,
 }
+
+/// An index that no list has.
+const NOWHERE: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 struct Open {
@@ -49,6 +52,10 @@ struct Open {
     /// The same for [`Replay::details`].
     details: u32,
     node: u32,
+    stack: u32,
+    /// The position of the range around it in its domain, or [`NOWHERE`].
+    parent: u32,
+    depth: u32,
     start_ns: u64,
     child_ns: u64,
     payload: Option<Payload>,
@@ -56,9 +63,18 @@ struct Open {
 
 impl Open {
     #[inline(always)]
-    fn range(&self, end_ns: u64, end_thread: Option<usize>, depth: usize) -> Range {
-        let Self { start_ns, child_ns, payload, node, .. } = *self;
-        Range { start_ns, end_ns, end_thread, child_ns, depth: depth as u32, payload, node }
+    fn range(&self, end_ns: u64, end_thread: Option<usize>) -> Range {
+        let Self { start_ns, child_ns, depth, payload, node, .. } = *self;
+        Range { start_ns, end_ns, end_thread, child_ns, depth, payload, node }
+    }
+
+    /// Makes its parent the top of its stack again.
+    #[inline(always)]
+    fn leave(&self, open: &mut [Self], innermost: &mut [u32], duration_ns: u64) {
+        innermost[self.stack as usize] = self.parent;
+        if let Some(parent) = open.get_mut(self.parent as usize) {
+            parent.child_ns = parent.child_ns.saturating_add(duration_ns);
+        }
     }
 }
 
@@ -67,10 +83,11 @@ struct Replay<'a, V: Visitor> {
     thread: usize,
     visitor: &'a mut V,
     sites: Vec<Known<V::Memo>>,
-    stack_of_domain: crate::Map<u32, usize>,
-    stacks: Vec<Vec<Open>>,
-    /// The stack of each open range, outermost first.
-    order: Vec<u32>,
+    stack_of_domain: crate::Map<u32, u32>,
+    /// The push/pop ranges of all domains, outermost first.
+    open: Vec<Open>,
+    /// For each domain's stack, the position of its top in `open`, or [`NOWHERE`].
+    innermost: Vec<u32>,
     /// By id, from the chunk's first.
     started: Vec<Option<Open>>,
     id_before_first: u64,
@@ -121,8 +138,8 @@ pub fn replay<V: Visitor>(trace: &Trace, thread: usize, body: &[u8], visitor: &m
         visitor,
         sites: Vec::new(),
         stack_of_domain: Default::default(),
-        stacks: Vec::new(),
-        order: Vec::new(),
+        open: Vec::new(),
+        innermost: Vec::new(),
         started: Vec::new(),
         id_before_first: 0,
         metrics: Arc::default(),
@@ -141,31 +158,30 @@ impl<V: Visitor> Replay<'_, V> {
         let Some(Record::Head(head)) = decode::record(first)? else { return Err(Malformed) };
         self.id_before_first = head.range_id;
         let (clock, mut ticks, mut segment) = (&self.process.clock, head.ticks, Segment::default());
-        let mut after = |elapsed: u64| {
-            ticks = ticks.saturating_add(elapsed);
-            clock.ns_near(ticks, &mut segment)
-        };
-        while let Some(item) = body.next_item()? {
-            match item {
-                Item::Pop { elapsed } => {
-                    let stack = self.order.pop().ok_or(Malformed)?;
-                    self.pop(stack as usize, after(elapsed));
+        body.try_for_each(
+            #[inline(always)]
+            |item, body| {
+                let mut after = |elapsed: u64| {
+                    ticks = ticks.saturating_add(elapsed);
+                    clock.ns_near(ticks, &mut segment)
+                };
+                match item {
+                    Item::Pop { elapsed } => self.pop(after(elapsed))?,
+                    Item::Leaf { site, elapsed, payload, inside } => {
+                        self.leaf(site, after(elapsed), after(inside), payload)?
+                    }
+                    Item::PopAt { position, elapsed } => self.pop_at(position, after(elapsed))?,
+                    Item::Event { site, elapsed, payload } => {
+                        self.event(site, after(elapsed), payload, 0)?
+                    }
+                    Item::End { id_offset, elapsed } => self.end(id_offset, after(elapsed)),
+                    Item::Site => self.define(body.site()),
+                    Item::Payloads(encoded) => self.payloads(encoded),
+                    Item::Record(encoded) => self.record(decode::record(encoded)?)?,
                 }
-                Item::PopAt { position, elapsed } if position < self.order.len() => {
-                    let stack = self.order.remove(position);
-                    self.pop(stack as usize, after(elapsed));
-                }
-                Item::PopAt { .. } => return Err(Malformed),
-                Item::Event { site, elapsed, payload } => {
-                    self.event(site, after(elapsed), payload, 0)?
-                }
-                Item::End { id_offset, elapsed } => self.end(id_offset, after(elapsed)),
-                Item::Site => self.define(body.site()),
-                Item::Payloads(encoded) => self.payloads(encoded),
-                Item::Record(encoded) => self.record(decode::record(encoded)?)?,
-            }
-        }
-        Ok(())
+                Ok(())
+            },
+        )
     }
 
     #[cold]
@@ -180,10 +196,13 @@ impl<V: Visitor> Replay<'_, V> {
     }
 
     fn define(&mut self, (attributes, name): (&Attributes, &[u8])) {
-        let site = self.process.site(self.thread, attributes, String::from_utf8_lossy(name).into());
+        // The strict check is much the faster, and nearly always passes.
+        let name =
+            str::from_utf8(name).map_or_else(|_| String::from_utf8_lossy(name).into(), Arc::from);
+        let site = self.process.site(self.thread, attributes, name);
         let stack = *self.stack_of_domain.entry(attributes.domain).or_insert_with(|| {
-            self.stacks.push(Vec::new());
-            self.stacks.len() - 1
+            self.innermost.push(NOWHERE);
+            self.innermost.len() as u32 - 1
         });
         self.sites.push(Known { site, memo: Default::default(), stack });
     }
@@ -196,81 +215,145 @@ impl<V: Visitor> Replay<'_, V> {
         payload: Option<Payload>,
         carried: u32,
     ) -> Result<(), Malformed> {
-        let Known { site, memo, stack } = self.sites.get_mut(index).ok_or(Malformed)?;
         let mut details = 0;
-        if let Some(own) = self.closing.take_if(|_| true) {
-            rarely();
-            if site.style == Style::Mark {
-                self.visitor.mark(
-                    &site.with(own),
-                    &mut Default::default(),
-                    &Mark { time_ns: now, payload },
-                );
+        if self.closing.is_some() {
+            let Some(place) = self.take_details(index, &Mark { time_ns: now, payload }) else {
                 return Ok(());
-            }
-            self.details.push(Some(own));
-            details = self.details.len() as u32;
+            };
+            details = place;
         }
-        let open = |node| Open {
+        let Known { site, memo, stack } = self.sites.get_mut(index).ok_or(Malformed)?;
+        let open = Open {
             site: index as u32,
             carried,
             details,
-            node,
+            node: 0,
+            stack: *stack,
+            parent: NOWHERE,
+            depth: 0,
             start_ns: now,
             child_ns: 0,
             payload,
         };
         match site.style {
-            Style::PushPop if self.order.len() == limits::OPEN_RANGES => return Err(Malformed),
+            Style::PushPop if self.open.len() == limits::OPEN_RANGES => return Err(Malformed),
             Style::PushPop => {
-                self.order.push(*stack as u32);
-                let stack = &mut self.stacks[*stack];
-                let node = self.visitor.enter(site, memo, stack.last().map(|parent| parent.node));
-                stack.push(open(node));
+                let position = self.open.len() as u32;
+                let parent = std::mem::replace(&mut self.innermost[*stack as usize], position);
+                let around = self.open.get(parent as usize);
+                let node = self.visitor.enter(site, memo, around.map(|around| around.node));
+                let depth = around.map_or(0, |around| around.depth + 1);
+                self.open.push(Open { node, parent, depth, ..open });
             }
-            Style::StartEnd => self.started.push(Some(open(self.visitor.enter(site, memo, None)))),
+            Style::StartEnd => {
+                self.started.push(Some(Open { node: self.visitor.enter(site, memo, None), ..open }))
+            }
             _ => self.visitor.mark(site, memo, &Mark { time_ns: now, payload }),
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn pop(&mut self, stack: usize, now: u64) {
-        let stack = &mut self.stacks[stack];
-        let Some(open) = stack.pop() else { return };
-        let range = open.range(now, Some(self.thread), stack.len());
-        if let Some(parent) = stack.last_mut() {
-            parent.child_ns = parent.child_ns.saturating_add(range.duration_ns());
-        }
-        if open.carried == 0 {
-            self.emit(&open, &range);
-        } else {
-            let carried = &mut self.leftovers.carried[open.carried as usize - 1];
-            (carried.range, carried.closing) = (range, self.closing.take());
-        }
-    }
-
-    #[inline(always)]
-    fn emit(&mut self, open: &Open, range: &Range) {
-        if self.closing.is_some() || open.details != 0 {
-            return self.emit_with_details(open.site, open.details, *range);
-        }
-        let Known { site, memo, .. } = &mut self.sites[open.site as usize];
-        self.visitor.range(site, memo, range);
-    }
-
+    /// One copy of [`Self::event`] for all the rare callers.
     #[cold]
-    fn emit_with_details(&mut self, site: u32, details: u32, range: Range) {
-        let opening = details.checked_sub(1).and_then(|at| self.details[at as usize].take());
-        let site =
-            own_site(&own_site(&self.sites[site as usize].site, opening), self.closing.take());
-        self.visitor.range(&site, &mut Default::default(), &range);
+    fn rare_event(
+        &mut self,
+        index: usize,
+        now: u64,
+        payload: Option<Payload>,
+        carried: u32,
+    ) -> Result<(), Malformed> {
+        self.event(index, now, payload, carried)
+    }
+
+    /// Most ranges have no children, and are never put on the stack.
+    #[inline(always)]
+    fn leaf(
+        &mut self,
+        index: usize,
+        start_ns: u64,
+        end_ns: u64,
+        payload: Option<Payload>,
+    ) -> Result<(), Malformed> {
+        if self.closing.is_some() || self.open.len() == limits::OPEN_RANGES {
+            self.rare_event(index, start_ns, payload, 0)?;
+            return self.pop_at(self.open.len() - 1, end_ns);
+        }
+        let Known { site, memo, stack } = self.sites.get_mut(index).ok_or(Malformed)?;
+        let mut range =
+            Range { start_ns, end_ns, end_thread: Some(self.thread), payload, ..Range::default() };
+        let around = self.open.get_mut(self.innermost[*stack as usize] as usize).map(|around| {
+            around.child_ns = around.child_ns.saturating_add(range.duration_ns());
+            range.depth = around.depth + 1;
+            around.node
+        });
+        range.node = self.visitor.enter(site, memo, around);
+        self.visitor.range(site, memo, &range);
+        Ok(())
+    }
+
+    /// A range's are kept, and [`Open::details`] is returned. A mark is delivered with them.
+    #[cold]
+    fn take_details(&mut self, index: usize, mark: &Mark) -> Option<u32> {
+        let (site, own) = (&self.sites.get(index)?.site, self.closing.take());
+        if site.style == Style::Mark {
+            self.visitor.mark(&own_site(site, own), &mut Default::default(), mark);
+            return None;
+        }
+        self.details.push(own);
+        Some(self.details.len() as u32)
+    }
+
+    #[inline(always)]
+    fn pop(&mut self, now: u64) -> Result<(), Malformed> {
+        let [outer @ .., open] = &mut self.open[..] else { return Err(Malformed) };
+        if open.carried | open.details != 0 || self.closing.is_some() {
+            let position = outer.len();
+            return self.pop_at(position, now);
+        }
+        // The visitor comes before any store, so that only the fields that it reads are loaded.
+        let Known { site, memo, .. } = &mut self.sites[open.site as usize];
+        let range = open.range(now, Some(self.thread));
+        self.visitor.range(site, memo, &range);
+        open.leave(outer, &mut self.innermost, range.duration_ns());
+        self.open.pop();
+        Ok(())
+    }
+
+    /// A pop ends the top of a stack, though other domains' ranges may have begun since.
+    #[cold]
+    fn pop_at(&mut self, position: usize, now: u64) -> Result<(), Malformed> {
+        let top = self.innermost[self.open.get(position).ok_or(Malformed)?.stack as usize];
+        let open = self.open.remove(top as usize);
+        for (later, position) in self.open[top as usize..].iter_mut().zip(top..) {
+            later.parent -= u32::from(later.parent != NOWHERE && later.parent > top);
+            self.innermost[later.stack as usize] = position;
+        }
+        let range = open.range(now, Some(self.thread));
+        open.leave(&mut self.open, &mut self.innermost, range.duration_ns());
+        match open.carried.checked_sub(1) {
+            Some(place) => {
+                let carried = &mut self.leftovers.carried[place as usize];
+                (carried.range, carried.closing) = (range, self.closing.take());
+            }
+            None => self.emit(&open, &range),
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, open: &Open, range: &Range) {
+        let Known { site, memo, .. } = &mut self.sites[open.site as usize];
+        if self.closing.is_none() && open.details == 0 {
+            return self.visitor.range(site, memo, range);
+        }
+        let opening = open.details.checked_sub(1).and_then(|at| self.details[at as usize].take());
+        let site = own_site(&own_site(site, opening), self.closing.take());
+        self.visitor.range(&site, &mut Default::default(), range);
     }
 
     fn end(&mut self, id_offset: i64, now: u64) {
         let place = (self.started.len() as u64).wrapping_add_signed(id_offset);
         match self.started.get_mut(place.wrapping_sub(1) as usize).and_then(Option::take) {
-            Some(open) => self.emit(&open, &open.range(now, Some(self.thread), 0)),
+            Some(open) => self.emit(&open, &open.range(now, Some(self.thread))),
             None => self.leftovers.ends.push((
                 self.id_before_first.wrapping_add(place),
                 now,
@@ -289,7 +372,7 @@ impl<V: Visitor> Replay<'_, V> {
                         .get(range.0 as usize)
                         .filter(|known| known.site.style == Style::PushPop);
                     let site = known.ok_or(Malformed)?.site.clone();
-                    self.event(
+                    self.rare_event(
                         range.0 as usize,
                         clock.ns(range.1),
                         range.2,
@@ -326,35 +409,26 @@ impl<V: Visitor> Replay<'_, V> {
     }
 
     fn finish(mut self) -> Leftovers {
-        let partial = |open: &Open, depth| Partial {
+        let partial = |open: &Open| Partial {
             site: own_site(
                 &self.sites[open.site as usize].site,
                 open.details.checked_sub(1).and_then(|at| self.details[at as usize].clone()),
             ),
-            range: open.range(open.start_ns, None, depth),
+            range: open.range(open.start_ns, None),
             closing: None,
         };
-        let mut depths = vec![0; self.stacks.len()];
-        for stack in self.order.iter().map(|stack| *stack as usize) {
-            let open = &self.stacks[stack][depths[stack]];
+        for open in &self.open {
             match open.carried.checked_sub(1) {
-                Some(place) => {
-                    self.leftovers.carried[place as usize] = partial(open, depths[stack])
-                }
-                None => self.leftovers.opened.push(partial(open, depths[stack])),
+                Some(place) => self.leftovers.carried[place as usize] = partial(open),
+                None => self.leftovers.opened.push(partial(open)),
             }
-            depths[stack] += 1;
         }
         let numbered = self.started.iter().zip(1_u64..);
         let still_open = numbered.filter_map(|(open, place)| {
-            Some((self.id_before_first.wrapping_add(place), partial(open.as_ref()?, 0)))
+            Some((self.id_before_first.wrapping_add(place), partial(open.as_ref()?)))
         });
         self.leftovers.starts.extend(still_open);
         self.visitor.stretch_ends();
         self.leftovers
     }
 }
-
-/// Tells the compiler that the branch which calls it is seldom taken.
-#[cold]
-fn rarely() {}

@@ -28,7 +28,13 @@ static VIEWPORT_THREADS: LazyLock<ThreadPool> = LazyLock::new(|| {
 
 impl Loaded {
     pub fn located(&self, Located { track, row, span }: Located) -> Value {
-        json!({ "track": track, "row": row, "start": span.start, "duration": span.duration, "label": self.label(span.label) })
+        json!({
+            "track": track,
+            "row": row,
+            "start": span.start,
+            "duration": span.duration,
+            "label": self.label(span.label),
+        })
     }
 
     pub fn event_key(&self, found: Located) -> EventKey {
@@ -111,7 +117,13 @@ impl Loaded {
         let self_ns =
             span.duration.saturating_sub(children.iter().map(|(_, total, _)| total).sum());
 
-        let child = |(count, total, span): &(u64, u64, _)| json!({ "count": count, "total": total, "longest": self.located(Located { track, row: found.row + 1, span: *span }) });
+        let child = |(count, total, span): &(u64, u64, _)| {
+            json!({
+                "count": count,
+                "total": total,
+                "longest": self.located(Located { track, row: found.row + 1, span: *span }),
+            })
+        };
         json!({
             "self": (!self.filter.hides_children() && !timeline.label(span.label).unfinished).then_some(self_ns),
             "parents": (0..found.row).filter(|_| nests).filter_map(parent).collect::<Value>(),
@@ -154,7 +166,13 @@ impl Loaded {
         }
         merger.finish(&question).map_or(Value::Null, |job| {
             let numbers: Vec<_> = job.ranks.iter().map(|row| row.rank).collect();
-            json!({ "remarks": ranks::remarks(&job), "table": ranks::rank_table(&job, TABLE_ROWS), "ranks": numbers, "stragglers": job.stragglers, "heatmap": job.heatmap })
+            json!({
+                "remarks": ranks::remarks(&job),
+                "table": ranks::rank_table(&job, TABLE_ROWS),
+                "ranks": numbers,
+                "stragglers": job.stragglers,
+                "heatmap": job.heatmap,
+            })
         })
     }
 
@@ -192,10 +210,22 @@ impl Loaded {
                 && !label.unfinished
         };
         let wanted: Vec<bool> = self.timeline.labels.par_iter().map(is_wanted).collect();
-        let bin = |bin: &Bin| json!({ "count": bin.count, "total": bin.total_ns as f64, "longest": bin.longest.map(|found| self.located(found)) });
+        let bin = |bin: &Bin| {
+            json!({
+                "count": bin.count,
+                "total": bin.total_ns as f64,
+                "longest": bin.longest.map(|found| self.located(found)),
+            })
+        };
         let bins = |bins: &[Bin]| bins.iter().map(bin).collect::<Value>();
         let profile =
             self.timeline.profile(&wanted, span.map_or(0..u64::MAX, |(from, to)| from..to));
-        profile.map_or(Value::Null, |profile| json!({ "edges": profile.edges, "byDuration": bins(&profile.by_duration), "byTime": bins(&profile.by_time) }))
+        profile.map_or(Value::Null, |profile| {
+            json!({
+                "edges": profile.edges,
+                "byDuration": bins(&profile.by_duration),
+                "byTime": bins(&profile.by_time),
+            })
+        })
     }
 }

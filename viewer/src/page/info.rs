@@ -21,11 +21,23 @@ impl Loaded {
             };
             let (key, name) =
                 (format!("{:x}", process.id >> 24), text::printable(&process.program));
-            json!({ "key": key, "name": name, "pid": process.pid, "rank": process.rank, "host": text::printable(&process.host), "state": state })
+            json!({
+                "key": key,
+                "name": name,
+                "pid": process.pid,
+                "rank": process.rank,
+                "host": text::printable(&process.host),
+                "state": state,
+            })
         };
         let thread = |thread: &crate::model::Thread| {
             let name = text::printable(thread.name.as_deref().unwrap_or("thread"));
-            json!({ "process": thread.process, "number": thread.number, "tid": thread.tid, "name": name })
+            json!({
+                "process": thread.process,
+                "number": thread.number,
+                "tid": thread.tid,
+                "name": name,
+            })
         };
         json!({
             "title": text::printable(&text::trace_title(trace)),

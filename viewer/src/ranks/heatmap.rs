@@ -1,6 +1,6 @@
 //! Puts the slices of ranks whose traces start and end apart onto one axis of time.
 
-use super::job::{Part, tallies};
+use super::merge::{Part, tallies};
 use super::summary::{Name, SLICES};
 use serde::Serialize;
 use std::collections::BTreeMap;

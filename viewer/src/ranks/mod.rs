@@ -3,10 +3,12 @@
 mod align;
 mod heatmap;
 mod job;
+mod merge;
 mod sketch;
 mod stragglers;
 mod summary;
 
 pub use align::aligned;
-pub use job::{Job, Merger};
+pub use job::Job;
+pub use merge::Merger;
 pub use summary::{Question, Summary};

@@ -2,8 +2,8 @@
 
 use super::align::{Anchors, anchors};
 use super::sketch::Sketch;
-use crate::Map;
 use crate::analysis::{Durations, Filter, Selection};
+use crate::keyed::{Keyed, place};
 use crate::meter::Meter;
 use crate::model::{DomainId, Range, Site, Style, Trace, Visitor, Warning};
 use nvtx_protocol::selector::Selector;
@@ -63,6 +63,24 @@ pub struct Summary {
 }
 
 impl Tally {
+    fn before_any_range() -> Self {
+        Self {
+            min_ns: u64::MAX,
+            first_start_ns: u64::MAX,
+            slices: vec![0; SLICES],
+            ..Self::default()
+        }
+    }
+
+    fn add_durations(&mut self, durations: &Durations) {
+        for (duration, times) in durations.weighted() {
+            self.count += times;
+            self.total_ns = self.total_ns.saturating_add(duration.saturating_mul(times));
+            (self.min_ns, self.max_ns) = (self.min_ns.min(duration), self.max_ns.max(duration));
+            self.sketch.add(duration, times);
+        }
+    }
+
     /// Both count from one start, and have the same slices.
     pub fn merge(&mut self, other: &Self) {
         let is_first = self.count == 0;
@@ -94,8 +112,7 @@ type Key<'a> = (Option<u32>, &'a str, Arc<str>, DomainId, Style);
 struct Collector<'a> {
     trace: &'a Trace,
     slice_ns: u64,
-    places: Map<Key<'a>, usize>,
-    tallies: Vec<(Tally, Durations)>,
+    tallies: Keyed<Key<'a>, (Tally, Durations)>,
 }
 
 impl Visitor for Collector<'_> {
@@ -105,25 +122,13 @@ impl Visitor for Collector<'_> {
         if !(site.style.is_range() && range.is_finished()) {
             return;
         }
-        let place = *memo.get_or_insert_with(|| {
+        let index = *memo.get_or_insert_with(|| {
             let process = self.trace.process_of(site.thread);
-            *self
-                .places
-                .entry((process.rank, &process.host, site.name.clone(), site.domain, site.style))
-                .or_insert_with(|| {
-                    self.tallies.push((
-                        Tally {
-                            first_start_ns: u64::MAX,
-                            slices: vec![0; SLICES],
-                            ..Tally::default()
-                        },
-                        Durations::default(),
-                    ));
-                    self.tallies.len() - 1
-                })
+            let key = (process.rank, &*process.host, site.name.clone(), site.domain, site.style);
+            place(&mut self.tallies, key, || (Tally::before_any_range(), Durations::default()))
         });
         let ((tally, durations), Range { start_ns, end_ns, .. }) =
-            (&mut self.tallies[place], *range);
+            (&mut self.tallies[index], *range);
         durations.add(range.duration_ns());
         tally.self_ns = tally.self_ns.saturating_add(range.self_ns());
         (tally.first_start_ns, tally.last_start_ns) =
@@ -162,44 +167,19 @@ impl Summary {
             trace.span.1 / SLICES as u64 + 1,
         );
         let selection = Selection::new(trace, &filter, meter);
-        let (visitors, findings) = trace.walk(
-            || {
-                selection.apply(Collector {
-                    trace,
-                    slice_ns,
-                    places: Map::default(),
-                    tallies: Vec::new(),
-                })
-            },
-            meter,
-        );
+        let collector = || Collector { trace, slice_ns, tallies: Keyed::default() };
+        let (visitors, findings) = trace.walk(|| selection.apply(collector()), meter);
         let mut ranks: BTreeMap<_, BTreeMap<Name, Tally>> = trace
             .processes
             .iter()
             .map(|process| ((process.rank, process.host.as_str()), BTreeMap::new()))
             .collect();
-        for Collector { places, mut tallies, .. } in
-            visitors.into_iter().map(|visitor| visitor.inner)
+        for ((rank, host, name, domain, style), (mut tally, durations)) in
+            visitors.into_iter().flat_map(|visitor| visitor.inner.tallies)
         {
-            for ((rank, host, name, domain, style), place) in places {
-                let (tally, durations) = &mut tallies[place];
-                tally.min_ns = u64::MAX;
-                for (duration, times) in durations.weighted() {
-                    (tally.count, tally.total_ns) = (
-                        tally.count + times,
-                        tally.total_ns.saturating_add(duration.saturating_mul(times)),
-                    );
-                    (tally.min_ns, tally.max_ns) =
-                        (tally.min_ns.min(duration), tally.max_ns.max(duration));
-                    tally.sketch.add(duration, times);
-                }
-                ranks
-                    .entry((rank, host))
-                    .or_default()
-                    .entry((name, trace.domain_name(domain).clone(), style))
-                    .or_default()
-                    .merge(tally);
-            }
+            tally.add_durations(&durations);
+            let name = (name, trace.domain_name(domain).clone(), style);
+            ranks.entry((rank, host)).or_default().entry(name).or_default().merge(&tally);
         }
         let ranks = ranks.into_iter().map(|((rank, host), names)| {
             let mut names: Vec<_> = names.into_iter().collect();

@@ -47,8 +47,11 @@ pub fn stable_frame(file: &File, at: u64) -> Option<Frame> {
 
 impl Scan {
     pub fn of(source: &Source, index: u32) -> io::Result<Self> {
-        let (file, is_live) = (&source.file, source.live.is_some());
-        let mut scan = Self { length: file.metadata()?.len(), ..Self::default() };
+        Self::up_to(source.file.metadata()?.len(), &source.file, source.live.is_some(), index)
+    }
+
+    fn up_to(length: u64, file: &File, is_live: bool, index: u32) -> io::Result<Self> {
+        let mut scan = Self { length, ..Self::default() };
         let mut at = 0;
         while at < scan.length {
             let frame = if is_live { stable_frame(file, at) } else { frame_at(file, at) };
@@ -110,5 +113,26 @@ impl Scan {
             }
             size = (size * 4).min(LARGEST_WINDOW);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use nvtx_protocol::frame::ChunkId;
+
+    #[test]
+    fn a_chunk_past_the_measured_length_is_growth_if_the_file_is_live() {
+        let (file, body) = (tempfile::tempfile().unwrap(), [7; 100]);
+        let frame = Frame::piece(ChunkId::default(), 0, &body, true).encode();
+        file.write_all_at(&[&frame[..], &body].concat(), 0).unwrap();
+        let found = |is_live| {
+            let scan = Scan::up_to(FRAME_BYTES as u64 + 10, &file, is_live, 0).unwrap();
+            (scan.pieces.iter().map(|piece| piece.part.length).collect::<Vec<_>>(), scan.cut)
+        };
+        assert_eq!((found(true), found(false)), ((vec![100], false), (vec![10], true)));
+
+        file.set_len(FRAME_BYTES as u64 + 50).unwrap();
+        assert_eq!(found(true), (vec![], false), "the rest is still being written");
     }
 }

@@ -54,7 +54,12 @@ pub(super) fn fields(metrics: &Metrics) -> Value {
         let chosen = metrics.summaries.iter().filter(|metric| metric.is_derived == is_derived);
         chosen.map(|metric| (metric.name.clone(), json!(metric))).collect::<Map<_, _>>()
     };
-    json!({ "metrics": by_name(false), "derived": by_name(true), "methods": metrics.methods, "measuring_ns": metrics.measuring_ns })
+    json!({
+        "metrics": by_name(false),
+        "derived": by_name(true),
+        "methods": metrics.methods,
+        "measuring_ns": metrics.measuring_ns,
+    })
 }
 
 /// Terms and their texts, for one range.

@@ -134,7 +134,10 @@ pub fn answer(reading: &Reading, question: &str, uri: &Uri) -> Result<Answer, Re
                 given.start.map(|start| (start, given.track.unwrap_or(0), given.row.unwrap_or(0)));
             let found =
                 given.direction.and_then(|direction| timeline.step(&wanted, place, direction));
-            json!({ "count": timeline.count(&wanted), "found": found.map(|found| loaded.located(found)) })
+            json!({
+                "count": timeline.count(&wanted),
+                "found": found.map(|found| loaded.located(found)),
+            })
         }
         "stats" => loaded.stats(
             given.optional_span()?,

@@ -1,6 +1,6 @@
 //! Keeps the served trace up to date while a job writes it.
 
-use crate::collect::say;
+use crate::message::say;
 use crate::meter::Meter;
 use crate::model::Trace;
 use crate::page::Loaded;

@@ -8,7 +8,7 @@ mod follow;
 
 pub use follow::await_trace;
 
-use crate::collect::say;
+use crate::message::say;
 use crate::page::{self, Loaded};
 use anyhow::Context;
 use api::Refusal;
@@ -131,7 +131,7 @@ impl Site {
         }
         let path = uri.path().trim_start_matches('/');
         let (token, route) = path.split_once('/').unwrap_or((path, ""));
-        if !crate::collect::same_secret(token, &self.token) {
+        if !nvtx_protocol::handshake::same_secret(token, &self.token) {
             return refuse(
                 StatusCode::FORBIDDEN,
                 "the token is missing or wrong; use the URL that nvtx-viewer printed",

@@ -2,6 +2,7 @@
 //! of time at a cost that follows the pixels, not the ranges.
 
 mod build;
+mod gather;
 mod labels;
 mod packing;
 mod plot;

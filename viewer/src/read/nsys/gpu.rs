@@ -5,51 +5,77 @@ use crate::Map;
 use nvtx_protocol::definition::{Defined, Definition};
 use nvtx_protocol::gpu::{Launch, Operation, Work};
 use nvtx_protocol::record::Record;
+use rusqlite::Row;
+
+/// By pid and text.
+type KernelNumbers = Map<(u32, String), u32>;
+
+fn small(row: &Row, column: usize) -> Result<u32, Cause> {
+    Ok(number(row, column)? as u32)
+}
 
 impl Import<'_> {
     pub(super) fn gpu_work(&mut self) -> Result<(), Cause> {
-        let (database, mut names) = (self.database, Map::default());
-        let kernel = format!(
-            "{}, gridX, gridY, gridZ, blockX, blockY, blockZ",
-            database.string("demangledName")
-        );
-        for (kind, columns) in [kernel.as_str(), "bytes, copyKind", "bytes"].into_iter().enumerate()
-        {
-            let table = TABLES[kind + 1];
-            database.each(table, &format!("SELECT globalPid, correlationId, deviceId, streamId, start, end, {columns} FROM {table}"), |row| {
-                let (small, (pid, _)) = (|column| number(row, column).map(|value| value as u32), ids(number(row, 0)?));
-                let work = match kind {
-                    0 => {
-                        let (name, next) = (text(row, 6)?, names.len() as u32);
-                        let number = *names.entry((pid, name.clone())).or_insert(next);
-                        if number == next {
-                            self.record(pid, &Record::Define(Defined { number, domain: 0, id: number.into(), what: Definition::Object(name) }))?;
-                        }
-                        Work::Kernel(number, [small(7)?, small(8)?, small(9)?], [small(10)?, small(11)?, small(12)?])
-                    }
-                    1 => Work::Memcpy(small(7)? as u8, number(row, 6)?),
-                    _ => Work::Memset(number(row, 6)?),
-                };
-                let (start, end) = (number(row, 4)?, number(row, 5)?);
-                self.record(pid, &Record::Operations(vec![Operation(small(1)?, small(2)?, small(3)?, start, end.saturating_sub(start), work)]))
-            })?;
+        let name = self.database.string("demangledName");
+        let columns = format!("{name}, gridX, gridY, gridZ, blockX, blockY, blockZ");
+        let mut numbers = KernelNumbers::default();
+        self.operations(TABLES[1], &columns, |import, pid, row| {
+            let three =
+                |at| Ok::<_, Cause>([small(row, at)?, small(row, at + 1)?, small(row, at + 2)?]);
+            let number = import.kernel_number(&mut numbers, pid, text(row, 6)?)?;
+            Ok(Work::Kernel(number, three(7)?, three(10)?))
+        })?;
+        self.operations(TABLES[2], "bytes, copyKind", |_, _, row| {
+            Ok(Work::Memcpy(small(row, 7)? as u8, number(row, 6)?))
+        })?;
+        self.operations(TABLES[3], "bytes", |_, _, row| Ok(Work::Memset(number(row, 6)?)))?;
+        self.launches()
+    }
+
+    /// `work` gets a row's pid, and finds `columns` from index 6 on.
+    fn operations(
+        &mut self,
+        table: &str,
+        columns: &str,
+        mut work: impl FnMut(&mut Self, u32, &Row) -> Result<Work, Cause>,
+    ) -> Result<(), Cause> {
+        let common = "globalPid, correlationId, deviceId, streamId, start, end";
+        let (database, query) = (self.database, format!("SELECT {common}, {columns} FROM {table}"));
+        database.each(table, &query, |row| {
+            let ((pid, _), start) = (ids(number(row, 0)?), number(row, 4)?);
+            let (id, device, stream) = (small(row, 1)?, small(row, 2)?, small(row, 3)?);
+            let (length, work) = (number(row, 5)?.saturating_sub(start), work(self, pid, row)?);
+            let operation = Operation(id, device, stream, start, length, work);
+            self.record(pid, &Record::Operations(vec![operation]))
+        })
+    }
+
+    /// Defines the name if it is new.
+    fn kernel_number(
+        &mut self,
+        numbers: &mut KernelNumbers,
+        pid: u32,
+        name: String,
+    ) -> Result<u32, Cause> {
+        let next = numbers.len() as u32;
+        let number = *numbers.entry((pid, name.clone())).or_insert(next);
+        if number == next {
+            let what = Definition::Object(name);
+            self.record(
+                pid,
+                &Record::Define(Defined { number, domain: 0, id: number.into(), what }),
+            )?;
         }
-        let table = "CUPTI_ACTIVITY_KIND_RUNTIME";
-        database.each(
-            table,
-            &format!("SELECT globalTid, correlationId, start, end FROM {table}"),
-            |row| {
-                let ((pid, tid), start) = (ids(number(row, 0)?), number(row, 2)?);
-                self.record(
-                    pid,
-                    &Record::Launches(vec![Launch(
-                        number(row, 1)? as u32,
-                        tid,
-                        start,
-                        number(row, 3)?.saturating_sub(start),
-                    )]),
-                )
-            },
-        )
+        Ok(number)
+    }
+
+    fn launches(&mut self) -> Result<(), Cause> {
+        let (database, table) = (self.database, "CUPTI_ACTIVITY_KIND_RUNTIME");
+        let query = format!("SELECT globalTid, correlationId, start, end FROM {table}");
+        database.each(table, &query, |row| {
+            let ((pid, tid), start) = (ids(number(row, 0)?), number(row, 2)?);
+            let launch = Launch(small(row, 1)?, tid, start, number(row, 3)?.saturating_sub(start));
+            self.record(pid, &Record::Launches(vec![launch]))
+        })
     }
 }

@@ -80,7 +80,13 @@ pub fn write_figures(out: &mut dyn Write, runs: &[Run], format: GateFormat) -> i
             (median(medians()), medians().fold(f64::MAX, f64::min), medians().fold(0.0, f64::max));
         let extra =
             format!("the median of {}", text::counted(medians().count() as u64, "run", "runs"));
-        entries.push(json!({ "name": name, "unit": "ns", "value": value, "range": format!("± {}", (high - low) / 2.0), "extra": extra }));
+        entries.push(json!({
+            "name": name,
+            "unit": "ns",
+            "value": value,
+            "range": format!("± {}", (high - low) / 2.0),
+            "extra": extra,
+        }));
         let measures =
             json!({ "latency": { "value": value, "lower_value": low, "upper_value": high } });
         benchmarks.insert(

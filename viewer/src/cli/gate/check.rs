@@ -1,0 +1,74 @@
+//! `check`.
+
+use super::{Reporting, runs};
+use anyhow::{anyhow, ensure};
+use clap::Args;
+use nvtx_viewer::analysis::Filter;
+use nvtx_viewer::gate::{self, Finding};
+use nvtx_viewer::report::gate::{GateFormat, GateReport};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Args)]
+pub struct Check {
+    /// One run, several, or a folder of them
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
+    /// A TOML file of [[rule]] tables
+    #[arg(long, value_name = "FILE")]
+    rules: PathBuf,
+    /// What max_regression compares with: traces, or a file from `baseline`
+    #[arg(long, value_name = "TRACE", num_args = 1..)]
+    baseline: Vec<PathBuf>,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+impl Check {
+    pub fn run(&self) -> anyhow::Result<ExitCode> {
+        let read = nvtx_store::read_typed_file(&self.rules)
+            .map_err(|error| error.to_string())
+            .and_then(|bytes| gate::read_rules(&bytes));
+        let (rules, filter) = (
+            read.map_err(|cause| anyhow!("bad rules in {}: {cause}", self.rules.display()))?,
+            self.reporting.choosing.filter()?,
+        );
+        ensure!(self.reporting.format != GateFormat::Html, "only `diff` has a page");
+        ensure!(
+            !self.baseline.is_empty() || rules.iter().all(|rule| rule.max_regression.is_none()),
+            "max_regression needs --baseline"
+        );
+        let mut by_skip = BTreeMap::new();
+        let skips: BTreeSet<_> =
+            rules.iter().map(|rule| rule.skip.unwrap_or(filter.skip)).collect();
+        for skip in skips {
+            let filter = Filter { skip, ..filter.clone() };
+            by_skip.insert(
+                skip,
+                (runs(&self.traces, &filter, |_| ())?, runs(&self.baseline, &filter, |_| ())?),
+            );
+        }
+        let sides = |rule: &gate::Rule| &by_skip[&rule.skip.unwrap_or(filter.skip)];
+        let mut findings: Vec<_> = rules
+            .iter()
+            .flat_map(|rule| gate::check(rule, &sides(rule).0, &sides(rule).1))
+            .collect();
+        let (new, baseline) = sides(&rules[0]);
+        findings.extend(
+            Finding::of_losses("trace", new)
+                .into_iter()
+                .chain(Finding::of_losses("baseline", baseline)),
+        );
+        let (passed, warnings) =
+            (self.reporting.passes(&findings), gate::compare(baseline, new, 0.0).warnings);
+        self.reporting.write(&GateReport {
+            comparison: None,
+            findings: &findings,
+            runs: new,
+            warnings: &warnings,
+            passed,
+        })?;
+        Ok(u8::from(!passed).into())
+    }
+}
