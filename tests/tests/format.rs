@@ -1,6 +1,5 @@
-//! The format is what `docs/format.md` says, and stored traces keep opening.
+//! The format is what `docs/format.md` says.
 
-use nvtx_protocol::header::VERSION;
 use nvtx_protocol::oddity::Oddity;
 use nvtx_protocol::settings::KEYS;
 use nvtx_tests::{Puppet, Run, Sandbox, program, python, root};
@@ -49,34 +48,6 @@ fn the_documented_python_reader_agrees_with_the_viewer() {
         for (ours, theirs) in ours.iter().zip(&theirs) {
             assert_eq!((ours.0, ours.1, &ours.2), (theirs.0, theirs.1, &theirs.2));
             assert!(ours.3.abs_diff(theirs.3) <= 200 + ours.3 / 100, "{ours:?} {theirs:?}");
-        }
-    }
-}
-
-/// The expected files may gain fields; what they hold must never change.
-#[test]
-fn a_stored_trace_of_every_version_reads_as_it_always_did() {
-    let sandbox = Sandbox::default();
-    for version in 1..=VERSION {
-        for kind in ["mapped", "ring"] {
-            let stored = root().join(format!("tests/traces/v{version}-{kind}"));
-            std::fs::copy(stored.with_extension("msgpack.zst"), sandbox.path("trace.msgpack"))
-                .unwrap();
-            let expected = sandbox
-                .untraced("zstd")
-                .arg("-dc")
-                .arg(stored.with_extension("jsonl.zst"))
-                .ok()
-                .stdout;
-            assert_eq!(sandbox.export(), nvtx_tests::Exported::parse(&expected));
-            let counts = std::fs::read_to_string(stored.with_extension("warnings")).unwrap();
-            let found: String = sandbox
-                .stats()
-                .warning_counts()
-                .iter()
-                .map(|(code, count)| format!("{code} {count}\n"))
-                .collect();
-            assert_eq!(found, counts);
         }
     }
 }

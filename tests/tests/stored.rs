@@ -1,0 +1,85 @@
+//! What a release stored reads the same in every later one. Outputs may gain fields.
+
+use nvtx_protocol::header::VERSION;
+use nvtx_protocol::record::Record;
+use nvtx_tests::{Run, Sandbox, root};
+use serde_json::Value;
+use std::path::PathBuf;
+
+const TRACES: [&str; 5] = ["mapped", "ring", "piped", "extended", "gpu"];
+
+fn stored(name: &str) -> PathBuf {
+    root().join("tests/traces").join(name)
+}
+
+fn unpacked(name: &str) -> Vec<u8> {
+    let output = std::process::Command::new("zstd").arg("-dc").arg(stored(name)).output().unwrap();
+    assert!(output.status.success(), "{name}");
+    output.stdout
+}
+
+fn values(json: &[u8]) -> Value {
+    serde_json::Deserializer::from_slice(json).into_iter::<Value>().map(Result::unwrap).collect()
+}
+
+#[track_caller]
+fn assert_holds(found: &Value, expected: &Value, place: &str) {
+    match (found, expected) {
+        (Value::Object(found), Value::Object(expected)) => {
+            for (field, expected) in expected {
+                let found = found.get(field).unwrap_or_else(|| panic!("{place} lacks {field}"));
+                assert_holds(found, expected, &format!("{place}.{field}"));
+            }
+        }
+        (Value::Array(found), Value::Array(expected)) => {
+            assert_eq!(found.len(), expected.len(), "{place}");
+            for (index, (found, expected)) in found.iter().zip(expected).enumerate() {
+                assert_holds(found, expected, &format!("{place}[{index}]"));
+            }
+        }
+        _ => assert_eq!(found, expected, "{place}"),
+    }
+}
+
+#[test]
+fn a_trace_of_every_version_reads_as_it_always_did() {
+    let sandbox = Sandbox::default();
+    for name in (1..=VERSION).flat_map(|version| TRACES.map(|kind| format!("v{version}-{kind}"))) {
+        std::fs::copy(stored(&format!("{name}.msgpack.zst")), sandbox.path("trace.msgpack"))
+            .unwrap();
+        let events = sandbox.viewer("export --format jsonl trace.msgpack").ok().stdout;
+        let expected = unpacked(&format!("{name}.jsonl.zst"));
+        assert_holds(&values(events.as_bytes()), &values(&expected), &name);
+
+        let stats = sandbox.stats();
+        let counts =
+            stats.warning_counts().into_iter().map(|(code, count)| format!("{code} {count}\n"));
+        let expected = std::fs::read_to_string(stored(&format!("{name}.warnings"))).unwrap();
+        assert_eq!(counts.collect::<String>(), expected, "{name}");
+    }
+}
+
+#[test]
+fn the_traces_hold_every_kind_of_record() {
+    let bytes = TRACES.map(|kind| unpacked(&format!("v{VERSION}-{kind}.msgpack.zst"))).concat();
+    let is_missing = |kind: &&&str| {
+        let key = [&[0x81, 0xa0 | kind.len() as u8], kind.as_bytes()].concat();
+        !bytes.windows(key.len()).any(|window| window == key)
+    };
+    assert_eq!(Record::KINDS.iter().find(is_missing), None);
+}
+
+#[test]
+fn a_baseline_and_a_summary_still_stand_for_their_trace() {
+    let (sandbox, trace) = (Sandbox::default(), stored("v1-gpu.msgpack.zst"));
+    let answer = |words: &str, files: &[&PathBuf]| -> Value {
+        serde_json::from_str(&sandbox.viewer(words).args(files).ok().stdout).unwrap()
+    };
+    let diff = |base| answer("diff --format json", &[base, &trace])["ranges"].clone();
+    assert_eq!(diff(&trace).as_array().unwrap().len(), 5);
+    assert_eq!(diff(&stored("v1-gpu.baseline.json")), diff(&trace));
+
+    let ranks = |file| answer("ranks --format json", &[file])["ranges"].clone();
+    assert_eq!(ranks(&trace).as_array().unwrap().len(), 5);
+    assert_eq!(ranks(&stored("v1-gpu.summary.jsonl")), ranks(&trace));
+}
