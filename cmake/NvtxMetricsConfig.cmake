@@ -3,7 +3,7 @@
 set(_here "${CMAKE_CURRENT_LIST_DIR}")
 find_path(NvtxMetrics_INCLUDE_DIR nvtx_metrics.h HINTS "${_here}/../include" "${_here}/../../../include")
 find_library(NvtxMetrics_LIBRARY nvtx_injection
-             HINTS "$ENV{CARGO_TARGET_DIR}/release" "${_here}/../target/release" "${_here}/../..")
+             HINTS "${_here}/../.." "$ENV{CARGO_TARGET_DIR}/release" "${_here}/../target/release")
 unset(_here)
 
 if(NOT NvtxMetrics_INCLUDE_DIR OR NOT NvtxMetrics_LIBRARY)
