@@ -67,12 +67,16 @@ impl Clock {
 
     /// The least of a few tries, since one may be interrupted.
     pub fn reading_ticks(self) -> u32 {
+        let least = [(); 3].map(|()| self.mean_reading_ticks()).into_iter().min();
+        least.and_then(|ticks| ticks.try_into().ok()).unwrap_or(0)
+    }
+
+    /// Out of line, so that later tries run warm code. An emulator would translate each copy anew.
+    #[inline(never)]
+    fn mean_reading_ticks(self) -> u64 {
         const READINGS: u64 = 32;
-        let batch = |()| {
-            let before = self.now();
-            (0..READINGS).fold(before, |_, _| self.now()).saturating_sub(before) / READINGS
-        };
-        [(); 3].map(batch).into_iter().min().and_then(|ticks| ticks.try_into().ok()).unwrap_or(0)
+        let before = self.now();
+        (0..READINGS).fold(before, |_, _| self.now()).saturating_sub(before) / READINGS
     }
 
     /// The tightest of a few tries, since one may be slow or interrupted.
