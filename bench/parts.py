@@ -139,7 +139,7 @@ def exports(report: Report) -> None:
 
 
 def cluster(report: Report) -> None:
-    heading("Ranks", "Time", "A worker's peak memory", "Summaries")
+    heading("Ranks", "Time", "A worker's peak memory", "Summaries", "Merging them")
     jobs = {
         "128": (128, False),
         "1,024": (1024, False),
@@ -150,7 +150,8 @@ def cluster(report: Report) -> None:
         job = many_ranks.on_dask(ranks, kills)
         least = least or job.worker_mb
         memory = report.judged(f"{job.worker_mb:.0f} MB", job.worker_mb <= 1.2 * least)
-        row(title, f"{job.seconds:.0f} s", memory, f"{job.summary_mb:.1f} MB")
+        merging = f"{job.merge_seconds:.2f} s, {job.merge_mb:.0f} MB"
+        row(title, f"{job.seconds:.0f} s", memory, f"{job.summary_mb:.1f} MB", merging)
 
 
 def page(report: Report) -> None:
