@@ -1,6 +1,8 @@
 //! The options that choose events. They mean the same in every command.
 
 use super::fields::Condition;
+use super::fold_numbers;
+use crate::model::Site;
 use nvtx_protocol::selector::Selector;
 
 #[derive(Clone, Default)]
@@ -31,6 +33,12 @@ impl Filter {
             || self.skip > 0
             || self.min_duration_ns > 0
             || !self.conditions.is_empty()
+    }
+
+    /// The site under its grouped name, if that is another.
+    pub(super) fn grouped(&self, site: &Site) -> Option<Site> {
+        let name = self.group.then(|| fold_numbers(&site.name))?;
+        (*name != *site.name).then(|| Site { name: name.into(), ..site.clone() })
     }
 
     pub(super) fn fields(&self) -> impl Iterator<Item = &String> {

@@ -1,8 +1,8 @@
 //! Applies a [`Filter`] to the events of one trace.
 
+use super::Filter;
 use super::fields::{Condition, Suffix, field};
 use super::warm_up::{NameInProcess, Turn, last_skipped, name_in_process};
-use super::{Filter, fold_numbers};
 use crate::Map;
 use crate::meter::Meter;
 use crate::model::{
@@ -124,9 +124,7 @@ impl<'a> Selection<'a> {
     #[cold]
     fn decide(&self, site: &Site) -> Option<Decision> {
         let filter = self.filter;
-        let grouped =
-            filter.group.then(|| fold_numbers(&site.name)).filter(|name| **name != *site.name);
-        let grouped = grouped.map(|name| Site { name: name.into(), ..site.clone() });
+        let grouped = filter.grouped(site);
         let shown = grouped.as_ref().unwrap_or(site);
         let admitted = self.admits(site.domain, [&site.name, &shown.name]);
         let skipped_until = (filter.skip > 0)

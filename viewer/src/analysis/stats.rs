@@ -116,7 +116,9 @@ impl Collector<'_> {
     /// Returns the range's node, unless it is unfinished.
     #[inline(always)]
     fn add(&mut self, site: &Site, memo: &mut Memo, range: &Range) -> Option<Node> {
-        range.end_thread?;
+        if !range.is_finished() {
+            return None;
+        }
         let is_tree = self.breakdown == Breakdown::Tree;
         let node = if is_tree { range.node } else { self.node_of(site, memo, None) };
         let tally = &mut self.tallies[node as usize];

@@ -1,6 +1,6 @@
 //! Finds where `--skip` ends for each name. It counts from the trace's start, whatever the window.
 
-use super::{Filter, fold_numbers};
+use super::Filter;
 use crate::Map;
 use crate::keyed::{Keyed, place};
 use crate::meter::Meter;
@@ -48,10 +48,8 @@ struct FirstInstances<'a> {
 impl FirstInstances<'_> {
     fn see(&mut self, site: &Site, memo: &mut Option<usize>, turn: Turn) {
         let index = *memo.get_or_insert_with(|| {
-            let mut key = name_in_process(self.trace, site);
-            if self.filter.group {
-                key.3 = fold_numbers(&site.name).into();
-            }
+            let key =
+                name_in_process(self.trace, self.filter.grouped(site).as_ref().unwrap_or(site));
             place(&mut self.heaps, key, BinaryHeap::new)
         });
         keep_first(&mut self.heaps[index], turn, self.filter.skip);
