@@ -27,6 +27,12 @@ after(async () => {
 export const run = (...words) =>
   execFileSync(viewer, words, { cwd: folder, encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 });
 
+export const eventsOf = (...words) =>
+  run("export", "--format", "jsonl", ...words)
+    .trim()
+    .split("\n")
+    .map(JSON.parse);
+
 export function compile(source, ...flags) {
   const program = join(folder, source.replace(/.*\/|\.c$/g, ""));
   execFileSync("cc", [

@@ -4,7 +4,18 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { compile, eventually, folder, open, openPage, record, root, run, serve } from "./harness.js";
+import {
+  compile,
+  eventsOf,
+  eventually,
+  folder,
+  open,
+  openPage,
+  record,
+  root,
+  run,
+  serve,
+} from "./harness.js";
 
 async function placesOf(trace) {
   run("export", trace, "-o", `${trace}.html`);
@@ -22,10 +33,7 @@ await record(
   "--metric-ranges",
   "fill,wait",
 );
-const events = run("export", "measured", "--format", "jsonl", "--range", "fill")
-  .trim()
-  .split("\n")
-  .map(JSON.parse);
+const events = eventsOf("measured", "--range", "fill");
 
 for (const [place, url] of await placesOf("measured")) {
   test(`${place}: metrics show in the statistics and on their range, and measuring has a track`, async (t) => {

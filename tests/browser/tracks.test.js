@@ -5,7 +5,18 @@ import { once } from "node:events";
 import { statSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { compile, eventually, firstLine, folder, open, record, run, serve, start } from "./harness.js";
+import {
+  compile,
+  eventsOf,
+  eventually,
+  firstLine,
+  folder,
+  open,
+  record,
+  run,
+  serve,
+  start,
+} from "./harness.js";
 
 const puppet = compile("tests/programs/puppet.c");
 const exported = (trace) => {
@@ -66,7 +77,7 @@ test("far out, activity stays visible and a long range is not hidden by short on
 
 test("ten thousand threads scroll, and only those on screen exist", async (t) => {
   run("record", "-o", "many", compile("tests/programs/short_threads.c"));
-  const { page, drawn } = await open(t, await serve("many"));
+  const { page, drawn, fact } = await open(t, await serve("many"));
   const names = () => page.locator("#gutter .thread .name").allTextContents();
   const top = await names();
   await page.locator("#scroller").evaluate((scroller) => (scroller.scrollTop = scroller.scrollHeight));
@@ -75,9 +86,13 @@ test("ten thousand threads scroll, and only those on screen exist", async (t) =>
   await page.getByRole("searchbox", { name: "Search names" }).fill("request");
   await page.getByText("10,000 matches").waitFor();
   await page.getByRole("button", { name: "Next match" }).click();
-  await eventually(async () =>
-    assert.ok((await drawn(/^request/)).length > 0 && (await names()).includes(top[0])),
-  );
+
+  // The thread that was made first need not have run first.
+  const [first] = eventsOf("many", "--range", "request").toSorted((a, b) => a.start_ns - b.start_ns);
+  await eventually(async () => assert.equal(await fact("Thread"), `brief (tid ${first.tid})`));
+  await eventually(async () => assert.ok((await names()).includes(`brief ${first.tid}`)));
+  await page.keyboard.press("f");
+  await eventually(async () => assert.notDeepEqual(await drawn(/^request {3}\d/), []));
 });
 
 test("names stay text, and unfinished ranges and warnings are in plain sight", async (t) => {
@@ -140,10 +155,7 @@ test("nanoseconds stay exact a week into a trace", async (t) => {
   );
   later.stdin.end("burst 50\n");
   await once(later, "exit");
-  const ranges = run("export", "week", "--format", "jsonl", "--range", "burst")
-    .trim()
-    .split("\n")
-    .map(JSON.parse);
+  const ranges = eventsOf("week", "--range", "burst");
   assert.ok(ranges[40].start_ns > week * 1e9);
   const { page, plot, drawn, fact } = await open(
     t,

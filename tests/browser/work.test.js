@@ -3,11 +3,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { compile, eventually, folder, open, run, serve } from "./harness.js";
+import { compile, eventsOf, eventually, folder, open, run, serve } from "./harness.js";
 
 run("record", compile("examples/training.c"));
 run("export", "trace.msgpack", "-o", "trace.html");
-const events = run("export", "trace.msgpack", "--format", "jsonl").trim().split("\n").map(JSON.parse);
+const events = eventsOf("trace.msgpack");
 const length = (event) => event.end_ns - event.start_ns;
 const named = (name) => events.filter((event) => event.name === name);
 const longest = (name) => named(name).toSorted((a, b) => length(b) - length(a))[0];

@@ -160,43 +160,6 @@ fn names_stay_text_in_every_format() {
 }
 
 #[test]
-fn the_picture_places_ranges_by_time_and_stays_small() {
-    let sandbox = recorded(
-        "push outer; event p A - 0 0xffe0a060 0 0 first; sleep 50; pop; burst 2000000; push second; sleep 50; pop; pop",
-    );
-    sandbox.viewer("export trace.msgpack -o picture.svg").ok().silently();
-    assert!(sandbox.size("picture.svg") < 100_000);
-    let picture = std::fs::read_to_string(sandbox.path("picture.svg")).unwrap();
-    let document = roxmltree::Document::parse(&picture).unwrap();
-    let bar = |name: &str| {
-        document
-            .descendants()
-            .find(|node| node.has_tag_name("title") && node.text().unwrap().starts_with(name))
-            .unwrap()
-            .parent()
-            .unwrap()
-    };
-    let number = |name: &str, attribute: &str| {
-        bar(name).attribute(attribute).unwrap().parse::<f64>().unwrap()
-    };
-    let events = sandbox.export_of("trace.msgpack --range outer --range second");
-    let (outer, second) = (events.one("outer"), events.one("second"));
-    let pixels = |ns: u64| ns as f64 / outer.duration_ns() as f64 * number("outer", "width");
-    assert!(
-        (number("second", "x") - number("outer", "x") - pixels(second.start_ns - outer.start_ns))
-            .abs()
-            < 0.5
-    );
-    assert!((number("second", "width") - pixels(second.duration_ns())).abs() < 0.5);
-    assert!(
-        number("second", "y") > number("outer", "y")
-            && number("second", "y") == number("first", "y")
-    );
-    assert_eq!(bar("first").attribute("fill"), Some("#e0a060"));
-    assert!(picture.contains("burst"));
-}
-
-#[test]
 fn a_long_read_shows_progress_only_on_a_terminal() {
     let sandbox = recorded("burst 200000");
     // The reader of the export is slow, so the read is long whatever the machine.

@@ -93,16 +93,12 @@ impl Timeline {
             };
         let mut tracks: Vec<Track> = gathered.into_par_iter().map(track).collect();
         tracks.append(&mut plots);
-        // Kernel ids follow the order in which threads were made, with the main one first.
         tracks.sort_by_key(|track| {
             let thread = &trace.threads[track.thread];
-            (
-                trace.processes[thread.process].rank,
-                thread.process,
-                thread.lane,
-                thread.tid,
-                track.thread,
-            )
+            let process = &trace.processes[thread.process];
+            // Kernel ids count up from the main thread's, and start again from low ones at a limit.
+            let order_made = thread.known_tid().map(|tid| tid.wrapping_sub(process.pid));
+            (process.rank, thread.process, thread.lane, order_made, track.thread)
         });
         let summaries = tracks.iter().flat_map(|track| &track.rows).filter_map(Row::summary);
         let span = summaries
