@@ -1,11 +1,14 @@
 // A user's work, done both on the served page and on the exported file.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { compile, eventsOf, eventually, folder, open, run, serve } from "./harness.js";
+import { eventsOf, eventually, folder, open, root, run, serve } from "./harness.js";
 
-run("record", compile("examples/training.c"));
+// A kept recording of examples/training.c. In a fresh one, a busy machine can make any step the slowest.
+const packed = `${root}/tests/browser/training.msgpack.zst`;
+execFileSync("zstd", ["-dq", packed, "-o", `${folder}/trace.msgpack`]);
 run("export", "trace.msgpack", "-o", "trace.html");
 const events = eventsOf("trace.msgpack");
 const length = (event) => event.end_ns - event.start_ns;
