@@ -3,6 +3,10 @@
 #include "common.h"
 #include <stdatomic.h>
 
+#if !__GLIBC_PREREQ(2, 34)
+#define _Fork() syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)
+#endif
+
 static atomic_int stop;
 static atomic_long made;
 

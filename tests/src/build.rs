@@ -28,12 +28,23 @@ static RELEASE: LazyLock<PathBuf> = LazyLock::new(|| {
     root().join(target).join("release")
 });
 
+/// From the installation that `TEST_PREFIX` names, which also holds the compilers for its system.
+fn installed(folder: &str, name: &str) -> Option<PathBuf> {
+    Some(Path::new(&std::env::var_os("TEST_PREFIX")?).join(folder).join(name))
+}
+
 pub fn library() -> PathBuf {
-    RELEASE.join("libnvtx_injection.so")
+    let name = "libnvtx_injection.so";
+    installed("lib", name).unwrap_or_else(|| RELEASE.join(name))
 }
 
 pub fn viewer_path() -> PathBuf {
-    RELEASE.join("nvtx-viewer")
+    let name = "nvtx-viewer";
+    installed("bin", name).unwrap_or_else(|| RELEASE.join(name))
+}
+
+pub(crate) fn compiler(name: &str) -> Command {
+    Command::new(installed("bin", name).unwrap_or(name.into()))
 }
 
 pub fn cache(name: &str) -> PathBuf {
@@ -114,7 +125,7 @@ impl Build {
             let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(build);
             let output = scratch(&format!("{name:x}")).join(build.source.file_stem().unwrap());
             let staged = output.with_extension(std::process::id().to_string());
-            Command::new(build.compiler)
+            compiler(build.compiler)
                 .args(["-O1", "-g", "-Wall", "-Werror", "-pthread", "-D_GNU_SOURCE=1", "-o"])
                 .arg(&staged)
                 .arg("-isystem")

@@ -1,6 +1,6 @@
 //! Builds the simulated device of `tests/device` over a real CUPTI, and points commands at it.
 
-use crate::build::scratch;
+use crate::build::{compiler, scratch};
 use crate::{Build, Run, cache, root};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ pub fn cuda_includes(version: &str) -> Vec<String> {
 
 fn shared_library(output: &Path, soname: &str, version: &str, sources: &[&str], links: &[PathBuf]) {
     let staged = output.with_extension(std::process::id().to_string());
-    let mut compiler = Command::new("cc");
+    let mut compiler = compiler("cc");
     compiler
         .args([
             "-shared",
