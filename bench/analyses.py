@@ -1,8 +1,8 @@
 """Measures the gate's verdicts, the exports, and the attribution of GPU work."""
 
 import json
-import os
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 from statistics import median
@@ -32,12 +32,13 @@ def gate_trial(slowed: str) -> tuple[bool, str]:
 
 def cost(command: Command, folder: Path) -> tuple[float, float]:
     """Its seconds, and its peak memory in MB."""
-    began = time.perf_counter()
-    child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / 1000
+    with tempfile.NamedTemporaryFile() as peak_kb:
+        # A child's peak starts at its parent's size, so a small program must be the parent.
+        timed: Command = ["/usr/bin/time", "--format=%M", "--output", peak_kb.name, *command]
+        began = time.perf_counter()
+        if subprocess.call(timed, cwd=folder, stdout=subprocess.DEVNULL):
+            raise SystemExit(f"{command} failed")
+        return time.perf_counter() - began, int(peak_kb.read()) / 1000
 
 
 def stats_seconds(trace: Path) -> float:
