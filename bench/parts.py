@@ -1,5 +1,7 @@
 """Each function prints one table of docs/performance.md, and judges it by its targets."""
 
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 from bench import analyses, frames, many_ranks, timeline, tools
@@ -115,27 +117,32 @@ def exports(report: Report) -> None:
     ]
     with timeline.recorded(case) as trace:
         costs = {kind: analyses.export(trace, kind) for kind in kinds}
-        loadings = {
-            title: median(frames.our_load_seconds(title, case, trace) for _ in range(3))
-            for title in frames.COLUMNS
-        }
-    for kind, (seconds, mb) in costs.items():
-        row(kind, f"{seconds:.1f} s", report.judged(f"{mb:.0f} MB", mb < 500))
-    if report.with_nsys:
+        for kind, (seconds, mb) in costs.items():
+            row(kind, f"{seconds:.1f} s", report.judged(f"{mb:.0f} MB", mb < 500))
+        if not report.with_nsys:
+            return
         with tools.scratch() as folder:
             theirs = analyses.nsys_export_seconds(case, folder)
-            their_loadings = [frames.nsys_load_seconds(title, case, folder) for title in loadings]
-        share = costs["sqlite"][0] / theirs
-        row(
-            "`nsys export`, and ours / that",
-            f"{theirs:.1f} s, " + report.judged(f"{share:.2f}", share <= 1 / 3),
-            "",
-        )
+            share = costs["sqlite"][0] / theirs
+            row(
+                "`nsys export`, and ours / that",
+                f"{theirs:.1f} s, " + report.judged(f"{share:.2f}", share <= 1 / 3),
+                "",
+            )
+            into_pandas(report, case, trace, folder)
 
-        heading("10 million ranges into pandas", "Ours", "nsys's SQLite", "nsys / ours")
-        for (title, loading), their_loading in zip(loadings.items(), their_loadings, strict=True):
-            ratio = report.judged(f"{their_loading / loading:.1f}", their_loading >= 10 * loading)
-            row(title, f"{loading:.2f} s", f"{their_loading:.1f} s", ratio)
+
+def into_pandas(report: Report, case: Case, trace: Path, nsys_folder: Path) -> None:
+    heading("10 million ranges into pandas", "Ours", "nsys's SQLite", "nsys / ours")
+    for title in frames.COLUMNS:
+        turns = report.interleaved(
+            (partial(frames.our_load_seconds, title, trace=trace), case),
+            (partial(frames.nsys_load_seconds, title, folder=nsys_folder), case),
+            runs=5,
+        )
+        ours, theirs = map(median, turns)
+        ratio = report.judged(f"{theirs / ours:.1f}", theirs >= 10 * ours)
+        row(title, f"{ours:.2f} s", f"{theirs:.1f} s", ratio)
 
 
 def cluster(report: Report) -> None:
