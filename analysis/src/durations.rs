@@ -1,9 +1,14 @@
 //! Exact statistics of many durations.
 
+use nvtx_trace::table::Table;
+
 /// A shorter list is not worth turning into counts.
 const FEWEST_LISTED: usize = 128;
 /// Longer durations are always listed: their counts would not stay in the cache.
 const MOST_COUNTED: usize = 1 << 20;
+/// A list of this length that counting cannot shorten is moved to a table.
+const MOST_LISTED: usize = MOST_COUNTED / 2;
+const SEARCH_BITS: u32 = 16;
 
 /// A multiset of durations. Short ones are counted by value, and the others listed.
 #[derive(Default)]
@@ -12,6 +17,8 @@ pub struct Durations {
     counted: Vec<u64>,
     /// All that are too long for `counted`.
     listed: Vec<u64>,
+    /// Earlier lists. Some of these may be short enough for `counted` by now.
+    tabled: Option<Box<Table<u64>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,6 +51,9 @@ impl Durations {
             let limit = (2 * length).min(MOST_COUNTED);
             if self.listed.iter().filter(|listed| **listed < limit as u64).count() > length / 2 {
                 self.count_below(limit);
+            } else if length >= MOST_LISTED {
+                self.tabled.get_or_insert_default().extend_from_slice(&self.listed);
+                self.listed.clear();
             }
         }
     }
@@ -57,6 +67,7 @@ impl Durations {
 
     pub fn merge(&mut self, mut other: Self) {
         self.listed.append(&mut other.listed);
+        other.tabled.into_iter().for_each(|more| self.tabled.get_or_insert_default().append(*more));
         if !(self.counted.is_empty() && other.counted.is_empty()) {
             self.count_below(other.counted.len());
             self.counted.iter_mut().zip(other.counted).for_each(|(count, more)| *count += more);
@@ -66,11 +77,15 @@ impl Durations {
     /// Every duration with its number of occurrences: first the counted ones, then each listed one.
     pub fn weighted(&self) -> impl Iterator<Item = (u64, u64)> {
         let counted = (0..).zip(self.counted.iter().copied()).filter(|(_, count)| *count > 0);
-        counted.chain(self.listed.iter().map(|duration| (*duration, 1)))
+        let tabled = self.tabled.iter().flat_map(|table| table.iter());
+        counted.chain(self.listed.iter().copied().chain(tabled).map(|duration| (duration, 1)))
     }
 
     /// The duration at index `rank` in sorted order.
     pub fn ranked(&mut self, mut rank: u64) -> u64 {
+        if self.tabled.is_some() {
+            return self.search(rank);
+        }
         for (duration, count) in (0..).zip(&self.counted) {
             match rank.checked_sub(*count) {
                 Some(left) => rank = left,
@@ -78,6 +93,26 @@ impl Durations {
             }
         }
         *self.listed.select_nth_unstable(rank as usize).1
+    }
+
+    /// As [`Self::ranked`], without sorting. Each pass finds more of the answer's bits, from the top.
+    fn search(&self, mut rank: u64) -> u64 {
+        let all_bits = self.weighted().fold(0, |bits, (duration, _)| bits | duration);
+        let (mut found, mut unknown) = (0, u64::BITS - all_bits.leading_zeros());
+        while unknown > 0 {
+            let (shift, mut counts) =
+                (unknown.saturating_sub(SEARCH_BITS), vec![0; 1 << SEARCH_BITS]);
+            let digits = &mut counts[..1 << (unknown - shift)];
+            self.weighted().for_each(|(duration, times)| {
+                let digit = ((duration ^ found) >> shift) as usize;
+                digits.get_mut(digit).into_iter().for_each(|count| *count += times);
+            });
+            let is_passed =
+                |count: &&u64| rank.checked_sub(**count).map(|left| rank = left).is_some();
+            found |= (digits.iter().take_while(is_passed).count() as u64) << shift;
+            unknown = shift;
+        }
+        found
     }
 
     /// `None` if there are no durations.
@@ -150,6 +185,19 @@ mod tests {
     fn memory_follows_the_spread_of_durations_and_not_their_number() {
         let durations = of((0..1_000_000).map(|n| 50 + n * 7919 % 1000));
         assert!(durations.counted.len() + durations.listed.capacity() <= 4096);
+    }
+
+    #[test]
+    fn millions_of_long_durations_are_ranked_exactly_without_being_listed() {
+        let spread = |n: u64| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (20 + n % 30);
+        let mut sorted: Vec<u64> = (0..1_500_000).map(spread).collect();
+        let mut durations = of(sorted[..700_000].iter().copied());
+        durations.merge(of(sorted[700_000..].iter().copied()));
+        assert!(durations.listed.len() < MOST_LISTED);
+        sorted.sort_unstable();
+        for rank in [0, 1, 750_000, 1_485_000, 1_499_999] {
+            assert_eq!(durations.ranked(rank as u64), sorted[rank]);
+        }
     }
 
     #[test]

@@ -15,14 +15,15 @@ fn joined<T: PartialOrd>(a: (T, T), b: (T, T)) -> (T, T) {
 
 impl<T: Copy + PartialOrd> MinMaxTree<T> {
     /// `item` gives the low and the high value at an index.
-    pub fn new(length: usize, item: impl Fn(usize) -> (T, T)) -> Self {
-        let groups = |length: usize, item: &dyn Fn(usize) -> (T, T)| {
-            let group = |index| (index * FAN_OUT..(index + 1) * FAN_OUT).map(item).reduce(joined);
+    pub fn new(length: usize, mut item: impl FnMut(usize) -> (T, T)) -> Self {
+        let groups = |length: usize, item: &mut dyn FnMut(usize) -> (T, T)| {
+            let group =
+                |index| (index * FAN_OUT..(index + 1) * FAN_OUT).map(&mut *item).reduce(joined);
             (0..length / FAN_OUT).filter_map(group).collect::<Vec<_>>()
         };
-        let mut levels = vec![groups(length, &item)];
+        let mut levels = vec![groups(length, &mut item)];
         while let Some(top) = levels.last().filter(|top| top.len() >= FAN_OUT) {
-            levels.push(groups(top.len(), &|index| top[index]));
+            levels.push(groups(top.len(), &mut |index| top[index]));
         }
         Self { levels }
     }
@@ -31,7 +32,7 @@ impl<T: Copy + PartialOrd> MinMaxTree<T> {
     pub fn of(
         &self,
         indices: std::ops::Range<usize>,
-        item: impl Fn(usize) -> (T, T),
+        mut item: impl FnMut(usize) -> (T, T),
     ) -> Option<(T, T)> {
         let (mut from, mut to, mut found) = (indices.start, indices.end, None);
         for level in 0.. {

@@ -17,7 +17,7 @@ pub enum Item<'a> {
     End { id_offset: i64, elapsed: u64 },
     /// A push, mark or start. `site` counts the [`Item::Site`]s so far, from zero.
     Event { site: usize, elapsed: u64, payload: Option<Payload> },
-    /// A push and, `inside` ticks later, its pop, with nothing between. Only [`Body::try_for_each`]
+    /// A push and, `inside` ticks later, its pop, with nothing between. Only [`Frequent`]
     /// joins the two.
     Leaf { site: usize, elapsed: u64, payload: Option<Payload>, inside: u64 },
     /// The next site. [`Body::site`] has its attributes and name.
@@ -61,6 +61,63 @@ pub struct Body<'a> {
     event_follows: bool,
 }
 
+/// The number of a later site takes more than three bytes.
+const FREQUENT_SITES: usize = 0x8000;
+
+/// Reads pops, ends and events, which make up nearly all of a body. It is small enough for registers.
+#[derive(Clone, Copy)]
+pub struct Frequent<'a, 'b> {
+    rest: &'a [u8],
+    shapes: &'b [SiteShape],
+}
+
+/// How far a [`Frequent`] has come.
+pub struct Position<'a>(&'a [u8]);
+
+impl<'a> Frequent<'a, '_> {
+    pub fn position(self) -> Position<'a> {
+        Position(self.rest)
+    }
+
+    /// The next item, and the reader after it. `None` for any other item, and near the body's end.
+    #[inline(always)]
+    pub fn peek(self) -> Option<(Item<'a>, Self)> {
+        // One test of the length covers an event and a pop.
+        let window = self.rest.first_chunk::<EVENT_BYTES>()?;
+        let after = |unread: &[u8]| Self { rest: &self.rest[EVENT_BYTES - unread.len()..], ..self };
+        let (marker, mut unread) = (window[0], &window[1..]);
+        let site = if marker >= 0xe0 {
+            u16::from(!marker)
+        } else if marker < 0x80 {
+            return Some((Item::Pop { elapsed: marker.into() }, after(unread)));
+        } else if marker == 0xd1 {
+            unread = &window[3..];
+            !u16::from_be_bytes([window[1], window[2]])
+        } else if marker == 0xd0 {
+            unread = &window[2..];
+            !i16::from(window[1] as i8) as u16
+        } else if marker == 0xc3 {
+            let id_offset = msgpack::int(&mut unread).ok()?;
+            let elapsed = msgpack::uint(&mut unread).ok()?;
+            return Some((Item::End { id_offset, elapsed }, after(unread)));
+        } else {
+            unread = window;
+            let elapsed = msgpack::uint(&mut unread).ok()?;
+            return Some((Item::Pop { elapsed }, after(unread)));
+        };
+        let site = usize::from(site);
+        let shape = *self.shapes.get(site)?;
+        let elapsed = msgpack::uint(&mut unread).ok()?;
+        let payload =
+            if shape.has_payload { Some(msgpack::number(&mut unread).ok()?) } else { None };
+        let item = match shape.is_push.then(|| msgpack::uint(&mut unread)) {
+            Some(Ok(inside)) => Item::Leaf { site, elapsed, payload, inside },
+            _ => Item::Event { site, elapsed, payload },
+        };
+        Some((item, after(unread)))
+    }
+}
+
 impl<'a> Body<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self {
@@ -77,56 +134,37 @@ impl<'a> Body<'a> {
         (&self.attributes, &self.name)
     }
 
-    /// Calls `take` with every item. Pops and events make up nearly all of a body, so they have a
-    /// faster reader, which keeps its position in registers and finds each [`Item::Leaf`].
+    /// Calls `take` with every item, and finds each [`Item::Leaf`] that it can.
     #[inline(always)]
     pub fn try_for_each(
         mut self,
         mut take: impl FnMut(Item<'a>, &Self) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
-        // The event after a renamed site has no site number, so only `next_item` can read it.
-        let frequent_bytes = |body: &Self| if body.event_follows { &[] } else { body.rest };
-        let mut rest = frequent_bytes(&self);
         loop {
-            let item = match self.frequent_item(&mut rest) {
-                Some(item) => item,
-                None => {
-                    self.rest = if self.event_follows { self.rest } else { rest };
-                    let Some(item) = self.next_item()? else { return Ok(()) };
-                    rest = frequent_bytes(&self);
-                    item
-                }
-            };
+            let mut frequent = self.frequent();
+            while let Some((item, after)) = frequent.peek() {
+                take(item, &self)?;
+                frequent = after;
+            }
+            self.resume(frequent.position());
+            let Some(item) = self.next_item()? else { return Ok(()) };
             take(item, &self)?;
         }
     }
 
-    /// Reads a pop or an event. For anything else it returns `None`, and leaves `rest` as it was.
+    /// A quicker reader of the items that come next. Call [`Self::resume`] after it.
     #[inline(always)]
-    fn frequent_item(&self, rest: &mut &[u8]) -> Option<Item<'a>> {
-        // One test of the length covers an event and a pop.
-        let window = rest.first_chunk::<EVENT_BYTES>()?;
-        let (site, mut unread) = match *window {
-            [code @ 0xe0..=0xff, ref unread @ ..] => (u16::from(!code), &unread[..]),
-            [elapsed @ ..0x80, ..] => {
-                *rest = &rest[1..];
-                return Some(Item::Pop { elapsed: elapsed.into() });
-            }
-            [0xd1, high, low, ref unread @ ..] => (!u16::from_be_bytes([high, low]), &unread[..]),
-            [0xd0, code, ref unread @ ..] => (!i16::from(code as i8) as u16, &unread[..]),
-            _ => return msgpack::uint(rest).ok().map(|elapsed| Item::Pop { elapsed }),
-        };
-        let site = usize::from(site);
-        let shape = *self.shapes.get(site).filter(|_| site < 0x8000)?;
-        let elapsed = msgpack::uint(&mut unread).ok()?;
-        let payload =
-            if shape.has_payload { Some(msgpack::number(&mut unread).ok()?) } else { None };
-        let item = match shape.is_push.then(|| msgpack::uint(&mut unread)) {
-            Some(Ok(inside)) => Item::Leaf { site, elapsed, payload, inside },
-            _ => Item::Event { site, elapsed, payload },
-        };
-        *rest = &rest[EVENT_BYTES - unread.len()..];
-        Some(item)
+    pub fn frequent(&self) -> Frequent<'a, '_> {
+        // The event after a renamed site has no site number, so only `next_item` can read it.
+        let rest = if self.event_follows { &[] } else { self.rest };
+        Frequent { rest, shapes: &self.shapes[..self.shapes.len().min(FREQUENT_SITES)] }
+    }
+
+    #[inline(always)]
+    pub fn resume(&mut self, Position(rest): Position<'a>) {
+        if !self.event_follows {
+            self.rest = rest;
+        }
     }
 
     /// After an error, the rest of the body cannot be read.

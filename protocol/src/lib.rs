@@ -36,6 +36,7 @@ pub mod progress;
 pub mod record;
 pub mod sampling;
 pub mod site;
+pub mod tally;
 pub mod writer;
 
 pub use fingerprint::fingerprint;

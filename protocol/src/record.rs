@@ -8,6 +8,7 @@ use crate::measured::{Measured, Metric};
 use crate::msgpack;
 use crate::sampling::{Sampler, Samples};
 use crate::site::Payload;
+use crate::tally::Tally;
 use serde::{Deserialize, Serialize};
 
 /// A start/end range's id is its thread's number, shifted left by this, plus a count. So threads
@@ -238,6 +239,8 @@ pub enum Record {
     Sampler(Sampler),
     Samples(Samples),
     Stall(Stall),
+    /// Ends a large chunk.
+    Tally(Box<Tally>),
     Ended(Ended),
     /// The process ran its exit handlers.
     Exit {

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from bench import comparison, diagnosis, parts, running, sampling, tools
+from bench import billion, comparison, diagnosis, parts, running, sampling, tools
 from bench.report import Report
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "extended": parts.extended,
     "startup": parts.startup,
     "reading": parts.reading,
+    "billion": billion.reading,
     "page": parts.page,
     "attribution": parts.attribution,
     "gate": parts.gate,

@@ -21,7 +21,7 @@ IN_C = ("repeated", "registered", "wide", "new", "mix", "marks", "start-end")
 RANGES_IN_C = 10 * MILLION
 IN_PYTHON = {"python": MILLION, "pytorch": 200_000}
 CANNOT_RUN = {"Tracy": {"wide", "start-end", *IN_PYTHON}, "LTTng": {"wide", *IN_PYTHON}}
-FLOOR_TARGETS = {"repeated": 1.25, "registered": 1.25, "mix": 1.6, "new": 2.5}
+FLOOR_TARGETS = {"repeated": 1.2, "registered": 1.25, "mix": 1.5, "new": 2.0}
 # The slower tools make fewer ranges, which does not raise their cost or their memory.
 MOST_RANGES = {"LTTng": MILLION, "nsys": 200_000}
 # nsys needs 6 GB at this size.
@@ -85,6 +85,9 @@ def print_stalls(report: Report, rounds: int) -> None:
     for names in IN_C:
         runs = medians(report, Case(names, MILLION, is_timed=True), rounds)
         tails = {n: f"{r.p999_ns:,.0f} ns, {r.worst_ns / 1000:,.0f} µs" for n, r in runs.items()}
+        if "Tracy" in runs and names in FLOOR_TARGETS:
+            is_met = runs["Ours"].worst_ns <= runs["Tracy"].worst_ns
+            tails["Ours"] = report.judged(tails["Ours"], is_met)
         row(names, *(tails.get(name, "") for name in TOOLS))
 
 

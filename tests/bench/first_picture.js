@@ -1,7 +1,7 @@
 // usage: node first_picture.js VIEWER TRACE
 // With the browser already open, times from the command's start until the ranges are drawn.
-// Prints the seconds, the server's peak memory in kB, and the 95th percentile of a
-// frame while scrolling, in ms.
+// Prints those seconds, the seconds until nothing is coarse, the server's peak memory in kB once the
+// findings are there too, and the 95th percentile of a frame while scrolling, in ms.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -16,9 +16,14 @@ const server = spawn(process.argv[2], ["view", "--no-open", process.argv[3]], {
   stdio: ["ignore", "pipe", "ignore"],
 });
 try {
-  await page.goto((await once(createInterface(server.stdout), "line"))[0]);
+  const [url] = await once(createInterface(server.stdout), "line");
+  await page.goto(url);
   await page.locator("#plot[aria-busy=false]").waitFor();
   const seconds = (performance.now() - began) / 1000;
+  await page.locator("#facts", { hasText: "ranges" }).waitFor({ timeout: 0 });
+  await page.locator("#plot[aria-busy=false]").waitFor();
+  const wholeSeconds = (performance.now() - began) / 1000;
+  await fetch(`${url}api/findings`);
   await page.locator("#answer[aria-busy=false]").waitFor();
   const frames = await page.evaluate(async () => {
     const times = [];
@@ -33,6 +38,7 @@ try {
   });
   console.log(
     seconds,
+    wholeSeconds,
     /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))[1],
     frames[94],
   );

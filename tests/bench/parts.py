@@ -10,11 +10,13 @@ from bench.comparison import FLOOR_TARGETS
 from bench.report import MILLION, Report, heading, row
 from bench.tools import Case
 
+PAYLOAD_TARGET = 1.8
+
 
 def quiet(report: Report) -> None:
     """The fastest of many short runs is the one least disturbed by other work on the core."""
     heading("The fastest of 40 runs", "Ours / floor")
-    for names, target in {**FLOOR_TARGETS, "payload": 2}.items():
+    for names, target in {**FLOOR_TARGETS, "payload": PAYLOAD_TARGET}.items():
         case = Case(names, 2 * MILLION)
         turns = report.interleaved((tools.floor, case), (tools.ours, case), runs=40)
         floor, ours = (min(run.cpu_ns_per_range for run in runs) for runs in turns)
@@ -40,7 +42,7 @@ def extended(report: Report) -> None:
             Case("excluded", 10 * MILLION, 1, "--domain-exclude bench"),
             1 / 3,
         ),
-        "with a 16-byte payload": (Case("payload", 10 * MILLION), 2),
+        "with a 16-byte payload": (Case("payload", 10 * MILLION), PAYLOAD_TARGET),
     }
     for title, (case, target) in cases.items():
         floor, ours = report.costs((tools.floor, case), (tools.ours, case))
@@ -85,7 +87,7 @@ def attribution(report: Report) -> None:
     (small, _), (large, mb) = (analyses.attribution(n * MILLION, report.runs) for n in (1, 10))
     heading("Kernels", "1 million", "10 million", "Ratio", "Peak memory")
     ratio = report.judged(f"{large / small:.1f}", large <= 12 * small)
-    row("`stats`", f"{small:.2f} s", f"{large:.2f} s", ratio, f"{mb:.0f} MB")
+    row("`stats`", f"{small:.2f} s", f"{large:.2f} s", ratio, report.judged(f"{mb:.0f} MB", mb <= 256))
 
 
 def gate(report: Report) -> None:
@@ -203,10 +205,12 @@ def page(report: Report) -> None:
     with timeline.recorded(Case("nested", MILLION, 1000)) as trace:
         frame_ms = timeline.first_picture(trace).frame_ms
     seconds = median(picture.seconds for picture in pictures)
-    peak_mb, ours = max(picture.peak_mb for picture in pictures), seconds / large.ranges
+    whole = median(picture.whole_seconds for picture in pictures)
+    peak_mb, ours = max(picture.peak_mb for picture in pictures), whole / large.ranges
     heading("100 million ranges on 8 threads", "")
-    row("command to first picture", report.judged(f"{seconds:.1f} s", seconds <= 5))
-    row("the server's peak memory", report.judged(f"{peak_mb:.0f} MB", peak_mb < 1000))
+    row("command to first picture", report.judged(f"{seconds:.1f} s", seconds <= 2))
+    row("and to the whole timeline", report.judged(f"{whole:.1f} s", whole <= 5))
+    row("the server's peak memory", report.judged(f"{peak_mb:.0f} MB", peak_mb <= 512))
     row("per range, ours and Perfetto's engine", f"{ours * 1e9:.0f}, {perfetto * 1e9:.0f} ns")
     row("Perfetto / ours", report.judged(f"{perfetto / ours:.0f}", perfetto / ours >= 50))
     row("viewport request", report.judged(f"{large_ms:.1f} ms", large_ms <= 30))

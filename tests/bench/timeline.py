@@ -24,6 +24,7 @@ REQUESTS_PER_ZOOM = 200
 @dataclass(frozen=True)
 class Picture:
     seconds: float
+    whole_seconds: float
     peak_mb: float
     frame_ms: float
 
@@ -38,8 +39,8 @@ def recorded(case: Case) -> Iterator[Path]:
 
 def first_picture(trace: Path) -> Picture:
     printed = tools.output(["node", HERE / "first_picture.js", VIEWER, trace], ROOT)
-    seconds, peak_kb, frame_ms = map(float, printed.split())
-    return Picture(seconds, peak_kb / 1000, frame_ms)
+    seconds, whole_seconds, peak_kb, frame_ms = map(float, printed.split())
+    return Picture(seconds, whole_seconds, peak_kb / 1000, frame_ms)
 
 
 class Viewer:
@@ -48,7 +49,8 @@ class Viewer:
     def __init__(self, url: str) -> None:
         self.base = urlsplit(url).path
         self.connection = http.client.HTTPConnection(urlsplit(url).netloc)
-        info = json.loads(self.get("info"))
+        while (info := json.loads(self.get("info")))["coarse"]:
+            time.sleep(0.1)
         self.first, self.last = info["span"]
         tracks = enumerate(info["tracks"])
         self.rows = ",".join(f"{at}.{row}" for at, track in tracks for row in range(track["rows"]))

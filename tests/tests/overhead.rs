@@ -26,10 +26,10 @@ fn the_hot_path_keeps_within_its_instruction_budget() {
         ("repeated", 195),
         ("registered", 230),
         ("mix", 335),
-        ("new", 540),
-        ("marks", 120),
-        ("start-end", 200),
-        ("payload", 360),
+        ("new", 375),
+        ("marks", 110),
+        ("start-end", 195),
+        ("payload", 335),
     ];
     let counted = budgets.map(|(case, budget)| {
         (case, (instructions(case, 2 * RANGES) - instructions(case, RANGES)) / RANGES, budget)

@@ -158,3 +158,16 @@ time.sleep(0.1); os.write(terminal, b'\\x03'); os.waitpid(pid, 0); print(seen.de
         });
     }
 }
+
+#[test]
+fn a_large_trace_is_served_whole_in_the_end() {
+    let sandbox = Sandbox::default();
+    Puppet::play(&mut sandbox.traced(Puppet::path()), "burst 50000000");
+    let served = Served::start(&sandbox);
+    let info = || -> serde_json::Value {
+        let path = format!("/{}/api/info", served.token);
+        serde_json::from_str(&served.request("GET", "localhost", &path).1).unwrap()
+    };
+    wait_until(|| info()["coarse"].is_null());
+    assert_eq!(info()["tracks"][0]["count"], 50_000_000);
+}

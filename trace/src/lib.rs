@@ -1,7 +1,7 @@
 //! Reads traces. Data moves one way:
 //!
 //! 1. [`input`] tells a file's format, imports foreign ones, and finds the chunks.
-//! 2. `index` checks each chunk once, and gathers what it says about its process.
+//! 2. `index` gathers what each chunk says about its process.
 //! 3. [`model`] turns that into a [`model::Trace`], whose walks hand out the events.
 
 #![forbid(unsafe_code)]
@@ -11,8 +11,10 @@ pub mod input;
 mod json;
 pub mod model;
 mod progress;
+pub mod table;
 mod warning;
 
+pub use index::cache_folder;
 /// The model exposes some of the format's types, such as payloads.
 pub use nvtx_protocol as protocol;
 pub use progress::Progress;

@@ -14,16 +14,35 @@ function parseSpan(text) {
   return Number.isSafeInteger(from) && Number.isSafeInteger(to) && from < to ? { from, to } : null;
 }
 
+/** @type {(app: App, given: URLSearchParams) => Promise<import("./types.js").Found | null>} */
+async function selection(app, given) {
+  const track = trackWithKey(app.state.info, given.get("track"));
+  const place = { track, row: Number(given.get("row")), start: Number(given.get("start")) };
+  const found = track < 0 ? null : await app.source.nearest(place, "next").catch(() => null);
+  return found?.start === place.start ? found : null;
+}
+
+/**
+ * A first picture may lack the range that a link names, so each later one is asked.
+ * @type {(app: App, given: URLSearchParams) => void}
+ */
+function selectOnceRead(app, given) {
+  let isAwaited = true;
+  app.watch(["info"], async () => {
+    const { coarse } = app.state.info;
+    const selected = isAwaited && (await selection(app, given));
+    if (selected && isAwaited && !app.state.selected) app.update({ selected });
+    isAwaited &&= !app.state.selected && coarse !== null;
+  });
+}
+
 /** @param {App} app */
 async function read(app) {
   const given = new URLSearchParams(location.hash.slice(1));
   const { info } = app.state;
   const view = parseSpan(given.get("view")) ?? openingView(info);
-  const track = trackWithKey(info, given.get("track"));
-  const place = { track, row: Number(given.get("row")), start: Number(given.get("start")) };
-  const found = track < 0 ? null : await app.source.nearest(place, "next").catch(() => null);
   app.update({
-    selected: found?.start === place.start ? found : null,
+    selected: await selection(app, given),
     span: parseSpan(given.get("span")),
     search: given.get("search") ?? "",
     filter: given.get("filter") ?? "",
@@ -33,6 +52,7 @@ async function read(app) {
   });
   app.show(view.from, view.to - view.from);
   app.update({ uncovered: app.state.selected, scroll: Number(given.get("scroll")) || 0 });
+  if (info.coarse && given.has("track")) selectOnceRead(app, given);
 }
 
 /** @type {(app: App, isJump: boolean) => void} */

@@ -47,9 +47,9 @@ export function openingView(info) {
  * Statistics take a pass over the whole trace, so a large one does not open on them.
  * @param {Info} info
  */
-export function defaults({ tracks, numbered }) {
+export function defaults({ tracks, numbered, coarse }) {
   const events = tracks.reduce((sum, track) => sum + track.count, 0);
-  return { tab: events > MOST_EVENTS_SUMMED_UNASKED ? "details" : "stats", group: numbered };
+  return { tab: coarse || events > MOST_EVENTS_SUMMED_UNASKED ? "details" : "stats", group: numbered };
 }
 
 export class App {

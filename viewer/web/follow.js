@@ -1,4 +1,4 @@
-// Keeps up with a trace that is still being written, or whose viewer was started again.
+// Keeps up with a trace that is still being written or read, or whose viewer was started again.
 
 import { wholeView } from "./app.js";
 
@@ -26,6 +26,11 @@ async function catchUp(app, info) {
 /** @param {App} app */
 export function follow(app) {
   app.source.onChange((info) => catchUp(app, info));
-  const poll = () => setTimeout(() => app.source.info().finally(poll), PAUSE_MS);
-  if (app.state.info.follows) poll();
+  let isPolling = false;
+  const poll = () => {
+    const { follows, coarse } = app.state.info;
+    isPolling = Boolean(follows || coarse);
+    if (isPolling) setTimeout(() => app.source.info().finally(poll), PAUSE_MS);
+  };
+  app.watch(["info"], () => isPolling || poll());
 }

@@ -19,8 +19,8 @@ function showFacts({ state: { info } }) {
   byId("title").textContent = info.title;
   byId("facts").textContent = [
     duration(info.span[1] - info.span[0]),
-    counted(ranges, "range"),
-    marks && counted(marks, "mark"),
+    !info.coarse && counted(ranges, "range"),
+    !info.coarse && marks && counted(marks, "mark"),
     counted(
       new Set(info.tracks.map((track) => track.thread).filter((thread) => info.threads[thread].tid)).size,
       "thread",
@@ -30,7 +30,11 @@ function showFacts({ state: { info } }) {
   ]
     .filter(Boolean)
     .join(" · ");
-  byId("status").textContent = info.follows && info.live ? "● live" : "";
+  byId("status").textContent = info.coarse
+    ? "Still reading: the hatched time is coarse. Zoom in to have it read first."
+    : info.follows && info.live
+      ? "● live"
+      : "";
 }
 
 /** @param {App} app */
@@ -67,9 +71,11 @@ function connectSearch(app) {
     const hits = search ? await app.source.search(search, tracks, null, null) : null;
     const remark = hits?.merged
       ? `, ${count(hits.merged)} of them merged in this file`
-      : tracks
-        ? " in the filter's tracks"
-        : "";
+      : app.state.info.coarse
+        ? " so far"
+        : tracks
+          ? " in the filter's tracks"
+          : "";
     if (search === app.state.search && filter === app.state.filter)
       byId("matches").textContent = hits ? counted(hits.count, "match", "matches") + remark : "";
   });

@@ -17,6 +17,7 @@ const SPARE_HEIGHT = 60;
 const SPARE_SHARE = 0.08;
 const MOST_ROWS = 4096;
 const REACH_PIXELS = 3;
+const HATCH_PIXELS = 14;
 
 /** @type {(info: Info, id: RowId) => string} */
 const rowName = (info, { track, row }) => `${trackKey(info, track)}.${row}`;
@@ -201,6 +202,26 @@ export class Plot {
     context.stroke();
   }
 
+  /** @type {(brush: Brush, height: number) => void} */
+  #hatchCoarseTime({ context, x, width, theme }, height) {
+    const exact = this.app.state.info.coarse?.exact;
+    if (!exact) return;
+    const [left, right] = exact.map((time) => Math.min(Math.max(x(time), 0), width));
+    context.save();
+    context.beginPath();
+    context.rect(0, RULER_HEIGHT, left, height);
+    context.rect(right, RULER_HEIGHT, width - right, height);
+    context.clip();
+    context.beginPath();
+    for (let at = 0; at < width + height; at += HATCH_PIXELS) {
+      context.moveTo(at - height, 0);
+      context.lineTo(at, height);
+    }
+    [context.strokeStyle, context.lineWidth, context.globalAlpha] = [theme("page"), 3, 0.6];
+    context.stroke();
+    context.restore();
+  }
+
   #draw() {
     const { context, width, height, theme } = sharpContext(this.canvas);
     const { info, view, selected, search, scroll } = this.app.state;
@@ -254,6 +275,7 @@ export class Plot {
         if (outline) context.strokeRect(...outline);
       }
     }
+    this.#hatchCoarseTime(brush, height);
     this.#drawLink(brush);
     if (!blocks.length) {
       context.fillStyle = theme("dim");

@@ -33,7 +33,9 @@ function hover(app, plot, event) {
     ? values.filter(Boolean).join(" · ")
     : count > 1
       ? `${counted(count, noun)} here, ${time}`
-      : time;
+      : count
+        ? time
+        : "and perhaps others: this part is not read yet";
   tooltip.replaceChildren(
     swatch(label.color),
     element("b", {}, qualified(label).slice(0, 1000)),
@@ -50,7 +52,7 @@ function hover(app, plot, event) {
 /** @type {(app: App, plot: Plot, event: MouseEvent) => Promise<void>} */
 async function select(app, plot, event) {
   const item = plot.itemAt(event.offsetX, event.offsetY);
-  if (!item || app.state.info.tracks[item.track].plot) return app.update({ selected: null });
+  if (!item?.count || app.state.info.tracks[item.track].plot) return app.update({ selected: null });
   const place = { track: item.track, row: item.row, start: item.start };
   // A bar of many ranges gives the longest near the pointer. Its ends may touch a long neighbour.
   const [from, to] = [-CLICK_PIXELS, CLICK_PIXELS].map((reach) =>

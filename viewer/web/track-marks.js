@@ -20,7 +20,8 @@ export function draw({ context, x, y, width, theme, isDimmed }, { items, labels 
       at + STRIDE < items.length ? Math.min(x(items[at + STRIDE]), width + 2 * REACH) : width + 2 * REACH;
     context.globalAlpha = isDimmed(label) ? 0.2 : 1;
     context.fillStyle = label.color;
-    if (next - left < REACH && at > 0 && left - x(items[at - STRIDE]) < REACH) {
+    const isCoarse = items[at + 2] === 0;
+    if (isCoarse || (next - left < REACH && at > 0 && left - x(items[at - STRIDE]) < REACH)) {
       context.fillRect(left, middle - REACH, Math.max(x(items[at + 1]) - left, 1), 2 * REACH);
       continue;
     }

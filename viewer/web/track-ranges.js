@@ -55,7 +55,7 @@ export function draw(brush, { items, labels }) {
     const [left, right] = [snap(Math.max(x(start), -1)), snap(Math.min(x(end), width + 1))];
     if (right < 0 || left > width) continue;
     const label = labels[items[at + 4]];
-    const density = count > 1 && end > start ? Math.min(busy / (end - start), 1) : 1;
+    const density = count !== 1 && end > start ? Math.min(busy / (end - start), 1) : 1;
     context.globalAlpha = (FAINTEST + (1 - FAINTEST) * density) * (brush.isDimmed(label) ? 0.2 : 1);
     if (color !== label.color) context.fillStyle = color = label.color;
     const length = right - left;
@@ -67,11 +67,12 @@ export function draw(brush, { items, labels }) {
     }
     if (length < NARROWEST_TEXT) continue;
     const [name, short] = [shown(label.name), shown(label.short)];
+    // A coarse bar counts zero. Its length is not that of any range.
     const time = label.unfinished ? "(unfinished)" : duration(end - start);
     const choices =
       count > 1
         ? [counted(count, brush.track.noun)]
-        : [`${name}   ${time}`, `${short}   ${time}`, name, short];
+        : [...(count ? [`${name}   ${time}`, `${short}   ${time}`] : []), name, short];
     context.fillStyle = color = INK;
     context.fillText(fitted(context, choices, length - 7), left + 4, y + HEIGHT / 2 + 0.5);
   }

@@ -18,6 +18,7 @@
  * @property {boolean} numbered some names differ only by a counter
  * @property {[number, number] | null} focus where the work is, if that is a small part of `span`
  * @property {boolean} live
+ * @property {{exact: [number, number]} | null} coarse set while only that span of a large trace is read
  * @property {{title: string, color: string}[] | null} states those of a thread, if the trace has samples
  * @property {boolean} [follows]
  * @property {number} [version]

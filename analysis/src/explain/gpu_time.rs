@@ -31,10 +31,10 @@ pub struct DeviceTime {
 #[derive(Default)]
 pub struct GpuTime<'a> {
     pub devices: Vec<(usize, DeviceTime)>,
-    pub operations: Vec<&'a Operation>,
-    pub pageable: Vec<&'a Operation>,
+    pub operations: Vec<Operation>,
+    pub pageable: Vec<Operation>,
     /// The calls in which the host waited for a GPU.
-    pub waits: Vec<&'a Operation>,
+    pub waits: Vec<Operation>,
     classes: &'a [Class],
 }
 
@@ -78,7 +78,7 @@ impl Kinds {
             for (index, one) in
                 all.iter().enumerate().filter(|(_, one)| list == 0 || may_wait[one.site_index()])
             {
-                by_process.entry(trace.track_groups[gpus.site(one).thread].process).or_default()
+                by_process.entry(trace.track_groups[gpus.site(&one).thread].process).or_default()
                     [list]
                     .push(index as u32);
             }
@@ -97,8 +97,8 @@ impl Kinds {
             .iter()
             .filter_map(|process| self.by_process.get(process))
             .flat_map(|[own, _]| own);
-        own.map(|index| span(&trace.gpus().operations[*index as usize]))
-            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        let mut all = trace.gpus().operations.cursor();
+        own.map(|index| span(&all.at(*index as usize))).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 }
 
@@ -121,19 +121,20 @@ impl<'a> GpuTime<'a> {
         let (gpus, mut all) =
             (steps.trace.gpus(), Self { classes: &kinds.classes, ..Self::default() });
         let window = Spans::from_iter(steps.steady().iter().map(|step| step.span));
-        let is_inside = |one: &&Operation| {
+        let (mut all_operations, mut all_calls) = (gpus.operations.cursor(), gpus.calls.cursor());
+        let is_inside = |one: &Operation| {
             window.inside((one.start_ns, one.end_ns.max(one.start_ns + 1))).next().is_some()
         };
         for [operations, calls] in
             steps.plan.processes.iter().filter_map(|process| kinds.by_process.get(process))
         {
             all.operations.extend(
-                operations.iter().map(|index| &gpus.operations[*index as usize]).filter(is_inside),
+                operations.iter().map(|index| all_operations.at(*index as usize)).filter(is_inside),
             );
             all.waits.extend(
                 calls
                     .iter()
-                    .map(|index| &gpus.calls[*index as usize])
+                    .map(|index| all_calls.at(*index as usize))
                     .filter(is_inside)
                     .filter(|call| kinds.may_wait[call.site_index()]),
             );
@@ -151,12 +152,12 @@ impl<'a> GpuTime<'a> {
             .filter(|one| kinds.classes[one.site_index()] == Class::Copy)
             .map(|one| (one.correlation, one.end_ns))
             .collect();
-        let has_waited = |call: &&Operation| {
+        let has_waited = |call: &Operation| {
             gpus.site(call).name.contains("Synchronize")
                 || ends.get(&call.correlation).is_some_and(|end| *end <= call.end_ns)
         };
         all.waits.retain(has_waited);
-        let waits = Spans::from_iter(all.waits.iter().map(|call| span(call)));
+        let waits = Spans::from_iter(all.waits.iter().map(span));
         let activities =
             [Activity::Data, Activity::Collection, Activity::Compilation, Activity::Evaluation];
         let explained = Spans::from_iter(steps.steady().iter().flat_map(|step| {
@@ -220,9 +221,9 @@ impl<'a> GpuTime<'a> {
     }
 
     /// The name that has the most time among operations, with their number and time.
-    pub fn main_name(
+    pub fn main_name<'b>(
         trace: &Trace,
-        operations: impl Iterator<Item = &'a Operation>,
+        operations: impl Iterator<Item = &'b Operation>,
     ) -> Option<(Arc<str>, u64, u64)> {
         let mut totals = HashMap::<&Arc<str>, (u64, u64)>::default();
         for one in operations {

@@ -43,7 +43,15 @@ impl<'a> Selection<'a> {
 
     /// Wraps a visitor so that it sees only the chosen events, under their grouped names.
     pub fn apply<V: Visitor>(&'a self, inner: V) -> Filtered<'a, V> {
-        Filtered { selection: self, inner }
+        Filtered { selection: self, inner, is_in_window: self.window == (0..u64::MAX) }
+    }
+
+    /// How a site's events are shown, if some within `span` may be chosen.
+    pub fn shown(&self, site: &Site, span: (u64, u64)) -> Option<Site> {
+        let decision = self.decide(site, false);
+        let Decision { admitted, grouped, .. } = decision.as_ref().unwrap_or(&PLAIN);
+        (*admitted && span.0 < self.window.end && span.1 >= self.window.start)
+            .then(|| grouped.as_ref().unwrap_or(site).clone())
     }
 
     /// Selectors and domains that matched nothing. Ask after a walk.
@@ -54,8 +62,10 @@ impl<'a> Selection<'a> {
             .iter()
             .zip(&self.matched)
             .filter(|(_, matched)| !matched.load(Ordering::Relaxed));
-        let ranges =
-            unmatched.map(|(selector, _)| format!("no event matches the selector {selector}"));
+        // A walk may have seen nothing of other times.
+        let when = if self.window == (0..u64::MAX) { "" } else { " of that time" };
+        let ranges = unmatched
+            .map(move |(selector, _)| format!("no event{when} matches the selector {selector}"));
         let domains = self.filter.absent_domains(self.trace.domains.iter().map(|name| &**name));
         let missing = self
             .filter
@@ -109,7 +119,7 @@ impl<'a> Selection<'a> {
 
     /// `None` if all of the site's events are kept as they are.
     #[cold]
-    fn decide(&self, site: &Site) -> Option<Decision> {
+    fn decide(&self, site: &Site, is_in_window: bool) -> Option<Decision> {
         let filter = self.filter;
         let grouped = filter.grouped(site);
         let shown = grouped.as_ref().unwrap_or(site);
@@ -120,7 +130,7 @@ impl<'a> Selection<'a> {
             .then(|| self.skipped_until.get(&name_in_process(self.trace, shown)).copied())
             .flatten();
         let keeps_all = admitted
-            && self.window == (0..u64::MAX)
+            && is_in_window
             && skipped_until.is_none()
             && filter.min_duration_ns == 0
             && self.found_fields.is_empty();
@@ -159,6 +169,8 @@ pub struct Memo<M> {
 pub struct Filtered<'a, V> {
     selection: &'a Selection<'a>,
     pub inner: V,
+    /// All events that can come now start in the window.
+    is_in_window: bool,
 }
 
 /// What the filter tests of one event.
@@ -177,7 +189,7 @@ impl<V: Visitor> Filtered<'_, V> {
         Memo { is_plain, inner, decision }: &'m mut Memo<V::Memo>,
     ) -> (&'m Decision, &'m mut V::Memo) {
         if !*is_plain && decision.is_none() {
-            *decision = self.selection.decide(site);
+            *decision = self.selection.decide(site, self.is_in_window);
             *is_plain = decision.is_none();
         }
         (decision.as_ref().unwrap_or(&PLAIN), inner)
@@ -217,6 +229,10 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
 
     fn reads_samples(&self) -> SampleDetail {
         self.inner.reads_samples()
+    }
+
+    fn window(&self) -> std::ops::Range<u64> {
+        self.selection.window.clone()
     }
 
     #[inline(always)]
@@ -280,7 +296,14 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         }
     }
 
+    fn begin_sequence(&mut self, starts: std::ops::RangeInclusive<u64>) {
+        let window = &self.selection.window;
+        self.is_in_window = window.contains(starts.start()) && window.contains(starts.end());
+        self.inner.begin_sequence(starts);
+    }
+
     fn end_sequence(&mut self) {
+        self.is_in_window = self.selection.window == (0..u64::MAX);
         self.inner.end_sequence();
     }
 }

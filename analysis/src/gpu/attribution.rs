@@ -4,23 +4,33 @@ use super::autograd::Callers;
 use crate::filter::Attribute;
 use crate::min_max_tree::MinMaxTree;
 use foldhash::HashMap;
-use nvtx_trace::model::{Device, EventKind, Gpus, Operation, Range, Site, Trace};
+use nvtx_trace::model::{Device, EventKind, Launch, Operation, Range, Site, Trace};
+use nvtx_trace::table::{Rows, Table};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// NVML's energy counter moves about this often, so a shorter range would get a guess.
 const SHORTEST_FOR_ENERGY_NS: u64 = 100_000_000;
 
-#[derive(Clone, Copy, Default)]
-struct Totals {
-    duration_ns: u64,
+/// An operation in a queue.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub(super) struct Queued {
+    /// When its launch began and returned.
+    called_ns: u64,
+    returned_ns: u64,
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// These two count all operations of the queue so far, this one too.
+    sum_ns: u64,
     kernels: u32,
+    /// In the trace.
+    pub index: u32,
 }
 
 /// What one thread or process launched on one device, in order of launch.
 struct Queue {
     device: usize,
-    operations: Vec<u32>,
-    /// At each index, the totals of the operations before it.
-    prefix_sums: Vec<Totals>,
+    operations: Table<Queued>,
     /// Gives the earliest start and the latest end of any run of `operations`.
     extremes: MinMaxTree<u64>,
 }
@@ -45,6 +55,8 @@ pub struct Share {
     pub(super) queue: usize,
     /// The operations' positions in that queue.
     pub(super) positions: std::ops::Range<usize>,
+    gpu_ns: u64,
+    kernels: u32,
 }
 
 /// What a range did on the GPUs. Each is `None` where it was not recorded.
@@ -77,14 +89,9 @@ impl GpuUse {
     }
 }
 
-impl Queue {
-    fn operation<'a>(&self, gpus: &'a Gpus, place: usize) -> &'a Operation {
-        &gpus.operations[self.operations[place] as usize]
-    }
-
-    fn span(&self, gpus: &Gpus, place: usize) -> (u64, u64) {
-        let operation = self.operation(gpus, place);
-        (operation.start_ns, operation.end_ns)
+impl Queued {
+    fn span(self) -> (u64, u64) {
+        (self.start_ns, self.end_ns)
     }
 }
 
@@ -122,40 +129,41 @@ impl<'a> Attribution<'a> {
         let mut callers = Callers::new(trace).filter(|_| by == Attribute::Caller);
         for (index, operation) in gpus.operations.iter().enumerate() {
             let Some(launch) = operation.launch() else { continue };
-            all.enqueue(all.owner(launch.thread), index);
-            if let Some(caller) = callers.as_mut().and_then(|all| all.caller_of(operation, launch))
+            all.enqueue(all.owner(launch.thread), index, &operation, launch);
+            if let Some(caller) = callers.as_mut().and_then(|all| all.caller_of(&operation, launch))
             {
-                all.enqueue(caller, index);
+                all.enqueue(caller, index, &operation, launch);
             }
         }
         for queue in &mut all.queues {
-            queue.extremes =
-                MinMaxTree::new(queue.operations.len(), |place| queue.span(gpus, place));
+            let mut cursor = queue.operations.cursor();
+            queue.extremes = MinMaxTree::new(queue.operations.len(), |at| cursor.at(at).span());
         }
         Some(all)
     }
 
-    fn enqueue(&mut self, owner: usize, index: usize) {
+    fn enqueue(&mut self, owner: usize, index: usize, operation: &Operation, launch: Launch) {
         let (gpus, queues) = (self.trace.gpus(), &mut self.queues);
-        let operation = &gpus.operations[index];
         let (device, own) = (gpus.device_of(operation), self.queues_of.entry(owner).or_default());
         let known = own.iter().copied().find(|queue| queues[*queue].device == device);
         let place = known.unwrap_or_else(|| {
             queues.push(Queue {
                 device,
-                operations: Vec::new(),
-                prefix_sums: vec![Totals::default()],
+                operations: Table::default(),
                 extremes: MinMaxTree::default(),
             });
             own.push(queues.len() - 1);
             queues.len() - 1
         });
-        let queue = &mut queues[place];
-        let Totals { duration_ns, kernels } = queue.prefix_sums[queue.operations.len()];
-        queue.operations.push(index as u32);
-        queue.prefix_sums.push(Totals {
-            duration_ns: duration_ns.wrapping_add(operation.duration_ns()),
-            kernels: kernels + u32::from(gpus.site(operation).kind == EventKind::Kernel),
+        let before = queues[place].operations.last().unwrap_or_default();
+        queues[place].operations.push(Queued {
+            called_ns: launch.start_ns,
+            returned_ns: launch.end_ns,
+            start_ns: operation.start_ns,
+            end_ns: operation.end_ns,
+            sum_ns: before.sum_ns.wrapping_add(operation.duration_ns()),
+            kernels: before.kernels + u32::from(gpus.site(operation).kind == EventKind::Kernel),
+            index: index as u32,
         });
     }
 
@@ -166,7 +174,7 @@ impl<'a> Attribution<'a> {
     /// The GPU work that a range launched, one share for each device. A range that ends on another
     /// thread has none, except under [`Attribute::Process`].
     pub fn shares(&self, site: &Site, range: &Range) -> impl Iterator<Item = Share> {
-        let (gpus, by_thread) = (self.trace.gpus(), self.by != Attribute::Process);
+        let by_thread = self.by != Attribute::Process;
         let counts = site.kind.is_range()
             && !(by_thread && range.end_thread.is_some_and(|thread| thread != site.thread));
         let (from, to) =
@@ -178,24 +186,22 @@ impl<'a> Attribution<'a> {
             .flatten()
             .filter_map(move |index| {
                 let queue = &self.queues[*index];
-                let launch = |operation: &u32| gpus.operations[*operation as usize].launch();
-                let first = queue.operations.partition_point(|operation| {
-                    launch(operation).is_some_and(|launch| launch.start_ns < from)
+                let mut cursor = queue.operations.cursor();
+                let first = cursor.partition_point(0, |one| one.called_ns < from);
+                let end = cursor.partition_point(first, |one| {
+                    to >= if by_thread { one.returned_ns } else { one.called_ns }
                 });
-                let is_inside = |operation: &u32| {
-                    launch(operation).is_some_and(|launch| {
-                        to >= if by_thread { launch.end_ns } else { launch.start_ns }
-                    })
-                };
-                let rest = &queue.operations[first..];
-                // Most ranges have few operations, so their end is looked for nearby first.
-                let reach = (0..)
-                    .map(|doublings| 1 << doublings)
-                    .find(|reach| !rest.get(reach - 1).is_some_and(is_inside))?;
-                let positions =
-                    first..first + rest[..rest.len().min(reach)].partition_point(is_inside);
-                let span = queue.extremes.of(positions.clone(), |place| queue.span(gpus, place))?;
-                Some(Share { device: queue.device, span, queue: *index, positions })
+                let span = queue.extremes.of(first..end, |at| cursor.at(at).span())?;
+                let last = cursor.at(end - 1);
+                let before = first.checked_sub(1).map(|at| cursor.at(at)).unwrap_or_default();
+                Some(Share {
+                    device: queue.device,
+                    span,
+                    queue: *index,
+                    positions: first..end,
+                    gpu_ns: last.sum_ns.wrapping_sub(before.sum_ns),
+                    kernels: last.kernels - before.kernels,
+                })
             })
     }
 
@@ -203,23 +209,19 @@ impl<'a> Attribution<'a> {
     pub fn operations(
         &self,
         share: &Share,
-    ) -> impl Iterator<Item = (usize, &'a Operation)> + use<'a, '_> {
-        let all = &self.trace.gpus().operations;
-        self.queues[share.queue].operations[share.positions.clone()]
-            .iter()
-            .map(|index| (*index as usize, &all[*index as usize]))
+    ) -> impl Iterator<Item = (usize, Operation)> + use<'a, '_> {
+        let mut all = self.trace.gpus().operations.cursor();
+        let indices =
+            self.queued(share.queue, share.positions.clone()).map(|one| one.index as usize);
+        indices.map(move |index| (index, all.at(index)))
     }
 
-    /// The indices in the trace of some of a queue's operations.
-    pub(super) fn indices(&self, queue: usize, positions: std::ops::Range<usize>) -> &[u32] {
-        &self.queues[queue].operations[positions]
-    }
-
-    fn time_of(&self, queue: usize, positions: &std::ops::Range<usize>) -> u64 {
-        let prefix_sums = &self.queues[queue].prefix_sums;
-        prefix_sums[positions.end]
-            .duration_ns
-            .wrapping_sub(prefix_sums[positions.start].duration_ns)
+    pub(super) fn queued(
+        &self,
+        queue: usize,
+        positions: std::ops::Range<usize>,
+    ) -> Rows<'_, Queued> {
+        self.queues[queue].operations.rows(positions)
     }
 
     /// What the range did on the GPUs; `each` gets its shares. If it launched work, throttling and
@@ -246,15 +248,10 @@ impl<'a> Attribution<'a> {
         };
         let mut whole: Option<(u64, u64)> = None;
         for share in self.shares(site, range) {
-            let (prefix_sums, positions) =
-                (&self.queues[share.queue].prefix_sums, &share.positions);
             used.add(&GpuUse {
-                gpu_ns: Some(self.time_of(share.queue, positions)),
-                kernels: Some(
-                    (prefix_sums[positions.end].kernels - prefix_sums[positions.start].kernels)
-                        .into(),
-                ),
-                gpu_operations: Some(positions.len() as u64),
+                gpu_ns: Some(share.gpu_ns),
+                kernels: Some(share.kernels.into()),
+                gpu_operations: Some(share.positions.len() as u64),
                 ..state(&gpus.devices[share.device], share.span)
             });
             whole = Some(whole.map_or(share.span, |whole| {

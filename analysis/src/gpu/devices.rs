@@ -1,11 +1,12 @@
 //! How busy each GPU was, what the host did while it idled, and the work that no range owns.
 
 use super::attribution::{Attribution, Share};
-use super::time_split::{Backlog, Class, Sweep, TimeSplit};
+use super::time_split::{Backlog, BacklogMeter, Class, Sweep, TimeSplit};
 use super::transfers::{CollectiveRow, CopyRow, NcclRanges, Transfers};
 use super::unfinished::{UnfinishedRow, unfinished_rows};
 use crate::filter::Filter;
-use nvtx_trace::model::{Operation, Range, Site, Trace};
+use nvtx_trace::model::{Range, Site, Trace};
+use nvtx_trace::table::Table;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -96,24 +97,18 @@ impl Gap {
 /// Finds each device's busy time and the longest idle gaps, before any range is seen.
 pub(crate) fn survey(trace: &Trace, filter: &Filter) -> (Vec<DeviceRow>, Coverage) {
     let (gpus, window) = (trace.gpus(), filter.window());
-    let mut order: Vec<u32> = (0..gpus.operations.len() as u32).collect();
-    order.retain(|index| window.contains(&gpus.operations[*index as usize].start_ns));
-    let mut launched = vec![Vec::new(); gpus.devices.len()];
-    order
-        .iter()
-        .for_each(|index| launched[gpus.device_of(&gpus.operations[*index as usize])].push(*index));
-    let backlogs = launched
-        .into_par_iter()
-        .map(|own| Backlog::of(own.iter().map(|index| &gpus.operations[*index as usize])));
-    let (backlogs, classes): (Vec<_>, Vec<_>) =
-        (backlogs.collect(), gpus.sites().iter().map(Class::of).collect());
-    order.par_sort_unstable_by_key(|index| gpus.operations[*index as usize].start_ns);
+    let mut backlogs = Vec::from_iter(gpus.devices.iter().map(|_| BacklogMeter::default()));
+    let chosen = gpus.operations.iter().filter(|operation| window.contains(&operation.start_ns));
+    let metered = chosen.inspect(|operation| backlogs[gpus.device_of(operation)].add(operation));
+    // Each process's operations are nearly in that order already, so little needs merging.
+    let by_start = Table::sorted(metered, |operation| operation.start_ns);
+    let classes = Vec::from_iter(gpus.sites().iter().map(Class::of));
     let (mut states, mut longest) = (
         vec![Sweep::default(); gpus.devices.len()],
         BinaryHeap::<Reverse<(u64, u64, usize, Option<usize>)>>::new(),
     );
-    for operation in order.iter().map(|index| &gpus.operations[*index as usize]) {
-        let device = gpus.device_of(operation);
+    for operation in by_start.into_rows() {
+        let device = gpus.device_of(&operation);
         let until = states[device].busy_until().unwrap_or(operation.start_ns);
         let gap = operation.start_ns.saturating_sub(until);
         if gap > 0
@@ -128,7 +123,7 @@ pub(crate) fn survey(trace: &Trace, filter: &Filter) -> (Vec<DeviceRow>, Coverag
             )));
             (longest.len() > GAPS_KEPT).then(|| longest.pop());
         }
-        states[device].add(classes[operation.site_index()], operation);
+        states[device].add(classes[operation.site_index()], &operation);
     }
     let gap =
         |Reverse((duration_ns, start_ns, device, launcher)): Reverse<(u64, u64, usize, _)>| {
@@ -157,7 +152,7 @@ pub(crate) fn survey(trace: &Trace, filter: &Filter) -> (Vec<DeviceRow>, Coverag
             uuid: device.uuid.clone(),
             busy_ns: state.split().map(|parts| parts[..3].iter().sum()),
             split: TimeSplit::from_parts(state.split().map_or([None; 4], |parts| parts.map(Some))),
-            backlog,
+            backlog: backlog.finish(),
             throttled_ns: device
                 .reports_throttling
                 .then(|| device.throttled.iter().map(|(from, to)| to.saturating_sub(*from)).sum()),
@@ -223,10 +218,11 @@ impl Coverage {
         attribution: &Attribution,
         devices: Vec<DeviceRow>,
     ) -> GpuSummary {
-        let counted_ns = |operation: &Operation| {
-            if self.window.contains(&operation.start_ns) { operation.duration_ns() } else { 0 }
+        let counted_ns = |(start_ns, end_ns): (u64, u64)| {
+            if self.window.contains(&start_ns) { end_ns - start_ns } else { 0 }
         };
-        let total_ns = trace.gpus().operations.iter().map(counted_ns).fold(0, u64::saturating_add);
+        let spans = trace.gpus().operations.iter().map(|one| (one.start_ns, one.end_ns));
+        let total_ns = spans.map(counted_ns).fold(0, u64::saturating_add);
         let (mut unattributed_ns, mut reached) = (total_ns, (0, 0));
         // An operation of a backward pass is in two queues, and must count once.
         let mut is_owned = vec![false; trace.gpus().operations.len()];
@@ -235,9 +231,9 @@ impl Coverage {
             let fresh =
                 if reached.0 == queue { from.max(reached.1)..to.max(reached.1) } else { from..to };
             reached = (queue, fresh.end);
-            for index in attribution.indices(queue, fresh).iter().map(|index| *index as usize) {
-                if !std::mem::replace(&mut is_owned[index], true) {
-                    let duration_ns = counted_ns(&trace.gpus().operations[index]);
+            for one in attribution.queued(queue, fresh) {
+                if !std::mem::replace(&mut is_owned[one.index as usize], true) {
+                    let duration_ns = counted_ns((one.start_ns, one.end_ns));
                     unattributed_ns = unattributed_ns.saturating_sub(duration_ns);
                 }
             }

@@ -89,28 +89,36 @@ pub struct Backlog {
     pub queue_depth_max: Option<u64>,
 }
 
-impl Backlog {
-    /// `operations` are one device's, in order of launch.
-    pub fn of<'a>(operations: impl Iterator<Item = &'a Operation>) -> Self {
-        let (mut delays, mut waiting, mut sum, mut most) =
-            (Durations::default(), BinaryHeap::new(), 0, 0);
-        for operation in operations {
-            let Some((launch, delay_ns)) = operation.launch().zip(operation.launch_delay_ns())
-            else {
-                continue;
-            };
-            delays.add(delay_ns);
-            while waiting.peek().is_some_and(|Reverse(start_ns)| *start_ns <= launch.start_ns) {
-                waiting.pop();
-            }
-            (sum, most) = (sum + waiting.len() as u64, most.max(waiting.len() as u64));
-            waiting.push(Reverse(operation.start_ns));
+/// Give it one device's operations in order of launch.
+#[derive(Default)]
+pub struct BacklogMeter {
+    delays: Durations,
+    /// The starts of the operations that were launched, and had not started by the last launch.
+    waiting: BinaryHeap<Reverse<u64>>,
+    depth_sum: u64,
+    depth_max: u64,
+}
+
+impl BacklogMeter {
+    pub fn add(&mut self, operation: &Operation) {
+        let Some((launch, delay_ns)) = operation.launch().zip(operation.launch_delay_ns()) else {
+            return;
+        };
+        self.delays.add(delay_ns);
+        while self.waiting.peek().is_some_and(|Reverse(start_ns)| *start_ns <= launch.start_ns) {
+            self.waiting.pop();
         }
-        delays.summary().map_or(Self::default(), |delays| Self {
+        self.depth_sum += self.waiting.len() as u64;
+        self.depth_max = self.depth_max.max(self.waiting.len() as u64);
+        self.waiting.push(Reverse(operation.start_ns));
+    }
+
+    pub fn finish(mut self) -> Backlog {
+        self.delays.summary().map_or(Backlog::default(), |delays| Backlog {
             launch_delay_median_ns: Some(delays.median_ns),
             launch_delay_max_ns: Some(delays.max_ns),
-            queue_depth_mean: Some(sum as f64 / delays.count as f64),
-            queue_depth_max: Some(most),
+            queue_depth_mean: Some(self.depth_sum as f64 / delays.count as f64),
+            queue_depth_max: Some(self.depth_max),
         })
     }
 }

@@ -156,8 +156,13 @@ impl Aggregate {
     }
 }
 
-/// The parent under which a site was last seen, and its node there.
-type Memo = Option<(Option<Node>, Node)>;
+#[derive(Default)]
+struct Memo {
+    /// The parent under which the site was last seen, and its node there.
+    last: Option<(Option<Node>, Node)>,
+    /// Its node, if it always has that one and its ranges have only their times to add.
+    plain: Option<Node>,
+}
 
 /// One core's share of the walk. With `KEEPS_MORE` it also fills self durations and timing. That is
 /// a constant, so that the decoder's loop for `stats` holds no code for them.
@@ -172,9 +177,9 @@ struct Collector<'a, const KEEPS_MORE: bool> {
 impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
     #[inline(always)]
     fn node_of(&mut self, site: &Site, memo: &mut Memo, parent: Option<Node>) -> Node {
-        match *memo {
+        match memo.last {
             Some((remembered, node)) if remembered == parent => node,
-            _ => memo.insert((parent, self.look_up(site, parent))).1,
+            _ => memo.last.insert((parent, self.look_up(site, parent))).1,
         }
     }
 
@@ -193,6 +198,12 @@ impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
         }
         let node =
             if self.options.by_call_path { range.node } else { self.node_of(site, memo, None) };
+        self.add_to(node, range);
+        Some(node)
+    }
+
+    #[inline(always)]
+    fn add_to(&mut self, node: Node, range: &Range) {
         let stats = &mut self.all.names[node as usize];
         stats.self_ns += u128::from(range.self_ns());
         stats.durations.add(range.duration_ns());
@@ -202,7 +213,6 @@ impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
         if KEEPS_MORE && let Some(slice_ns) = self.options.slice_ns {
             stats.timing.get_or_insert_default().add(range, slice_ns);
         }
-        Some(node)
     }
 
     /// Kept out of line, so that the decoder's loop stays small for plain ranges.
@@ -255,10 +265,13 @@ impl<const KEEPS_MORE: bool> Visitor for Collector<'_, KEEPS_MORE> {
 
     #[inline(always)]
     fn range(&mut self, site: &Site, memo: &mut Memo, range: &Range) {
-        if !self.is_plain || site.details.is_some() {
-            return self.add_with_details(site, memo, *range);
+        match memo.plain {
+            Some(node) if range.is_finished() => self.add_to(node, range),
+            _ if !self.is_plain || site.details.is_some() => {
+                self.add_with_details(site, memo, *range)
+            }
+            _ => memo.plain = self.add(site, memo, range).filter(|_| !self.options.by_call_path),
         }
-        self.add(site, memo, range);
     }
 
     #[inline(always)]

@@ -53,8 +53,8 @@ impl Stats {
         breakdown: Breakdown,
         progress: &dyn Progress,
     ) -> Self {
-        let attribution = Attribution::new(trace, filter.attribute);
-        let (devices, coverage) = survey(trace, filter);
+        let (attribution, (devices, coverage)) =
+            rayon::join(|| Attribution::new(trace, filter.attribute), || survey(trace, filter));
         let each_thread: Vec<usize> = (0..trace.track_groups.len()).collect();
         let aggregator = Aggregator {
             owners: (breakdown == Breakdown::Threads).then_some(&each_thread),

@@ -65,7 +65,7 @@ impl Watch {
         let (sources, unreadable) = input::open_all(paths)?;
         let trace = Trace::read(
             sources,
-            &mut Reading { scope: self.scope.clone(), skips_samples: true, known: None },
+            &mut Reading { scope: self.scope.clone(), skips_samples: true, ..Reading::default() },
             &(),
         )?;
         self.scope = trace.scope_of_rest();

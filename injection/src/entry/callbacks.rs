@@ -97,7 +97,7 @@ extern "C" fn out_of_line<T>(call: impl FnOnce() -> T) -> T {
 
 unsafe extern "C" fn mark<T: Text>(text: T) {
     // SAFETY: the caller's promise.
-    record!([fast_mark, uncached_mark], mark, (), unsafe { TextCall::new(text) })
+    record!([fast_mark, fresh_mark, uncached_mark], mark, (), unsafe { TextCall::new(text) })
 }
 
 unsafe extern "C" fn mark_ex(attributes: Attributes) {
@@ -108,12 +108,12 @@ unsafe extern "C" fn mark_ex(attributes: Attributes) {
 pub unsafe extern "C" fn domain_mark(domain: DomainHandle, attributes: Attributes) {
     // SAFETY: the caller's promise.
     let call = unsafe { AttributesCall::new(domain, attributes) };
-    record!([fast_mark, uncached_mark], mark, (), call, payloads::mark_ex)
+    record!([fast_mark, fresh_mark, uncached_mark], mark, (), call, payloads::mark_ex)
 }
 
 unsafe extern "C" fn start<T: Text>(text: T) -> RangeId {
     // SAFETY: the caller's promise.
-    record!([fast_start, uncached_start], start, 0, unsafe { TextCall::new(text) })
+    record!([fast_start, fresh_start, uncached_start], start, 0, unsafe { TextCall::new(text) })
 }
 
 unsafe extern "C" fn start_ex(attributes: Attributes) -> RangeId {
@@ -124,7 +124,7 @@ unsafe extern "C" fn start_ex(attributes: Attributes) -> RangeId {
 pub unsafe extern "C" fn domain_start(domain: DomainHandle, attributes: Attributes) -> RangeId {
     // SAFETY: the caller's promise.
     let call = unsafe { AttributesCall::new(domain, attributes) };
-    record!([fast_start, uncached_start], start, 0, call, payloads::start_ex)
+    record!([fast_start, fresh_start, uncached_start], start, 0, call, payloads::start_ex)
 }
 
 pub extern "C" fn end(id: RangeId) {
@@ -138,7 +138,7 @@ extern "C" fn domain_end(_: DomainHandle, id: RangeId) {
 
 unsafe extern "C" fn push<T: Text>(text: T) -> i32 {
     // SAFETY: the caller's promise.
-    record!([fast_push, uncached_push], push, UNTRACKED, unsafe { TextCall::new(text) })
+    record!([fast_push, fresh_push, uncached_push], push, UNTRACKED, unsafe { TextCall::new(text) })
 }
 
 unsafe extern "C" fn push_ex(attributes: Attributes) -> i32 {
@@ -149,7 +149,7 @@ unsafe extern "C" fn push_ex(attributes: Attributes) -> i32 {
 pub unsafe extern "C" fn domain_push(domain: DomainHandle, attributes: Attributes) -> i32 {
     // SAFETY: the caller's promise.
     let call = unsafe { AttributesCall::new(domain, attributes) };
-    record!([fast_push, uncached_push], push, UNTRACKED, call, payloads::push_ex)
+    record!([fast_push, fresh_push, uncached_push], push, UNTRACKED, call, payloads::push_ex)
 }
 
 extern "C" fn pop() -> i32 {

@@ -3,6 +3,7 @@
 use nvtx_protocol::encode::Encoder;
 use nvtx_protocol::frame::{ChunkId, FRAME_BYTES, PROGRESS_OFFSET, Seal};
 use nvtx_protocol::progress::{Follower, Progress};
+use nvtx_protocol::tally::{SMALLEST_TALLIED, TALLY_BYTES};
 use nvtx_store::Place;
 use nvtx_store::os::Mapping;
 use std::ops::Range;
@@ -51,6 +52,8 @@ pub struct Chunk {
     used: usize,
     /// It may grow, to the end of a mapping.
     capacity: usize,
+    /// So many more bytes follow those, and are kept for the tally.
+    tally_room: usize,
     /// The checksum of so many of the first bytes, so that sealing has little left to do.
     summed: (usize, Seal),
     progress: NonNull<Progress>,
@@ -66,6 +69,7 @@ impl Default for Chunk {
             body,
             used: 0,
             capacity: 0,
+            tally_room: 0,
             summed: NOTHING_SUMMED,
             progress,
             backing: Backing::None,
@@ -88,6 +92,7 @@ impl Chunk {
             body,
             used: 0,
             capacity: length - FRAME_BYTES,
+            tally_room: 0,
             summed: NOTHING_SUMMED,
             progress,
             backing,
@@ -103,7 +108,7 @@ impl Chunk {
         let (body, progress) =
             (NonNull::from(&buffer.body[..]).cast(), NonNull::from(&buffer.progress));
         let backing = Backing::Buffer(buffer.clone());
-        Some((Self { body, used: 0, capacity, summed: NOTHING_SUMMED, progress, backing }, buffer))
+        Some((Self { body, capacity, progress, backing, ..Self::default() }, buffer))
     }
 
     /// A chunk whose bytes the sink is to write to `place`.
@@ -120,14 +125,14 @@ impl Chunk {
 
     /// Whether [`Self::grow`] could make room for `bytes`.
     pub fn can_grow_for(&self, bytes: usize) -> bool {
-        matches!(&self.backing, Backing::Mapped(mapping, _) if FRAME_BYTES + self.used + bytes <= mapping.length())
+        matches!(&self.backing, Backing::Mapped(mapping, _) if FRAME_BYTES + self.used + bytes + self.tally_room <= mapping.length())
     }
 
     /// Adds up to `bytes` of room, once `allocate` has readied that part of the place.
     pub fn grow(&mut self, bytes: usize, allocate: impl FnOnce(Place, Range<usize>) -> bool) {
         self.summed = (self.used, self.checksum(false));
         if let Backing::Mapped(mapping, place) = &self.backing {
-            let ready = FRAME_BYTES + self.capacity;
+            let ready = FRAME_BYTES + self.capacity + self.tally_room;
             let part = ready..mapping.length().min(ready + bytes);
             if allocate(*place, part.clone()) {
                 self.capacity += part.len();
@@ -136,10 +141,26 @@ impl Chunk {
         }
     }
 
-    fn checksum(&self, is_last: bool) -> Seal {
+    /// Holds back room for a tally, if the chunk is large and still has its `least` bytes.
+    pub fn keep_tally_room(&mut self, least: usize) {
+        let room = (self.capacity / 128).min(TALLY_BYTES);
+        if self.capacity >= least.max(SMALLEST_TALLIED) + room {
+            (self.capacity, self.tally_room) = (self.capacity - room, room);
+        }
+    }
+
+    pub fn free_tally_room(&mut self) {
+        self.capacity += std::mem::take(&mut self.tally_room);
+    }
+
+    /// What was written so far.
+    pub fn body(&self) -> &[u8] {
         // SAFETY: the body has `used` written bytes.
-        let body = unsafe { std::slice::from_raw_parts(self.body.as_ptr(), self.used) };
-        self.summed.1.extended(&body[self.summed.0..], is_last)
+        unsafe { std::slice::from_raw_parts(self.body.as_ptr(), self.used) }
+    }
+
+    fn checksum(&self, is_last: bool) -> Seal {
+        self.summed.1.extended(&self.body()[self.summed.0..], is_last)
     }
 
     pub fn exists(&self) -> bool {

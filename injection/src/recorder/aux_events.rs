@@ -84,7 +84,7 @@ impl Recorder {
         let now = self.clock.now();
         let bytes = make(now).encoded();
         match self.make_room_with(bytes.len(), (domain, 0), needs) {
-            Ok(()) => _ = self.chunk.write(bytes.len(), |out| out.raw(&bytes)),
+            Ok(()) => _ = self.write_records(&bytes),
             Err(diagnostic) => self.count_dropped(diagnostic),
         }
         if now >= self.clock_pair_due {

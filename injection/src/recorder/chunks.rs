@@ -21,7 +21,10 @@ impl Recorder {
     pub(super) fn retire_chunk(&mut self) {
         if self.chunk.exists() {
             let began = self.clock.now();
-            os::with_signals_blocked(|| self.process.sink.retire(std::mem::take(&mut self.chunk)));
+            os::with_signals_blocked(|| {
+                self.write_tally();
+                self.process.sink.retire(std::mem::take(&mut self.chunk))
+            });
             self.thread.stalled_ticks = self.clock.now().saturating_sub(began);
         }
     }
@@ -70,7 +73,7 @@ impl Recorder {
         let now = self.clock.now();
         let waited = now.saturating_sub(began) + std::mem::take(&mut self.thread.stalled_ticks);
         let stall = Record::Stall(Stall { end: now, length: waited }).encoded();
-        self.chunk.write(stall.len(), |out| out.raw(&stall));
+        self.write_records(&stall);
     }
 
     /// Gets a chunk with room for `bytes` after its prologue. Sizes double from one to the next.
@@ -101,7 +104,9 @@ impl Recorder {
         self.chunk = chunk.inspect_err(|_| {
             process.has_written_preamble.fetch_and(!writes_preamble, Ordering::Relaxed);
         })?;
-        self.chunk.write(prologue.len(), |out| out.raw(&prologue));
+        self.chunk.keep_tally_room(least);
+        self.begin_tally();
+        self.write_records(&prologue);
         self.write_stall(began);
 
         let next = &mut self.thread.next_chunk_bytes;
@@ -141,7 +146,7 @@ impl Recorder {
             records = self.definitions.missing(context, needs, self.last_ticks);
         }
         if !records.is_empty() {
-            self.chunk.write(records.len(), |out| out.raw(&records));
+            self.write_records(&records);
         }
         Ok(())
     }
@@ -157,14 +162,14 @@ impl Recorder {
             return self.make_room_or_count(EVENT_BYTES);
         }
 
-        self.chunk.write(records.len(), |out| out.raw(records))
+        self.write_records(records)
     }
 
     /// Writes a record of our own. If there is no room, that does not count as a dropped event.
     pub fn write_metadata(&mut self, record: &Record) {
         let bytes = record.encoded();
         if self.make_room(bytes.len()).is_ok() {
-            self.chunk.write(bytes.len(), |out| out.raw(&bytes));
+            self.write_records(&bytes);
         }
     }
 

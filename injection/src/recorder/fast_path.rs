@@ -39,14 +39,13 @@ impl Recorder {
 
     #[inline(always)]
     pub fn fast_mark<'a>(&mut self, call: impl Call<'a>) -> Option<()> {
-        self.record_repeat(Kind::Mark, call).map(drop)
+        self.record_repeat(Kind::Mark, call).map(|_| self.count_mark())
     }
 
     #[inline(always)]
     pub fn fast_start<'a>(&mut self, call: impl Call<'a>) -> Option<RangeId> {
         self.record_repeat(Kind::Start, call)?;
-        self.last_range_id += 1;
-        Some(self.last_range_id)
+        Some(self.count_start(true))
     }
 
     #[inline(always)]
@@ -63,7 +62,9 @@ impl Recorder {
                 out.end(id_offset, elapsed);
                 Some(())
             },
-        )
+        )?;
+        self.count_end(id);
+        Some(())
     }
 
     /// Records a push, mark or start that the call cache knows. Returns the depth of a push.

@@ -36,6 +36,7 @@ impl Recorder {
             last_range_id: u64::from(number.unwrap_or(0)) << RANGE_COUNT_BITS,
             process,
             definitions: Default::default(),
+            counts: Default::default(),
             has_fast_path: false,
             thread: ThreadInfo {
                 number,

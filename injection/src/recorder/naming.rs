@@ -103,8 +103,7 @@ impl Recorder {
     /// Writes a record that the program asked for, or counts it as dropped.
     fn write_event_record(&mut self, record: &Record, domain: u32, category: u32) -> bool {
         let bytes = record.encoded();
-        self.make_room_in_context(bytes.len(), domain, category)
-            && self.chunk.write(bytes.len(), |out| out.raw(&bytes))
+        self.make_room_in_context(bytes.len(), domain, category) && self.write_records(&bytes)
     }
 
     pub fn text(&self, message: Message) -> String {

@@ -32,6 +32,6 @@ impl Recorder {
         let (domain, category) = (range.domain, range.category);
         let copy = Record::Started { ranges: vec![range], complete_at: None }.encoded();
         self.make_room_in_context(copy.len() + records + EVENT_BYTES, domain, category)
-            && self.chunk.write(copy.len(), |out| out.raw(&copy))
+            && self.write_records(&copy)
     }
 }

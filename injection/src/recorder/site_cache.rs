@@ -1,6 +1,7 @@
 //! The bounded cache of the sites that the current chunk has defined.
 
 use super::call_cache::CallCache;
+use super::fresh_names::{FreshNames, FreshSite};
 use super::site_key::{Key, PackedKey};
 use super::site_ref::{FAST_DOMAINS, RangeOwner, SLOW_POP, SiteRef};
 use super::stack::OpenRange;
@@ -13,15 +14,22 @@ const LARGEST_TABLE: usize = 16_384;
 /// The table has at least this many slots a site, so that a site is nearly always in its first.
 const SPARSENESS: usize = 4;
 const MAX_TEXT_BYTES: usize = 512 << 10;
-/// If the cache fills with names that hardly repeat, lookups are skipped while it fills this many
-/// more times.
-const FILLS_WITHOUT_LOOKUP: u8 = 15;
 const EMPTY: u16 = u16::MAX;
 
 struct Site {
     packed: PackedKey,
     found: SiteRef,
     text_at: u32,
+}
+
+/// Where the site that the chunk defined last is kept, as in [`RangeOwner::site`].
+struct Newest(u16);
+
+impl Default for Newest {
+    /// It is not kept, so the next site must be written whole.
+    fn default() -> Self {
+        Self(u16::MAX)
+    }
 }
 
 #[derive(Default)]
@@ -35,7 +43,8 @@ pub struct SiteCache {
     /// The bytes of their text.
     kept_text: usize,
     hits: usize,
-    fills_without_lookup: u8,
+    newest: Newest,
+    pub fresh: FreshNames,
     /// Its entries refer to `sites`, so the two are cleared together.
     pub call_cache: CallCache,
 }
@@ -70,18 +79,11 @@ impl SiteCache {
             || self.text.len() - self.kept_text >= MAX_TEXT_BYTES
     }
 
-    /// Whether names are so rarely repeated that looking one up costs more than it saves.
-    #[inline(always)]
-    pub fn expects_new_names(&self) -> bool {
-        self.fills_without_lookup > 0
-    }
-
-    /// The cache must not be full. A site without a `slot` is stored, but no lookup finds it.
-    /// `None` without memory.
+    /// The cache must not be full. `None` without memory.
     #[inline(always)]
     pub fn insert(
         &mut self,
-        slot: Option<usize>,
+        slot: usize,
         key: &Key,
         domain: u32,
         code: SiteCode,
@@ -92,22 +94,41 @@ impl SiteCache {
             self.reserve(key.text.len())?;
         }
         let (site, is_fast) = (self.sites.len() as u16, (domain as usize) < FAST_DOMAINS);
-        if let Some(slot) = slot {
-            *self.table.get_mut(slot)? = site;
-        }
+        *self.table.get_mut(slot)? = site;
         let fast_handle = if is_fast { key.packed.domain_handle() } else { SLOW_POP };
         let found =
             SiteRef { code, owner: RangeOwner { fast_handle, domain: domain as u16, site } };
         self.sites.push(Site { packed: key.packed, found, text_at: self.text.len() as u32 });
         self.text.extend_from_slice(key.text);
+        self.newest = Newest(
+            is_fast.then(|| self.fresh.put_spare(key, found.owner)).flatten().unwrap_or(site),
+        );
         Some(found)
+    }
+
+    /// [`FreshNames::can_hold`] must be true.
+    #[inline(always)]
+    pub fn insert_fresh(&mut self, depth: usize, key: &Key, owner: RangeOwner) -> RangeOwner {
+        let owner = self.fresh.put(depth, key, owner).unwrap_or(owner);
+        self.newest = Newest(owner.site);
+        owner
+    }
+
+    /// Call it when the range at `position` has left `open`, and others were inside it.
+    pub fn close_gap(&mut self, open: &mut [OpenRange], position: usize) {
+        for (depth, range) in open.iter_mut().enumerate().skip(position) {
+            self.fresh.move_to(depth, &mut range.owner);
+        }
+        if self.newest_if_fresh().is_some() {
+            self.newest = Newest::default();
+        }
     }
 
     /// Undoes [`Self::insert`].
     #[cold]
-    pub fn remove_newest(&mut self, slot: Option<usize>) {
+    pub fn remove_newest(&mut self, slot: usize) {
         self.sites.pop().inspect(|site| self.text.truncate(site.text_at as usize));
-        slot.inspect(|slot| self.table[*slot] = EMPTY);
+        (self.table[slot], self.newest) = (EMPTY, Newest::default());
     }
 
     #[cold]
@@ -115,22 +136,46 @@ impl SiteCache {
         self.sites.try_reserve(1).and(self.text.try_reserve(text_bytes)).ok()
     }
 
-    /// The site inserted last, with its text.
+    #[inline(always)]
+    fn get(&self, index: u16) -> Option<(&PackedKey, RangeOwner, &[u8])> {
+        let Some(site) = self.sites.get(usize::from(index)) else {
+            return self.fresh.get(index).map(|site| (&site.packed, site.owner, site.text()));
+        };
+        let text = self.text.get(site.text_at as usize..)?.get(..site.packed.text_length())?;
+        Some((&site.packed, site.found.owner, text))
+    }
+
+    /// The site that the chunk defined last, with its text.
     #[inline(always)]
     pub fn newest(&self) -> Option<(&PackedKey, &[u8])> {
-        let site = self.sites.last().filter(|_| self.sites.len() > self.kept_sites)?;
-        Some((&site.packed, self.text.get(site.text_at as usize..)?))
+        self.get(self.newest.0).map(|(packed, _, text)| (packed, text))
+    }
+
+    #[inline(always)]
+    pub fn newest_if_fresh(&self) -> Option<&FreshSite> {
+        self.fresh.get(self.newest.0)
     }
 
     pub fn describe(&self, index: u16) -> (Attributes, Message<'_>) {
-        let site = &self.sites[usize::from(index)];
-        let text = &self.text[site.text_at as usize..][..site.packed.text_length()];
-        (site.packed.attributes(site.found.owner.domain.into()), site.packed.message(text))
+        let (packed, owner, text) = self.get(index).expect("an open range's site is kept");
+        (packed.attributes(owner.domain.into()), packed.message(text))
     }
 
     /// Empties the cache, but for the sites of the `open` ranges. Those move to the front, and the
     /// ranges get their new indices. A table that was full grows.
     pub fn reset(&mut self, open: &mut [OpenRange]) {
+        for owner in open.iter_mut().map(|range| &mut range.owner) {
+            if let Some(fresh) = self.fresh.get(owner.site) {
+                owner.site = self.sites.len() as u16;
+                let found = SiteRef { owner: *owner, ..SiteRef::default() };
+                self.sites.push(Site {
+                    packed: fresh.packed,
+                    found,
+                    text_at: self.text.len() as u32,
+                });
+                self.text.extend_from_slice(fresh.text());
+            }
+        }
         let mut wanted: Vec<u16> = open.iter().map(|range| range.owner.site).collect();
         wanted.sort_unstable();
         wanted.dedup();
@@ -141,13 +186,11 @@ impl SiteCache {
         let grows =
             self.is_full() && self.table.try_reserve_exact(larger - self.table.len()).is_ok();
         let length = if grows { larger } else { self.table.len() };
-        let was_useless =
-            self.sites.len() - self.kept_sites >= LARGEST_TABLE / SPARSENESS && self.hits < 64;
-        self.fills_without_lookup = self
-            .fills_without_lookup
-            .checked_sub(1)
-            .unwrap_or(if was_useless { FILLS_WITHOUT_LOOKUP } else { 0 });
-        self.hits = 0;
+        // It filled with names that hardly repeat, so looking one up costs more than it saves.
+        if self.sites.len() - self.kept_sites >= LARGEST_TABLE / SPARSENESS && self.hits < 64 {
+            self.fresh.expect_many();
+        }
+        (self.hits, self.newest) = (0, Newest::default());
         self.call_cache.clear();
         self.table.clear();
         self.table.resize(length, EMPTY);

@@ -1,6 +1,7 @@
 //! The key of the site cache. It holds the text itself, not its address: callers reuse buffers.
 
 use crate::event::{Event, Message};
+use nvtx_protocol::limits;
 use nvtx_protocol::site::{Attributes, Kind};
 
 /// Text up to this long fits whole in [`PackedKey::ends`].
@@ -9,7 +10,7 @@ const LENGTH_SHIFT: u32 = 8;
 const LONGEST: usize = (1 << 24) - 1;
 
 /// All of a key but the middle of a long text, in four words that are quick to compare.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct PackedKey {
     /// The first and last eight bytes of the text, or a string handle.
     ends: [u64; 2],
@@ -48,6 +49,26 @@ fn ends(text: &[u8]) -> [u64; 2] {
 fn mix(a: u64, b: u64) -> u64 {
     let product = u128::from(a ^ 0x243f_6a88_85a3_08d3) * u128::from(b ^ 0x9e37_79b9_7f4a_7c15);
     product as u64 ^ (product >> 64) as u64
+}
+
+/// The length of the common prefix of two names, up to the format's limit.
+#[inline(always)]
+pub fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
+    let most = a.len().min(b.len()).min(limits::SHARED_PREFIX_BYTES);
+    let (a, b) = (&a[..most], &b[..most]);
+    let same_bytes = |a: &[u8; 8], b: &[u8; 8]| {
+        (u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)).trailing_zeros() as usize / 8
+    };
+    let (Some(last_a), Some(last_b)) = (a.last_chunk(), b.last_chunk()) else {
+        return a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    };
+    let ((words_a, _), (words_b, _)) = (a.as_chunks(), b.as_chunks());
+    for index in 0..words_a.len() {
+        if words_a[index] != words_b[index] {
+            return 8 * index + same_bytes(&words_a[index], &words_b[index]);
+        }
+    }
+    most - 8 + same_bytes(last_a, last_b)
 }
 
 impl<'a> Key<'a> {
@@ -96,6 +117,12 @@ impl PackedKey {
     pub fn equals(&self, other: &Self) -> bool {
         let ends = (self.ends[0] ^ other.ends[0]) | (self.ends[1] ^ other.ends[1]);
         ends | (self.style ^ other.style) | (self.shape ^ other.shape) == 0
+    }
+
+    /// Takes all but the ends of the text, which only a lookup needs.
+    #[inline(always)]
+    pub fn describe_like(&mut self, other: &Self) {
+        (self.style, self.shape) = (other.style, other.shape);
     }
 
     pub fn kind(&self) -> Kind {

@@ -1,6 +1,6 @@
 //! Finds an event's site in the site cache, or defines it in the chunk, and writes the event.
 
-use super::site_key::Key;
+use super::site_key::{Key, shared_prefix};
 use super::site_ref::{FAST_DOMAINS, Recorded, SiteRef};
 use super::state::Recorder;
 use crate::call::Call;
@@ -9,26 +9,7 @@ use crate::registry;
 use crate::validate;
 use nvtx_protocol::diagnostic::Diagnostic;
 use nvtx_protocol::encode::{EVENT_BYTES, SITE_BYTES, SiteCode};
-use nvtx_protocol::limits;
 use nvtx_protocol::site::Kind;
-
-/// The length of the common prefix of two names, up to the format's limit.
-#[inline(always)]
-fn shared_prefix(a: &[u8], b: &[u8]) -> usize {
-    let most = a.len().min(b.len()).min(limits::SHARED_PREFIX_BYTES);
-    let (a, b) = (&a[..most], &b[..most]);
-    let (Some(last_a), Some(last_b)) = (a.last_chunk(), b.last_chunk()) else {
-        return a.iter().zip(b).take_while(|(a, b)| a == b).count();
-    };
-    let same_bytes = |a: &[u8; 8], b: &[u8; 8]| {
-        (u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b)).trailing_zeros() as usize / 8
-    };
-    let mut words = a.as_chunks().0.iter().zip(b.as_chunks().0).enumerate();
-    match words.find(|(_, (a, b))| a != b) {
-        Some((index, (a, b))) => 8 * index + same_bytes(a, b),
-        None => most - 8 + same_bytes(last_a, last_b),
-    }
-}
 
 impl Recorder {
     /// Writes a push, mark or start. `None` without memory.
@@ -40,11 +21,6 @@ impl Recorder {
         event: &Event<'a>,
     ) -> Option<Recorded> {
         let key = Key::new(kind, event);
-        if self.sites.expects_new_names()
-            && let Some(recorded) = self.record_renamed(None, &key, event)
-        {
-            return Some(recorded);
-        }
         let done = match self.sites.find(&key) {
             Ok(site) if self.chunk.has_room(EVENT_BYTES) => {
                 self.cache_call(kind, call, event, site);
@@ -56,7 +32,7 @@ impl Recorder {
                     Recorded { site, ticks: self.last_ticks, payload: event.payload }
                 })
             }
-            Err(slot) => self.record_renamed(Some(slot), &key, event),
+            Err(slot) => self.record_renamed(slot, &key, event),
         };
         done.or_else(|| self.record_validated(kind, *event))
     }
@@ -88,13 +64,13 @@ impl Recorder {
             .then_some(previous)
     }
 
-    /// A shortcut for programs that give each range a new name. All else equals the site defined
+    /// A shortcut for a new name. All else equals the site defined
     /// last, so the handles need no checking, and only the end of the name has to be written.
     /// Returns the site, and the length of the name's start that is kept.
     #[inline(always)]
     pub(super) fn insert_renamed(
         &mut self,
-        slot: Option<usize>,
+        slot: usize,
         key: &Key,
         event: &Event,
     ) -> Option<(SiteRef, usize)> {
@@ -108,12 +84,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn record_renamed(
-        &mut self,
-        slot: Option<usize>,
-        key: &Key,
-        event: &Event,
-    ) -> Option<Recorded> {
+    fn record_renamed(&mut self, slot: usize, key: &Key, event: &Event) -> Option<Recorded> {
         let bytes = SITE_BYTES + key.text.len() + EVENT_BYTES;
         if !self.chunk.has_room(bytes) {
             return None;
@@ -171,12 +142,8 @@ impl Recorder {
         let site = match self.sites.find(key) {
             Ok(site) => site,
             Err(slot) => {
-                let site = self.sites.insert(
-                    Some(slot),
-                    key,
-                    domain,
-                    SiteCode::new(self.definitions.sites),
-                )?;
+                let site =
+                    self.sites.insert(slot, key, domain, SiteCode::new(self.definitions.sites))?;
                 self.definitions.sites += u32::from(has_room);
                 let attributes = key.packed.attributes(domain);
                 self.chunk.write(SITE_BYTES + name.len(), |out| {

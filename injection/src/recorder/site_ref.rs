@@ -1,5 +1,7 @@
 //! What an event or an open range needs to know of its site, small enough to copy.
 
+use crate::registry::low_byte_of_id;
+use nvtx_headers::DomainHandle;
 use nvtx_protocol::encode::SiteCode;
 
 /// The site's number in the chunk, already encoded, and its place in the site cache.
@@ -41,6 +43,12 @@ const WATCHED: u32 = 1 << 23;
 pub const MAX_HIDDEN: u32 = WATCHED - 1;
 
 impl RangeOwner {
+    /// For a domain that is known, and below [`FAST_DOMAINS`].
+    #[inline(always)]
+    pub fn of_fast_domain(handle: DomainHandle) -> Self {
+        Self { fast_handle: handle as u32, domain: low_byte_of_id(handle).into(), site: 0 }
+    }
+
     pub fn mark_watched(&mut self) {
         self.fast_handle = SLOW_POP | WATCHED;
     }

@@ -64,6 +64,9 @@ impl Recorder {
             self.process.sink.count(Diagnostic::StrayPop, 1);
             -1
         });
+        if let Some(position) = position.filter(|position| *position < self.stack.ranges().len()) {
+            self.sites.close_gap(self.stack.ranges_mut(), position);
+        }
         self.write_clock_pair_if_due();
         depth
     }
@@ -73,7 +76,9 @@ impl Recorder {
         if self.process.window.is_open() {
             let event = call.event();
             self.attach(call.attachment(), &event);
-            self.record(Kind::Mark, call, &event);
+            if self.record(Kind::Mark, call, &event).is_some() {
+                self.count_mark();
+            }
             self.write_clock_pair_if_due();
         }
     }
@@ -94,7 +99,7 @@ impl Recorder {
 
     #[inline(always)]
     pub(super) fn issue_range_id(&mut self, recorded: Option<Recorded>) -> RangeId {
-        self.last_range_id += 1;
+        self.count_start(recorded.is_some());
         recorded.inspect(|recorded| self.remember_start(recorded));
         self.write_clock_pair_if_due();
         self.last_range_id
@@ -122,6 +127,7 @@ impl Recorder {
         if self.prepare_end(id, records.len()) && self.prepare_pop_or_end(&records) {
             let id_offset = id.wrapping_sub(self.last_range_id) as i64;
             self.write(now, |out, elapsed| out.end(id_offset, elapsed));
+            self.count_end(id);
         }
         self.write_clock_pair_if_due();
     }
@@ -180,10 +186,10 @@ impl Recorder {
             return self.stack.grow(limit);
         }
         self.process.sink.count(Diagnostic::DroppedNesting, limit as u64 / 2);
+        self.retire_chunk();
         self.stack.abandon_outermost(limit / 2);
         self.watch
             .abandon_before(self.stack.ranges().first().map_or(u64::MAX, |range| range.ticks));
-        self.retire_chunk();
         true
     }
 }

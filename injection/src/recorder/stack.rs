@@ -9,10 +9,14 @@ pub struct OpenRange {
     pub ticks: u64,
     pub payload: u64,
     pub owner: RangeOwner,
+    /// As in [`Stack::next_id`].
+    pub id: u64,
 }
 
 pub struct Stack {
     ranges: Vec<OpenRange>,
+    /// Numbers the ranges and marks of the current chunk, as a reader will.
+    pub next_id: u64,
     /// The depth of each domain. It includes hidden and abandoned ranges, which are not in
     /// `ranges`, since the program will still pop those.
     fast_depths: [i32; FAST_DOMAINS],
@@ -21,7 +25,12 @@ pub struct Stack {
 
 impl Default for Stack {
     fn default() -> Self {
-        Self { ranges: Vec::new(), fast_depths: [0; FAST_DOMAINS], other_depths: Vec::new() }
+        Self {
+            ranges: Vec::new(),
+            next_id: 0,
+            fast_depths: [0; FAST_DOMAINS],
+            other_depths: Vec::new(),
+        }
     }
 }
 
@@ -32,6 +41,12 @@ impl Stack {
 
     pub fn ranges_mut(&mut self) -> &mut [OpenRange] {
         &mut self.ranges
+    }
+
+    /// For a new chunk, in which the open ranges come first.
+    pub fn renumber(&mut self) {
+        self.ranges.iter_mut().zip(0..).for_each(|(range, id)| range.id = id);
+        self.next_id = self.ranges.len() as u64;
     }
 
     #[inline(always)]
@@ -72,7 +87,8 @@ impl Stack {
         if !self.has_room() {
             return None;
         }
-        self.ranges.push(OpenRange { ticks, payload, owner: site.owner });
+        self.ranges.push(OpenRange { ticks, payload, owner: site.owner, id: self.next_id });
+        self.next_id += 1;
         Some(())
     }
 

@@ -3,6 +3,7 @@
 use super::chunk_definitions::ChunkDefinitions;
 use super::site_cache::SiteCache;
 use super::stack::Stack;
+use super::tally::ChunkCounts;
 use super::thread_metrics::ThreadMetrics;
 use super::watch_list::WatchList;
 use crate::os::{Chunk, Clock};
@@ -32,6 +33,7 @@ pub struct Recorder {
     pub(super) last_range_id: RangeId,
     pub(super) process: &'static Process,
     pub(super) definitions: ChunkDefinitions,
+    pub(super) counts: ChunkCounts,
     pub(super) thread: ThreadInfo,
     pub(super) watch: WatchList,
     pub(super) aux: AuxState,

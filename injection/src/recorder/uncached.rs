@@ -1,12 +1,12 @@
 //! A push, mark or start that the call cache does not know, while nothing else is due. Its name is
-//! in another buffer than before, or is new, as all of PyTorch's are.
+//! in another buffer than before, or is new.
 //!
 //! As on the fast path, each function either records the event or returns `None`. The call then
 //! goes to [`super::slow_path`], which costs a second reading of the clock and its other tests.
 
 use super::event_writer::EventWriter;
 use super::site_key::Key;
-use super::site_ref::{Recorded, SiteRef};
+use super::site_ref::Recorded;
 use super::state::Recorder;
 use crate::call::Call;
 use crate::event::{Event, payload_value};
@@ -27,7 +27,7 @@ impl Recorder {
 
     #[inline(always)]
     pub fn uncached_mark<'a>(&mut self, call: impl Call<'a>) -> Option<()> {
-        self.record_uncached(Kind::Mark, call).map(drop)
+        self.record_uncached(Kind::Mark, call).map(|_| self.count_mark())
     }
 
     #[inline(always)]
@@ -36,8 +36,7 @@ impl Recorder {
             return None;
         }
         self.record_uncached(Kind::Start, call)?;
-        self.last_range_id += 1;
-        Some(self.last_range_id)
+        Some(self.count_start(true))
     }
 
     #[inline(always)]
@@ -50,53 +49,59 @@ impl Recorder {
             return None;
         }
         let key = Key::new(kind, &event);
-        let slot = match (!self.sites.expects_new_names()).then(|| self.sites.find(&key)) {
-            None => None,
-            Some(Err(slot)) => Some(slot),
-            Some(Ok(site)) => {
+        let (site, ticks) = match self.sites.find(&key) {
+            Ok(site) => {
                 self.cache_call(kind, call, &event, site);
-                return self.write_if_nothing_is_due(
-                    site,
+                let ticks = self.write_if_nothing_is_due(
                     &event,
                     0,
                     #[inline(always)]
                     |out| out.at_site(site.code),
                 );
+                (site, ticks)
+            }
+            Err(slot) => {
+                let (site, kept) = self.insert_renamed(slot, &key, &event)?;
+                let ticks = self.write_renamed(kept, key.text, &event);
+                if ticks.is_none() {
+                    self.sites.remove_newest(slot);
+                }
+                (site, ticks)
             }
         };
-        let (site, kept) = self.insert_renamed(slot, &key, &event)?;
-        let recorded = match key.text[kept..] {
+        Some(Recorded { site, ticks: ticks?, payload: event.payload })
+    }
+
+    /// Writes an event at a new site, whose name begins with `kept` bytes of the last site's. Returns
+    /// its time.
+    #[inline(always)]
+    pub(super) fn write_renamed(&mut self, kept: usize, name: &[u8], event: &Event) -> Option<u64> {
+        let ticks = match *name.get(kept..)? {
             // Usually a number in the name went up by one. A fixed size needs no bounds checks.
             [digit @ ..0x80] => self.write_if_nothing_is_due(
-                site,
-                &event,
+                event,
                 SITE_BYTES,
                 #[inline(always)]
                 |out| out.at_renamed_site(kept, &[digit]),
             ),
             ref suffix => self.write_if_nothing_is_due(
-                site,
-                &event,
+                event,
                 SITE_BYTES + suffix.len(),
                 #[inline(always)]
                 |out| out.at_renamed_site(kept, suffix),
             ),
-        };
-        match recorded {
-            Some(_) => self.definitions.sites += 1,
-            None => self.sites.remove_newest(slot),
-        }
-        recorded
+        }?;
+        self.definitions.sites += 1;
+        Some(ticks)
     }
 
     #[inline(always)]
     fn write_if_nothing_is_due(
         &mut self,
-        site: SiteRef,
         event: &Event,
         site_bytes: usize,
         write_site: impl FnOnce(&mut Encoder),
-    ) -> Option<Recorded> {
+    ) -> Option<u64> {
         let Self { chunk, last_ticks, deadlines, process, .. } = self;
         EventWriter { chunk, last_ticks, deadlines }.write(
             site_bytes + EVENT_BYTES,
@@ -108,7 +113,7 @@ impl Recorder {
                 }
                 write_site(out);
                 out.occurrence(elapsed, payload_value(event.payload_type, event.payload));
-                Some(Recorded { site, ticks, payload: event.payload })
+                Some(ticks)
             },
         )
     }

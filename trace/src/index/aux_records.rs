@@ -1,9 +1,11 @@
 //! Auxiliary events: all that is not a thread's own range or mark. They must be sorted or joined
 //! over a whole process, so the index keeps their records for the model to lay out.
 
+use super::logs::{LaunchRow, OperationLog, SampleLog};
 use super::samples::{ThreadRuns, Ticks};
-use nvtx_protocol::aux_events::{LockStep, MemoryChange, Sample, Submitted, TimeSync};
-use nvtx_protocol::gpu::{Allocation, CudaEvent, GpuName, Launch, Operation, PmSamples, Telemetry};
+use crate::table::Table;
+use nvtx_protocol::aux_events::{LockStep, MemoryChange, Submitted, TimeSync};
+use nvtx_protocol::gpu::{Allocation, CudaEvent, GpuName, PmSamples, Telemetry};
 use std::sync::Arc;
 
 /// One process's records. A `u32` beside one is the number of the thread that wrote it.
@@ -11,7 +13,7 @@ use std::sync::Arc;
 pub struct AuxRecords {
     pub syncs: Vec<(u32, TimeSync)>,
     pub submitted: Vec<(u32, Submitted)>,
-    pub samples: Vec<(u32, Sample)>,
+    pub samples: SampleLog,
     pub locks: Vec<(u32, LockStep)>,
     pub memory: Vec<MemoryChange>,
     pub gpu: GpuRecords,
@@ -24,10 +26,10 @@ pub struct GpuRecords {
     pub is_traced: bool,
     /// Only part of the run was recorded, so work without a launch was launched outside that part.
     pub has_window: bool,
-    pub launches: Vec<Launch>,
-    pub operations: Vec<Vec<Operation>>,
+    pub launches: Table<LaunchRow>,
+    pub operations: OperationLog,
     /// The correlation ids of work that has finished, and may lack its operation.
-    pub finished: Vec<u32>,
+    pub finished: Table<u32>,
     pub events: Vec<CudaEvent>,
     pub allocations: Vec<Allocation>,
     pub pm_samples: Vec<PmSamples>,

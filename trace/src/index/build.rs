@@ -1,27 +1,64 @@
 //! Indexes the chunks of all sources, in parallel.
 
-use super::chunk_summary::ChunkSummary;
+use super::cache::Cache;
 use super::load_stats::LoadStats;
+use super::opening::{Opened, is_samplers};
 use super::process_index::ProcessIndex;
 use super::reading::Reading;
 use super::sampled_processes::distribute;
-use crate::input::{self, Part, RawChunk, ReadError, Scan, Source};
+use crate::input::{self, RawChunk, ReadError, Scan, Source};
 use crate::progress::Progress;
+use nvtx_protocol::fingerprint;
 use nvtx_protocol::frame::COUNTS_THREAD;
 use nvtx_protocol::record::Record;
+use nvtx_protocol::tally::SMALLEST_TALLIED;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 
-/// How many chunks' records are in memory before they are folded together.
-const SUMMARIES_AT_ONCE: usize = 128;
-/// Enough for a chunk's head and the record after it.
-const HEAD_BYTES: u32 = 1024;
+/// The records of so many chunks, for each core, are in memory before they are folded together.
+const CHUNKS_A_CORE: usize = 16;
 
-fn is_samplers(chunk: &RawChunk, sources: &[Source], body: &mut Vec<u8>) -> bool {
-    let (first, ()) = (chunk.assumed_parts().first().copied(), body.clear());
-    first.is_some_and(|part| {
-        Part { length: part.length.min(HEAD_BYTES), ..part }.append_to(body, sources).is_ok()
-    }) && matches!(ChunkSummary::of(body).records[..], [Record::Sampler(_), ..])
+/// A chunk, and how much of it is wanted.
+struct Task<'a> {
+    chunk: &'a RawChunk,
+    /// If not, only its description of the process is.
+    is_chosen: bool,
+    /// Its names are, so it must be decoded.
+    is_sampled: bool,
+}
+
+fn is_large(chunk: &RawChunk) -> bool {
+    chunk.bytes() >= SMALLEST_TALLIED as u64
+}
+
+fn tasks<'a>(chunks: &'a [RawChunk], reading: &Reading) -> Vec<Task<'a>> {
+    let chosen = || chunks.iter().zip(reading.scope.choose(chunks));
+    let large = chosen().filter(|(chunk, is_chosen)| *is_chosen && is_large(chunk));
+    let one_in = large.map(|(chunk, _)| chunk.bytes()).sum::<u64>().div_ceil(reading.sampled_bytes);
+    let task = |(chunk, is_chosen): (&'a RawChunk, bool)| {
+        // By a hash, since even steps could fall in with a rhythm of the program's.
+        let is_sampled = !is_large(chunk) || fingerprint(chunk.id).is_multiple_of(one_in.max(1));
+        Task { chunk, is_chosen, is_sampled }
+    };
+    chosen().map(task).collect()
+}
+
+/// `None` if it is left out, or a ring has overwritten it meanwhile.
+fn open(
+    &Task { chunk, is_sampled, .. }: &Task,
+    (reading, cache): (&Reading, &Cache),
+    sources: &[Source],
+    body: &mut Vec<u8>,
+) -> Option<Opened> {
+    let known = reading.known.as_ref().and_then(|known| known.get(&chunk.id));
+    if let Some((_, summary)) = known.filter(|(bytes, _)| *bytes == chunk.bytes()) {
+        return Some(Opened::unchecked(summary.clone(), chunk.assumed_parts()));
+    }
+    (!reading.skips_samples || !is_samplers(chunk, sources, body)).then_some(())?;
+    let uses_tally = reading.uses_tallies && !is_sampled;
+    let opened = (uses_tally.then(|| Opened::by_tally(chunk, cache, sources, body)).flatten())
+        .unwrap_or_else(|| Opened::by_decoding(chunk, uses_tally, sources, body));
+    chunk.assumed_parts().iter().all(|part| part.is_still_of(chunk.id, sources)).then_some(opened)
 }
 
 /// Returns the processes by id, and counts in `stats` what was damaged or lost.
@@ -43,30 +80,25 @@ pub fn index(
         pieces.extend(scan.pieces);
     }
     let chunks = input::assemble(pieces);
-    let mut chunks = Vec::from_iter(chunks.iter().zip(reading.scope.choose(&chunks)));
-    stats.is_partial = chunks.iter().any(|(_, is_chosen)| !is_chosen);
+    let mut tasks = tasks(&chunks, reading);
+    stats.is_partial = tasks.iter().any(|task| !task.is_chosen);
     // Only a thread's first chunk is sure to describe its process.
-    chunks.retain(|(chunk, is_chosen)| *is_chosen || chunk.id.sequence == 0);
-    progress.begin("indexing", chunks.iter().map(|(chunk, _)| chunk.bytes()).sum());
+    tasks.retain(|task| task.is_chosen || task.chunk.id.sequence == 0);
+    let folder = reading.cache_folder.as_ref().filter(|_| tasks.iter().any(|one| !one.is_sampled));
+    let mut cache = folder.map(|folder| Cache::open(folder, sources)).unwrap_or_default();
+    progress.begin("indexing", tasks.iter().map(|task| task.chunk.bytes()).sum());
     let (mut processes, mut ends) = (BTreeMap::<u64, ProcessIndex>::new(), Vec::new());
-    for batch in chunks.chunks(SUMMARIES_AT_ONCE) {
-        let summarise = |body: &mut Vec<u8>, (chunk, _): &(&RawChunk, bool)| {
+    for batch in tasks.chunks(CHUNKS_A_CORE * rayon::current_num_threads().clamp(2, 8)) {
+        let opened: Vec<_> = (batch.par_iter())
+            .map_init(Vec::new, |body, task| open(task, (reading, &cache), sources, body))
+            .collect();
+        for (&Task { chunk, is_chosen, is_sampled }, opened) in batch.iter().zip(opened) {
             progress.advance(chunk.bytes());
-            let known = reading.known.as_ref().and_then(|known| known.get(&chunk.id));
-            if let Some((_, summary)) = known.filter(|(bytes, _)| *bytes == chunk.bytes()) {
-                return Some((summary.clone(), chunk.assumed_parts(), true, false));
-            }
-            (!reading.skips_samples || !is_samplers(chunk, sources, body)).then_some(())?;
-            let (parts, is_whole) = chunk.verify(sources, body);
-            chunk
-                .assumed_parts()
-                .iter()
-                .all(|part| part.is_still_of(chunk.id, sources))
-                .then(|| (ChunkSummary::of(body), parts, is_whole, true))
-        };
-        let summaries: Vec<_> = batch.par_iter().map_init(Vec::new, summarise).collect();
-        for ((chunk, is_chosen), found) in batch.iter().zip(summaries) {
-            let Some((mut summary, parts, is_whole, is_new)) = found else { continue };
+            let Some(Opened { mut summary, parts, is_whole, new_tally }) = opened else { continue };
+            new_tally.into_iter().for_each(|tally| cache.insert(chunk, tally));
+            // Whether it had a tally must make no difference. While a trace grows the sample
+            // changes, and whatever was decoded once serves.
+            summary.names.take_if(|_| !is_sampled && reading.known.is_none());
             if !is_chosen {
                 summary.records.retain(|record| matches!(record, Record::Process(_)));
                 summary.records.into_iter().for_each(|record| {
@@ -74,15 +106,15 @@ pub fn index(
                 });
                 continue;
             }
-            if let Some(known) = reading
-                .known
-                .as_mut()
-                .filter(|_| is_new && is_whole && chunk.id.thread != COUNTS_THREAD)
+            if let Some(known) = reading.known.as_mut()
+                && is_whole
+                && chunk.id.thread != COUNTS_THREAD
+                && known.get(&chunk.id).is_none_or(|(bytes, _)| *bytes != chunk.bytes())
             {
                 known.insert(chunk.id, (chunk.bytes(), summary.clone()));
             }
             stats.damaged_chunks += u64::from(!is_whole || summary.malformed);
-            stats.names.merge(&summary.names);
+            stats.names.add(summary.names.as_ref(), summary.tally.sites, is_large(chunk));
             stats.unknown_records += summary.unknown_records;
             match (summary.head.take(), &summary.records[..]) {
                 (Some(head), [Record::Sampler(_), ..]) => {
@@ -100,6 +132,7 @@ pub fn index(
             }
         }
     }
+    cache.save();
     processes.retain(|_, process| !process.threads.is_empty());
     for (process, ended) in ends {
         processes.entry(process).and_modify(|process| process.ended = Some(ended));

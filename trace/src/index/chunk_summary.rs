@@ -5,42 +5,29 @@ use nvtx_protocol::decode::{self, Body, Item, Malformed};
 use nvtx_protocol::evolution::Variant;
 use nvtx_protocol::limits;
 use nvtx_protocol::measured::Method;
-use nvtx_protocol::record::{ClockPair, Head, Record};
+use nvtx_protocol::record::{ClockPair, Head, Record, Resource};
 use nvtx_protocol::site::Kind;
-
-#[derive(Clone, Copy)]
-pub struct OpenPush {
-    pub start_ticks: u64,
-    /// Counts from its chunk's first id.
-    pub id: u64,
-}
+use nvtx_protocol::tally::{OpenPush, Tally};
 
 #[derive(Clone, Default)]
 pub struct ChunkSummary {
     pub head: Option<Head>,
     /// The records that describe the process, and its auxiliary events.
     pub records: Vec<Record>,
-    pub events: u64,
+    /// Its checksum is not set.
+    pub tally: Tally,
     /// How many auxiliary events it has, and the time of the last.
     pub aux_events: u64,
     pub aux_ticks: u64,
-    /// How many start/end ranges begin in it.
-    pub starts: u64,
-    /// How many end in it.
-    pub ends: u64,
-    /// How many ids its ranges and marks take. Each range that it continues takes one too.
-    pub ids: u64,
     /// The starts of the push/pop ranges that it continues, outermost first.
     pub carried: Vec<u64>,
-    /// Those that outlast it.
-    pub open: Vec<OpenPush>,
-    pub names: NameSample,
+    /// `None` unless its events were decoded.
+    pub names: Option<NameSample>,
+    pub has_resources: bool,
     /// The first and last time of its events and resources. `None` if there are none.
     pub ticks: Option<(u64, u64)>,
     pub unknown_records: u64,
     pub is_measured: bool,
-    /// It has a range that PyTorch puts around a step of the backward pass.
-    pub runs_backward: bool,
     /// For each pass of a multi-pass measurement: its series, and whether it was the last pass.
     pub passes: Vec<(u64, bool)>,
     /// The body stops making sense at some point. What came before is kept.
@@ -50,8 +37,24 @@ pub struct ChunkSummary {
 impl ChunkSummary {
     pub fn of(body: &[u8]) -> Self {
         let mut summary = Self::default();
-        summary.malformed = summary.read(Body::new(body)).is_err();
+        summary.malformed = summary.read(body).is_err();
         summary
+    }
+
+    /// `records` are the bytes that the tally points to. `None` if either is damaged.
+    pub fn from_tally(tally: Tally, records: &[u8]) -> Option<Self> {
+        let mut summary = tally.is_intact(records).then(|| Self::of(records))?;
+        if tally.events > 0 {
+            summary.include(tally.first_ticks);
+            summary.include(tally.last_ticks);
+        }
+        // No count can be above the bytes of a chunk, so their sums cannot overflow.
+        let Tally { events, ids, starts, ends, sites, .. } = tally;
+        let is_sound = !summary.malformed
+            && summary.tally.events == 0
+            && [events, ids, starts, ends, sites].iter().all(|n| *n <= limits::CHUNK_BYTES as u64)
+            && tally.open.iter().all(|push| push.id < ids);
+        is_sound.then_some(Self { tally: Tally { checksum: 0, ..tally }, names: None, ..summary })
     }
 
     pub fn pairs(&self) -> impl Iterator<Item = ClockPair> {
@@ -68,10 +71,11 @@ impl ChunkSummary {
     }
 
     /// It must reject whatever a walk would, so that the damage is counted.
-    fn read(&mut self, mut body: Body) -> Result<(), Malformed> {
+    fn read(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
+        let mut body = Body::new(bytes);
         let Some(Item::Record(first)) = body.next_item()? else { return Err(Malformed) };
-        let mut now = match decode::record(first) {
-            Some(Record::Head(head)) => self.head.insert(head).ticks,
+        let &mut Head { ticks: mut now, mut range_id, .. } = match decode::record(first) {
+            Some(Record::Head(head)) => self.head.insert(head),
             Some(counts @ Record::Counts(_)) => {
                 self.records.push(counts);
                 if let Some(Item::Record(encoded)) = body.next_item()? {
@@ -83,6 +87,8 @@ impl ChunkSummary {
         };
         let (mut kinds, mut open) = (Vec::new(), Vec::<OpenPush>::new());
         let (mut ids, mut events, mut first_event) = (0, 0, 0);
+        let mut names = NameSample::default();
+        self.tally.add_records(0, first.len());
         let outcome = body.try_for_each(
             #[inline(always)]
             |item, body| {
@@ -108,8 +114,10 @@ impl ChunkSummary {
                         pass(elapsed);
                         inside
                     }
-                    Item::End { elapsed, .. } => {
-                        self.ends += 1;
+                    Item::End { elapsed, id_offset } => {
+                        let id = range_id.wrapping_add_signed(id_offset);
+                        self.tally.ends += 1;
+                        self.tally.ended_ids = self.tally.ended_ids.wrapping_add(id);
                         elapsed
                     }
                     Item::Event { site, elapsed, .. } => {
@@ -119,7 +127,10 @@ impl ChunkSummary {
                                 return Err(Malformed);
                             }
                             Kind::Push => open.push(OpenPush { start_ticks, id: ids }),
-                            Kind::Start => self.starts += 1,
+                            Kind::Start => {
+                                self.tally.starts += 1;
+                                range_id = range_id.wrapping_add(1);
+                            }
                             Kind::Mark => {}
                         }
                         ids += 1;
@@ -127,17 +138,15 @@ impl ChunkSummary {
                     }
                     Item::Site => {
                         let (attributes, name) = body.site();
-                        self.runs_backward |= name
-                            .starts_with(b"autograd::engine::evaluate_function")
-                            || name.starts_with(b"torch::autograd::AccumulateGrad");
-                        self.names.add(name);
+                        names.add(name);
                         kinds.push(attributes.kind);
                         return Ok(());
                     }
                     Item::Payloads(_) => return Ok(()),
                     Item::Record(encoded) => {
+                        let at = encoded.as_ptr().addr() - bytes.as_ptr().addr();
                         for start_ticks in
-                            self.note(encoded, open.is_empty() && is_first, &kinds)?
+                            self.note(encoded, at, open.is_empty() && is_first, &kinds)?
                         {
                             self.carried.push(start_ticks);
                             open.push(OpenPush { start_ticks, id: ids });
@@ -150,8 +159,10 @@ impl ChunkSummary {
                 Ok(())
             },
         );
-        (self.events, self.ids, self.open) = (events, ids, open);
+        (self.tally.events, self.tally.ids, self.tally.open) = (events, ids, open);
+        (self.tally.sites, self.names) = (kinds.len() as u64, Some(names));
         if events > 0 {
+            (self.tally.first_ticks, self.tally.last_ticks) = (first_event, now);
             self.include(first_event);
             self.include(now);
         }
@@ -162,10 +173,21 @@ impl ChunkSummary {
     fn note(
         &mut self,
         encoded: &[u8],
+        at: usize,
         may_open: bool,
         kinds: &[Kind],
     ) -> Result<Vec<u64>, Malformed> {
-        match decode::record(encoded) {
+        let record = decode::record(encoded);
+        match record {
+            Some(Record::Tally(_)) => return Ok(Vec::new()),
+            // It needs the sites before it, and no event is among those.
+            Some(Record::Open(_)) => {
+                self.tally.records.clear();
+                self.tally.add_records(0, at + encoded.len())
+            }
+            _ => self.tally.add_records(at, encoded.len()),
+        }
+        match record {
             None => self.unknown_records += 1,
             Some(Record::Open(ranges)) => {
                 let sound = may_open
@@ -177,8 +199,12 @@ impl ChunkSummary {
                     .then(|| ranges.iter().map(|range| range.start).collect())
                     .ok_or(Malformed);
             }
-            Some(Record::Resource(resource)) => self.include(resource.ticks),
-            Some(Record::ResourceDestroyed { ticks, .. }) => self.include(ticks),
+            Some(
+                Record::Resource(Resource { ticks, .. }) | Record::ResourceDestroyed { ticks, .. },
+            ) => {
+                self.has_resources = true;
+                self.include(ticks)
+            }
             Some(Record::Metrics(_)) => self.is_measured = true,
             Some(Record::Measured(measured)) => match measured.method {
                 Some(Variant::Known(Method::Spread { series, pass, passes })) => {

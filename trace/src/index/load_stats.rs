@@ -1,6 +1,6 @@
 //! What was lost, damaged or left out, as counted while a trace is opened.
 
-use super::name_sample::NameSample;
+use super::name_sample::NameCensus;
 use super::samples::SampleIndex;
 use crate::input::{Part, ReadError, Scan, Source};
 use crate::warning::Warning;
@@ -44,7 +44,7 @@ pub struct LoadStats {
     pub stopped: bool,
     pub is_live: bool,
     pub trace_ids: BTreeSet<u64>,
-    pub names: NameSample,
+    pub names: NameCensus,
     pub samples: SampleIndex,
     pub sampler_chunks: Vec<(ChunkId, Vec<Part>)>,
     /// Older chunks were left unread.

@@ -1,12 +1,15 @@
-//! The first pass over a trace: it checks every chunk, and gathers what each says of its process.
-//! Ranges are counted here, and decoded only by the model's walks.
+//! Opens a trace: gathers what each chunk says of its process. A large chunk's tally stands in for
+//! its events, which only the model's walks decode.
 
 mod aux_records;
 mod build;
+mod cache;
 mod chunk_summary;
 mod definitions;
 mod load_stats;
+mod logs;
 mod name_sample;
+mod opening;
 mod process_index;
 mod reading;
 mod sampled_processes;
@@ -14,8 +17,10 @@ mod samples;
 
 pub use aux_records::{AuxRecords, GpuRecords};
 pub use build::index;
+pub use cache::cache_folder;
 pub use definitions::Definitions;
 pub use load_stats::LoadStats;
-pub use process_index::ProcessIndex;
+pub use logs::{LaunchRow, OperationShape, SampleLog, SampleRow};
+pub use process_index::{Contents, ProcessIndex};
 pub use reading::{Reading, Scope, ThreadKey};
 pub use samples::{Run, SampleIndex, ThreadRuns, Ticks};

@@ -1,7 +1,7 @@
 //! Gathers what one process's chunks say about it, in any order, and settles conflicts.
 
 use super::aux_records::AuxRecords;
-use super::chunk_summary::{ChunkSummary, OpenPush};
+use super::chunk_summary::ChunkSummary;
 use super::definitions::Definitions;
 use crate::input::Part;
 use crate::warning::Warning;
@@ -10,6 +10,7 @@ use nvtx_protocol::frame::ChunkId;
 use nvtx_protocol::record::{
     self, ClockPair, Ended, Head, NamedThread, Record, Setting, Stall, StartedRange, starter_of,
 };
+use nvtx_protocol::tally::{OpenPush, Tally};
 use std::collections::BTreeMap;
 
 pub struct ChunkEntry {
@@ -20,6 +21,18 @@ pub struct ChunkEntry {
     pub first_id: u64,
     /// The ids of the ranges that it continues.
     pub carried_ids: Vec<u64>,
+    /// The push/pop ranges that outlast it, with the process's ids.
+    pub open: Vec<OpenPush>,
+    pub contents: Contents,
+}
+
+/// What a chunk has, by which a walk of a part of the trace tells whether it needs the chunk.
+#[derive(Clone, Copy)]
+pub struct Contents {
+    pub has_events: bool,
+    pub has_starts: bool,
+    pub has_ends: bool,
+    pub has_resources: bool,
 }
 
 #[derive(Default)]
@@ -33,8 +46,6 @@ pub struct ThreadIndex {
     pub name: Option<(u64, String)>,
     /// The latest time at which the thread was seen.
     seen_until: u64,
-    /// The push/pop ranges that outlast its last chunk, with the process's ids.
-    open: Vec<OpenPush>,
 }
 
 #[derive(Default)]
@@ -58,6 +69,8 @@ pub struct ProcessIndex {
     pub ids: u64,
     /// Start/end ranges begun, less those ended.
     open_starts: i64,
+    /// The sum of the ids of those begun, less that of those ended, modulo 2⁶⁴.
+    open_id_sum: u64,
     pub stalls: Vec<Stall>,
     pub is_measured: bool,
     /// It made no NVTX call.
@@ -93,23 +106,35 @@ fn keep_newer(slot: &mut Option<(u64, String)>, ticks: u64, name: String) {
 }
 
 impl ThreadIndex {
-    /// Returns the ids of the ranges that a chunk continues. One whose start is lost gets a new id.
-    fn continue_ranges(&mut self, chunk: &ChunkSummary, first_id: u64) -> Vec<u64> {
-        let mut earlier = std::mem::take(&mut self.open).into_iter().peekable();
+    /// The push/pop ranges that outlast its last chunk.
+    fn open(&self) -> &[OpenPush] {
+        self.chunks.last().map_or(&[], |chunk| &chunk.open)
+    }
+
+    /// Returns the ids of the ranges that a chunk continues, and those that outlast it. One whose
+    /// start is lost gets a new id.
+    fn continue_ranges(&self, chunk: &ChunkSummary, first_id: u64) -> (Vec<u64>, Vec<OpenPush>) {
+        let mut earlier = self.open().iter().peekable();
         let id_of = |(start, unused): (&u64, u64)| {
             while earlier.next_if(|push| push.start_ticks < *start).is_some() {}
             earlier.next_if(|push| push.start_ticks == *start).map_or(unused, |push| push.id)
         };
         let carried: Vec<u64> = chunk.carried.iter().zip(first_id..).map(id_of).collect();
         let id = |own: u64| carried.get(own as usize).copied().unwrap_or(first_id + own);
-        self.open = chunk.open.iter().map(|push| OpenPush { id: id(push.id), ..*push }).collect();
-        carried
+        let open = chunk.tally.open.iter().map(|push| OpenPush { id: id(push.id), ..*push });
+        let open = open.collect();
+        (carried, open)
     }
 }
 
 impl ProcessIndex {
     pub fn has_open_ranges(&self) -> bool {
-        self.open_starts > 0 || self.threads.values().any(|thread| !thread.open.is_empty())
+        self.open_starts > 0 || self.threads.values().any(|thread| !thread.open().is_empty())
+    }
+
+    /// Whether each start has one end, as far as their counts and the sums of their ids tell.
+    pub fn are_starts_matched(&self) -> bool {
+        (self.open_starts, self.open_id_sum) == (0, 0)
     }
 
     /// A thread's chunks must come in sequence.
@@ -118,26 +143,37 @@ impl ProcessIndex {
         let begun = head.clock.latest.ticks;
         let ticks = summary.ticks.unwrap_or((begun, begun));
         thread.tid = head.tid;
-        thread.runs_backward |= summary.runs_backward;
-        thread.events += summary.events + summary.aux_events;
+        let Tally { events, ids, starts, ends, ended_ids, .. } = summary.tally;
+        thread.runs_backward |= summary.names.as_ref().is_some_and(|names| names.runs_backward);
+        thread.events += events + summary.aux_events;
         self.aux_ticks = self.aux_ticks.max(summary.aux_ticks);
         thread.seen_until = thread.seen_until.max(ticks.1);
-        let (first_id, carried_ids) = (self.ids, thread.continue_ranges(&summary, self.ids));
+        let (carried_ids, open) = thread.continue_ranges(&summary, self.ids);
         thread.chunks.push(ChunkEntry {
             sequence: id.sequence,
             parts,
             ticks,
-            first_id,
+            first_id: self.ids,
             carried_ids,
+            open,
+            contents: Contents {
+                has_events: events > 0,
+                has_starts: starts > 0,
+                has_ends: ends > 0,
+                has_resources: summary.has_resources,
+            },
         });
-        self.ids += summary.ids;
-        self.open_starts += summary.starts as i64 - summary.ends as i64;
+        self.ids += ids;
+        self.open_starts += starts as i64 - ends as i64;
+        let started_ids =
+            head.range_id.wrapping_mul(starts).wrapping_add(starts * (starts + 1) / 2);
+        self.open_id_sum = self.open_id_sum.wrapping_add(started_ids).wrapping_sub(ended_ids);
         if let Some((first, last)) = summary.ticks {
             let known = self.event_ticks.unwrap_or((first, last));
             self.event_ticks = Some((known.0.min(first), known.1.max(last)));
         }
-        if summary.starts > 0 {
-            self.started_ids.push((head.range_id, head.range_id.saturating_add(summary.starts)));
+        if starts > 0 {
+            self.started_ids.push((head.range_id, head.range_id.saturating_add(starts)));
         }
         self.is_measured |= summary.is_measured;
         for (series, is_last) in summary.passes {
@@ -185,16 +221,16 @@ impl ProcessIndex {
                 Record::Define(defined) => self.definitions.add(defined),
                 Record::TimeSync(sync) => self.aux.syncs.push((id.thread, sync)),
                 Record::Submitted(event) => self.aux.submitted.push((id.thread, event)),
-                Record::Sample(sample) => self.aux.samples.push((id.thread, sample)),
+                Record::Sample(sample) => self.aux.samples.push(id.thread, sample),
                 Record::Lock(step) => self.aux.locks.push((id.thread, step)),
                 Record::Memory(change) => self.aux.memory.push(change),
                 Record::Launches(launches) => {
                     self.aux.gpu.is_traced = true;
-                    self.aux.gpu.launches.extend(launches);
+                    self.aux.gpu.launches.extend(launches.into_iter().map(Into::into));
                 }
                 Record::Operations(operations) => {
                     self.aux.gpu.is_traced = true;
-                    self.aux.gpu.operations.push(operations);
+                    operations.into_iter().for_each(|one| self.aux.gpu.operations.push(one));
                 }
                 Record::Finished(correlations) => self.aux.gpu.finished.extend(correlations),
                 Record::CudaEvents(events) => self.aux.gpu.events.extend(events),
@@ -208,8 +244,8 @@ impl ProcessIndex {
                 | Record::ResourceDestroyed { .. }
                 | Record::Metrics(_)
                 | Record::Measured(_) => {}
-                // These count only at a chunk's start.
-                Record::Head(_) | Record::Counts(_) | Record::Ended(_) => {}
+                // These count only at a chunk's start or end.
+                Record::Head(_) | Record::Counts(_) | Record::Ended(_) | Record::Tally(_) => {}
                 // These count only in the sampler's own chunks.
                 Record::Sampler(_) | Record::Samples(_) => {}
                 // A destroyed domain keeps its name and its events.

@@ -1,9 +1,11 @@
 //! Which chunks an opening reads, and what it remembers of them for the next.
 
+use super::cache::cache_folder;
 use super::chunk_summary::ChunkSummary;
 use crate::input::RawChunk;
 use foldhash::HashMap;
 use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId};
+use std::path::PathBuf;
 
 /// A thread's newest chunks hold at least this much, so that they show its steps.
 const LEAST_BYTES: u64 = 16 << 10;
@@ -24,12 +26,29 @@ pub enum Scope {
     Since(HashMap<ThreadKey, u32>),
 }
 
-#[derive(Default)]
 pub struct Reading {
     pub scope: Scope,
     pub skips_samples: bool,
     /// If set, each chunk's size and summary as of the last opening.
     pub known: Option<HashMap<ChunkId, (u64, ChunkSummary)>>,
+    /// About so many bytes of large chunks are decoded whatever their tallies, for their names.
+    pub sampled_bytes: u64,
+    /// Whether tallies stand in for the other large chunks. That changes no answer.
+    pub uses_tallies: bool,
+    pub cache_folder: Option<PathBuf>,
+}
+
+impl Default for Reading {
+    fn default() -> Self {
+        Self {
+            scope: Scope::All,
+            skips_samples: false,
+            known: None,
+            sampled_bytes: 16 << 20,
+            uses_tallies: true,
+            cache_folder: cache_folder(),
+        }
+    }
 }
 
 impl Scope {

@@ -2,6 +2,7 @@
 
 use super::process_index::ProcessIndex;
 use super::samples::{Run, SampleIndex, ThreadRuns, Ticks};
+use crate::table::Table;
 use foldhash::HashMap;
 use nvtx_protocol::fingerprint;
 use nvtx_protocol::record::{self, ClockPair, Head, HeadClock};
@@ -37,11 +38,11 @@ fn sampled_only(sampler: &Head, threads: &[ThreadRuns], last_ns: u64) -> Process
 
 /// The part of a thread's runs that lies between two ticks.
 fn between(thread: &ThreadRuns, from: u32, to: u32) -> Option<ThreadRuns> {
-    let first = thread.runs.partition_point(|run| run.first_tick <= from).saturating_sub(1);
-    let inside = thread.runs[first..].iter().take_while(|run| run.first_tick < to);
-    let mut runs: Vec<_> =
-        inside.map(|run| Run { first_tick: run.first_tick.max(from), ..*run }).collect();
-    runs.extend(runs.last()?.state.map(|_| Run { first_tick: to, stack: 0, state: None }));
+    let mut cursor = thread.runs.cursor();
+    let first = cursor.partition_point(0, |run| run.first_tick <= from).saturating_sub(1);
+    let inside = cursor.rows(first..usize::MAX).take_while(|run| run.first_tick < to);
+    let mut runs: Table<_> = inside.map(|run| run.since(from)).collect();
+    runs.extend(runs.last()?.state().map(|_| Run::unsampled(to)));
     (from < to && runs.len() > 1).then(|| ThreadRuns { about: thread.about.clone(), runs })
 }
 

@@ -1,5 +1,6 @@
 //! Joins the chunks of every sampler into one table of stacks, and a list of runs for each thread.
 
+use crate::table::Table;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
@@ -9,19 +10,35 @@ use nvtx_protocol::sampling::{
     Function, SampledThread, Sampler, SamplerCost, Samples, Stack, State,
 };
 use std::collections::BTreeMap;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A tick stands for the time since the one before, up to this many intervals. Past that, the sampler
 /// was held up, and did not see what happened.
 const MOST_INTERVALS: u64 = 20;
 
 /// A thread's state and stack, from one tick until its next run.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Run {
     pub first_tick: u32,
     /// Zero if it was not seen.
     pub stack: u32,
+    state: u32,
+}
+
+impl Run {
+    pub fn unsampled(first_tick: u32) -> Self {
+        Self { first_tick, stack: 0, state: State::code(None) }
+    }
+
+    pub fn since(self, tick: u32) -> Self {
+        Self { first_tick: self.first_tick.max(tick), ..self }
+    }
+
     /// `None` while it is not sampled.
-    pub state: Option<State>,
+    pub fn state(&self) -> Option<State> {
+        State::from_code(self.state)
+    }
 }
 
 #[derive(Default)]
@@ -36,7 +53,7 @@ pub struct Ticks {
 pub struct ThreadRuns {
     pub about: SampledThread,
     /// The last has no state.
-    pub runs: Vec<Run>,
+    pub runs: Table<Run>,
 }
 
 #[derive(Default)]
@@ -77,7 +94,7 @@ impl Numbers {
 impl ThreadRuns {
     fn set(&mut self, run: Run) {
         self.runs.pop_if(|last| last.first_tick == run.first_tick);
-        if self.runs.last().map_or((0, None), |last| (last.stack, last.state))
+        if self.runs.last().map_or((0, State::code(None)), |last| (last.stack, last.state))
             != (run.stack, run.state)
         {
             self.runs.push(run);
@@ -109,7 +126,7 @@ impl SamplerIndex {
                     (*numbers.threads.get(thread as usize)?, State::from_code(code));
                 self.threads[thread].set(Run {
                     first_tick,
-                    state,
+                    state: State::code(state),
                     stack: state.map_or(Some(0), |_| numbers.stack(stack))?,
                 });
             }
@@ -156,7 +173,7 @@ impl SampleIndex {
             own.add_ticks(&samples, &numbers)
         });
         // The next chunk lists again every thread that goes on.
-        let end = Run { first_tick: own.ticks.times.len() as u32, stack: 0, state: None };
+        let end = Run::unsampled(own.ticks.times.len() as u32);
         own.open.drain(..).for_each(|thread| own.threads[thread].set(end));
         outcome
     }

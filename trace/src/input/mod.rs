@@ -20,7 +20,7 @@ pub use folders::{allow_many_files, distinct_traces_in, open_all};
 pub use importer::{Extent, Importer};
 pub use names::{SPOOL_FOLDER_PREFIX, files_for, siblings};
 pub use open::{from_file, holds_recording};
-pub use pieces::{Part, Piece, RawChunk, assemble};
+pub use pieces::{Part, Piece, RawChunk, append_range, assemble};
 pub use scan::{Scan, find_frame, stable_frame};
 pub use sniff::{Format, decompressed};
 pub use source::Source;

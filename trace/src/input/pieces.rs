@@ -2,8 +2,9 @@
 //! some may have been sent twice.
 
 use super::source::Source;
-use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId, FRAME_BYTES, Frame};
+use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId, FRAME_BYTES, Frame, Seal};
 use std::io;
+use std::ops::Range;
 use sync_file::ReadAt;
 
 /// Bytes in one of the opened sources.
@@ -12,13 +13,41 @@ pub struct Part {
     pub source: u32,
     pub at: u64,
     pub length: u32,
+    /// Set if the bytes have not been compared with it yet.
+    pub unchecked: Option<Seal>,
+}
+
+/// Appends the bytes at `wanted` in the body that `parts` make up, without checking them. `None` if
+/// they cannot be read, or the body ends before.
+pub fn append_range(
+    parts: &[Part],
+    wanted: Range<usize>,
+    bytes: &mut Vec<u8>,
+    sources: &[Source],
+) -> Option<()> {
+    let mut start = 0;
+    for part in parts {
+        let end = start + part.length as usize;
+        let (from, to) = (wanted.start.max(start), wanted.end.min(end));
+        if from < to {
+            Part { at: part.at + (from - start) as u64, length: (to - from) as u32, ..*part }
+                .append_to(bytes, sources)
+                .ok()?;
+        }
+        start = end;
+    }
+    (wanted.end <= start).then_some(())
 }
 
 impl Part {
     pub fn append_to(&self, body: &mut Vec<u8>, sources: &[Source]) -> io::Result<()> {
         let start = body.len();
         body.resize(start + self.length as usize, 0);
-        sources[self.source as usize].file.read_exact_at(&mut body[start..], self.at)
+        self.read(&mut body[start..], sources)
+    }
+
+    pub fn read(&self, bytes: &mut [u8], sources: &[Source]) -> io::Result<()> {
+        sources[self.source as usize].file.read_exact_at(bytes, self.at)
     }
 
     /// False if it lies in a ring that has given its slot to another chunk. Ask after reading it.
@@ -64,7 +93,19 @@ impl RawChunk {
         self.pieces.iter().map(|piece| u64::from(piece.part.length)).sum()
     }
 
-    /// What [`Self::verify`] returns if nothing is damaged.
+    /// `None` unless it is finished, and has each of its bytes exactly once and under a seal. It can
+    /// then be checked when it is read. The result tells its bytes from any others.
+    pub fn seal(&self) -> Option<u64> {
+        let (mut length, mut seals) = (0, 0_u64);
+        for Piece { frame, part } in &self.pieces {
+            let seal = frame.seal.filter(|_| frame.offset == length)?;
+            length += part.length;
+            seals = seals.rotate_left(5) ^ u64::from(seal.checksum);
+        }
+        self.pieces.last()?.frame.is_last().then_some(seals)
+    }
+
+    /// What [`Self::verify`] returns if nothing is damaged, but still to be checked.
     pub fn assumed_parts(&self) -> Vec<Part> {
         let mut have = 0;
         let adds = |Piece { frame, part }: &Piece| {
@@ -74,6 +115,7 @@ impl RawChunk {
             Some(Part {
                 at: part.at + u64::from(repeated),
                 length: part.length - repeated,
+                unchecked: frame.seal.filter(|_| repeated == 0),
                 ..*part
             })
         };

@@ -75,7 +75,8 @@ impl Scan {
             (self.cut, frame.seal) = (true, None);
         }
         if length > 0 {
-            self.pieces.push(Piece { frame, part: Part { source, at: body_at, length } });
+            self.pieces
+                .push(Piece { frame, part: Part { source, at: body_at, length, unchecked: None } });
         }
         at + frame.total_bytes() as u64
     }

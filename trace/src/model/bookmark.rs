@@ -1,6 +1,7 @@
 //! Walks a growing trace a part at a time, so that each opening decodes only what is new.
 
 use super::ending::Ending;
+use super::route::Stop;
 use super::stitch::Stitcher;
 use super::trace::Chunk;
 use super::walk_result::WalkResult;
@@ -88,7 +89,12 @@ impl Bookmark {
                 || chunk.sequence < last[&chunk.thread] && chunk.span.1 < until_ns
         };
         let chunks = Vec::from_iter(
-            trace.chunks.iter().filter(|chunk| !self.has_passed(trace, chunk)).filter(is_settled),
+            trace
+                .chunks
+                .iter()
+                .filter(|chunk| !self.has_passed(trace, chunk))
+                .filter(is_settled)
+                .map(Stop::decoded),
         );
         let (plan, mut visitors) = (Plan::default(), Plan::default().visitors(make));
         let Ok(()) = trace.decode_all(
@@ -99,7 +105,7 @@ impl Bookmark {
             &mut ignore,
             progress,
         );
-        for chunk in chunks {
+        for Stop { chunk, .. } in chunks {
             let (next, bytes) = self.reached.entry(trace.thread_key(chunk.thread)).or_default();
             (*next, *bytes) = (chunk.sequence.saturating_add(1), *bytes + chunk.bytes());
         }
@@ -113,8 +119,9 @@ impl Bookmark {
         make: impl Fn() -> V,
         progress: &dyn Progress,
     ) -> (Vec<V>, WalkResult) {
-        let chunks =
-            Vec::from_iter(trace.chunks.iter().filter(|chunk| !self.has_passed(trace, chunk)));
+        let chunks = Vec::from_iter(
+            trace.chunks.iter().filter(|chunk| !self.has_passed(trace, chunk)).map(Stop::decoded),
+        );
         let (plan, mut visitors, mut stitcher) =
             (Plan::default(), Plan::default().visitors(make), self.stitcher.clone());
         let Ok(()) =

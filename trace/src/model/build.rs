@@ -5,7 +5,7 @@ use super::clock::{Clock, LATEST_NS};
 use super::ending::Circumstances;
 use super::load_warnings::load_warnings;
 use super::overhead::Overhead;
-use super::trace::Chunk;
+use super::trace::{Chunk, Outlasting};
 use super::{DomainId, Ending, Process, Trace, TrackGroup, TrackGroupKind};
 use crate::index::{LoadStats, ProcessIndex};
 use crate::input::Source;
@@ -153,6 +153,7 @@ impl Trace {
         process_index.deliver_names();
         let copied_starts = process_index.take_copied_starts();
         let has_open_ranges = process_index.has_open_ranges() || !copied_starts.is_empty();
+        let are_starts_matched = process_index.are_starts_matched() && copied_starts.is_empty();
         let newest_pair = process_index.pairs.iter().map(|pair| pair.ticks).max();
         let (first_id, first_copied_id) = (self.chunk_ids, self.chunk_ids + process_index.ids);
         self.chunk_ids = first_copied_id + copied_starts.len() as u64;
@@ -193,8 +194,16 @@ impl Trace {
                     sequence: chunk.sequence,
                     parts: chunk.parts,
                     span,
+                    earliest_ns: clock.ns(chunk.ticks.0),
                     first_id: first_id + chunk.first_id,
                     carried_ids: chunk.carried_ids.iter().map(|id| first_id + id).collect(),
+                    open: (chunk.open.iter())
+                        .map(|push| Outlasting {
+                            id: first_id + push.id,
+                            start_ns: clock.ns(push.start_ticks),
+                        })
+                        .collect(),
+                    contents: chunk.contents,
                 });
             }
             let name = thread
@@ -250,6 +259,7 @@ impl Trace {
                 .map(|(key, (_, name))| (key, name.into()))
                 .collect(),
             copied_starts,
+            are_starts_matched,
             newest_listing: process_index.newest_listing,
             unfinished_series: process_index.series.into_keys().collect(),
             clock,

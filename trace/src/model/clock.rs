@@ -30,6 +30,37 @@ impl Segment {
     }
 }
 
+/// Follows a thread's time from event to event, for as long as one segment serves.
+#[derive(Clone, Copy)]
+pub struct Stopwatch {
+    segment: Segment,
+    /// Since the segment's first.
+    ticks_in: u64,
+}
+
+impl Stopwatch {
+    pub fn ticks(&self) -> u64 {
+        self.segment.first_tick.wrapping_add(self.ticks_in)
+    }
+
+    /// `None` if that is beyond its segment.
+    #[inline(always)]
+    pub fn after(self, elapsed: u64) -> Option<Self> {
+        let ticks_in =
+            self.ticks_in.checked_add(elapsed).filter(|sum| *sum < self.segment.ticks)?;
+        Some(Self { ticks_in, ..self })
+    }
+
+    /// Only for one that [`Self::after`] gave.
+    #[inline(always)]
+    pub fn ns(&self) -> u64 {
+        // Shifting first leaves the result in the product's high word.
+        let product =
+            u128::from(self.ticks_in << (64 - SLOPE_BITS)) * u128::from(self.segment.slope);
+        self.segment.first_ns + (product >> 64) as u64
+    }
+}
+
 pub struct Clock {
     segments: Vec<Segment>,
     /// One for each segment, and then the newest.
@@ -94,6 +125,26 @@ impl Clock {
         Segment { first_ns: 0, ..self.segment(u64::MAX) }.at(ticks)
     }
 
+    pub fn stopwatch(&self, ticks: u64) -> Stopwatch {
+        let segment = self.segment(ticks);
+        // It is of no use before the first segment, nor where its shift would overflow.
+        let usable =
+            if ticks < segment.first_tick { 0 } else { segment.ticks.min(1 << SLOPE_BITS) };
+        let ticks_in = ticks.wrapping_sub(segment.first_tick);
+        Stopwatch { segment: Segment { ticks: usable, ..segment }, ticks_in }
+    }
+
+    /// Moves a stopwatch on by any number of ticks, and returns the time.
+    #[inline(always)]
+    pub fn advance(&self, watch: &mut Stopwatch, elapsed: u64) -> u64 {
+        if let Some(later) = watch.after(elapsed) {
+            *watch = later;
+            return later.ns();
+        }
+        *watch = self.stopwatch(watch.ticks().saturating_add(elapsed));
+        self.ns(watch.ticks())
+    }
+
     /// `recent` remembers the last segment used, which nearly always serves again.
     #[inline(always)]
     pub fn ns_near(&self, ticks: u64, recent: &mut Segment) -> u64 {
@@ -151,6 +202,14 @@ mod tests {
         let mut recent = Segment::default();
         for ticks in (0..200).chain([u64::MAX, 30]) {
             assert_eq!(clock.ns_near(ticks, &mut recent), clock.ns(ticks));
+        }
+        let mut watch = clock.stopwatch(0);
+        for elapsed in [1; 200].into_iter().chain([1 << 50, u64::MAX]) {
+            let ticks = watch.ticks().saturating_add(elapsed);
+            assert_eq!(
+                (clock.advance(&mut watch, elapsed), watch.ticks()),
+                (clock.ns(ticks), ticks)
+            );
         }
         assert_eq!((clock.ns(143), clock.ns(144)), (LATEST_NS - 1, LATEST_NS));
     }

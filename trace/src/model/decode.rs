@@ -1,13 +1,13 @@
 //! Decodes one chunk on its own. Ranges that lie wholly inside it go to the visitor; the rest
 //! are left for [`super::stitch`].
 
-use super::clock::Segment;
+use super::clock::Stopwatch;
 use super::trace::Chunk;
 use super::{
     Details, EventKind, Identity, Mark, Measurement, Process, Range, Resource, Site, Trace, Visitor,
 };
 use crate::json::Raw;
-use nvtx_protocol::decode::{self, Body, Item, Malformed};
+use nvtx_protocol::decode::{self, Body, Frequent, Item, Malformed, Position};
 use nvtx_protocol::limits;
 use nvtx_protocol::measured::Metric;
 use nvtx_protocol::record::Record;
@@ -48,6 +48,10 @@ pub struct ChunkBoundary {
     /// The ids of destroyed resources, and when they were destroyed.
     pub destroyed: Vec<(u64, u64)>,
     pub undecoded: u64,
+    /// It does not match its seal, which opening the trace has not seen.
+    pub is_damaged: bool,
+    /// None of it could be read.
+    pub is_lost: bool,
 }
 
 /// A site that the chunk has defined, with the visitor's memo for it.
@@ -132,6 +136,7 @@ pub fn decode_chunk<V: Visitor>(
     body: &[u8],
     visitor: &mut V,
 ) -> ChunkBoundary {
+    visitor.begin_sequence(chunk.earliest_ns..=chunk.span.1);
     let mut decoder = ChunkDecoder {
         process: trace.process_of(chunk.thread),
         thread: chunk.thread,
@@ -159,31 +164,71 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
         let Some(Item::Record(first)) = body.next_item()? else { return Err(Malformed) };
         let Some(Record::Head(head)) = decode::record(first) else { return Err(Malformed) };
         self.id_before_first = head.range_id;
-        let (clock, mut ticks, mut segment) = (&self.process.clock, head.ticks, Segment::default());
-        body.try_for_each(
-            #[inline(always)]
-            |item, body| {
-                let mut after = |elapsed: u64| {
-                    ticks = ticks.saturating_add(elapsed);
-                    clock.ns_near(ticks, &mut segment)
-                };
-                match item {
-                    Item::Pop { elapsed } => self.pop(after(elapsed))?,
-                    Item::Leaf { site, elapsed, payload, inside } => {
-                        self.leaf(site, after(elapsed), after(inside), payload)?
-                    }
-                    Item::PopAt { position, elapsed } => self.pop_at(position, after(elapsed))?,
-                    Item::Event { site, elapsed, payload } => {
-                        self.event(site, after(elapsed), payload, 0)?
-                    }
-                    Item::End { id_offset, elapsed } => self.end(id_offset, after(elapsed)),
-                    Item::Site => self.define(body.site()),
-                    Item::Payloads(encoded) => self.payloads(encoded),
-                    Item::Record(encoded) => self.record(decode::record(encoded))?,
+        let clock = &self.process.clock;
+        let mut watch = clock.stopwatch(head.ticks);
+        loop {
+            if self.pending_details.is_none() && self.open.len() < limits::OPEN_RANGES {
+                let position = self.read_frequent(body.frequent(), &mut watch);
+                body.resume(position);
+            }
+            let mut after = |elapsed| clock.advance(&mut watch, elapsed);
+            match body.next_item()? {
+                None => return Ok(()),
+                Some(Item::Pop { elapsed }) => {
+                    self.pop_at(self.open.len().wrapping_sub(1), after(elapsed))?
                 }
-                Ok(())
-            },
-        )
+                Some(Item::PopAt { position, elapsed }) => self.pop_at(position, after(elapsed))?,
+                Some(Item::Event { site, elapsed, payload }) => {
+                    self.event(site, after(elapsed), payload, 0)?
+                }
+                Some(Item::End { id_offset, elapsed }) => self.end(id_offset, after(elapsed)),
+                Some(Item::Site) => self.define(body.site()),
+                Some(Item::Payloads(encoded)) => self.payloads(encoded),
+                Some(Item::Record(encoded)) => self.record(decode::record(encoded))?,
+                Some(Item::Leaf { .. }) => return Err(Malformed),
+            }
+        }
+    }
+
+    /// Reads on until an item needs more care. It is a function of its own, so that its state stays
+    /// in registers. No details may be pending, and one more range must fit.
+    #[inline(never)]
+    fn read_frequent<'b>(
+        &mut self,
+        mut items: Frequent<'b, '_>,
+        time: &mut Stopwatch,
+    ) -> Position<'b> {
+        let mut watch = *time;
+        while let Some((item, after)) = items.peek()
+            && let Some(later) = self.take_frequent(item, watch)
+        {
+            (items, watch) = (after, later);
+        }
+        *time = watch;
+        items.position()
+    }
+
+    /// Returns the time after the item. With `None` it has changed nothing.
+    #[inline(always)]
+    fn take_frequent(&mut self, item: Item, watch: Stopwatch) -> Option<Stopwatch> {
+        match item {
+            Item::Leaf { site, elapsed, payload, inside } => {
+                let start = watch.after(elapsed)?;
+                let end = start.after(inside)?;
+                self.leaf(site, start.ns(), end.ns(), payload).map(|()| end)
+            }
+            Item::Pop { elapsed } => {
+                watch.after(elapsed).filter(|now| self.pop(now.ns()).is_some())
+            }
+            Item::Event { site, elapsed, payload } if self.open.len() + 1 < limits::OPEN_RANGES => {
+                let now = watch.after(elapsed)?;
+                self.begin(site, self.next_id, now.ns(), payload, (0, 0)).ok().map(|()| now)
+            }
+            Item::End { id_offset, elapsed } => {
+                watch.after(elapsed).inspect(|now| self.end(id_offset, now.ns()))
+            }
+            _ => None,
+        }
     }
 
     #[cold]
@@ -215,7 +260,7 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
         self.sites.push(SiteState { site, memo: Default::default(), stack });
     }
 
-    #[inline(always)]
+    /// `carried` is as in [`OpenRange`].
     fn event(
         &mut self,
         index: usize,
@@ -223,22 +268,46 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
         payload: Option<Payload>,
         carried: u32,
     ) -> Result<(), Malformed> {
-        let (mut details, stack) = (0, self.sites.get(index).ok_or(Malformed)?.stack);
-        let around = self.open.get(self.innermost[stack as usize] as usize);
         let known = self.carried_ids.get((carried as usize).wrapping_sub(1));
-        let identity = Identity {
-            id: known.copied().unwrap_or(self.next_id),
-            parent: around.map_or(0, |around| around.identity.id),
-        };
-        self.next_id += 1;
-        if self.pending_details.is_some() {
-            let Some(place) = self.take_details(index, &Mark { identity, time_ns: now, payload })
-            else {
-                return Ok(());
-            };
-            details = place;
+        let (id, mut details) = (known.copied().unwrap_or(self.next_id), 0);
+        let SiteState { site, stack, .. } = self.sites.get(index).ok_or(Malformed)?;
+        if site.kind == EventKind::PushPop && self.open.len() == limits::OPEN_RANGES {
+            return Err(Malformed);
         }
+        match self.pending_details.take() {
+            None => {}
+            own if site.kind == EventKind::Mark => {
+                let around = self.open.get(self.innermost[*stack as usize] as usize);
+                let identity =
+                    Identity { id, parent: around.map_or(0, |around| around.identity.id) };
+                let mark = Mark { identity, time_ns: now, payload };
+                self.visitor.mark(&own_site(site, own), &mut Default::default(), &mark);
+                self.next_id += 1;
+                return Ok(());
+            }
+            own => {
+                self.details.push(own);
+                details = self.details.len() as u32;
+            }
+        }
+        self.begin(index, id, now, payload, (carried, details))
+    }
+
+    /// `carried` and `details` are as in [`OpenRange`].
+    #[inline(always)]
+    fn begin(
+        &mut self,
+        index: usize,
+        id: u64,
+        now: u64,
+        payload: Option<Payload>,
+        (carried, details): (u32, u32),
+    ) -> Result<(), Malformed> {
         let SiteState { site, memo, stack } = self.sites.get_mut(index).ok_or(Malformed)?;
+        let innermost = &mut self.innermost[*stack as usize];
+        let around = self.open.get(*innermost as usize);
+        let identity = Identity { id, parent: around.map_or(0, |around| around.identity.id) };
+        self.next_id += 1;
         let open = OpenRange {
             identity,
             site: index as u32,
@@ -253,11 +322,8 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
             payload,
         };
         match site.kind {
-            EventKind::PushPop if self.open.len() == limits::OPEN_RANGES => return Err(Malformed),
             EventKind::PushPop => {
-                let position = self.open.len() as u32;
-                let parent = std::mem::replace(&mut self.innermost[*stack as usize], position);
-                let around = self.open.get(parent as usize);
+                let parent = std::mem::replace(innermost, self.open.len() as u32);
                 let node = self.visitor.enter(site, memo, around.map(|around| around.node));
                 let depth = around.map_or(0, |around| around.depth + 1);
                 self.open.push(OpenRange { node, parent, depth, ..open });
@@ -272,18 +338,6 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
         Ok(())
     }
 
-    /// An out-of-line copy of [`Self::event`], so that rare callers do not each inline it.
-    #[cold]
-    fn rare_event(
-        &mut self,
-        index: usize,
-        now: u64,
-        payload: Option<Payload>,
-        carried: u32,
-    ) -> Result<(), Malformed> {
-        self.event(index, now, payload, carried)
-    }
-
     /// Most ranges have no children, and are never put on the stack.
     #[inline(always)]
     fn leaf(
@@ -292,12 +346,8 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
         start_ns: u64,
         end_ns: u64,
         payload: Option<Payload>,
-    ) -> Result<(), Malformed> {
-        if self.pending_details.is_some() || self.open.len() == limits::OPEN_RANGES {
-            self.rare_event(index, start_ns, payload, 0)?;
-            return self.pop_at(self.open.len() - 1, end_ns);
-        }
-        let SiteState { site, memo, stack } = self.sites.get_mut(index).ok_or(Malformed)?;
+    ) -> Option<()> {
+        let SiteState { site, memo, stack } = self.sites.get_mut(index)?;
         let mut range =
             Range { start_ns, end_ns, end_thread: Some(self.thread), payload, ..Range::default() };
         let around = self.open.get_mut(self.innermost[*stack as usize] as usize).map(|around| {
@@ -308,40 +358,23 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
         (range.identity.id, self.next_id) = (self.next_id, self.next_id + 1);
         range.node = self.visitor.enter(site, memo, around);
         self.visitor.range(site, memo, &range);
-        Ok(())
+        Some(())
     }
 
-    /// Gives the pending details to the event that begins now. For a range, it stores them and
-    /// returns the value for [`OpenRange::details`]. A mark is delivered at once, and gives `None`.
-    #[cold]
-    fn take_details(&mut self, index: usize, mark: &Mark) -> Option<u32> {
-        let (site, own) = (&self.sites.get(index)?.site, self.pending_details.take());
-        if site.kind == EventKind::Mark {
-            self.visitor.mark(&own_site(site, own), &mut Default::default(), mark);
-            return None;
-        }
-        self.details.push(own);
-        Some(self.details.len() as u32)
-    }
-
+    /// `None` if the range needs [`Self::pop_at`].
     #[inline(always)]
-    fn pop(&mut self, now: u64) -> Result<(), Malformed> {
-        let [outer @ .., open] = &mut self.open[..] else { return Err(Malformed) };
-        if open.carried | open.details != 0 || self.pending_details.is_some() {
-            let position = outer.len();
-            return self.pop_at(position, now);
-        }
+    fn pop(&mut self, now: u64) -> Option<()> {
+        let (open, outer) = self.open.split_last_mut()?;
+        (open.carried | open.details == 0).then_some(())?;
         // The visitor comes before any store, so that only the fields that it reads are loaded.
         let SiteState { site, memo, .. } = &mut self.sites[open.site as usize];
         let range = open.range(now, Some(self.thread));
         self.visitor.range(site, memo, &range);
         open.leave(outer, &mut self.innermost, range.duration_ns());
-        self.open.pop();
-        Ok(())
+        self.open.pop().map(drop)
     }
 
     /// A pop ends the top of a stack, though other domains' ranges may have begun since.
-    #[cold]
     fn pop_at(&mut self, position: usize, now: u64) -> Result<(), Malformed> {
         let top = self.innermost[self.open.get(position).ok_or(Malformed)?.stack as usize];
         let open = self.open.remove(top as usize);
@@ -361,6 +394,7 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
         Ok(())
     }
 
+    #[inline(always)]
     fn emit(&mut self, open: &OpenRange, range: &Range) {
         let SiteState { site, memo, .. } = &mut self.sites[open.site as usize];
         if self.pending_details.is_none() && open.details == 0 {
@@ -393,7 +427,7 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
                         .get(range.site as usize)
                         .filter(|state| state.site.kind == EventKind::PushPop);
                     let site = state.ok_or(Malformed)?.site.clone();
-                    self.rare_event(
+                    self.event(
                         range.site as usize,
                         clock.ns(range.start),
                         range.payload,

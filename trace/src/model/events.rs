@@ -59,7 +59,7 @@ pub struct Mark {
 }
 
 impl Mark {
-    /// A walk gives it its identity.
+    /// One that has no identity.
     pub fn new(time_ns: u64, payload: Option<Payload>) -> Self {
         Self { identity: Identity::default(), time_ns, payload }
     }

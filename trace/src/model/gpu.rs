@@ -1,10 +1,13 @@
 //! What a trace knows of its GPUs.
 
 use super::Site;
+use crate::table::Table;
 use std::sync::Arc;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// A kernel, a copy, a memset, a wait or an API call. Its site says which.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Operation {
     pub start_ns: u64,
     pub end_ns: u64,
@@ -79,11 +82,11 @@ pub struct Device {
 pub struct Gpus {
     pub devices: Vec<Device>,
     /// By process, in order of launch.
-    pub operations: Vec<Operation>,
+    pub operations: Table<Operation>,
     /// The waits, in the same order.
-    pub syncs: Vec<Operation>,
+    pub syncs: Table<Operation>,
     /// By process, in order of start.
-    pub calls: Vec<Operation>,
+    pub calls: Table<Operation>,
     /// The processes that have `calls`, in order. Their launches are among those.
     pub with_calls: Vec<usize>,
     /// By process, in order of launch.
@@ -95,8 +98,8 @@ pub struct Gpus {
 
 impl Gpus {
     /// The work, the waits and the calls.
-    pub fn all(&self) -> impl Iterator<Item = &Operation> {
-        self.operations.iter().chain(&self.syncs).chain(&self.calls)
+    pub fn all(&self) -> impl Iterator<Item = Operation> {
+        self.operations.iter().chain(self.syncs.iter()).chain(self.calls.iter())
     }
 
     pub fn sites(&self) -> &[Site] {

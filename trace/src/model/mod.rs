@@ -1,7 +1,7 @@
 //! The one model behind every report, export and picture. It alone matches pushes with pops.
 //!
 //! An opened [`Trace`] knows its processes, threads and clocks. It does not keep ranges:
-//! [`Trace::walk`] decodes them again, in parallel, and hands them to a [`Visitor`].
+//! [`Trace::walk`] decodes them, in parallel, and hands them to a [`Visitor`].
 
 mod aux_events;
 mod bookmark;
@@ -13,6 +13,7 @@ mod ending;
 mod event_kind;
 mod events;
 mod excerpt;
+mod glimpse;
 mod gpu;
 mod load_warnings;
 mod lookup;
@@ -20,6 +21,7 @@ mod measurement;
 mod open;
 mod overhead;
 mod process;
+mod route;
 mod samples;
 mod site;
 mod state_events;
@@ -39,6 +41,7 @@ pub use ending::{Death, Ending};
 pub use event_kind::{EventClass, EventKind};
 pub use events::{Identity, Mark, Node, Range, Resource};
 pub use excerpt::{Chosen, Excerpt};
+pub use glimpse::Glimpse;
 pub use gpu::{Device, Gpus, Launch, Operation, UnfinishedKernel};
 pub use lookup::{DetailVisitor, EventKey};
 pub use measurement::{MeasuredKernel, Measurement, Method};

@@ -52,6 +52,8 @@ pub struct Process {
     pub(super) copied_starts: Vec<StartedRange>,
     /// The id of the first of those.
     pub(super) first_copied_id: u64,
+    /// Each start/end range has its start and one end.
+    pub(super) are_starts_matched: bool,
     /// The time of the newest full list of open start/end ranges, and the sorted ids in it.
     pub(super) newest_listing: Option<(u64, Vec<u64>)>,
     /// The multi-pass measurements that never got their last pass.

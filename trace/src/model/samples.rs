@@ -4,6 +4,7 @@
 //! range that is shorter than that gets its true share over many instances.
 
 use crate::index::{Run, SampleIndex, Ticks};
+use crate::table::Table;
 use nvtx_protocol::sampling::{Function, Stack, State, TRUNCATED};
 use serde::Serialize;
 use std::ops::Range;
@@ -37,7 +38,7 @@ pub struct ThreadSamples {
     pub(super) ticks: Arc<Ticks>,
     /// The trace's time, less the monotonic clock's.
     pub(super) offset_ns: i64,
-    pub(super) runs: Vec<Run>,
+    pub(super) runs: Table<Run>,
 }
 
 /// Consecutive samples that are alike.
@@ -81,22 +82,23 @@ impl ThreadSamples {
 
     pub fn stretches(&self, ticks: Range<u32>) -> impl Iterator<Item = Stretch> {
         let Range { start, end } = ticks;
+        let mut cursor = self.runs.cursor();
         let first = if start < end {
-            self.runs.partition_point(|run| run.first_tick <= start).saturating_sub(1)
+            cursor.partition_point(0, |run| run.first_tick <= start).saturating_sub(1)
         } else {
             self.runs.len()
         };
-        self.runs[first..].windows(2).take_while(move |pair| pair[0].first_tick < end).filter_map(
-            move |pair| {
-                let ticks = pair[0].first_tick.max(start)..pair[1].first_tick.min(end);
-                Some(Stretch {
-                    state: pair[0].state?,
-                    stack: pair[0].stack,
-                    ns: self.covered_ns(&ticks),
-                    ticks,
-                })
-            },
-        )
+        let mut runs = cursor.rows(first..usize::MAX).peekable();
+        let pairs = std::iter::from_fn(move || Some((runs.next()?, runs.peek()?.first_tick)));
+        pairs.take_while(move |(run, _)| run.first_tick < end).filter_map(move |(run, until)| {
+            let ticks = run.first_tick.max(start)..until.min(end);
+            Some(Stretch {
+                state: run.state()?,
+                stack: run.stack,
+                ns: self.covered_ns(&ticks),
+                ticks,
+            })
+        })
     }
 
     /// For drawing: from halfway before the first tick to halfway after the last.
@@ -114,7 +116,8 @@ impl ThreadSamples {
 
     /// Whether it was seen in only one wait.
     pub fn is_idle(&self) -> bool {
-        matches!(self.runs[..], [Run { state: Some(state), .. }, _] if state > State::Runnable)
+        self.runs.len() == 2
+            && self.runs.first().and_then(|run| run.state()) > Some(State::Runnable)
     }
 }
 

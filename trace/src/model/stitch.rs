@@ -5,7 +5,7 @@ use super::trace::Chunk;
 use super::walk_result::{Unfinished, WalkResult};
 use super::{DomainId, Identity, Node, Range, Resource, Trace, Visitor};
 use crate::warning::{AFTER_LOSS, Code, Warning};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use nvtx_protocol::record::starter_of;
 use nvtx_protocol::site::{Attributes, Kind};
 use std::collections::BTreeMap;
@@ -46,6 +46,7 @@ pub struct Stitcher {
     /// How many ranges span a missing chunk, so that their self time is too high.
     partial_self: u64,
     undecoded: u64,
+    damaged: u64,
 }
 
 impl Stitcher {
@@ -62,6 +63,7 @@ impl Stitcher {
             lost_ends: 0,
             partial_self: 0,
             undecoded: 0,
+            damaged: 0,
         };
         for (index, process) in trace.processes.iter().enumerate() {
             for (copy, id) in process.copied_starts.iter().zip(process.first_copied_id..) {
@@ -139,6 +141,10 @@ impl Stitcher {
         visitor: &mut impl Visitor,
     ) {
         self.undecoded += boundary.undecoded;
+        self.damaged += u64::from(boundary.is_damaged);
+        if boundary.is_lost {
+            return;
+        }
         self.continue_stack(chunk, boundary.carried, boundary.opened, visitor);
         let process = trace.track_groups[chunk.thread].process;
         for (id, start) in boundary.starts {
@@ -168,6 +174,49 @@ impl Stitcher {
                     visitor.resource(&Resource { destroyed_ns: Some(time), ..resource })
                 }
                 None => _ = self.destroyed.insert((process, id), time),
+            }
+        }
+    }
+
+    /// Stands in for [`Self::add`] where a chunk is not decoded. The ranges that end in it are dropped.
+    pub fn skip(&mut self, chunk: &Chunk, visitor: &mut impl Visitor) {
+        let mut state = self.threads.remove(&chunk.thread).unwrap_or_default();
+        if !state.open.is_empty() {
+            let carried = HashSet::from_iter(&chunk.carried_ids);
+            for gone in state.open.extract_if(.., |part| !carried.contains(&part.range.identity.id))
+            {
+                self.leave_unfinished(gone, state.seen_until, visitor);
+            }
+            let outlasting = HashSet::from_iter(chunk.open.iter().map(|push| push.id));
+            state.open.retain(|part| outlasting.contains(&part.range.identity.id));
+        }
+        (state.next_sequence, state.seen_until) = (chunk.sequence.wrapping_add(1), chunk.span.1);
+        self.threads.insert(chunk.thread, state);
+    }
+
+    /// Where not all of a process's starts and ends were seen, one without its partner is no fault.
+    /// Only the starts in `window` are then kept, for [`Self::add_awaited_ends`].
+    pub fn keep_starts_in(&mut self, window: &std::ops::Range<u64>, has_all_starts: &[bool]) {
+        self.ends.retain(|(process, _), _| has_all_starts[*process]);
+        self.starts.retain(|(process, _), start| {
+            has_all_starts[*process] || window.contains(&start.range.start_ns)
+        });
+    }
+
+    pub fn processes_with_starts(&self) -> HashSet<usize> {
+        self.starts.keys().map(|(process, _)| *process).collect()
+    }
+
+    pub fn add_awaited_ends(
+        &mut self,
+        process: usize,
+        thread: usize,
+        ends: Vec<UnmatchedEnd>,
+        visitor: &mut impl Visitor,
+    ) {
+        for UnmatchedEnd { id, time_ns, details } in ends {
+            if let Some(start) = self.starts.remove(&(process, id)) {
+                finish_start(start, End { time: time_ns, thread, end_details: details }, visitor);
             }
         }
     }
@@ -237,6 +286,7 @@ impl Stitcher {
                 self.leave_unfinished(part, trace.process_of(thread).until_ns, visitor);
             }
         }
+        let lost_events = trace.lost_events || self.damaged > 0;
         let mut starts: Vec<_> = std::mem::take(&mut self.starts).into_iter().collect();
         starts.sort_by_key(|(id, _)| *id);
         for ((process, id), mut part) in starts {
@@ -244,7 +294,7 @@ impl Stitcher {
             let had_ended = |(at, open): &(u64, Vec<u64>)| {
                 process.clock.ns(*at) > part.range.start_ns && open.binary_search(&id).is_err()
             };
-            if trace.lost_events && process.newest_listing.as_ref().is_some_and(had_ended) {
+            if lost_events && process.newest_listing.as_ref().is_some_and(had_ended) {
                 self.lost_ends += 1;
                 continue;
             }
@@ -260,7 +310,7 @@ impl Stitcher {
             self.unfinished.push(Unfinished { site: site.clone(), range: *range });
         }
         let stray_ends = self.stray_ends + self.ends.len() as u64;
-        let circumstance = if trace.lost_events { AFTER_LOSS } else { "" };
+        let circumstance = if lost_events { AFTER_LOSS } else { "" };
         let warnings = [
             Warning::counted(Code::UnfinishedRanges, self.unfinished_count),
             (stray_ends > 0).then(|| Warning::new(Code::StrayEnds, circumstance, stray_ends)),
@@ -268,8 +318,12 @@ impl Stitcher {
             Warning::counted(Code::LostEnds, self.lost_ends),
             Warning::counted(Code::SelfTimeOverstated, self.partial_self),
         ];
-        let warnings =
-            trace.warnings.iter().cloned().chain(warnings.into_iter().flatten()).collect();
+        let mut known = trace.warnings.clone();
+        match known.iter_mut().find(|warning| warning.is(Code::DamagedChunks)) {
+            Some(warning) => warning.count += self.damaged,
+            None => known.extend(Warning::counted(Code::DamagedChunks, self.damaged)),
+        }
+        let warnings = known.into_iter().chain(warnings.into_iter().flatten()).collect();
         WalkResult { warnings, unfinished: self.unfinished }
     }
 }

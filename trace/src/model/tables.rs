@@ -1,10 +1,13 @@
-//! The events that a trace keeps in memory, and how a walk hands them out.
+//! The events that a trace keeps in tables, and how a walk hands them out.
 
 use super::{
     Details, EventClass, EventKind, Gauge, Gpus, Identity, Mark, Operation, Range, Samples, Site,
     Visitor,
 };
+use crate::table::Table;
+use nvtx_protocol::site::Payload;
 use std::sync::Arc;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Events between two chances for a walk to empty its visitors.
 const DRAIN_INTERVAL: usize = 1 << 14;
@@ -29,13 +32,44 @@ struct TabledSpan {
 /// One counter's samples, in order of time.
 pub struct Series {
     pub site: Site,
-    pub samples: Vec<Mark>,
+    pub samples: Table<Point>,
+}
+
+/// One sample of a counter.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Point {
+    pub time_ns: u64,
+    bits: u64,
+    /// Which variant of [`Payload`] they are, from 1. Zero if it has no value.
+    variant: u64,
+}
+
+impl Point {
+    pub(super) fn new(time_ns: u64, payload: Option<Payload>) -> Self {
+        let (variant, bits) = match payload {
+            None => (0, 0),
+            Some(Payload::Unsigned(value)) => (1, value),
+            Some(Payload::Signed(value)) => (2, value as u64),
+            Some(Payload::Float(value)) => (3, value.to_bits()),
+        };
+        Self { time_ns, bits, variant }
+    }
+
+    pub fn payload(&self) -> Option<Payload> {
+        match self.variant {
+            0 => None,
+            1 => Some(Payload::Unsigned(self.bits)),
+            2 => Some(Payload::Signed(self.bits as i64)),
+            _ => Some(Payload::Float(f64::from_bits(self.bits))),
+        }
+    }
 }
 
 impl Series {
     pub fn new(site: Site, gauge: Gauge) -> Self {
         let details = Details { gauge: Some(Box::new(gauge)), ..Details::default() };
-        Self { site: Site { details: Some(Arc::new(details)), ..site }, samples: Vec::new() }
+        Self { site: Site { details: Some(Arc::new(details)), ..site }, samples: Table::default() }
     }
 }
 
@@ -123,16 +157,20 @@ impl Tables {
             let mut memo = Default::default();
             for (sample, id) in samples.iter().zip(&mut ids) {
                 let identity = Identity { id, parent: 0 };
-                visitors[last].sample(site, &mut memo, &Mark { identity, ..*sample });
+                visitors[last].sample(
+                    site,
+                    &mut memo,
+                    &Mark { identity, time_ns: sample.time_ns, payload: sample.payload() },
+                );
                 pause(visitors)?;
             }
         }
         let mut memos: Vec<V::Memo> = self.gpus.sites.iter().map(|_| Default::default()).collect();
         for (operation, id) in self.gpus.all().zip(&mut ids) {
             visitors[last].operation(
-                self.gpus.site(operation),
+                self.gpus.site(&operation),
                 &mut memos[operation.site as usize],
-                &Operation { id, ..*operation },
+                &Operation { id, ..operation },
             );
             pause(visitors)?;
         }

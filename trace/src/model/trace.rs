@@ -6,7 +6,7 @@ use super::process::{DomainId, Process};
 use super::samples::Samples;
 use super::tables::Tables;
 use super::track_group::TrackGroup;
-use crate::index::ThreadKey;
+use crate::index::{Contents, ThreadKey};
 use crate::input::{Part, Source};
 use crate::warning::Warning;
 use nvtx_protocol::frame::ChunkId;
@@ -55,14 +55,29 @@ pub(super) struct Chunk {
     pub(super) thread: usize,
     pub(super) sequence: u32,
     pub(super) parts: Vec<Part>,
+    /// It begins no earlier than the thread's chunk before.
     pub(super) span: (u64, u64),
+    /// The time of its first event, even if that is before `span`.
+    pub(super) earliest_ns: u64,
     /// The id of its first range or mark. The others follow in order of start.
     pub(super) first_id: u64,
     /// The ids of the ranges that it continues.
     pub(super) carried_ids: Vec<u64>,
+    /// The push/pop ranges that outlast it.
+    pub(super) open: Vec<Outlasting>,
+    pub(super) contents: Contents,
+}
+
+pub(super) struct Outlasting {
+    pub(super) id: u64,
+    pub(super) start_ns: u64,
 }
 
 impl Chunk {
+    pub(super) fn overlaps(&self, window: &std::ops::Range<u64>) -> bool {
+        self.earliest_ns < window.end && self.span.1 >= window.start
+    }
+
     pub(super) fn bytes(&self) -> u64 {
         self.parts.iter().map(|part| u64::from(part.length)).sum()
     }
@@ -105,6 +120,12 @@ impl Trace {
 
     pub fn events(&self) -> u64 {
         self.track_groups.iter().map(|thread| thread.events).sum()
+    }
+
+    /// How many bytes of ranges and marks must be decoded to show a span of time.
+    pub fn bytes_in(&self, window: &std::ops::Range<u64>) -> u64 {
+        let chunks = self.chunks.iter().filter(|chunk| chunk.contents.has_events);
+        chunks.filter(|chunk| chunk.overlaps(window)).map(Chunk::bytes).sum()
     }
 
     /// Whether so many events bring a name of their own, as PyTorch's do, that a row for each

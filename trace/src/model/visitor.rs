@@ -28,6 +28,11 @@ pub trait Visitor: Send {
         SampleDetail::None
     }
 
+    /// It has no use for events that start at other times, so a walk may leave those out.
+    fn window(&self) -> std::ops::Range<u64> {
+        0..u64::MAX
+    }
+
     /// A range begins inside `parent`. It may be called more than once for one range.
     #[inline(always)]
     fn enter(&mut self, _site: &Site, _memo: &mut Self::Memo, _parent: Option<Node>) -> Node {
@@ -46,8 +51,18 @@ pub trait Visitor: Send {
 
     fn resource(&mut self, _resource: &Resource) {}
 
+    /// All events until [`Self::end_sequence`] start within these times, and have new memos.
+    fn begin_sequence(&mut self, _starts: std::ops::RangeInclusive<u64>) {}
+
     /// Ends a sequence of events. Within one, each thread's marks and push/pop ranges came in the
     /// order in which they ended, with none missing between them. The next may lie anywhere in
     /// time.
     fn end_sequence(&mut self) {}
+}
+
+/// Looks at nothing.
+impl Visitor for () {
+    type Memo = ();
+
+    fn range(&mut self, _: &Site, (): &mut (), _: &Range) {}
 }

@@ -7,9 +7,8 @@ use nvtx_analysis::explain::Explanation;
 use nvtx_analysis::filter::Filter;
 use nvtx_analysis::stats::{Breakdown, Outline, Stats, StepShares};
 use nvtx_trace::model::Trace;
-use nvtx_viewer::page::TraceView;
 use nvtx_viewer::report;
-use nvtx_viewer::server::Server;
+use nvtx_viewer::server::{Server, first_view};
 use std::io::IsTerminal;
 
 pub fn run(input: &InputArgs) -> anyhow::Result<()> {
@@ -19,11 +18,9 @@ pub fn run(input: &InputArgs) -> anyhow::Result<()> {
         return Ok(());
     }
     println!();
-    Server::bind(None, &input.traces)?.run(
-        TraceView::new(trace, filter, &ProgressBar::new()),
-        None,
-        true,
-    )
+    let server = Server::bind(None, &input.traces)?;
+    let (trace_view, sequel) = first_view(trace, filter, &ProgressBar::new());
+    server.run(trace_view, sequel, true)
 }
 
 pub fn print(input: &InputArgs) -> anyhow::Result<(Trace, Filter)> {

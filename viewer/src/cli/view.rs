@@ -4,7 +4,10 @@ use super::input_args::InputArgs;
 use super::progress::ProgressBar;
 use clap::Args;
 use nvtx_viewer::page::TraceView;
-use nvtx_viewer::server::{Follower, Server};
+use nvtx_viewer::server::{Follower, Sequel, Server, first_view};
+
+/// More than other commands keep, since the page asks for the same tables again and again.
+const TABLE_BYTES_IN_MEMORY: usize = 256 << 20;
 
 #[derive(Args)]
 pub struct View {
@@ -25,15 +28,16 @@ impl View {
     pub fn run(&self) -> anyhow::Result<()> {
         let (server, progress) = (Server::bind(self.port, &self.input.traces)?, ProgressBar::new());
         let paths = &self.input.traces;
-        let (trace_view, follower) = if self.follow {
+        nvtx_trace::table::keep_in_memory(TABLE_BYTES_IN_MEMORY);
+        let (trace_view, sequel) = if self.follow {
             let (follower, trace_view) =
                 Follower::start(paths, &self.input.filter_args.filter()?, &progress)?;
-            (trace_view, Some(follower))
+            (trace_view, Sequel::Following(Box::new(follower)))
         } else {
             let (trace, filter) = self.input.open(&progress)?;
-            (TraceView::new(trace, filter, &progress), None)
+            first_view(trace, filter, &progress)
         };
         self.input.conclude(&trace_view.timeline.walk_result.warnings);
-        server.run(trace_view, follower, !self.no_open)
+        server.run(trace_view, sequel, !self.no_open)
     }
 }

@@ -109,7 +109,7 @@ pub fn write_html(
             || operation.launch().is_some_and(|launch| is_kept(launch.start_ns))
     };
     let launches = trace_view.launches().filter(|launched| launched.iter().any(is_shown));
-    for (found, own) in launches.flat_map(|launched| trace_view.linked(launched)) {
+    for (found, own) in launches.flat_map(|launched| trace_view.linked(&launched)) {
         placed.entry(key(found)).or_insert_with(|| as_json(own));
     }
     let mut embed = |track: usize, row: usize, found: &Row| {

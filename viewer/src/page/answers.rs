@@ -93,7 +93,7 @@ impl TraceView {
     }
 
     /// The five numbers of each item in a row: start, end, count, busy time and label. A counter
-    /// has its least and greatest value in place of count and busy time.
+    /// has its least and greatest value in place of count and busy time. A coarse item counts zero.
     pub fn numbers(&self, track: usize, row: usize, window: Window) -> Option<Vec<[f64; 5]>> {
         let timeline = &self.timeline;
         Some(match &timeline.tracks.get(track)?.plot {
@@ -108,7 +108,8 @@ impl TraceView {
                 .items(timeline.row(track, row)?, window)
                 .iter()
                 .map(|item| {
-                    [item.start, item.end, item.count, item.busy, item.label.into()]
+                    let count = if item.is_coarse() { 0 } else { item.count };
+                    [item.start, item.end, count, item.busy, item.label.into()]
                         .map(|number| number as f64)
                 })
                 .collect(),
@@ -146,8 +147,13 @@ impl TraceView {
                 "longest": self.located(Located { track, row: found.row + 1, span: *longest }),
             })
         };
+        // A first picture may lack some of the children, and then lists none.
+        let is_read = (timeline.exact.as_ref()).is_none_or(|exact| {
+            exact.start <= span.start && span.start + span.duration < exact.end
+        });
+        children.retain(|_| is_read);
         json!({
-            "self": (!self.filter.hides_children() && !timeline.label(span.label).unfinished).then_some(self_ns),
+            "self": (is_read && !self.filter.hides_children() && !timeline.label(span.label).unfinished).then_some(self_ns),
             "parents": (0..found.row).filter(|_| nests).filter_map(parent).collect::<Value>(),
             "children": children.iter().take(CHILDREN_LISTED).map(child).collect::<Value>(),
         })
@@ -246,7 +252,11 @@ impl TraceView {
         rows.iter().map(|row| colors.get(&*row.name).map(|rgb| format!("#{rgb:06x}"))).collect()
     }
 
+    /// Null if no span has that name, or not all are read yet.
     pub fn profile(&self, name: &str, domain: &str, kind: TrackKind, scope: &Scope) -> Value {
+        if self.timeline.exact.is_some() {
+            return Value::Null;
+        }
         let &Scope { span, ref tracks, group } = scope;
         let is_wanted = |label: &Label| {
             let is_named = if group {

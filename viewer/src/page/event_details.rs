@@ -91,12 +91,12 @@ impl TraceView {
     }
 
     /// The operations that take the longest, added up by name, each with the place of its longest.
-    fn work<'a>(&self, operations: impl Iterator<Item = &'a Operation>) -> Vec<Value> {
+    fn work(&self, operations: impl Iterator<Item = Operation>) -> Vec<Value> {
         let (gpus, mut by_name) =
-            (self.trace.gpus(), HashMap::<&str, (u64, u64, &Operation)>::default());
+            (self.trace.gpus(), HashMap::<&str, (u64, u64, Operation)>::default());
         for operation in operations {
             let (count, total_ns, longest) =
-                by_name.entry(&gpus.site(operation).name).or_insert((0, 0, operation));
+                by_name.entry(&gpus.site(&operation).name).or_insert((0, 0, operation));
             (*count, *total_ns) = (*count + 1, total_ns.saturating_add(operation.duration_ns()));
             if operation.duration_ns() > longest.duration_ns() {
                 *longest = operation;
@@ -104,9 +104,9 @@ impl TraceView {
         }
         let mut all: Vec<_> = by_name.into_values().collect();
         all.sort_by_key(|(_, total_ns, longest)| (Reverse(*total_ns), longest.start_ns));
-        let entry = |(count, total_ns, longest): (u64, u64, &Operation)| {
+        let entry = |(count, total_ns, longest): (u64, u64, Operation)| {
             let found =
-                self.locate(gpus.site(longest).thread, TrackKind::GpuWork, longest.start_ns)?;
+                self.locate(gpus.site(&longest).thread, TrackKind::GpuWork, longest.start_ns)?;
             Some(json!({ "count": count, "total": total_ns, "longest": place(found) }))
         };
         all.into_iter().take(OPERATIONS_LISTED).filter_map(entry).collect()
@@ -148,13 +148,19 @@ impl TraceView {
     }
 
     /// The GPUs' operations and waits, with those of one launch together.
-    pub fn launches(&self) -> impl Iterator<Item = &[Operation]> {
-        let gpus = self.trace.gpus();
-        let launch =
-            |operation: &Operation| operation.launch().map(|call| (call.thread, call.start_ns));
-        let are_together =
-            move |a: &Operation, b: &Operation| launch(a).is_some() && launch(a) == launch(b);
-        gpus.operations.chunk_by(are_together).chain(gpus.syncs.chunk_by(are_together))
+    pub fn launches(&self) -> impl Iterator<Item = Vec<Operation>> {
+        let launch = |one: &Operation| one.launch().map(|call| (call.thread, call.start_ns));
+        [&self.trace.gpus().operations, &self.trace.gpus().syncs].into_iter().flat_map(move |all| {
+            let mut rest = all.iter().peekable();
+            std::iter::from_fn(move || {
+                let mut together = vec![rest.next()?];
+                let own = launch(&together[0]);
+                while let Some(next) = rest.next_if(|next| own.is_some() && launch(next) == own) {
+                    together.push(next);
+                }
+                Some(together)
+            })
+        })
     }
 
     /// For each of the operations of one launch, and for that call: where it is drawn, and its
@@ -187,7 +193,7 @@ impl TraceView {
                     "sections": [("Launch", [["Operations".into(), text::count(count as u64)]])],
                     "link": own.map(|own| link(forth, own)),
                     "ranges": ranges,
-                    "work": self.work(launched.iter()),
+                    "work": self.work(launched.iter().copied()),
                 }),
             });
             let details = json!({ "sections": [section], "link": call.map(|call| link(back, call)), "ranges": ranges });
@@ -205,7 +211,7 @@ impl TraceView {
                     || operation.launch().is_some_and(|launch| launch.start_ns == start)
             };
             let near = self.launches().filter(|launched| launched.iter().any(is_near));
-            let mut near = near.flat_map(|launched| self.linked(launched));
+            let mut near = near.flat_map(|launched| self.linked(&launched));
             return near.find(|(place, _)| *place == found).map(|(_, event_details)| event_details);
         }
         let own = self

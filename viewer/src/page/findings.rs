@@ -35,6 +35,10 @@ impl TraceView {
         if let Some(status) = followed.filter(|_| self.trace.is_live()) {
             return self.status_lines(status).into();
         }
+        // They would hold up the reading of the timeline.
+        if self.timeline.exact.is_some() {
+            return json!([]);
+        }
         let may_have_suspects = self
             .trace
             .processes

@@ -4,13 +4,16 @@ use nvtx_trace::model::{Operation, Trace};
 
 /// The part holds at least this share of the GPU's operations.
 const SHARE_KEPT: f64 = 0.9;
+/// Of more, it looks at every second, third and so on.
+const MOST_OPERATIONS: usize = 1 << 20;
 
 /// Where the GPUs' work is, if that is under half of `whole`. Start-up often takes the rest.
 pub fn focus(trace: &Trace, whole: (u64, u64)) -> Option<(u64, u64)> {
-    let span = |work: &Operation| {
+    let span = |work: Operation| {
         (work.launch().map_or(work.start_ns, |call| call.start_ns.min(work.start_ns)), work.end_ns)
     };
-    let mut spans: Vec<_> = trace.gpus().operations.iter().map(span).collect();
+    let all = &trace.gpus().operations;
+    let mut spans: Vec<_> = all.iter().step_by(all.len() / MOST_OPERATIONS + 1).map(span).collect();
     spans.retain(|(start, end)| *start >= whole.0 && *end <= whole.1);
     spans.sort_unstable();
     let kept = ((spans.len() as f64 * SHARE_KEPT).ceil() as usize).max(1);

@@ -58,6 +58,7 @@ impl TraceView {
             "overview": self.overview(),
             "numbered": self.grouping.has_counters,
             "focus": focus(trace, self.timeline.span).filter(|_| !trace.is_live() && self.timeline.walk_result.unfinished.is_empty()),
+            "coarse": self.timeline.exact.as_ref().map(|exact| json!({ "exact": [exact.start, exact.end] })),
             "live": trace.is_live(),
             "states": (!trace.samples().is_empty()).then(super::samples::states),
         })

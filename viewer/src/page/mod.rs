@@ -19,7 +19,8 @@ use nvtx_analysis::filter::Filter;
 use nvtx_trace::Progress;
 use nvtx_trace::model::{EventKey, Trace};
 use serde_json::json;
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 const MODULES: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/modules.rs"));
 
@@ -28,7 +29,7 @@ type Partners = HashMap<EventKey, (EventKey, &'static str)>;
 
 /// A trace that is ready to be shown.
 pub struct TraceView {
-    pub trace: Trace,
+    pub trace: Arc<Trace>,
     pub filter: Filter,
     pub timeline: Timeline,
     grouping: Grouping,
@@ -36,13 +37,19 @@ pub struct TraceView {
 }
 
 impl TraceView {
-    pub fn new(trace: Trace, filter: Filter, progress: &dyn Progress) -> Self {
+    pub fn new(trace: impl Into<Arc<Trace>>, filter: Filter, progress: &dyn Progress) -> Self {
+        let trace = trace.into();
         Self::with(Timeline::of(&trace, &filter, progress), trace, filter)
+    }
+
+    /// As [`Timeline::coarse`].
+    pub fn coarse(trace: Arc<Trace>, filter: Filter, exact: Range<u64>) -> Self {
+        Self::with(Timeline::coarse(&trace, &filter, exact), trace, filter)
     }
 
     /// For a trace that will grow.
     pub fn growing(trace: Trace, filter: Filter, progress: &dyn Progress) -> Self {
-        Self::with(Timeline::growing(&trace, &filter, progress), trace, filter)
+        Self::with(Timeline::growing(&trace, &filter, progress), trace.into(), filter)
     }
 
     /// Takes a later opening of the trace, and decodes only what is new. It gives the trace back if
@@ -55,11 +62,11 @@ impl TraceView {
         if self.timeline.labels.len() > labels {
             self.grouping = Grouping::of(&trace, &self.filter, &self.timeline);
         }
-        (self.trace, self.partners) = (trace, OnceLock::new());
+        (self.trace, self.partners) = (trace.into(), OnceLock::new());
         None
     }
 
-    fn with(timeline: Timeline, trace: Trace, filter: Filter) -> Self {
+    fn with(timeline: Timeline, trace: Arc<Trace>, filter: Filter) -> Self {
         let grouping = Grouping::of(&trace, &filter, &timeline);
         Self { trace, filter, timeline, grouping, partners: OnceLock::new() }
     }

@@ -1,6 +1,7 @@
 //! Checks each of the page's requests and passes it to its answer.
 
-use super::follow::Snapshot;
+use super::current::Snapshot;
+use super::refine::Refiner;
 use crate::page::{Scope, TraceView};
 use crate::timeline::{Direction, Located, Row, TrackKind, TrackSet, Window};
 use axum::extract::Query;
@@ -92,7 +93,12 @@ impl Parameters {
     }
 }
 
-pub fn answer(snapshot: &Snapshot, endpoint: &str, uri: &Uri) -> Result<Answer, HttpError> {
+pub fn answer(
+    snapshot: &Snapshot,
+    refiner: Option<&Refiner>,
+    endpoint: &str,
+    uri: &Uri,
+) -> Result<Answer, HttpError> {
     let Query(given) =
         Query::<Parameters>::try_from_uri(uri).map_err(|error| bad(error.body_text()))?;
     let (trace_view, timeline) = (&snapshot.trace_view, &snapshot.trace_view.timeline);
@@ -112,7 +118,11 @@ pub fn answer(snapshot: &Snapshot, endpoint: &str, uri: &Uri) -> Result<Answer, 
         found.ok_or_else(|| HttpError(StatusCode::NOT_FOUND, "nothing starts there".into()))
     };
     let answer: Value = match endpoint {
-        "rows" => return Ok(("application/octet-stream", given.rows(trace_view)?)),
+        "rows" => {
+            let (rows, (from, to)) = (given.rows(trace_view)?, given.span()?);
+            refiner.inspect(|refiner| refiner.show(from..to.saturating_add(1)));
+            return Ok(("application/octet-stream", rows));
+        }
         "info" if is_current => Value::Null,
         "info" => return Ok(("application/json", snapshot.info.to_string().into_bytes())),
         "longest" => {

@@ -1,5 +1,6 @@
 //! Keeps the served trace up to date while a job writes it.
 
+use super::current::{Current, Snapshot};
 use crate::here::here;
 use crate::message::say;
 use crate::page::TraceView;
@@ -9,8 +10,6 @@ use nvtx_analysis::status::{Status, Watch};
 use nvtx_trace::Progress;
 use nvtx_trace::input::{self, Cause, ReadError};
 use nvtx_trace::model::{Reading, Trace};
-use parking_lot::RwLock;
-use serde_json::Value;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -19,35 +18,10 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(400);
 /// Pausing this many times as long as a read takes leaves most of the machine to the job.
 const PAUSE_PER_READ: u32 = 4;
 
-/// The trace as it was read at one moment. Track and label numbers are valid only within it.
-pub struct Snapshot {
-    pub version: u64,
-    pub trace_view: TraceView,
-    pub info: Value,
-    /// Set while following.
-    pub status: Option<Status>,
-}
-
-/// The newest snapshot, which `--follow` keeps changing.
-pub struct Current(RwLock<Arc<Snapshot>>);
-
 pub struct Follower {
     paths: Vec<PathBuf>,
     reading: Reading,
     watch: Watch,
-}
-
-impl Snapshot {
-    fn new(version: u64, trace_view: TraceView, status: Option<Status>, follows: bool) -> Self {
-        let mut snapshot = Self { version, trace_view, info: Value::Null, status };
-        snapshot.describe(follows);
-        snapshot
-    }
-
-    fn describe(&mut self, follows: bool) {
-        self.info = self.trace_view.info();
-        (self.info["version"], self.info["follows"]) = (self.version.into(), follows.into());
-    }
 }
 
 fn stamps(paths: &[PathBuf]) -> Vec<Option<(SystemTime, u64)>> {
@@ -128,6 +102,13 @@ impl Follower {
         true
     }
 
+    pub(super) fn spawn(mut self, trace_view: TraceView) -> Arc<Current> {
+        let current = Current::new(trace_view, self.status(), true);
+        let shared = current.clone();
+        std::thread::spawn(move || self.follow(&shared));
+        current
+    }
+
     fn follow(mut self, current: &Current) {
         let (mut seen, mut pause) = (Vec::new(), SHORTEST_PAUSE);
         let outline =
@@ -146,28 +127,5 @@ impl Follower {
                 .max(began.elapsed() * PAUSE_PER_READ);
             seen.retain(|_| is_done);
         }
-    }
-}
-
-impl Current {
-    pub fn start(trace_view: TraceView, mut follower: Option<Follower>) -> Arc<Self> {
-        // A page that was opened before a restart must not take this for the version that it has.
-        let version = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64);
-        let snapshot = Snapshot::new(
-            version,
-            trace_view,
-            follower.as_mut().and_then(Follower::status),
-            follower.is_some(),
-        );
-        let current = Arc::new(Self(RwLock::new(Arc::new(snapshot))));
-        if let Some(follower) = follower {
-            let current = current.clone();
-            std::thread::spawn(move || follower.follow(&current));
-        }
-        current
-    }
-
-    pub fn get(&self) -> Arc<Snapshot> {
-        self.0.read().clone()
     }
 }

@@ -1,7 +1,6 @@
 //! The token and the port of a trace's link. Both follow from the trace's path and a secret of the
 //! user's, so a link outlives the server, and tells nothing of another trace's or user's.
 
-use etcetera::BaseStrategy;
 use sha2::{Digest, Sha256};
 use std::io::{self, Write};
 use std::ops::Range;
@@ -28,8 +27,7 @@ fn read_secret(path: &Path) -> Option<Secret> {
 }
 
 fn kept_secret(fresh: Secret) -> io::Result<Secret> {
-    let folder =
-        etcetera::choose_base_strategy().map_err(io::Error::other)?.cache_dir().join("nvtx-viewer");
+    let folder = nvtx_trace::cache_folder().ok_or(io::ErrorKind::NotFound)?;
     let path = folder.join("link-secret");
     if read_secret(&path).is_none() {
         std::fs::create_dir_all(&folder)?;

@@ -5,11 +5,14 @@
 
 mod api;
 mod browser;
+mod current;
 mod follow;
 mod link;
 mod peer;
+mod refine;
 
 pub use follow::Follower;
+pub use refine::first_view;
 
 use crate::message::say;
 use crate::page::{self, TraceView};
@@ -19,9 +22,10 @@ use axum::Router;
 use axum::extract::{ConnectInfo, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use follow::Current;
+use current::Current;
 use link::Link;
 use peer::Peer;
+use refine::Refiner;
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
@@ -32,9 +36,18 @@ pub struct Server {
     token: String,
 }
 
+/// What comes after the view that the server starts with.
+pub enum Sequel {
+    None,
+    Following(Box<Follower>),
+    /// That view is coarse, and this makes the whole one.
+    Whole(Box<dyn FnOnce() -> TraceView + Send>),
+}
+
 struct ServerState {
     token: String,
     current: Arc<Current>,
+    refiner: Option<Refiner>,
 }
 
 impl Server {
@@ -49,11 +62,11 @@ impl Server {
         Ok(Self { listener, token: link.token })
     }
 
-    /// Serves until the process is interrupted. A `follower` keeps the trace up to date.
+    /// Serves until the process is interrupted.
     pub fn run(
         self,
         trace_view: TraceView,
-        follower: Option<Follower>,
+        sequel: Sequel,
         open_browser: bool,
     ) -> anyhow::Result<()> {
         let port = self.listener.local_addr()?.port();
@@ -63,10 +76,16 @@ impl Server {
         browser::show(&url, port, open_browser);
         say("serving the timeline; Ctrl-C ends it");
 
-        let state = Arc::new(ServerState {
-            token: self.token,
-            current: Current::start(trace_view, follower),
-        });
+        let (current, refiner) = match sequel {
+            Sequel::None => (Current::new(trace_view, None, false), None),
+            Sequel::Following(follower) => (follower.spawn(trace_view), None),
+            Sequel::Whole(whole) => {
+                let current = Current::new(trace_view, None, false);
+                refine::complete(current.clone(), whole);
+                (current.clone(), Some(Refiner::spawn(&current)))
+            }
+        };
+        let state = Arc::new(ServerState { token: self.token, current, refiner });
         let serve = async {
             axum::serve(
                 tokio::net::TcpListener::from_std(self.listener)?,
@@ -138,7 +157,9 @@ impl ServerState {
             _ if method != Method::GET && method != Method::HEAD => {
                 refuse(StatusCode::METHOD_NOT_ALLOWED, "only GET is served")
             }
-            Some(endpoint) => api::answer(&self.current.get(), endpoint, uri),
+            Some(endpoint) => {
+                api::answer(&self.current.get(), self.refiner.as_ref(), endpoint, uri)
+            }
             None if route.is_empty() => {
                 Ok(("text/html; charset=utf-8", page::html(None).into_bytes()))
             }

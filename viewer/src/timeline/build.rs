@@ -1,45 +1,33 @@
 //! Joins what each core has gathered into a timeline.
 
 use super::gather::{Builder, Series, TrackKey};
-use super::item::Span;
 use super::labels::{Labels, ShortNames};
-use super::packing::{BLOCK_SPANS, Block, STORE_PADDING};
+use super::lanes::{Unlaid, lay_in_lanes};
+use super::packing::{Block, Store};
 use super::{Growth, Plot, Row, Timeline, Track, TrackKind};
 use nvtx_analysis::filter::{Filter, Filtered, Selection};
 use nvtx_analysis::gpu::Attribution;
 use nvtx_trace::model::{Bookmark, Trace, WalkResult};
+use nvtx_trace::table::Table;
 use nvtx_trace::{Code, Progress, Warning};
 use rayon::prelude::*;
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-/// Puts each span in the topmost lane that is free at its start. The first lanes are those of `rows`.
-fn lanes(mut spans: Vec<Span>, rows: &[Row]) -> Vec<Vec<Span>> {
-    // Of equal spans, the one that came last is the outer.
-    spans.reverse();
-    spans.par_sort_by_key(|span| (span.start, Reverse(span.duration)));
-    let (mut lanes, mut free) = (vec![Vec::new(); rows.len()], BinaryHeap::new());
-    let mut busy: BinaryHeap<_> = rows
-        .iter()
-        .zip(0..)
-        .map(|(row, lane)| Reverse((row.summary().map_or(0, |all| all.end), lane)))
-        .collect();
-    for span in spans {
-        while let Some(&Reverse((_, lane))) =
-            busy.peek().filter(|Reverse((end, _))| *end <= span.start)
-        {
-            busy.pop();
-            free.push(Reverse(lane));
-        }
-        let Reverse(lane) = free.pop().unwrap_or_else(|| {
-            lanes.push(Vec::new());
-            Reverse(lanes.len() - 1)
-        });
-        busy.push(Reverse((span.start + span.duration, lane)));
-        lanes[lane].push(span);
+/// One track: the rows that it has, and what each core has gathered for it.
+#[derive(Default)]
+struct Gathered {
+    rows: Vec<Row>,
+    new_rows: Vec<Vec<Table<Block>>>,
+    overlapping: Vec<Table<Unlaid>>,
+}
+
+impl Gathered {
+    fn add_rows(&mut self, rows: impl ExactSizeIterator<Item = Table<Block>>) {
+        self.new_rows.resize_with(self.new_rows.len().max(rows.len()), Vec::new);
+        self.new_rows.iter_mut().zip(rows).for_each(|(parts, blocks)| parts.push(blocks));
     }
-    lanes
 }
 
 type Builders<'a> = Vec<Filtered<'a, Builder<'a>>>;
@@ -57,12 +45,20 @@ impl Timeline {
             label_counts,
             stores,
             growth,
+            exact: None,
         }
     }
 
     pub fn of(trace: &Trace, filter: &Filter, progress: &dyn Progress) -> Self {
         let mut timeline = Self::empty(None);
         timeline.fill(trace, filter, progress);
+        timeline
+    }
+
+    /// A first picture, which is quick whatever the trace's size. It is coarse outside of `exact`.
+    pub fn coarse(trace: &Trace, filter: &Filter, exact: Range<u64>) -> Self {
+        let mut timeline = Self { exact: Some(exact), ..Self::empty(None) };
+        timeline.fill(trace, filter, &());
         timeline
     }
 
@@ -124,16 +120,19 @@ impl Timeline {
                 .iter_mut()
                 .flat_map(|track| &mut track.rows)
                 .for_each(|row| row.settled = row.blocks().len());
-            growth.store_lengths = self.stores.iter().map(Vec::len).collect();
+            growth.store_lengths = self.stores.iter().map(Store::len).collect();
             stores_made.store(0, Ordering::Relaxed);
         }
-        let (builders, mut walk_result) = match &growth {
-            Some(growth) => growth.bookmark.walk_rest(trace, builder, progress),
-            None => trace.walk(builder, progress),
+        let mut glimpses = Vec::new();
+        let (builders, mut walk_result) = match (&growth, &self.exact) {
+            (Some(growth), _) => growth.bookmark.walk_rest(trace, builder, progress),
+            (None, Some(exact)) => trace.glimpse(exact, builder, &mut glimpses),
+            (None, None) => trace.walk(builder, progress),
         };
         let grouped = count_grouped(&builders) + growth.as_ref().map_or(0, |growth| growth.grouped);
         let is_in_order = self.add(trace, builders);
         self.growth = growth.filter(|_| is_in_order);
+        self.add_glimpses(glimpses, &selection, &labels);
 
         self.tracks.sort_by_key(|track| {
             let thread = &trace.track_groups[track.thread];
@@ -160,7 +159,11 @@ impl Timeline {
             .unwrap_or(trace.span);
         let cause = "names are drawn with # for their numbers, since the trace has over a million";
         let coarsened = (grouped > 0).then(|| Warning::new(Code::NamesGrouped, cause, grouped));
-        walk_result.warnings.extend(selection.warnings().chain(coarsened));
+        match self.exact {
+            // A part of the trace cannot tell what is unfinished, or matches nothing.
+            Some(_) => walk_result.warnings.clone_from(&trace.warnings),
+            None => walk_result.warnings.extend(selection.warnings().chain(coarsened)),
+        }
         (self.labels, self.walk_result, self.label_counts) =
             (labels.into_list(), walk_result, Default::default());
         self.short_names = ShortNames::of(&self.labels);
@@ -169,31 +172,27 @@ impl Timeline {
     /// Returns whether, in each row, the new spans follow those that it had.
     fn add(&mut self, trace: &Trace, builders: Builders) -> bool {
         // One store for each builder, and the last for lanes.
-        self.stores.resize_with(builders.len() + 1, Vec::new);
-        let words = Vec::from_iter(self.stores.iter().map(|store| store.len().div_ceil(8) as u32));
-        let (mut gathered, mut plots) =
-            (BTreeMap::<TrackKey, (Vec<Row>, Vec<Vec<Block>>, Vec<Span>)>::new(), Vec::new());
+        self.stores.resize_with(builders.len() + 1, Store::default);
+        let words = Vec::from_iter(self.stores.iter().map(|store| (store.len() / 8) as u32));
+        let (mut gathered, mut plots) = (BTreeMap::<TrackKey, Gathered>::new(), Vec::new());
         for Track { thread, domain, kind, rows, .. } in self.tracks.drain(..) {
-            gathered.entry((thread, kind, domain)).or_default().0 = rows;
+            gathered.entry((thread, kind, domain)).or_default().rows = rows;
         }
         for (builder, store) in
             builders.into_iter().map(|builder| builder.inner).zip(&mut self.stores)
         {
+            let moved = |blocks: Table<Block>| match store.is_empty() {
+                true => blocks,
+                false => blocks.into_rows().map(|block| block.moved_behind(&words)).collect(),
+            };
             for (key, theirs) in builder.tracks {
-                let (_, rows, overlapping) = gathered.entry(key).or_default();
-                rows.resize_with(rows.len().max(theirs.rows.len()), Vec::new);
-                for (blocks, mut row) in rows.iter_mut().zip(theirs.rows) {
-                    row.blocks.iter_mut().for_each(|block| block.move_behind(&words));
-                    blocks.append(&mut row.blocks);
-                }
-                overlapping.extend(theirs.overlapping);
+                let track = gathered.entry(key).or_default();
+                track.add_rows(theirs.rows.into_iter().map(|row| moved(row.blocks)));
+                track
+                    .overlapping
+                    .extend(Some(theirs.overlapping).filter(|spans| !spans.is_empty()));
             }
-            store.resize(store.len().next_multiple_of(8), 0);
-            if store.is_empty() {
-                *store = builder.bytes
-            } else {
-                store.extend(builder.bytes)
-            }
+            store.append(builder.bytes);
             plots.extend(builder.series.into_iter().map(|Series { site, label, samples }| {
                 let plot = Plot::new(
                     label,
@@ -211,23 +210,14 @@ impl Timeline {
             }));
         }
         let store = self.stores.len() - 1;
-        for (known, rows, overlapping) in
-            gathered.values_mut().filter(|(.., overlapping)| !overlapping.is_empty())
-        {
-            for lane in lanes(std::mem::take(overlapping), known) {
-                rows.push(
-                    lane.chunks(BLOCK_SPANS)
-                        .map(|spans| Block::pack(spans, store as u8, &mut self.stores[store]))
-                        .collect(),
-                );
-            }
+        for track in gathered.values_mut().filter(|track| !track.overlapping.is_empty()) {
+            let (spans, bytes) = (std::mem::take(&mut track.overlapping), &mut self.stores[store]);
+            let lanes = lay_in_lanes(spans, &track.rows, (store as u8, bytes));
+            track.add_rows(lanes.into_iter());
         }
-        self.stores.iter_mut().for_each(|bytes| bytes.extend([0; STORE_PADDING]));
 
-        let track = |((thread, kind, domain), (mut rows, new, _)): (
-            TrackKey,
-            (Vec<Row>, Vec<Vec<Block>>, _),
-        )| {
+        let track = |((thread, kind, domain), gathered): (TrackKey, Gathered)| {
+            let Gathered { mut rows, new_rows: new, .. } = gathered;
             rows.resize_with(rows.len().max(new.len()), Row::default);
             let appended = rows
                 .par_iter_mut()

@@ -3,18 +3,21 @@
 use super::derived::{DerivedSpan, Deriver, RangeContext};
 use super::item::Span;
 use super::labels::{GroupedLabels, Label, LabelId, Labels};
-use super::packing::{BLOCK_SPANS, Block};
+use super::lanes::Unlaid;
+use super::packing::{BLOCK_SPANS, Block, Store};
+use super::plot::Reading;
 use super::track_kind::{Layout, Source, TrackKind};
 use nvtx_analysis::gpu::Attribution;
 use nvtx_analysis::keyed::{Keyed, place};
 use nvtx_trace::model::{DomainId, Mark, Operation, Range, SampleDetail, Site, Trace, Visitor};
+use nvtx_trace::table::Table;
 use strum::IntoEnumIterator;
 
 /// One counter's samples, as times and values.
 pub struct Series {
     pub site: Site,
     pub label: LabelId,
-    pub samples: Vec<(u64, f64)>,
+    pub samples: Table<Reading>,
 }
 
 /// A track's group, kind and domain.
@@ -23,7 +26,7 @@ pub type TrackKey = (usize, TrackKind, DomainId);
 #[derive(Default)]
 pub struct RowBuilder {
     pending: Vec<Span>,
-    pub blocks: Vec<Block>,
+    pub blocks: Table<Block>,
 }
 
 /// The spans of one track that one core has seen.
@@ -31,7 +34,7 @@ pub struct RowBuilder {
 pub struct TrackBuilder {
     pub rows: Vec<RowBuilder>,
     /// Spans that do not nest, which get their lanes once all are known.
-    pub overlapping: Vec<Span>,
+    pub overlapping: Table<Unlaid>,
 }
 
 pub struct Builder<'a> {
@@ -47,7 +50,7 @@ pub struct Builder<'a> {
     pub series: Vec<Series>,
     last_launch: Option<(usize, u64)>,
     store: u8,
-    pub bytes: Vec<u8>,
+    pub bytes: Store,
 }
 
 impl<'a> Builder<'a> {
@@ -73,7 +76,7 @@ impl<'a> Builder<'a> {
             series: Vec::new(),
             last_launch: None,
             store,
-            bytes: Vec::new(),
+            bytes: Store::default(),
         }
     }
 
@@ -118,11 +121,9 @@ impl<'a> Builder<'a> {
                 let label = Label::new(&site, kind);
                 let (track, label) =
                     self.place(site.thread, if stands_for_range { marked(label) } else { label });
-                self.tracks[track].overlapping.push(Span {
-                    start: start_ns,
-                    duration: end_ns - start_ns,
-                    label,
-                });
+                self.tracks[track]
+                    .overlapping
+                    .push(Span { start: start_ns, duration: end_ns - start_ns, label }.into());
             }
         }
         placed
@@ -168,7 +169,7 @@ impl Visitor for Builder<'_> {
         if TrackKind::of(site.kind).layout() == Layout::Nested {
             self.add(track, range.depth as usize, span);
         } else {
-            self.tracks[track].overlapping.push(span);
+            self.tracks[track].overlapping.push(span.into());
         }
     }
 
@@ -181,21 +182,20 @@ impl Visitor for Builder<'_> {
     fn sample(&mut self, site: &Site, memo: &mut Self::Memo, sample: &Mark) {
         let (index, _) = *memo.get_or_insert_with(|| {
             let label = self.labels.id(Label::new(site, TrackKind::Counter), &mut self.grouped);
-            self.series.push(Series { site: site.clone(), label, samples: Vec::new() });
+            self.series.push(Series { site: site.clone(), label, samples: Table::default() });
             (self.series.len() - 1, label)
         });
-        self.series[index]
-            .samples
-            .push((sample.time_ns, sample.payload.map_or(f64::NAN, |value| value.as_f64())));
+        self.series[index].samples.push(Reading {
+            time: sample.time_ns,
+            value: sample.payload.map_or(f64::NAN, |value| value.as_f64()),
+        });
     }
 
     fn operation(&mut self, site: &Site, memo: &mut Self::Memo, operation: &Operation) {
         let (track, label) = *memo.get_or_insert_with(|| self.resolve(site));
-        self.tracks[track].overlapping.push(Span {
-            start: operation.start_ns,
-            duration: operation.duration_ns(),
-            label,
-        });
+        self.tracks[track].overlapping.push(
+            Span { start: operation.start_ns, duration: operation.duration_ns(), label }.into(),
+        );
         // A graph's launch is drawn once.
         if let Some(launch) = self.trace.unnamed_launch(operation).filter(|launch| {
             self.last_launch.replace((launch.thread, launch.start_ns))
@@ -206,11 +206,10 @@ impl Visitor for Builder<'_> {
                 (launch.thread, TrackKind::Launch, 0),
                 TrackBuilder::default,
             );
-            self.tracks[track].overlapping.push(Span {
-                start: launch.start_ns,
-                duration: launch.end_ns - launch.start_ns,
-                label,
-            });
+            self.tracks[track].overlapping.push(
+                Span { start: launch.start_ns, duration: launch.end_ns - launch.start_ns, label }
+                    .into(),
+            );
         }
     }
 

@@ -2,11 +2,13 @@
 //! of time at a cost that follows the pixels, not the ranges.
 
 mod build;
+mod coarse;
 mod colors;
 mod derived;
 mod gather;
 mod item;
 mod labels;
+mod lanes;
 mod packing;
 mod plot;
 mod profile;
@@ -36,8 +38,10 @@ pub struct Timeline {
     /// How many spans have each label, once a search has asked.
     label_counts: OnceLock<Vec<u64>>,
     /// The packed spans of all rows.
-    stores: Vec<Vec<u8>>,
+    stores: Vec<packing::Store>,
     growth: Option<Growth>,
+    /// Set in a first picture. Only this time is read, and the rest is coarse.
+    pub exact: Option<std::ops::Range<u64>>,
 }
 
 /// How far the timeline of a growing trace is final.

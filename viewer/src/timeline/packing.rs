@@ -2,12 +2,28 @@
 
 use super::item::{Item, Span};
 use super::labels::LabelId;
+use nvtx_trace::table::{Cursor, Table};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub const BLOCK_SPANS: usize = 64;
-/// Values are written and read eight bytes at a time, so a store ends in this much spare.
-pub const STORE_PADDING: usize = 8;
+/// Values are written and read eight bytes at a time, so this much must follow the last.
+const SPARE_BYTES: usize = 8;
+const MOST_BLOCK_BYTES: usize = BLOCK_SPANS * (8 + 8 + 4) + SPARE_BYTES;
 
-#[derive(Clone, Copy)]
+/// The packed spans of many blocks.
+pub type Store = Table<u8>;
+
+/// Reads the spans of blocks. It is quickest for those that follow each other.
+pub struct Unpacker<'a>(Vec<Cursor<'a, u8>>);
+
+impl<'a> Unpacker<'a> {
+    pub fn new(stores: &'a [Store]) -> Self {
+        Self(stores.iter().map(Table::cursor).collect())
+    }
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Block {
     pub summary: Item,
     /// Where its spans begin in its store, in words of eight bytes.
@@ -27,7 +43,7 @@ impl Block {
     /// Like [`Self::pack`], but a span that takes nearly all of the time, with the pause after it,
     /// gets a block of its own. The others can then be drawn from their summary until the view is
     /// much closer.
-    pub fn pack_apart(spans: &[Span], store: u8, bytes: &mut Vec<u8>, blocks: &mut Vec<Self>) {
+    pub fn pack_apart(spans: &[Span], store: u8, bytes: &mut Store, blocks: &mut Table<Self>) {
         let reach = |index: usize| {
             spans
                 .get(index + 1)
@@ -50,7 +66,7 @@ impl Block {
     }
 
     /// `spans` are in order of start, and there are from one to [`BLOCK_SPANS`] of them.
-    pub fn pack(spans: &[Span], store: u8, bytes: &mut Vec<u8>) -> Self {
+    pub fn pack(spans: &[Span], store: u8, bytes: &mut Store) -> Self {
         let mut summary = Item::from(spans[0]);
         let (mut steps, mut labels) = (0, (spans[0].label, spans[0].label));
         for (previous, span) in spans.iter().zip(&spans[1..]) {
@@ -60,19 +76,18 @@ impl Block {
         }
         let widths = [width(steps), width(summary.longest), width((labels.1 - labels.0).into())];
         let (at, [step_width, duration_width, label_width]) =
-            (bytes.len().next_multiple_of(8), widths.map(usize::from));
+            (bytes.len(), widths.map(usize::from));
         let stride = step_width + duration_width + label_width;
-        bytes.resize(at + spans.len() * stride + STORE_PADDING, 0);
-        let mut previous = summary.start;
+        let (mut packed, mut previous) = ([0; MOST_BLOCK_BYTES], summary.start);
         for (index, span) in spans.iter().enumerate() {
-            let room = &mut bytes[at + index * stride..][..stride + STORE_PADDING];
+            let room = &mut packed[index * stride..][..stride + SPARE_BYTES];
             room[..8].copy_from_slice(&span.start.wrapping_sub(previous).to_le_bytes());
             room[step_width..][..8].copy_from_slice(&span.duration.to_le_bytes());
             room[step_width + duration_width..][..4]
                 .copy_from_slice(&(span.label - labels.0).to_le_bytes());
             previous = span.start;
         }
-        bytes.truncate(bytes.len() - STORE_PADDING);
+        bytes.extend_from_slice(&packed[..(spans.len() * stride).next_multiple_of(8)]);
         Self {
             summary,
             at: (at / 8) as u32,
@@ -83,9 +98,15 @@ impl Block {
         }
     }
 
+    /// One that has only its summary, and no spans.
+    pub fn coarse(summary: Item) -> Self {
+        let (lowest_label, highest_label) = (summary.label, summary.label);
+        Self { summary, at: 0, lowest_label, highest_label, store: 0, widths: [0; 3] }
+    }
+
     /// Follows its store's bytes, which were appended to others. `words` are so many of eight bytes.
-    pub fn move_behind(&mut self, words: &[u32]) {
-        self.at += words[usize::from(self.store)];
+    pub fn moved_behind(self, words: &[u32]) -> Self {
+        Self { at: self.at + words[usize::from(self.store)], ..self }
     }
 
     /// False only if no span in the block has a wanted label.
@@ -95,12 +116,20 @@ impl Block {
     }
 
     #[inline(always)]
-    pub fn unpack(&self, stores: &[Vec<u8>], mut each: impl FnMut(Span)) {
+    pub fn unpack(&self, unpacker: &mut Unpacker, mut each: impl FnMut(Span)) {
         let [step_width, duration_width, label_width] = self.widths.map(usize::from);
         let [step_mask, duration_mask, label_mask] =
             self.widths.map(|width| ((1_u128 << (8 * width)) - 1) as u64);
-        let (mut bytes, mut start) =
-            (&stores[usize::from(self.store)][8 * self.at as usize..], self.summary.start);
+        let (store, at) = (&mut unpacker.0[usize::from(self.store)], 8 * self.at as usize);
+        let length = self.summary.count as usize * (step_width + duration_width + label_width);
+        let (mut bytes, mut start, mut joined) =
+            (store.page_from(at), self.summary.start, Vec::new());
+        if bytes.len() < length + SPARE_BYTES {
+            joined.extend_from_slice(bytes);
+            joined.extend(store.page_from(at + joined.len()).iter().take(length));
+            joined.extend([0; SPARE_BYTES]);
+            bytes = &joined;
+        }
         for _ in 0..self.summary.count {
             let word =
                 |at: usize| bytes[at..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));

@@ -3,12 +3,21 @@
 use super::{LabelId, Window};
 use nvtx_analysis::min_max_tree::MinMaxTree;
 use nvtx_trace::model::{Gauge, Shape};
+use nvtx_trace::table::{Cursor, Table};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Reading {
+    pub time: u64,
+    /// NaN for a sample without one.
+    pub value: f64,
+}
 
 pub struct Plot {
     pub label: LabelId,
     pub gauge: Gauge,
-    /// Times and values. NaN is a sample without one.
-    samples: Vec<(u64, f64)>,
+    samples: Table<Reading>,
     extremes: MinMaxTree<f64>,
     /// The last value holds until its process ends.
     until: u64,
@@ -29,33 +38,34 @@ fn bounds(value: f64) -> (f64, f64) {
 
 impl Plot {
     /// There is at least one sample.
-    pub(super) fn new(label: LabelId, gauge: Gauge, samples: Vec<(u64, f64)>, until: u64) -> Self {
-        Self {
-            until,
-            label,
-            gauge,
-            extremes: MinMaxTree::new(samples.len(), |index| bounds(samples[index].1)),
-            samples,
-        }
+    pub(super) fn new(label: LabelId, gauge: Gauge, samples: Table<Reading>, until: u64) -> Self {
+        let mut cursor = samples.cursor();
+        let extremes = MinMaxTree::new(samples.len(), |index| bounds(cursor.at(index).value));
+        Self { until, label, gauge, extremes, samples }
     }
 
     pub fn span(&self) -> (u64, u64) {
-        (self.samples[0].0, self.samples[self.samples.len() - 1].0)
+        [self.samples.first(), self.samples.last()].map(|end| end.map_or(0, |end| end.time)).into()
     }
 
     pub fn count(&self) -> usize {
         self.samples.len()
     }
 
-    fn between(&self, indices: std::ops::Range<usize>) -> Option<(f64, f64)> {
+    fn between(
+        &self,
+        cursor: &mut Cursor<Reading>,
+        indices: std::ops::Range<usize>,
+    ) -> Option<(f64, f64)> {
         self.extremes
-            .of(indices, |index| bounds(self.samples[index].1))
+            .of(indices, |index| bounds(cursor.at(index).value))
             .filter(|(low, high)| low <= high)
     }
 
     /// The values at the bottom and at the top of the track: zero, the limits and every sample fit.
     pub fn scale(&self) -> (f64, f64) {
-        let (low, high) = self.between(0..self.samples.len()).unwrap_or_default();
+        let (low, high) =
+            self.between(&mut self.samples.cursor(), 0..self.samples.len()).unwrap_or_default();
         let (low, high) =
             (low.min(self.gauge.min.unwrap_or(0.0)), high.max(self.gauge.max.unwrap_or(high)));
         (low, if high > low { high } else { low + 1.0 })
@@ -63,18 +73,21 @@ impl Plot {
 
     /// What the counter shows in `window`: at most two levels for each pixel.
     pub fn levels(&self, window: Window) -> Vec<Level> {
-        let (samples, mut levels) = (&self.samples[..], Vec::new());
-        let mut at = samples.partition_point(|sample| sample.0 < window.from).saturating_sub(1);
+        let (mut samples, mut values, mut levels) =
+            (self.samples.cursor(), self.samples.cursor(), Vec::new());
+        let mut at =
+            samples.partition_point(0, |sample| sample.time < window.from).saturating_sub(1);
         let mut add = |start, end, indices| {
-            levels.extend(self.between(indices).map(|(low, high)| Level { start, end, low, high }))
+            let bounds = self.between(&mut values, indices);
+            levels.extend(bounds.map(|(low, high)| Level { start, end, low, high }))
         };
-        while at < samples.len() && (at == 0 || samples[at - 1].0 <= window.to) {
-            let pixel_end =
-                (samples[at].0 / window.ns_per_pixel + 1).saturating_mul(window.ns_per_pixel);
-            let next = at + samples[at..].partition_point(|sample| sample.0 < pixel_end).max(1);
-            let (first, last) = (samples[at].0, samples[next - 1].0);
+        while at < self.count() && (at == 0 || samples.at(at - 1).time <= window.to) {
+            let (before, first) = (samples.at(at.saturating_sub(1)).time, samples.at(at).time);
+            let pixel_end = (first / window.ns_per_pixel + 1).saturating_mul(window.ns_per_pixel);
+            let next = samples.partition_point(at, |sample| sample.time < pixel_end).max(at + 1);
+            let last = samples.at(next - 1).time;
             if self.gauge.shape == Shape::SinceLast {
-                add(samples[at.saturating_sub(1)].0, first, at..at + 1);
+                add(before, first, at..at + 1);
             }
             if next - at > 1 || matches!(self.gauge.shape, Shape::Linear | Shape::Point) {
                 add(first, last, at..next);
@@ -82,7 +95,7 @@ impl Plot {
             if self.gauge.shape == Shape::UntilNext {
                 add(
                     last,
-                    samples.get(next).map_or(self.until.max(last), |sample| sample.0),
+                    samples.get(next).map_or(self.until.max(last), |sample| sample.time),
                     next - 1..next,
                 );
             }

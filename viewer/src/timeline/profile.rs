@@ -1,5 +1,6 @@
 //! How one name's durations are spread, and how they change over time.
 
+use super::packing::Unpacker;
 use super::{Located, Timeline};
 use rayon::prelude::*;
 use std::ops::Range;
@@ -57,8 +58,11 @@ impl Timeline {
         add: impl Fn(&mut T, Located) + Sync + Send,
     ) -> Vec<T> {
         let fold = |mut sum: T, (track, row, found): (usize, usize, &super::Row)| {
-            for block in found.blocks().iter().filter(|block| block.may_hold(wanted)) {
-                block.unpack(&self.stores, |span| {
+            let mut unpacker = Unpacker::new(&self.stores);
+            let blocks = found.blocks().rows(found.block_at(starts.start)..usize::MAX);
+            let inside = blocks.take_while(|block| block.summary.start < starts.end);
+            for block in inside.filter(|block| block.may_hold(wanted)) {
+                block.unpack(&mut unpacker, |span| {
                     if wanted[span.label as usize] && starts.contains(&span.start) {
                         add(&mut sum, Located { track, row, span });
                     }

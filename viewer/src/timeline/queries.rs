@@ -1,5 +1,6 @@
 //! Finds single spans: at a time, beside another, or by name.
 
+use super::packing::{Block, Unpacker};
 use super::{LabelId, Row, Span, Timeline, Window};
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -79,9 +80,10 @@ impl Timeline {
         starts: std::ops::RangeInclusive<u64>,
         mut each: impl FnMut(Span),
     ) {
-        let blocks = row.blocks()[row.block_at(*starts.start())..].iter();
+        let blocks = row.blocks().rows(row.block_at(*starts.start())..usize::MAX);
+        let mut unpacker = Unpacker::new(&self.stores);
         for block in blocks.take_while(|block| block.summary.start <= *starts.end()) {
-            block.unpack(&self.stores, |span| {
+            block.unpack(&mut unpacker, |span| {
                 if starts.contains(&span.start) {
                     each(span);
                 }
@@ -92,10 +94,11 @@ impl Timeline {
     /// The longest span that touches the time from `from` to `to`.
     pub fn longest_in(&self, row: &Row, from: u64, to: u64) -> Option<Span> {
         let (mut longest, window) = (None::<Span>, Window::new(from, to, 1));
-        let blocks = row.blocks()[row.block_at(from)..].iter();
+        let blocks = row.blocks().rows(row.block_at(from)..usize::MAX);
+        let mut unpacker = Unpacker::new(&self.stores);
         for block in blocks.take_while(|block| block.summary.start <= to) {
             if longest.is_none_or(|longest| block.summary.longest > longest.duration) {
-                block.unpack(&self.stores, |span| {
+                block.unpack(&mut unpacker, |span| {
                     if window.touches(&span.into())
                         && longest.is_none_or(|longest| span.duration > longest.duration)
                     {
@@ -115,10 +118,11 @@ impl Timeline {
         direction: Direction,
         wanted: Option<&[bool]>,
     ) -> Option<Span> {
-        let look = |block: &super::packing::Block| {
+        let mut unpacker = Unpacker::new(&self.stores);
+        let look = |block: Block| {
             let mut found = None;
             if wanted.is_none_or(|wanted| block.may_hold(wanted)) {
-                block.unpack(&self.stores, |span| match direction {
+                block.unpack(&mut unpacker, |span| match direction {
                     _ if wanted.is_some_and(|wanted| !wanted[span.label as usize]) => {}
                     Direction::Next if span.start >= time => _ = found.get_or_insert(span),
                     Direction::Previous if span.start <= time => found = Some(span),
@@ -128,13 +132,10 @@ impl Timeline {
             found
         };
         match direction {
-            Direction::Next => row.blocks()[row.block_at(time)..].iter().find_map(look),
-            Direction::Previous => row
-                .blocks()
-                .iter()
-                .take(row.block_at(time.saturating_add(1)) + 1)
-                .rev()
-                .find_map(look),
+            Direction::Next => row.blocks().rows(row.block_at(time)..usize::MAX).find_map(look),
+            Direction::Previous => {
+                row.blocks().rows(0..row.block_at(time.saturating_add(1)) + 1).rev().find_map(look)
+            }
         }
     }
 

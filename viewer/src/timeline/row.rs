@@ -1,7 +1,8 @@
 //! One row of a track: its spans in order, under a pyramid of summaries.
 
 use super::item::Item;
-use super::packing::Block;
+use super::packing::{Block, Store, Unpacker};
+use nvtx_trace::table::{Cursor, Plain, Table, merged};
 
 const FAN_OUT: usize = 4;
 /// Two pixels whose busy fractions differ by less than this look the same.
@@ -28,49 +29,54 @@ impl Window {
 
 #[derive(Default)]
 pub struct Row {
-    blocks: Vec<Block>,
+    blocks: Table<Block>,
     /// The first level summarises the blocks, and each further one the level before.
-    levels: Vec<Vec<Item>>,
+    levels: Vec<Table<Item>>,
     /// In a trace that grows, how many of the blocks are final.
     pub(super) settled: usize,
 }
 
 /// Brings `level` up to date, given that `below` is unchanged before `first`.
-fn summarise<T>(level: &mut Vec<Item>, below: &[T], first: usize, item: impl Fn(&T) -> &Item) {
-    let summary = |group: &[T]| {
-        let mut summary = *item(&group[0]);
-        group[1..].iter().for_each(|next| summary.absorb(item(next)));
-        summary
-    };
+fn summarise<T: Plain>(
+    level: &mut Table<Item>,
+    below: &Table<T>,
+    first: usize,
+    item: fn(T) -> Item,
+) {
     level.truncate(first / FAN_OUT);
-    level.extend(below[level.len() * FAN_OUT..].chunks(FAN_OUT).map(summary));
+    let mut rest = below.rows(level.len() * FAN_OUT..below.len()).map(item);
+    while let Some(mut summary) = rest.next() {
+        rest.by_ref().take(FAN_OUT - 1).for_each(|next| summary.absorb(&next));
+        level.push(summary);
+    }
 }
 
 impl Row {
-    /// Puts `blocks` in place of those from `first` on. Returns false if they belong among the earlier.
-    pub(super) fn replace_from(&mut self, first: usize, mut blocks: Vec<Block>) -> bool {
+    /// Puts the blocks of `parts` in place of those from `first` on. Returns false if they belong
+    /// among the earlier.
+    pub(super) fn replace_from(&mut self, first: usize, parts: Vec<Table<Block>>) -> bool {
         let order = |block: &Block| (block.summary.start, block.summary.end);
-        blocks.sort_by_key(order);
+        // Each part is in order or nearly so, and sorting is then only a copy.
+        let blocks = Table::sorted(merged(parts, order), order);
         self.blocks.truncate(first);
         let is_later = self
             .blocks
             .last()
             .zip(blocks.first())
-            .is_none_or(|(last, next)| order(last) <= order(next));
-        if self.blocks.is_empty() {
-            self.blocks = blocks
-        } else {
-            self.blocks.append(&mut blocks)
-        }
-        if !is_later {
-            self.blocks.sort_by_key(order);
+            .is_none_or(|(last, next)| order(&last) <= order(&next));
+        match is_later {
+            true => self.blocks.append(blocks),
+            false => {
+                self.blocks =
+                    merged(vec![std::mem::take(&mut self.blocks), blocks], order).collect()
+            }
         }
         let (mut first, mut height) = (if is_later { first } else { 0 }, 0);
         while height == 0 || self.levels[height - 1].len() > 1 {
-            self.levels.resize_with(self.levels.len().max(height + 1), Vec::new);
+            self.levels.resize_with(self.levels.len().max(height + 1), Table::default);
             match self.levels.split_at_mut(height) {
                 ([.., below], above) => summarise(&mut above[0], below, first, |item| item),
-                (_, above) => summarise(&mut above[0], &self.blocks, first, |block| &block.summary),
+                (_, above) => summarise(&mut above[0], &self.blocks, first, |block| block.summary),
             }
             (first, height) = (first / FAN_OUT, height + 1);
         }
@@ -79,40 +85,61 @@ impl Row {
     }
 
     /// All of the row as one item. `None` if it is empty.
-    pub fn summary(&self) -> Option<&Item> {
+    pub fn summary(&self) -> Option<Item> {
         self.levels.last()?.first()
     }
 
-    pub(super) fn blocks(&self) -> &[Block] {
+    pub(super) fn blocks(&self) -> &Table<Block> {
         &self.blocks
     }
 
     /// The index of the block in which a span that starts at `time` would first be.
     pub(super) fn block_at(&self, time: u64) -> usize {
-        self.blocks.partition_point(|block| block.summary.start < time).saturating_sub(1)
+        self.blocks
+            .cursor()
+            .partition_point(0, |block| block.summary.start < time)
+            .saturating_sub(1)
     }
 
-    pub(super) fn items(&self, stores: &[Vec<u8>], window: Window) -> Vec<Item> {
-        let mut painter = Painter { window, items: Vec::new(), cluster_until: 0 };
-        self.descend(self.levels.len(), 0, stores, &mut painter);
-        painter.items
+    pub(super) fn items(&self, stores: &[Store], window: Window) -> Vec<Item> {
+        let mut descent = Descent {
+            blocks: self.blocks.cursor(),
+            levels: self.levels.iter().map(Table::cursor).collect(),
+            unpacker: Unpacker::new(stores),
+            painter: Painter { window, items: Vec::new(), cluster_until: 0 },
+        };
+        descent.visit(self.levels.len(), 0);
+        descent.painter.items
     }
+}
 
+/// Goes down a row's pyramid, as far as the window's resolution needs.
+struct Descent<'a> {
+    blocks: Cursor<'a, Block>,
+    levels: Vec<Cursor<'a, Item>>,
+    unpacker: Unpacker<'a>,
+    painter: Painter,
+}
+
+impl Descent<'_> {
     /// Level zero is the blocks.
-    fn descend(&self, level: usize, index: usize, stores: &[Vec<u8>], painter: &mut Painter) {
+    fn visit(&mut self, level: usize, index: usize) {
+        let Self { blocks, levels, unpacker, painter } = self;
         let summary = match level {
-            0 => self.blocks.get(index).map(|block| &block.summary),
-            _ => self.levels[level - 1].get(index),
+            0 => blocks.page_from(index).first().map(|block| &block.summary),
+            _ => levels[level - 1].page_from(index).first(),
         };
         match summary.filter(|summary| painter.window.touches(summary)) {
             None => {}
-            Some(summary) if painter.is_blur(summary) => painter.add(summary),
-            Some(_) if level == 0 => {
-                self.blocks[index].unpack(stores, |span| painter.add(&span.into()))
+            Some(summary) if painter.is_blur(summary) || level == 0 && summary.is_coarse() => {
+                painter.add(summary)
             }
-            Some(_) => (0..FAN_OUT).for_each(|child| {
-                self.descend(level - 1, index * FAN_OUT + child, stores, painter)
-            }),
+            Some(_) if level == 0 => {
+                blocks.at(index).unpack(unpacker, |span| painter.add(&span.into()))
+            }
+            Some(_) => {
+                (0..FAN_OUT).for_each(|child| self.visit(level - 1, index * FAN_OUT + child))
+            }
         }
     }
 }
@@ -140,7 +167,9 @@ impl Painter {
         let density = |item: &Item| item.busy as f32 / (item.end - item.start).max(1) as f32;
         if let [.., earlier, later] = &mut self.items[..]
             && earlier.label == later.label
-            && earlier.count.min(later.count) > 1
+            && earlier.is_coarse() == later.is_coarse()
+            && (earlier.count.min(later.count) > 1
+                || later.is_coarse() && earlier.longest.max(later.longest) == 0)
             && later.start.saturating_sub(earlier.end) < pixel / 2
             && (density(earlier) - density(later)).abs() < ALIKE_DENSITY
         {
@@ -168,7 +197,7 @@ impl Painter {
 #[cfg(test)]
 mod tests {
     use super::super::item::Span;
-    use super::super::packing::{BLOCK_SPANS, STORE_PADDING};
+    use super::super::packing::BLOCK_SPANS;
     use super::*;
     use proptest::prelude::*;
 
@@ -190,15 +219,13 @@ mod tests {
                 now = span.start + span.duration;
                 span
             }).collect();
-            let mut store = Vec::new();
-            let mut blocks = Vec::new();
+            let (mut store, mut blocks) = Default::default();
             spans.chunks(BLOCK_SPANS).rev().for_each(|spans| Block::pack_apart(spans, 0, &mut store, &mut blocks));
-            store.extend([0; STORE_PADDING]);
             let window = Window::new(0, now, pixels);
-            blocks.sort_by_key(|block| block.summary.start);
+            let blocks = Table::sorted(blocks.iter(), |block| block.summary.start);
             let (mut row, half) = (Row::default(), blocks.len() / 2);
-            row.replace_from(0, blocks[..half + half / 2].to_vec());
-            row.replace_from(half, blocks[half..].to_vec());
+            row.replace_from(0, vec![blocks.rows(0..half + half / 2).collect()]);
+            row.replace_from(half, vec![blocks.rows(half..usize::MAX).collect()]);
             let items = row.items(&[store], window);
 
             prop_assert_eq!(items.iter().map(|item| item.count).sum::<u64>(), spans.len() as u64);

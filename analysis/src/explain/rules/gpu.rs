@@ -71,7 +71,7 @@ pub fn pageable_copies(case: &mut Case) -> Option<Finding> {
 
 pub fn host_sync(case: &mut Case) -> Option<Finding> {
     let charge = charge(case, LEAST_SHARES.0, |own| &own.after_waits)?;
-    let (name, count, ns) = GpuTime::main_name(case.steps.trace, case.gpu.waits.iter().copied())?;
+    let (name, count, ns) = GpuTime::main_name(case.steps.trace, case.gpu.waits.iter())?;
     let range =
         main_range(case, &case.gpu.waits.iter().map(|call| (call.start_ns, call.end_ns)).collect());
     let waited = case.each(ns as f64 * case.steps.count() / case.steps.steady().len() as f64);
@@ -145,7 +145,7 @@ pub fn exposed_communication(case: &mut Case) -> Option<Finding> {
     }
     let charge = charge(case, LEAST_SHARES.1, |own| &own.communication)?;
     let own = || {
-        case.gpu.operations.iter().copied().filter(|one| {
+        case.gpu.operations.iter().filter(|one| {
             trace.gpus().site(one).kind == EventKind::Kernel
                 && case.gpu.class(one) == Class::Communication
         })
@@ -181,15 +181,14 @@ pub fn throttled(case: &mut Case) -> Option<Finding> {
     let clock = trace.tables.series.iter().find(|series| {
         series.site.thread == device.thread && series.site.name.ends_with("SM clock")
     });
-    let readings =
-        clock.iter().flat_map(|series| &series.samples).filter_map(|sample| {
-            match sample.payload? {
-                Payload::Float(megahertz) => {
-                    Some((spans.ns_inside((sample.time_ns, sample.time_ns + 1)) > 0, megahertz))
-                }
-                _ => None,
+    let readings = clock.iter().flat_map(|series| series.samples.iter()).filter_map(|sample| {
+        match sample.payload()? {
+            Payload::Float(megahertz) => {
+                Some((spans.ns_inside((sample.time_ns, sample.time_ns + 1)) > 0, megahertz))
             }
-        });
+            _ => None,
+        }
+    });
     let clocks = median(readings.clone().filter(|(is_held, _)| *is_held).map(|(_, low)| low))
         .zip(readings.map(|(_, any)| any).reduce(f64::max));
     let is_held = |span: (u64, u64)| 2 * spans.ns_inside(span) > span.1 - span.0;

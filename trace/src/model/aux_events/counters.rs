@@ -3,15 +3,17 @@
 use super::clocks::Origin;
 use super::layout::Layout;
 use super::timestamps::TimestampConverter;
-use crate::index::Definitions;
-use crate::model::tables::Series;
-use crate::model::{EventKind, Gauge, Mark, Shape, Site, TrackGroupKind};
+use crate::index::{Definitions, SampleLog, SampleRow};
+use crate::model::tables::{Point, Series};
+use crate::model::{EventKind, Gauge, Shape, Site, TrackGroupKind};
+use crate::table::Table;
 use nvtx_protocol::aux_events::{CounterValue, Sample};
 use nvtx_protocol::definition::{Counter, Defined, Definition, Entry, Scale, Space};
 use nvtx_protocol::headers::*;
 use nvtx_protocol::payload::{Stamp, Value};
 use nvtx_protocol::site::Payload;
 use std::collections::BTreeMap;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The most series in one counter group. An array in a sample could otherwise make a million
 /// tracks.
@@ -128,23 +130,29 @@ fn gauge(scale: &Scale, description: &str) -> Gauge {
     }
 }
 
-pub fn lay_out(samples: Vec<(u32, Sample)>, converter: &TimestampConverter, layout: &mut Layout) {
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Timed {
+    time_ns: u64,
+    row: SampleRow,
+}
+
+pub fn lay_out(mut log: SampleLog, converter: &TimestampConverter, layout: &mut Layout) {
     let (process, plain) = (layout.process, Scale::default());
     let definitions = &process.definitions;
-    let mut timed = Vec::with_capacity(samples.len());
-    for (index, given @ (_, sample)) in samples.iter().enumerate() {
-        let time = match read(definitions, given).and_then(|read| read.stamp) {
-            Some((origin, stamp)) => layout.time(converter, origin, stamp),
-            None => Some(process.clock.ns(sample.ticks)),
+    let timed = std::mem::take(&mut log.rows).into_rows().filter_map(|row| {
+        let given = log.sample(row);
+        let time_ns = match read(definitions, &given).and_then(|read| read.stamp) {
+            Some((origin, stamp)) => layout.time(converter, origin, stamp)?,
+            None => process.clock.ns(given.1.ticks),
         };
-        timed.extend(time.map(|time| (time, index)));
-    }
-    timed.sort_unstable();
+        Some(Timed { time_ns, row })
+    });
+    let timed = Table::sorted(timed, |one| one.time_ns);
 
     let mut counters: BTreeMap<(u32, Option<u32>), BTreeMap<String, Series>> = BTreeMap::new();
-    for (time_ns, given @ (number, sample)) in
-        timed.into_iter().map(|(time, index)| (time, &samples[index]))
-    {
+    for Timed { time_ns, row } in timed.into_rows() {
+        let given @ (number, sample) = &log.sample(row);
         let Some(DecodedSample { domain, counter, value, is_partial, .. }) =
             read(definitions, given)
         else {
@@ -195,7 +203,7 @@ pub fn lay_out(samples: Vec<(u32, Sample)>, converter: &TimestampConverter, layo
                             .entry(path)
                             .or_insert_with_key(|path| series(path, scale))
                             .samples
-                            .push(Mark::new(time_ns, payload));
+                            .push(Point::new(time_ns, payload));
                     }
                 }
             }
@@ -207,12 +215,12 @@ pub fn lay_out(samples: Vec<(u32, Sample)>, converter: &TimestampConverter, layo
                     let is_delta = series.site.gauge().is_some_and(|gauge| gauge.is_delta);
                     let payload = match reason {
                         no_value::UNCHANGED if !is_delta => {
-                            series.samples.last().and_then(|last| last.payload)
+                            series.samples.last().and_then(|last| last.payload())
                         }
                         no_value::ZERO | no_value::UNCHANGED => Some(Payload::Unsigned(0)),
                         _ => None,
                     };
-                    series.samples.push(Mark::new(time_ns, payload));
+                    series.samples.push(Point::new(time_ns, payload));
                 }
             }
         }

@@ -1,20 +1,20 @@
 //! Joins GPU work to its launches, and puts it and the API's calls on their tracks.
 
 use super::gpu_names::{kind_and_name, payload, without_version};
-use super::launches::{Events, Launches};
+use super::launches::{Events, Launches, by_correlation};
 use super::layout::Layout;
 use super::{gpu_counters, telemetry};
-use crate::index::GpuRecords;
+use crate::index::{GpuRecords, LaunchRow, OperationShape};
 use crate::model::symbol::demangled;
 use crate::model::{
     Details, Device, Ending, EventKind, GpuSite, Operation, Process, Site, TrackGroupKind,
     UnfinishedKernel,
 };
+use crate::table::{Sorter, Table};
 use foldhash::{HashMap, HashSet};
 use nvtx_protocol::definition::{Defined, Definition};
 use nvtx_protocol::diagnostic::Diagnostic;
 use nvtx_protocol::gpu::{self, GpuName, NO_DEVICE, NO_STREAM, Properties, Work};
-use rayon::prelude::*;
 use std::mem::take;
 use std::sync::{Arc, LazyLock};
 
@@ -125,10 +125,13 @@ impl GpuBuilder<'_, '_> {
         )
     }
 
-    fn calls(&mut self, launches: &[gpu::Launch]) {
-        let (process, first) = (self.layout.process, self.layout.tables.gpus.calls.len());
+    fn calls(&mut self, launches: &Table<LaunchRow>) {
+        let process = self.layout.process;
+        let mut calls = Sorter::new(|call: &Operation| (call.start_ns, call.correlation));
         let (mut sites, mut recent) = (HashMap::default(), Default::default());
-        for &gpu::Launch { correlation, tid, start, length, name, .. } in launches {
+        for gpu::Launch { correlation, tid, start, length, name, .. } in
+            launches.iter().map(Into::into)
+        {
             let Some(name) = name else { continue };
             let [start_ns, end_ns] = [start, start.saturating_add(length)]
                 .map(|ticks| process.clock.ns_near(ticks, &mut recent));
@@ -138,7 +141,7 @@ impl GpuBuilder<'_, '_> {
                 let site = Site::plain(thread, EventKind::ApiCall, without_version(symbol).into());
                 self.add_site(site, Details { symbol: Some(symbol.into()), ..Details::default() })
             });
-            self.layout.tables.gpus.calls.push(Operation {
+            calls.push(Operation {
                 start_ns,
                 end_ns: end_ns.max(start_ns),
                 launch_ns: start_ns,
@@ -149,9 +152,9 @@ impl GpuBuilder<'_, '_> {
                 id: 0,
             });
         }
-        let gpus = &mut self.layout.tables.gpus;
-        gpus.calls[first..].par_sort_unstable_by_key(|call| (call.start_ns, call.correlation));
-        gpus.with_calls.extend((gpus.calls.len() > first).then_some(self.layout.index));
+        let (gpus, calls) = (&mut self.layout.tables.gpus, calls.finish());
+        gpus.with_calls.extend((!calls.is_empty()).then_some(self.layout.index));
+        gpus.calls.append(calls);
     }
 
     /// The index of the thread that had `tid` at `time`. The OS reuses tids, and a thread may
@@ -165,34 +168,20 @@ impl GpuBuilder<'_, '_> {
     }
 
     fn operations(&mut self, launches: &mut Launches, records: &mut GpuRecords) {
-        let (batches, events) =
-            (take(&mut records.operations), Events::new(take(&mut records.events)));
-        let (process, first_sync) = (self.layout.process, self.layout.tables.gpus.syncs.len());
-        let (clock, first) = (&process.clock, self.layout.tables.gpus.operations.len());
-        let context_of =
-            |operation: &gpu::Operation| properties(process, operation.properties).context;
-        let (mut sites, mut recent, mut contexts) = (HashMap::default(), Default::default(), None);
-        self.layout.tables.gpus.operations.reserve(batches.iter().map(Vec::len).sum());
-        if batches.iter().flatten().any(|operation| operation.device == NO_DEVICE) {
-            let placed = batches.iter().flatten().filter(|operation| operation.device != NO_DEVICE);
-            let alike: HashMap<_, _> =
-                placed.map(|operation| (operation.properties, operation)).collect();
-            contexts = Some(HashMap::from_iter(
-                alike.into_values().map(|one| (context_of(one), one.device)),
-            ));
-        }
-        for operation in batches.into_iter().flatten() {
-            let gpu::Operation {
-                correlation,
-                device,
-                stream,
-                start,
-                length,
-                work,
-                properties,
-                event,
-            } = operation;
-            let Some(work) = work.known() else {
+        let (log, events) = (take(&mut records.operations), Events::new(take(&mut records.events)));
+        let (process, clock) = (self.layout.process, &self.layout.process.clock);
+        let context_of = |number| properties(process, number).context;
+        let placed = log.shapes.iter().filter(|shape| shape.device != NO_DEVICE);
+        let contexts: HashMap<_, _> =
+            placed.map(|shape| (context_of(shape.properties), shape.device)).collect();
+        let (mut sites, mut recent) = (HashMap::default(), Default::default());
+        let by_launch = || Sorter::new(|one: &Operation| (one.launch_ns, one.start_ns));
+        let (mut operations, mut syncs) = (by_launch(), by_launch());
+        for row in log.rows.into_rows() {
+            let (correlation, start, length) = (row.correlation, row.start, row.length);
+            let OperationShape { device, stream, work, properties } =
+                log.shapes[row.shape as usize];
+            let Some(work) = work else {
                 self.layout.stats.unknown_records += 1;
                 continue;
             };
@@ -200,12 +189,12 @@ impl GpuBuilder<'_, '_> {
             let work = self.named_as_launched(work, properties, launch);
             let is_migration = matches!(work, Work::Memcpy(copy) if copy.is_migration());
             // CUPTI also reports a wait for each poll of an event, whose call we do not trace.
-            let device = match contexts.as_ref().filter(|_| device == NO_DEVICE) {
-                Some(contexts) => launch.and(contexts.get(&context_of(&operation)).copied()),
-                None => (launch.is_some() || is_migration || !records.has_window).then_some(device),
+            let device = match device {
+                NO_DEVICE => launch.and(contexts.get(&context_of(properties)).copied()),
+                _ => (launch.is_some() || is_migration || !records.has_window).then_some(device),
             };
             let Some(device) = device else { continue };
-            let awaited = event.and_then(|event| events.stream_of(event, correlation));
+            let awaited = row.event().and_then(|event| events.stream_of(event, correlation));
             let is_sync = matches!(work, Work::Sync(_));
             self.layout.stats.unlaunched +=
                 u64::from(launch.is_none() && !is_migration && !is_sync);
@@ -231,13 +220,10 @@ impl GpuBuilder<'_, '_> {
                 correlation,
                 id: 0,
             };
-            let gpus = &mut self.layout.tables.gpus;
-            if is_sync { &mut gpus.syncs } else { &mut gpus.operations }.push(operation);
+            if is_sync { &mut syncs } else { &mut operations }.push(operation);
         }
-        let gpus = &mut self.layout.tables.gpus;
-        for added in [&mut gpus.operations[first..], &mut gpus.syncs[first_sync..]] {
-            added.par_sort_unstable_by_key(|operation| (operation.launch_ns, operation.start_ns));
-        }
+        self.layout.tables.gpus.operations.append(operations.finish());
+        self.layout.tables.gpus.syncs.append(syncs.finish());
     }
 
     /// CUPTI's record may have a stale name once a module was unloaded. The launch has the right one.
@@ -262,7 +248,7 @@ impl GpuBuilder<'_, '_> {
     }
 
     /// Lists the kernels that were launched, and of whose end the trace knows nothing.
-    fn unfinished(&mut self, launches: Launches, finished: &HashSet<u32>) {
+    fn unfinished(&mut self, launches: Launches, finished: &Table<u32>) {
         let (process, counted) = (self.layout.process, self.layout.stats.counters);
         let is_cut_short = matches!(process.ending, Ending::CutShort(_) | Ending::Replaced);
         // At an exit, CUPTI hands over what is unfinished without times. What it dropped, or the
@@ -276,8 +262,11 @@ impl GpuBuilder<'_, '_> {
         {
             return;
         }
-        let (done, mut pending): (Vec<_>, Vec<_>) =
-            launches.without_work().partition(|launch| finished.contains(&launch.correlation));
+        let launches = Vec::from_iter(launches.without_work());
+        let mut running = HashSet::from_iter(launches.iter().map(|launch| launch.correlation));
+        finished.iter().for_each(|correlation| _ = running.remove(&correlation));
+        let (mut pending, done): (Vec<_>, Vec<_>) =
+            launches.into_iter().partition(|launch| running.contains(&launch.correlation));
         self.layout.stats.lost_kernel_times += if is_cut_short { done.len() as u64 } else { 0 };
         pending.sort_by_key(|launch| launch.start);
         for gpu::Launch { tid, start, kernel, .. } in pending {
@@ -313,10 +302,12 @@ pub fn lay_out(mut records: GpuRecords, layout: &mut Layout) {
     for readings in records.telemetry.chunk_by(|a, b| a.device == b.device) {
         telemetry::lay_out(readings, builder.device(readings[0].device), builder.layout);
     }
-    builder.calls(&records.launches);
-    let mut launches = Launches::new(take(&mut records.launches));
+    let calls = take(&mut records.launches);
+    let ((), sorted) = rayon::join(|| builder.calls(&calls), || by_correlation(&calls));
+    drop(calls);
+    let mut launches = Launches::new(&sorted);
     builder.operations(&mut launches, &mut records);
-    builder.unfinished(launches, &HashSet::from_iter(records.finished));
+    builder.unfinished(launches, &records.finished);
     records.allocations.sort_by_key(|one| (one.device, one.ticks));
     for own in records.allocations.chunk_by(|a, b| a.device == b.device) {
         gpu_counters::lay_out_allocations(own, builder.device(own[0].device), builder.layout);

@@ -1,13 +1,14 @@
 //! Turns a device's allocations, and the samples of its hardware counters, into counters.
 
 use super::layout::Layout;
-use crate::model::tables::Series;
-use crate::model::{EventKind, Gauge, Mark, Shape, Site};
+use crate::model::tables::{Point, Series};
+use crate::model::{EventKind, Gauge, Shape, Site};
+use crate::table::Table;
 use nvtx_protocol::gpu::{Allocation, MEMORY_KINDS, PmSamples};
 use nvtx_protocol::site::Payload;
 use std::collections::BTreeMap;
 
-fn add_series(layout: &mut Layout, device: usize, name: &str, gauge: Gauge, samples: Vec<Mark>) {
+fn add_series(layout: &mut Layout, device: usize, name: &str, gauge: Gauge, samples: Table<Point>) {
     let device = &layout.tables.gpus.devices[device];
     let site = Site::plain(
         device.thread,
@@ -19,7 +20,7 @@ fn add_series(layout: &mut Layout, device: usize, name: &str, gauge: Gauge, samp
 
 /// `all` are one device's, in order of time. The sums count from the start of the recording.
 pub fn lay_out_allocations(all: &[Allocation], device: usize, layout: &mut Layout) {
-    let mut sums = BTreeMap::<&str, (i64, Vec<Mark>)>::new();
+    let mut sums = BTreeMap::<&str, (i64, Table<Point>)>::new();
     for &Allocation { ticks, kind, bytes, .. } in all {
         let name = match MEMORY_KINDS.get(usize::from(kind)).copied().unwrap_or_default() {
             "device" | "array" | "device static" => "allocated",
@@ -29,7 +30,7 @@ pub fn lay_out_allocations(all: &[Allocation], device: usize, layout: &mut Layou
         };
         let (sum, samples) = sums.entry(name).or_default();
         *sum = sum.saturating_add(bytes);
-        samples.push(Mark::new(layout.process.clock.ns(ticks), Some(Payload::Float(*sum as f64))));
+        samples.push(Point::new(layout.process.clock.ns(ticks), Some(Payload::Float(*sum as f64))));
     }
     for (name, (_, samples)) in sums {
         add_series(
@@ -45,18 +46,18 @@ pub fn lay_out_allocations(all: &[Allocation], device: usize, layout: &mut Layou
 /// `all` are one device's, in order of time.
 pub fn lay_out_pm_samples(all: &[PmSamples], device: usize, layout: &mut Layout) {
     let (clock, mut series) =
-        (&layout.process.clock, indexmap::IndexMap::<_, (u64, Vec<Mark>)>::new());
+        (&layout.process.clock, indexmap::IndexMap::<_, (u64, Table<Point>)>::new());
     for PmSamples { metrics, samples, .. } in all {
         for (column, metric) in metrics.iter().enumerate() {
             let (until, marks) = series.entry((&metric.name, &metric.unit)).or_default();
             for sample in samples {
                 // A value holds since the mark before it, so a pause needs a mark without one.
                 if sample.start > until.saturating_add(sample.length) {
-                    marks.push(Mark::new(clock.ns(sample.start), None));
+                    marks.push(Point::new(clock.ns(sample.start), None));
                 }
                 *until = sample.start.saturating_add(sample.length).max(*until);
                 let value = sample.values.get(column).filter(|value| value.is_finite());
-                marks.push(Mark::new(
+                marks.push(Point::new(
                     clock.ns(*until),
                     value.map(|value| Payload::Float((*value).into())),
                 ));

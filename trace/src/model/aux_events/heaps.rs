@@ -1,8 +1,8 @@
 //! The Mem extension: each heap's bytes in use over time, and the lives of named regions.
 
 use super::layout::Layout;
-use crate::model::tables::Series;
-use crate::model::{EventKind, Gauge, Mark, Range, Site, TrackGroupKind};
+use crate::model::tables::{Point, Series};
+use crate::model::{EventKind, Gauge, Range, Site, TrackGroupKind};
 use foldhash::HashMap;
 use nvtx_protocol::aux_events::{
     self, Change, Heap, MemoryChange, Reference, RegionName, Resize, definition_of,
@@ -64,7 +64,7 @@ impl Heaps<'_, '_> {
         });
         *used = used.saturating_sub(freed).saturating_add(taken);
         series.samples.pop_if(|last| last.time_ns == time_ns);
-        series.samples.push(Mark::new(time_ns, Some(Payload::Unsigned(*used))));
+        series.samples.push(Point::new(time_ns, Some(Payload::Unsigned(*used))));
     }
 
     fn find(&self, domain: u32, reference: Reference) -> Option<u64> {

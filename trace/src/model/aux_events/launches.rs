@@ -1,50 +1,65 @@
 //! Finds the call that launched an operation, and the launches whose work never came.
 
+use crate::index::LaunchRow;
+use crate::table::{Cursor, Table};
 use nvtx_protocol::gpu::{CudaEvent, Launch};
-use rayon::prelude::*;
 
-pub struct Launches {
-    /// By correlation id, and then by time. Ids begin again when CUPTI is restarted.
-    all: Vec<Launch>,
+pub struct Launches<'a> {
+    all: Cursor<'a, LaunchRow>,
     has_work: Vec<bool>,
     /// The last one found. The next operation mostly belongs to the one after it.
     near: usize,
 }
 
-impl Launches {
-    pub fn new(mut all: Vec<Launch>) -> Self {
-        all.par_sort_unstable_by_key(|launch| (launch.correlation, launch.start));
-        // A call of the driver inside the runtime's has the same id.
-        all.dedup_by(|inner, outer| {
-            inner.correlation == outer.correlation
-                && inner.start <= outer.start.saturating_add(outer.length)
+/// By correlation id, and then by time. Ids begin again when CUPTI is restarted.
+pub fn by_correlation(calls: &Table<LaunchRow>) -> Table<LaunchRow> {
+    // An imported call or operation without an id has zero.
+    let with_id = calls.iter().filter(|call| call.correlation != 0);
+    let mut outer = None::<LaunchRow>;
+    // A call of the driver inside the runtime's has the same id.
+    let is_outermost = |call: &LaunchRow| {
+        let is_inner = outer.is_some_and(|outer| {
+            call.correlation == outer.correlation
+                && call.start <= outer.start.saturating_add(outer.length)
         });
-        // An imported call or operation without an id has zero.
-        all.retain(|launch| launch.correlation != 0);
-        Self { has_work: vec![false; all.len()], all, near: 0 }
+        outer = if is_inner { outer } else { Some(*call) };
+        !is_inner
+    };
+    let sorted = Table::sorted(with_id, |call| (call.correlation, call.start));
+    sorted.into_rows().filter(is_outermost).collect()
+}
+
+impl<'a> Launches<'a> {
+    /// `all` is from [`by_correlation`].
+    pub fn new(all: &'a Table<LaunchRow>) -> Self {
+        Self { has_work: vec![false; all.len()], all: all.cursor(), near: 0 }
     }
 
     /// Of the calls with that id, the last before `ticks`, or else the first.
     pub fn of(&mut self, correlation: u32, ticks: u64) -> Option<Launch> {
-        let is_at =
-            |at: usize| self.all.get(at).is_some_and(|launch| launch.correlation == correlation);
-        let first = match is_at(self.near + 1) && !is_at(self.near) {
+        let is_near = self.all.get(self.near).is_some_and(|near| near.correlation < correlation);
+        let is_at = |all: &mut Cursor<LaunchRow>, at| {
+            all.get(at).is_some_and(|launch| launch.correlation == correlation)
+        };
+        let first = match is_near && is_at(&mut self.all, self.near + 1) {
             true => self.near + 1,
-            false => self.all.partition_point(|launch| launch.correlation < correlation),
+            false => self.all.partition_point(if is_near { self.near } else { 0 }, |launch| {
+                launch.correlation < correlation
+            }),
         };
         let is_before =
-            |launch: &Launch| launch.correlation == correlation && launch.start <= ticks;
-        self.near = match is_at(first + 1) {
-            true => first + self.all[first + 1..].partition_point(is_before),
-            false => Some(first).filter(|first| is_at(*first))?,
+            |launch: &LaunchRow| launch.correlation == correlation && launch.start <= ticks;
+        self.near = match is_at(&mut self.all, first + 1) {
+            true => self.all.partition_point(first + 1, is_before) - 1,
+            false => is_at(&mut self.all, first).then_some(first)?,
         };
         self.has_work[self.near] = true;
-        Some(self.all[self.near])
+        Some(self.all.at(self.near).into())
     }
 
     /// The launches of kernels and graphs for which no operation has asked.
     pub fn without_work(self) -> impl Iterator<Item = Launch> {
-        let all = self.all.into_iter().zip(self.has_work);
+        let all = self.all.rows(0..self.has_work.len()).map(Launch::from).zip(self.has_work);
         all.filter(|(launch, has_work)| launch.kernel.is_some() && !has_work)
             .map(|(launch, _)| launch)
     }

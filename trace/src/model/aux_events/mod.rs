@@ -26,7 +26,7 @@ use clocks::Clocks;
 /// precedes its first call. `None` if it gave none.
 pub fn convert_clocks(process: &ProcessIndex) -> Option<(TimestampConverter, u64)> {
     let ProcessIndex { head, pairs, definitions, aux, .. } = process;
-    if aux.submitted.is_empty() && aux.samples.is_empty() {
+    if aux.submitted.is_empty() && aux.samples.rows.is_empty() {
         return None;
     }
     let (origin, newest) =
@@ -38,7 +38,7 @@ pub fn convert_clocks(process: &ProcessIndex) -> Option<(TimestampConverter, u64
     };
     let of_events = aux.submitted.iter().flat_map(|event| submitted::stamps(definitions, event));
     let of_samples =
-        aux.samples.iter().filter_map(|sample| counters::read(definitions, sample)?.stamp);
+        aux.samples.iter().filter_map(|sample| counters::read(definitions, &sample)?.stamp);
     let times = of_events
         .chain(of_samples)
         .filter_map(|(origin, stamp)| converter.since_origin(definitions, origin, stamp));

@@ -9,8 +9,9 @@ use std::sync::Arc;
 
 /// By how long the first sample precedes the process's first call, at `origin_ns`.
 pub fn sample_lead_ns(sampled: &[(Arc<Ticks>, ThreadRuns)], origin_ns: u64) -> u64 {
-    let firsts =
-        sampled.iter().map(|(ticks, thread)| ticks.times[thread.runs[0].first_tick as usize]);
+    let firsts = sampled
+        .iter()
+        .filter_map(|(ticks, thread)| Some(ticks.times[thread.runs.first()?.first_tick as usize]));
     firsts.min().map_or(0, |first| origin_ns.saturating_sub(first))
 }
 

@@ -1,8 +1,8 @@
 //! Turns a device's readings into counters, and into the spans in which it was throttled.
 
 use super::layout::Layout;
-use crate::model::tables::Series;
-use crate::model::{EventKind, Gauge, Mark, Range, Site};
+use crate::model::tables::{Point, Series};
+use crate::model::{EventKind, Gauge, Range, Site};
 use nvtx_protocol::gpu::{READINGS, THROTTLE_REASONS, Telemetry};
 use nvtx_protocol::site::Payload;
 
@@ -31,7 +31,7 @@ pub fn lay_out(readings: &[Telemetry], device: usize, layout: &mut Layout) {
                 gauge,
             );
             series.samples = values()
-                .map(|(time_ns, value)| Mark::new(time_ns, value.map(Payload::Float)))
+                .map(|(time_ns, value)| Point::new(time_ns, value.map(Payload::Float)))
                 .collect();
             tables.series.push(series);
         }

@@ -113,6 +113,7 @@ impl<'a> Records<'a> {
             | Record::Open(_)
             | Record::Started { .. }
             | Record::Clock(_)
+            | Record::Tally(_)
             | Record::Metrics(_)
             | Record::Measured(_) => false,
             Record::Ended(_)

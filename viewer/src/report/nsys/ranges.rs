@@ -4,7 +4,7 @@ use super::rows::{Rows, spread, time_cells};
 use foldhash::HashMap;
 use nvtx_analysis::gpu::Attribution;
 use nvtx_analysis::stats::{Durations, Nested, Stats, Summary};
-use nvtx_trace::model::{EventKind, Site, Trace};
+use nvtx_trace::model::{EventKind, Operation, Site, Trace};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -128,30 +128,30 @@ pub fn kernels(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) -> R
     type RangeStyleThreadKernel = (Arc<str>, String, Option<usize>, Arc<str>);
     let mut all: HashMap<RangeStyleThreadKernel, KernelStats> = HashMap::default();
     let mut is_owned = vec![false; gpus.operations.len()];
-    let mut add = |name: &Arc<str>, kind: &str, thread, range: Option<usize>, index: usize| {
-        let (operation, site) = (&gpus.operations[index], gpus.site(&gpus.operations[index]));
-        if site.kind == EventKind::Kernel {
-            let KernelStats { durations, ranges: count, last_range: last } =
-                all.entry((name.clone(), kind.into(), thread, site.name.clone())).or_default();
-            durations.add(operation.duration_ns());
-            *count += u64::from(
-                range.is_some_and(|range| std::mem::replace(last, range + 1) != range + 1),
-            );
-        }
-    };
+    let mut add =
+        |name: &Arc<str>, kind: &str, thread, range: Option<usize>, operation: Operation| {
+            let site = gpus.site(&operation);
+            if site.kind == EventKind::Kernel {
+                let KernelStats { durations, ranges: count, last_range: last } =
+                    all.entry((name.clone(), kind.into(), thread, site.name.clone())).or_default();
+                durations.add(operation.duration_ns());
+                *count += u64::from(
+                    range.is_some_and(|range| std::mem::replace(last, range + 1) != range + 1),
+                );
+            }
+        };
     for (number, range) in ranges.iter().enumerate() {
         for share in attribution.shares(&range.site, &range.range()) {
             let (name, kind) = (tag(trace, &range.site).into(), style_name(range.site.kind));
-            for (index, _) in attribution.operations(&share) {
+            for (index, operation) in attribution.operations(&share) {
                 is_owned[index] = true;
-                add(&name, &kind, Some(range.site.thread), Some(number), index);
+                add(&name, &kind, Some(range.site.thread), Some(number), operation);
             }
         }
     }
-    for (index, operation) in
-        gpus.operations.iter().enumerate().filter(|(index, _)| !is_owned[*index])
+    for (_, operation) in gpus.operations.iter().enumerate().filter(|(index, _)| !is_owned[*index])
     {
-        add(&Arc::default(), "", operation.launch().map(|launch| launch.thread), None, index);
+        add(&Arc::default(), "", operation.launch().map(|launch| launch.thread), None, operation);
     }
     let mut all: Vec<_> = all
         .into_iter()
