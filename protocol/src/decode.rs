@@ -35,6 +35,11 @@ pub fn record(encoded: &[u8]) -> Option<Record> {
     rmp_serde::from_slice(encoded).ok()
 }
 
+/// The key of an [`Item::Record`], if that is written as we write it.
+pub fn kind_of(encoded: &[u8]) -> Option<&[u8]> {
+    msgpack::text(&mut encoded.strip_prefix(&[0x81])?).ok()
+}
+
 /// The JSON in an [`Item::Payloads`], if it holds an imported event's arguments.
 #[inline]
 pub fn arguments(encoded: &[u8]) -> Option<&[u8]> {

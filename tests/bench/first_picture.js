@@ -7,23 +7,27 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { launch } from "../browser/launch.js";
 
 const browser = await launch();
 const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
+let asking = 0;
+page.on("request", () => asking++);
+page.on("requestfinished", () => asking--);
+page.on("requestfailed", () => asking--);
 const began = performance.now();
 const server = spawn(process.argv[2], ["view", "--no-open", process.argv[3]], {
   stdio: ["ignore", "pipe", "ignore"],
 });
 try {
-  const [url] = await once(createInterface(server.stdout), "line");
-  await page.goto(url);
+  await page.goto((await once(createInterface(server.stdout), "line"))[0]);
   await page.locator("#plot[aria-busy=false]").waitFor();
   const seconds = (performance.now() - began) / 1000;
   await page.locator("#facts", { hasText: "ranges" }).waitFor({ timeout: 0 });
   await page.locator("#plot[aria-busy=false]").waitFor();
   const wholeSeconds = (performance.now() - began) / 1000;
-  await fetch(`${url}api/findings`);
+  while (asking > 0) await sleep(50);
   await page.locator("#answer[aria-busy=false]").waitFor();
   const frames = await page.evaluate(async () => {
     const times = [];

@@ -87,7 +87,13 @@ def attribution(report: Report) -> None:
     (small, _), (large, mb) = (analyses.attribution(n * MILLION, report.runs) for n in (1, 10))
     heading("Kernels", "1 million", "10 million", "Ratio", "Peak memory")
     ratio = report.judged(f"{large / small:.1f}", large <= 12 * small)
-    row("`stats`", f"{small:.2f} s", f"{large:.2f} s", ratio, report.judged(f"{mb:.0f} MB", mb <= 256))
+    row(
+        "`stats`",
+        f"{small:.2f} s",
+        f"{large:.2f} s",
+        ratio,
+        report.judged(f"{mb:.0f} MB", mb <= 256),
+    )
 
 
 def gate(report: Report) -> None:

@@ -16,7 +16,7 @@ test("a first picture says that it is coarse, refines a close view, and becomes 
   assert.match(await page.locator("#status").textContent(), /coarse/);
   assert.doesNotMatch(await page.locator("#facts").textContent(), /range/);
   const [run] = await drawn(/^run/);
-  assert.equal(run.text, "run");
+  assert.equal(run.text, "run   (coarse)");
   assert.deepEqual(await drawn(/\d ranges/), []);
   await page.mouse.move(run.x + 300, run.y);
   assert.match(await page.locator("#tooltip").textContent(), /not read yet/);

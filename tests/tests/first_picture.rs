@@ -24,14 +24,17 @@ fn drawn(timeline: &Timeline, window: Window) -> Vec<(usize, usize, String, u64,
 fn it_is_exact_in_its_window_and_makes_up_no_count_elsewhere() {
     let sandbox = Sandbox::default();
     let steps = "push step; burst 150000; mark done; pop; ".repeat(8);
-    let script = format!("push run; start job; {steps} end 0; on 1; push other; burst 300000; on 0; pop");
+    let script =
+        format!("push run; start job; {steps} end 0; on 1; push other; burst 300000; on 0; pop");
     Puppet::play(&mut sandbox.traced(Puppet::path()), &script.replace(";  ", "; "));
-    let (trace, filter) = (Trace::open(&[sandbox.path("trace.msgpack")], &()).unwrap(), Filter::default());
+    let (trace, filter) =
+        (Trace::open(&[sandbox.path("trace.msgpack")], &()).unwrap(), Filter::default());
     let whole = Timeline::of(&trace, &filter, &());
 
     let first = Timeline::coarse(&trace, &filter, 0..0);
     let items = drawn(&first, Window::new(0, trace.span.1, 1000));
-    let has = |depth, name: &str| items.iter().any(|one| (one.1, &*one.2, one.5) == (depth, name, 0));
+    let has =
+        |depth, name: &str| items.iter().any(|one| (one.1, &*one.2, one.5) == (depth, name, 0));
     assert!(has(1, "step") && has(2, "burst") && has(1, "burst"), "{items:?}");
     assert_eq!(first.span, whole.span);
 

@@ -40,7 +40,9 @@ fn random_script(seed: u64) -> String {
                 started += 1;
                 format!("start job {step}")
             }
-            8 if !open.is_empty() => format!("end {}", open.swap_remove(random.usize(..open.len()))),
+            8 if !open.is_empty() => {
+                format!("end {}", open.swap_remove(random.usize(..open.len())))
+            }
             9 => format!("mark note {step}; category io 2 kind {step}; name worker {step}"),
             10 => format!("numbered {}", random.u32(0..5000)),
             _ => format!("burst {}", random.u32(0..16_000)),
@@ -66,7 +68,8 @@ fn recorded(seed: u64, flags: &str) -> (Sandbox, PathBuf) {
 /// With `cache`, no large chunk is decoded unless it must be.
 fn open(path: &Path, cache: Option<&Path>) -> Trace {
     let (uses_tallies, cache_folder) = (cache.is_some(), cache.map(Path::to_owned));
-    let mut reading = Reading { sampled_bytes: 1, uses_tallies, cache_folder, ..Reading::default() };
+    let mut reading =
+        Reading { sampled_bytes: 1, uses_tallies, cache_folder, ..Reading::default() };
     Trace::read(open_all(&[path.into()]).unwrap().0, &mut reading, &()).unwrap()
 }
 
@@ -83,8 +86,8 @@ impl Visitor for Digest {
     fn range(&mut self, site: &Site, memo: &mut Option<u64>, range: &Range) {
         if self.window.contains(&range.start_ns) {
             let Site { thread, name, domain, kind, category_name, .. } = site;
-            let of_site =
-                *memo.get_or_insert_with(|| fingerprint((thread, name, domain, kind, category_name)));
+            let of_site = *memo
+                .get_or_insert_with(|| fingerprint((thread, name, domain, kind, category_name)));
             let Range { identity, start_ns, end_ns, end_thread, child_ns, depth, .. } = *range;
             let payload = payload_of(site, range.payload).map(|value| value.to_string());
             let place = (identity.id, identity.parent, depth, end_thread);
@@ -119,9 +122,10 @@ fn answer(trace: &Trace, window: &Window, is_told: bool) -> (String, u64) {
     let events = visitors.iter().fold((0, 0_u64), |(count, sum), one| {
         (count + one.inner.count, sum.wrapping_add(one.inner.sum))
     });
-    let unfinished = result.unfinished.iter().map(|one| {
-        (&one.site.name, one.range.identity.id, one.range.start_ns, one.range.end_ns)
-    });
+    let unfinished = result
+        .unfinished
+        .iter()
+        .map(|one| (&one.site.name, one.range.identity.id, one.range.start_ns, one.range.end_ns));
     let threads = trace.track_groups.iter();
     let threads = threads.map(|one| (one.events, one.first_ns, one.last_ns, &one.name));
     let (unfinished, threads) = (Vec::from_iter(unfinished), Vec::from_iter(threads));
@@ -209,9 +213,11 @@ fn a_first_release_trace_is_decoded_once_and_no_cache_changes_an_answer() {
     let (cache, full) = (sandbox.path("cache"), open(&path, None));
     let window = full.span.1 / 2..full.span.1 / 2 + full.span.1 / 20;
     let expected = answer(&full, &window, false).0;
-    let check = |cache: &Path| assert_eq!(answer(&open(&path, Some(cache)), &window, true).0, expected);
+    let check =
+        |cache: &Path| assert_eq!(answer(&open(&path, Some(cache)), &window, true).0, expected);
     check(&cache);
-    let files = || Vec::from_iter(cache.join("index").read_dir().unwrap().map(|one| one.unwrap().path()));
+    let files =
+        || Vec::from_iter(cache.join("index").read_dir().unwrap().map(|one| one.unwrap().path()));
     let (file, mut random) = (files().remove(0), fastrand::Rng::with_seed(7));
     let kept = std::fs::read(&file).unwrap();
     check(&cache);
@@ -276,7 +282,8 @@ fn the_cache_drops_its_oldest_files_at_its_limit() {
 
 #[test]
 fn ever_new_names_are_told_from_a_sample_of_the_chunks() {
-    for (script, are_many) in [("numbered 2000000", true), ("numbered 20000; burst 3000000", false)] {
+    for (script, are_many) in [("numbered 2000000", true), ("numbered 20000; burst 3000000", false)]
+    {
         let sandbox = Sandbox::default();
         Puppet::play(&mut sandbox.traced(Puppet::path()), script);
         let mut reading = Reading { sampled_bytes: 4 << 20, ..Reading::default() };

@@ -46,6 +46,6 @@ fn names_survive_deep_nesting_interleaved_domains_and_new_chunks() {
         let numbered = sandbox.stats_of("trace.msgpack --range n?*");
         let last = format!("n {}", numbered.ranges.len() - 1);
         assert_eq!((numbered.count("n 0"), numbered.count(&last)), (1, 1));
-        assert!(numbered.ranges.iter().all(|row| row.count == 1));
+        assert!(numbered.ranges.iter().all(|row| row["count"] == 1));
     }
 }

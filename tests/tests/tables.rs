@@ -33,7 +33,8 @@ fn a_table_behaves_as_a_vector() {
 fn sorting_is_stable_and_searches_agree() {
     let mut random = fastrand::Rng::with_seed(2);
     for (count, disorder) in [(0, 1), (4096, 9), (700_000, 100), (700_000, 1 << 20)] {
-        let mut model = Vec::from_iter((0..count).map(|at| [(at + random.u64(..disorder)) / 3, at]));
+        let mut model =
+            Vec::from_iter((0..count).map(|at| [(at + random.u64(..disorder)) / 3, at]));
         let table = Table::sorted(model.iter().copied(), |row| row[0]);
         model.sort_by_key(|row| row[0]);
         assert!(table.iter().eq(model.iter().copied()));
@@ -58,7 +59,12 @@ fn answers(path: &Path) -> String {
         drawn.extend(track.plot.iter().map(|plot| format!("{:?}", plot.levels(window))));
         for row in &track.rows {
             timeline.spans(row, 0..=u64::MAX, |span| {
-                drawn.push(format!("{} {} {}", span.start, span.duration, timeline.label(span.label).name))
+                drawn.push(format!(
+                    "{} {} {}",
+                    span.start,
+                    span.duration,
+                    timeline.label(span.label).name
+                ))
             });
         }
     }
@@ -72,7 +78,9 @@ fn no_answer_depends_on_where_the_tables_are() {
     let (sandbox, _) = Device::over("12.9").play("--gpu-activity", &[], script);
     let paths = [sandbox.path("trace.msgpack"), kept_path("v1-extended.msgpack.zst")];
     let in_memory = paths.each_ref().map(|path| answers(path));
-    assert!(in_memory[0].contains("\"kernels\": 20000") || in_memory[0].contains("\"kernels\":20000"));
+    assert!(
+        in_memory[0].contains("\"kernels\": 20000") || in_memory[0].contains("\"kernels\":20000")
+    );
     for bytes in [0, 200_000] {
         keep_in_memory(bytes);
         assert!(paths.each_ref().map(|path| answers(path)) == in_memory);

@@ -72,7 +72,7 @@ export function draw(brush, { items, labels }) {
     const choices =
       count > 1
         ? [counted(count, brush.track.noun)]
-        : [...(count ? [`${name}   ${time}`, `${short}   ${time}`] : []), name, short];
+        : [...(count ? [`${name}   ${time}`, `${short}   ${time}`] : [`${short}   (coarse)`]), name, short];
     context.fillStyle = color = INK;
     context.fillText(fitted(context, choices, length - 7), left + 4, y + HEIGHT / 2 + 0.5);
   }

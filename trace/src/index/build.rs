@@ -4,12 +4,13 @@ use super::cache::Cache;
 use super::load_stats::LoadStats;
 use super::opening::{Opened, is_samplers};
 use super::process_index::ProcessIndex;
-use super::reading::Reading;
+use super::reading::{Reading, ThreadKey};
 use super::sampled_processes::distribute;
 use crate::input::{self, RawChunk, ReadError, Scan, Source};
 use crate::progress::Progress;
+use foldhash::HashMap;
 use nvtx_protocol::fingerprint;
-use nvtx_protocol::frame::COUNTS_THREAD;
+use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId};
 use nvtx_protocol::record::Record;
 use nvtx_protocol::tally::SMALLEST_TALLIED;
 use rayon::prelude::*;
@@ -23,29 +24,39 @@ struct Task<'a> {
     chunk: &'a RawChunk,
     /// If not, only its description of the process is.
     is_chosen: bool,
-    /// Its names are, so it must be decoded.
-    is_sampled: bool,
+    /// Set if its names are, so that it must be decoded: how many chunks it then stands for.
+    sample_weight: Option<u64>,
 }
 
 fn is_large(chunk: &RawChunk) -> bool {
     chunk.bytes() >= SMALLEST_TALLIED as u64
 }
 
+/// Each thread gets an equal share of the sample, so that one with many names is never drowned out.
 fn tasks<'a>(chunks: &'a [RawChunk], reading: &Reading) -> Vec<Task<'a>> {
-    let chosen = || chunks.iter().zip(reading.scope.choose(chunks));
-    let large = chosen().filter(|(chunk, is_chosen)| *is_chosen && is_large(chunk));
-    let one_in = large.map(|(chunk, _)| chunk.bytes()).sum::<u64>().div_ceil(reading.sampled_bytes);
-    let task = |(chunk, is_chosen): (&'a RawChunk, bool)| {
-        // By a hash, since even steps could fall in with a rhythm of the program's.
-        let is_sampled = !is_large(chunk) || fingerprint(chunk.id).is_multiple_of(one_in.max(1));
-        Task { chunk, is_chosen, is_sampled }
+    let chosen = Vec::from_iter(chunks.iter().zip(reading.scope.choose(chunks)));
+    let mut large_bytes = HashMap::<ThreadKey, u64>::default();
+    for (chunk, _) in chosen.iter().filter(|(chunk, is_chosen)| *is_chosen && is_large(chunk)) {
+        *large_bytes.entry((chunk.id.process, chunk.id.thread)).or_default() += chunk.bytes();
+    }
+    let share = match large_bytes.values().sum::<u64>() <= reading.sampled_bytes {
+        true => u64::MAX,
+        false => reading.sampled_bytes.div_ceil(large_bytes.len() as u64),
     };
-    chosen().map(task).collect()
+    let task = |(chunk, is_chosen): (&'a RawChunk, bool)| {
+        let ChunkId { process, thread, sequence } = chunk.id;
+        let bytes = large_bytes.get(&(process, thread)).filter(|_| is_large(chunk));
+        let (one_in, sequence) = (bytes.map_or(1, |all| all.div_ceil(share)), u64::from(sequence));
+        // One of each group, by a hash: even steps could fall in with a rhythm of the program's.
+        let drawn = fingerprint((process, thread, sequence / one_in)) % one_in;
+        Task { chunk, is_chosen, sample_weight: (sequence % one_in == drawn).then_some(one_in) }
+    };
+    chosen.into_iter().map(task).collect()
 }
 
 /// `None` if it is left out, or a ring has overwritten it meanwhile.
 fn open(
-    &Task { chunk, is_sampled, .. }: &Task,
+    &Task { chunk, sample_weight, .. }: &Task,
     (reading, cache): (&Reading, &Cache),
     sources: &[Source],
     body: &mut Vec<u8>,
@@ -55,7 +66,7 @@ fn open(
         return Some(Opened::unchecked(summary.clone(), chunk.assumed_parts()));
     }
     (!reading.skips_samples || !is_samplers(chunk, sources, body)).then_some(())?;
-    let uses_tally = reading.uses_tallies && !is_sampled;
+    let uses_tally = reading.uses_tallies && sample_weight.is_none();
     let opened = (uses_tally.then(|| Opened::by_tally(chunk, cache, sources, body)).flatten())
         .unwrap_or_else(|| Opened::by_decoding(chunk, uses_tally, sources, body));
     chunk.assumed_parts().iter().all(|part| part.is_still_of(chunk.id, sources)).then_some(opened)
@@ -84,7 +95,10 @@ pub fn index(
     stats.is_partial = tasks.iter().any(|task| !task.is_chosen);
     // Only a thread's first chunk is sure to describe its process.
     tasks.retain(|task| task.is_chosen || task.chunk.id.sequence == 0);
-    let folder = reading.cache_folder.as_ref().filter(|_| tasks.iter().any(|one| !one.is_sampled));
+    let folder = reading
+        .cache_folder
+        .as_ref()
+        .filter(|_| tasks.iter().any(|one| one.sample_weight.is_none()));
     let mut cache = folder.map(|folder| Cache::open(folder, sources)).unwrap_or_default();
     progress.begin("indexing", tasks.iter().map(|task| task.chunk.bytes()).sum());
     let (mut processes, mut ends) = (BTreeMap::<u64, ProcessIndex>::new(), Vec::new());
@@ -92,13 +106,13 @@ pub fn index(
         let opened: Vec<_> = (batch.par_iter())
             .map_init(Vec::new, |body, task| open(task, (reading, &cache), sources, body))
             .collect();
-        for (&Task { chunk, is_chosen, is_sampled }, opened) in batch.iter().zip(opened) {
+        for (&Task { chunk, is_chosen, sample_weight }, opened) in batch.iter().zip(opened) {
             progress.advance(chunk.bytes());
             let Some(Opened { mut summary, parts, is_whole, new_tally }) = opened else { continue };
             new_tally.into_iter().for_each(|tally| cache.insert(chunk, tally));
             // Whether it had a tally must make no difference. While a trace grows the sample
             // changes, and whatever was decoded once serves.
-            summary.names.take_if(|_| !is_sampled && reading.known.is_none());
+            summary.names.take_if(|_| sample_weight.is_none() && reading.known.is_none());
             if !is_chosen {
                 summary.records.retain(|record| matches!(record, Record::Process(_)));
                 summary.records.into_iter().for_each(|record| {
@@ -114,7 +128,11 @@ pub fn index(
                 known.insert(chunk.id, (chunk.bytes(), summary.clone()));
             }
             stats.damaged_chunks += u64::from(!is_whole || summary.malformed);
-            stats.names.add(summary.names.as_ref(), summary.tally.sites, is_large(chunk));
+            stats.names.add(
+                summary.names.as_ref(),
+                summary.tally.sites,
+                sample_weight.unwrap_or(1),
+            );
             stats.unknown_records += summary.unknown_records;
             match (summary.head.take(), &summary.records[..]) {
                 (Some(head), [Record::Sampler(_), ..]) => {

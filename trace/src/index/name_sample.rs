@@ -31,36 +31,35 @@ impl NameSample {
 
 struct Name {
     has_op_id: bool,
-    /// It is in one large chunk and in no other, so each chunk that was left out has its like.
-    is_fleeting: bool,
+    /// How many like it the chunks that were left out are taken to have. None if several chunks
+    /// have this one, since those chunks are then likely to have it too.
+    unseen: u64,
 }
 
 /// The names of a trace, of whose large chunks only some are decoded.
 #[derive(Default)]
 pub struct NameCensus {
     names: HashMap<u64, Name>,
-    /// How many sites the large chunks define: those that were decoded, and the others.
-    seen_sites: u64,
+    /// The chunks that were left out cannot have more names than this.
     unseen_sites: u64,
 }
 
 impl NameCensus {
-    pub fn add(&mut self, sample: Option<&NameSample>, sites: u64, is_large: bool) {
+    /// The sample stands for `weight` chunks.
+    pub fn add(&mut self, sample: Option<&NameSample>, sites: u64, weight: u64) {
         let Some(sample) = sample else { return self.unseen_sites += sites };
-        self.seen_sites += if is_large { sites } else { 0 };
         for (&hash, &has_op_id) in sample.hashes.iter().take(MOST_KEPT - self.names.len()) {
-            let name = self.names.entry(hash).and_modify(|name| name.is_fleeting = false);
-            name.or_insert(Name { has_op_id, is_fleeting: is_large });
+            let name = self.names.entry(hash).and_modify(|name| name.unseen = 0);
+            name.or_insert(Name { has_op_id, unseen: weight - 1 });
         }
     }
 
     /// The count of all names, and of those without an `op_id`.
     pub fn counts(&self) -> [u64; 2] {
-        let unseen_share = self.unseen_sites as f64 / self.seen_sites.max(1) as f64;
         [true, false].map(|with_op_ids| {
             let names = || self.names.values().filter(|name| with_op_ids || !name.has_op_id);
-            let fleeting = names().filter(|name| name.is_fleeting).count();
-            ((names().count() as f64 + fleeting as f64 * unseen_share) * ONE_IN as f64) as u64
+            let unseen = names().map(|name| name.unseen).sum::<u64>().saturating_mul(ONE_IN);
+            names().count() as u64 * ONE_IN + unseen.min(self.unseen_sites)
         })
     }
 }

@@ -130,6 +130,12 @@ pub fn own_site(site: &Site, details: MaybeDetails) -> Site {
     details.map_or_else(|| site.clone(), |details| site.with(details))
 }
 
+/// Opening the trace has taken all other records, some of which are slow to decode.
+fn is_for_walks(record: &[u8]) -> bool {
+    let kinds: [&[u8]; _] = [b"open", b"resource", b"resource_destroyed", b"metrics", b"measured"];
+    decode::kind_of(record).is_none_or(|kind| kinds.contains(&kind))
+}
+
 pub fn decode_chunk<V: Visitor>(
     trace: &Trace,
     chunk: &Chunk,
@@ -184,7 +190,10 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
                 Some(Item::End { id_offset, elapsed }) => self.end(id_offset, after(elapsed)),
                 Some(Item::Site) => self.define(body.site()),
                 Some(Item::Payloads(encoded)) => self.payloads(encoded),
-                Some(Item::Record(encoded)) => self.record(decode::record(encoded))?,
+                Some(Item::Record(encoded)) if is_for_walks(encoded) => {
+                    self.record(decode::record(encoded))?
+                }
+                Some(Item::Record(_)) => {}
                 Some(Item::Leaf { .. }) => return Err(Malformed),
             }
         }

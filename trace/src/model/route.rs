@@ -1,5 +1,6 @@
-//! Chooses the chunks that a walk of a part of the trace must decode.
+//! Chooses the chunks that a walk must decode.
 
+use super::process::Process;
 use super::trace::{Chunk, Trace};
 use foldhash::{HashMap, HashSet};
 use std::ops::Range;
@@ -41,36 +42,29 @@ impl<'a> Route<'a> {
     pub fn of_starts_in(trace: &'a Trace, window: &Range<u64>) -> Self {
         let is_whole = trace.chunks.iter().all(|chunk| chunk.overlaps(window));
         // Which starts and ends lack their partner shows only when all are seen.
-        let has_all_starts = Vec::from_iter(
-            trace
-                .processes
-                .iter()
-                .map(|one| is_whole || trace.lost_events || !one.are_starts_matched),
-        );
-        let mut route =
-            Self { stops: trace.chunks.iter().map(Stop::decoded).collect(), has_all_starts };
-        if is_whole {
-            return route;
-        }
+        let is_unsure = |one: &Process| is_whole || trace.lost_events || !one.are_starts_matched;
+        let has_all_starts = trace.processes.iter().map(is_unsure).collect();
+        let mut route = Self { stops: Vec::new(), has_all_starts };
         let open = trace.chunks.iter().flat_map(|chunk| &chunk.open);
         // A range's self time needs every chunk through which it lasts.
         let inside: HashSet<u64> =
             open.filter(|push| window.contains(&push.start_ns)).map(|push| push.id).collect();
         let mut last_of_thread = HashMap::<usize, usize>::default();
         for (index, chunk) in trace.chunks.iter().enumerate() {
-            let before = last_of_thread.insert(chunk.thread, index);
-            let follows_gap =
-                before.map_or(0, |at| trace.chunks[at].sequence.wrapping_add(1)) != chunk.sequence;
-            route.stops[index].is_decoded = chunk.overlaps(window)
-                || follows_gap
-                || chunk.contents.has_resources
-                || chunk.carried_ids.iter().any(|id| inside.contains(id))
-                || route.needs_starts_of(trace, chunk);
+            let before = last_of_thread.insert(chunk.thread, index).map(|at| &mut route.stops[at]);
+            let next_sequence = before.as_ref().map_or(0, |one| one.chunk.sequence.wrapping_add(1));
+            let left_open = before.iter().flat_map(|one| &one.chunk.open).map(|push| &push.id);
+            let continues_all = left_open.eq(&chunk.carried_ids);
             // Those that it does not continue are unfinished.
-            if let Some(before) = before.map(|at| &mut route.stops[at]) {
-                let ids = before.chunk.open.iter().map(|push| &push.id);
-                before.is_decoded |= !ids.eq(&chunk.carried_ids);
-            }
+            before.into_iter().for_each(|before| before.is_decoded |= !continues_all);
+            let is_wanted =
+                chunk.overlaps(window) || chunk.carried_ids.iter().any(|id| inside.contains(id));
+            let is_decoded = is_wanted && chunk.contents.has_events
+                || next_sequence != chunk.sequence
+                || !continues_all
+                || chunk.contents.has_resources
+                || route.needs_starts_of(trace, chunk);
+            route.stops.push(Stop { chunk, is_decoded });
         }
         for index in last_of_thread.into_values() {
             route.stops[index].is_decoded |= !trace.chunks[index].open.is_empty();
@@ -93,7 +87,7 @@ impl<'a> Route<'a> {
                 shown.extend(open.iter().copied());
             }
             let ended = chunk.carried_ids.iter().filter(|id| !open.contains(*id));
-            let is_decoded = chunk.overlaps(window)
+            let is_decoded = chunk.overlaps(window) && chunk.contents.has_events
                 || chunk.span.0 >= window.end && { ended }.any(|id| shown.contains(id))
                 || route.needs_starts_of(trace, chunk);
             route.stops.push(Stop { chunk, is_decoded });

@@ -3,11 +3,7 @@
 use super::input_args::InputArgs;
 use super::progress::ProgressBar;
 use clap::Args;
-use nvtx_viewer::page::TraceView;
 use nvtx_viewer::server::{Follower, Sequel, Server, first_view};
-
-/// More than other commands keep, since the page asks for the same tables again and again.
-const TABLE_BYTES_IN_MEMORY: usize = 256 << 20;
 
 #[derive(Args)]
 pub struct View {
@@ -28,7 +24,6 @@ impl View {
     pub fn run(&self) -> anyhow::Result<()> {
         let (server, progress) = (Server::bind(self.port, &self.input.traces)?, ProgressBar::new());
         let paths = &self.input.traces;
-        nvtx_trace::table::keep_in_memory(TABLE_BYTES_IN_MEMORY);
         let (trace_view, sequel) = if self.follow {
             let (follower, trace_view) =
                 Follower::start(paths, &self.input.filter_args.filter()?, &progress)?;

@@ -4,6 +4,7 @@
 use super::Sequel;
 use super::current::{Current, Snapshot};
 use crate::page::TraceView;
+use crate::report::write_warnings;
 use nvtx_analysis::filter::Filter;
 use nvtx_trace::Progress;
 use nvtx_trace::model::Trace;
@@ -24,7 +25,15 @@ pub fn first_view(trace: Trace, filter: Filter, progress: &dyn Progress) -> (Tra
     }
     let trace = Arc::new(trace);
     let first = TraceView::coarse(trace.clone(), filter.clone(), 0..0);
-    (first, Sequel::Whole(Box::new(|| TraceView::new(trace, filter, &()))))
+    let whole = || {
+        let whole = TraceView::new(trace, filter, &());
+        let mut found = whole.timeline.walk_result.warnings.clone();
+        // Those of the opening came with the first picture.
+        found.retain(|warning| !whole.trace.warnings.contains(warning));
+        _ = write_warnings(&mut std::io::stderr(), &found);
+        whole
+    };
+    (first, Sequel::Whole(Box::new(whole)))
 }
 
 /// Takes the spans of time that the page asks for.
