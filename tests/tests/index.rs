@@ -127,7 +127,7 @@ fn answer(trace: &Trace, window: &Window, is_told: bool) -> (String, u64) {
         .iter()
         .map(|one| (&one.site.name, one.range.identity.id, one.range.start_ns, one.range.end_ns));
     let threads = trace.track_groups.iter();
-    let threads = threads.map(|one| (one.events, one.first_ns, one.last_ns, &one.name));
+    let threads = threads.map(|one| (one.events, one.last_ns, &one.name));
     let (unfinished, threads) = (Vec::from_iter(unfinished), Vec::from_iter(threads));
     let all = (events, trace.span, threads, result.warnings, unfinished);
     (format!("{all:?}"), read.0.into_inner())
