@@ -67,6 +67,12 @@ pub struct Properties {
     pub arguments: String,
 }
 
+impl Properties {
+    pub fn static_shared_bytes(&self) -> Option<u32> {
+        Some(self.shared_bytes?.saturating_sub(self.dynamic_shared_bytes?))
+    }
+}
+
 /// In the order of CUPTI's `CUpti_ActivityMemoryKind`.
 pub const MEMORY_KINDS: [&str; 8] = [
     "unknown",

@@ -1,14 +1,16 @@
 //! Tallies, the cache and windows spare decoding, and change no answer.
 
 use nvtx_analysis::filter::{Filter, Selection};
+use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_protocol::fingerprint;
-use nvtx_protocol::frame::Frame;
+use nvtx_protocol::frame::{FRAME_BYTES, Frame};
 use nvtx_protocol::record::Record;
 use nvtx_protocol::tally::{SMALLEST_TALLIED, Tally};
 use nvtx_tests::{Puppet, Sandbox};
 use nvtx_trace::input::{Piece, Scan, open_all};
 use nvtx_trace::model::{Mark, Range, Reading, Site, Trace, Visitor, payload_of};
 use nvtx_trace::{Code, Progress};
+use nvtx_viewer::page::TraceView;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -141,20 +143,29 @@ fn body<'a>(bytes: &'a [u8], piece: &Piece) -> &'a [u8] {
     &bytes[piece.part.at as usize..][..piece.part.length as usize]
 }
 
-/// Leaves the trace as the first release would have written it. Returns how many it had.
-fn remove_tallies(path: &Path) -> usize {
-    let (mut bytes, mut count) = (std::fs::read(path).unwrap(), 0);
-    for piece in pieces(path) {
-        let (body, at) = (body(&bytes, &piece).to_vec(), piece.part.at as usize);
-        let Some(tally) = Tally::find(&body) else { continue };
-        let kept = body.len() - Record::Tally(Box::new(tally)).encoded().len();
-        let short = Frame::piece(piece.frame.id, 0, &body[..kept], true);
-        let frame = Frame { capacity: piece.frame.capacity, ..short }.encode();
-        bytes[at - frame.len()..at].copy_from_slice(&frame);
-        count += 1;
+/// Replaces or removes each tally, under a right checksum and seal. Returns how many it had.
+fn rewrite_tallies(path: &Path, mut change: impl FnMut(Tally) -> Option<Tally>) -> usize {
+    let (bytes, all, mut count) = (std::fs::read(path).unwrap(), pieces(path), 0);
+    let mut out = bytes[..all[0].part.at as usize - FRAME_BYTES].to_vec();
+    for piece in all {
+        let mut body = body(&bytes, &piece).to_vec();
+        if let Some(tally) = Tally::find(&body) {
+            let encoded = |tally| Record::Tally(Box::new(tally)).encoded();
+            body.truncate(body.len() - encoded(tally.clone()).len());
+            body.extend(change(tally).map_or(Vec::new(), |tally| encoded(tally.signed(&body))));
+            count += 1;
+        }
+        out.extend(Frame::piece(piece.frame.id, 0, &body, true).encode());
+        out.extend(body);
     }
-    std::fs::write(path, bytes).unwrap();
+    out.resize(out.len().max(bytes.len()), 0);
+    std::fs::write(path, out).unwrap();
     count
+}
+
+/// Leaves the trace as the first release would have written it.
+fn remove_tallies(path: &Path) -> usize {
+    rewrite_tallies(path, |_| None)
 }
 
 /// Changes a byte of a large chunk, `place` tenths into it, and leaves the file's time as it was.
@@ -178,7 +189,12 @@ fn any_window_by_tallies_equals_a_full_pass() {
     for seed in 0..10 {
         let (sandbox, path) = recorded(seed, sinks[seed as usize % sinks.len()]);
         let (full, quick) = (open(&path, None), open(&path, Some(&sandbox.path("cache"))));
-        assert!(!sandbox.path("cache").exists(), "seed {seed}: a large chunk lacks its tally");
+        // Only a thread's last chunk may lack its tally, and so have an entry in the cache.
+        let files = sandbox.path("cache/index").read_dir().into_iter().flatten();
+        for bytes in files.map(|file| std::fs::read(file.unwrap().path()).unwrap()) {
+            let entries = rmpv::decode::read_value(&mut &bytes[..]).unwrap();
+            assert!(entries.as_array().unwrap().len() <= 3, "seed {seed}");
+        }
         let (mut random, (first, last)) = (fastrand::Rng::with_seed(seed), full.span);
         let mut windows = vec![ALL, 0..first + 1, last..u64::MAX, last + 1..last + 2];
         windows.extend((0..8).map(|halvings| {
@@ -203,7 +219,7 @@ fn a_window_decodes_its_own_chunks_and_where_its_parents_began() {
     let trace = open(&sandbox.path("trace.msgpack"), Some(&sandbox.path("cache")));
     let here = sandbox.export_of("trace.msgpack --range here").one("here").start_ns;
     let (read, all) = (answer(&trace, &(here..here + 1), true).1, sandbox.size("trace.msgpack"));
-    assert!(read < 300_000 && all > 10_000_000, "{read} of {all}");
+    assert!(read < 600_000 && all > 10_000_000, "{read} of {all}");
 }
 
 #[test]
@@ -262,6 +278,37 @@ fn damage_under_a_tally_is_found_and_costs_the_same_events() {
         });
         assert!(expected.1.iter().any(|warning| warning.is(Code::DamagedChunks)));
         assert_eq!(found, expected);
+    }
+}
+
+#[test]
+fn a_tally_that_lies_crashes_nothing_and_changes_no_count_of_the_whole() {
+    let (sandbox, path) = recorded(2, "");
+    let (original, filter) = (std::fs::read(&path).unwrap(), Filter::default());
+    let count = |trace: &Trace| {
+        let rows = Stats::of(trace, &filter, Breakdown::Names, &()).rows;
+        rows.iter().find(|row| &*row.name == "burst").unwrap().summary.unwrap().count
+    };
+    let expected = count(&open(&path, None));
+    for seed in 0..10 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        std::fs::write(&path, &original).unwrap();
+        rewrite_tallies(&path, |mut tally| {
+            let Tally { ids, starts, ends, first_ticks, last_ticks, open, .. } = &mut tally;
+            let open = open.iter_mut().flat_map(|push| [&mut push.id, &mut push.start_ticks]);
+            for field in [ids, starts, ends, first_ticks, last_ticks].into_iter().chain(open) {
+                let lies = [0, 1, u64::MAX, *field / 2, field.saturating_add(1 << 22)];
+                *field = lies.get(random.usize(..30)).copied().unwrap_or(*field);
+            }
+            Some(tally)
+        });
+        let trace = std::sync::Arc::new(open(&path, Some(&sandbox.path("cache"))));
+        assert_eq!(count(&trace), expected, "seed {seed}");
+        let from = random.u64(..50_000_000);
+        answer(&trace, &(from..from + 1_000_000), true);
+        nvtx_analysis::explain::Explanation::of(&trace, &filter, &());
+        TraceView::coarse(trace.clone(), filter.clone(), from..from + 1000).info();
+        TraceView::new(trace, filter.clone(), &()).info();
     }
 }
 

@@ -43,7 +43,7 @@ fn names_survive_deep_nesting_interleaved_domains_and_new_chunks() {
         let found = events.iter().map(|one| (one.name.clone(), names.get(&one.parent).cloned()));
         assert_eq!(Vec::from_iter(found), expected, "seed {seed}");
 
-        let numbered = sandbox.stats_of("trace.msgpack --range n?*");
+        let numbered = sandbox.stats_of(r"trace.msgpack --range regex:n.\d+");
         let last = format!("n {}", numbered.ranges.len() - 1);
         assert_eq!((numbered.count("n 0"), numbered.count(&last)), (1, 1));
         assert!(numbered.ranges.iter().all(|row| row["count"] == 1));

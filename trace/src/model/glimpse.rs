@@ -100,7 +100,9 @@ impl Trace {
         let mut by_range = HashMap::default();
         for (range_id, glimpse) in found.into_iter().flatten() {
             match range_id.map(|id| *by_range.entry(id).or_insert(glimpses.len())) {
-                Some(known) if known < glimpses.len() => glimpses[known].span.1 = glimpse.span.1,
+                Some(known) if known < glimpses.len() => {
+                    glimpses[known].span.1 = glimpse.span.1.max(glimpses[known].span.1)
+                }
                 _ => glimpses.push(glimpse),
             }
         }

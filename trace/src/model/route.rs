@@ -5,8 +5,9 @@ use super::trace::{Chunk, Trace};
 use foldhash::{HashMap, HashSet};
 use std::ops::Range;
 
-/// A picture waits for no more bytes than this to learn of start/end ranges that began earlier.
-const MOST_BYTES_FOR_STARTS: u64 = 16 << 20;
+/// A picture waits for no more bytes than this to show the start/end ranges that began earlier, and
+/// for as many to show the unfinished ranges.
+const MOST_EXTRA_BYTES: u64 = 16 << 20;
 
 /// A chunk on a walk's way.
 #[derive(Clone, Copy)]
@@ -34,6 +35,12 @@ pub struct Route<'a> {
 
 fn has_starts_or_ends(chunk: &Chunk) -> bool {
     chunk.contents.has_starts || chunk.contents.has_ends
+}
+
+/// The indices of the chunks that are their thread's last, and leave ranges open.
+fn last_with_open_ranges(trace: &Trace) -> Vec<usize> {
+    let last: HashMap<_, _> = trace.chunks.iter().map(|chunk| chunk.thread).zip(0..).collect();
+    last.into_values().filter(|at: &usize| !trace.chunks[*at].open.is_empty()).collect()
 }
 
 impl<'a> Route<'a> {
@@ -66,9 +73,7 @@ impl<'a> Route<'a> {
                 || route.needs_starts_of(trace, chunk);
             route.stops.push(Stop { chunk, is_decoded });
         }
-        for index in last_of_thread.into_values() {
-            route.stops[index].is_decoded |= !trace.chunks[index].open.is_empty();
-        }
+        last_with_open_ranges(trace).into_iter().for_each(|at| route.stops[at].is_decoded = true);
         route.add_starts();
         route
     }
@@ -76,7 +81,7 @@ impl<'a> Route<'a> {
     /// Gives all push/pop ranges and marks that show in `window`, without their self times.
     pub fn of_picture(trace: &'a Trace, window: &Range<u64>) -> Self {
         let with_starts = trace.chunks.iter().filter(|chunk| has_starts_or_ends(chunk));
-        let are_few = with_starts.map(Chunk::bytes).sum::<u64>() <= MOST_BYTES_FOR_STARTS;
+        let are_few = with_starts.map(Chunk::bytes).sum::<u64>() <= MOST_EXTRA_BYTES;
         let mut route =
             Self { stops: Vec::new(), has_all_starts: vec![are_few; trace.processes.len()] };
         let (mut shown, mut open) = (HashSet::default(), HashSet::default());
@@ -91,6 +96,10 @@ impl<'a> Route<'a> {
                 || chunk.span.0 >= window.end && { ended }.any(|id| shown.contains(id))
                 || route.needs_starts_of(trace, chunk);
             route.stops.push(Stop { chunk, is_decoded });
+        }
+        let unfinished = last_with_open_ranges(trace);
+        if unfinished.iter().map(|at| trace.chunks[*at].bytes()).sum::<u64>() <= MOST_EXTRA_BYTES {
+            unfinished.into_iter().for_each(|at| route.stops[at].is_decoded = true);
         }
         route.add_starts();
         route

@@ -67,10 +67,7 @@ impl Writer<'_> {
                         .zip(sides),
                 );
                 let dynamic = known.dynamic_shared_bytes;
-                let fixed = known
-                    .shared_bytes
-                    .zip(dynamic)
-                    .map(|(all, dynamic)| all.saturating_sub(dynamic));
+                let fixed = known.static_shared_bytes();
                 fields.extend([
                     ("demangledName", Some(self.string(&site.name)?)),
                     ("shortName", Some(self.string(&text::function_name(&site.name).into())?)),

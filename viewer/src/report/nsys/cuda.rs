@@ -95,7 +95,7 @@ fn trace_row(trace: &Trace, operation: &Operation) -> Option<Vec<String>> {
         .flat_map(Dim3::sides)
         .map(|side| number(Some(side).filter(|side| *side > 0)));
     let dynamic = known.dynamic_shared_bytes;
-    let fixed = known.shared_bytes.zip(dynamic).map(|(all, dynamic)| all.saturating_sub(dynamic));
+    let fixed = known.static_shared_bytes();
     // nsys rounds the operations a second down before it multiplies.
     let rate = bytes(site)
         .zip(1_000_000_000_u64.checked_div(duration_ns))
