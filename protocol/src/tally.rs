@@ -1,15 +1,15 @@
 //! What a chunk's events add up to, and where its records lie. With that, a reader opens a chunk
 //! without decoding its events.
 
-use crate::decode;
 use crate::evolution::encode_as_array;
 use crate::frame::Seal;
-use crate::record::Record;
+use crate::msgpack;
 
 /// The most that a `tally` record takes at the end of a chunk.
 pub const TALLY_BYTES: usize = 1024;
 /// A smaller chunk gets none, since it is decoded about as quickly.
 pub const SMALLEST_TALLIED: usize = 32 << 10;
+/// How its record begins.
 const KEY: &[u8] = b"\x81\xa5tally";
 
 /// A push/pop range that outlasts its chunk.
@@ -73,8 +73,7 @@ impl Tally {
     /// The one in the last [`TALLY_BYTES`] of a body.
     pub fn find(end_of_body: &[u8]) -> Option<Self> {
         let at = end_of_body.windows(KEY.len()).rposition(|bytes| bytes == KEY)?;
-        let Record::Tally(tally) = decode::record(&end_of_body[at..])? else { return None };
-        Some(*tally)
+        rmp_serde::from_slice(&end_of_body[at + KEY.len()..]).ok()
     }
 
     /// Adds to `records`, which must grow in order.
@@ -97,7 +96,8 @@ impl Tally {
     }
 
     fn checksum_with<'a>(&self, records: impl Iterator<Item = &'a [u8]>) -> u32 {
-        let own = Record::Tally(Box::new(Self { checksum: 0, ..self.clone() })).encoded();
+        let mut own = KEY.to_vec();
+        msgpack::append_named(&mut own, &Self { checksum: 0, ..self.clone() });
         records.fold(Seal::of(&own, false), |seal, part| seal.extended(part, false)).checksum
     }
 }

@@ -3,12 +3,13 @@
 import argparse
 import sys
 
-from bench import billion, comparison, diagnosis, parts, running, sampling, tools
+from bench import billion, comparison, diagnosis, instructions, parts, running, sampling, tools
 from bench.report import Report
 
 PARTS = {
     "peers": comparison.compare,
     "quiet": parts.quiet,
+    "instructions": instructions.compare,
     "unchosen": parts.unchosen,
     "extended": parts.extended,
     "startup": parts.startup,

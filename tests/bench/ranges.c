@@ -7,7 +7,15 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __x86_64__
 #include <x86intrin.h>
+#else
+static inline unsigned long __rdtsc(void) {
+  unsigned long ticks;
+  __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+}
+#endif
 
 #include "calls.h"
 

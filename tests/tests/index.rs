@@ -6,7 +6,7 @@ use nvtx_protocol::fingerprint;
 use nvtx_protocol::frame::{FRAME_BYTES, Frame};
 use nvtx_protocol::record::Record;
 use nvtx_protocol::tally::{SMALLEST_TALLIED, Tally};
-use nvtx_tests::{Puppet, Sandbox};
+use nvtx_tests::{Event, Puppet, Run, Sandbox};
 use nvtx_trace::input::{Piece, Scan, open_all};
 use nvtx_trace::model::{Mark, Range, Reading, Site, Trace, Visitor, payload_of};
 use nvtx_trace::{Code, Progress};
@@ -220,6 +220,24 @@ fn a_window_decodes_its_own_chunks_and_where_its_parents_began() {
     let here = sandbox.export_of("trace.msgpack --range here").one("here").start_ns;
     let (read, all) = (answer(&trace, &(here..here + 1), true).1, sandbox.size("trace.msgpack"));
     assert!(read < 600_000 && all > 10_000_000, "{read} of {all}");
+}
+
+#[test]
+fn an_excerpt_has_its_window_and_what_was_named_at_other_times() {
+    let (sandbox, _) = recorded(4, "");
+    let marks = sandbox.export_of("trace.msgpack --range note*").0;
+    let [from, to] = [marks.len() / 2, marks.len() / 2 + 2].map(|at| marks[at].start_ns);
+    let window = format!("trace.msgpack --from {from}ns --to {to}ns");
+    sandbox.viewer(&format!("export {window} -o cut.msgpack")).ok();
+    let [expected, found] = [&window, "cut.msgpack"].map(|words| {
+        let events = sandbox.export_of(words).0.into_iter();
+        let described =
+            |one: Event| (one.start_ns, one.end_ns, one.name, one.thread, one.category_name);
+        let mut all = Vec::from_iter(events.map(described));
+        all.sort();
+        all
+    });
+    assert!(!found.is_empty() && found == expected);
 }
 
 #[test]

@@ -35,6 +35,8 @@ fn read(sandbox: &Sandbox, bytes: &[u8]) -> Option<(Vec<String>, Vec<String>)> {
     let findings = Explanation::with_outline(&trace, &outline, &filter, &()).findings;
     report::write_summary(&mut sink, &trace, &stats, step.as_ref(), &findings, false).unwrap();
     export::write_svg(&mut sink, &trace, &Timeline::of(&trace, &filter, &()), &filter).unwrap();
+    let middle = trace.span.0.midpoint(trace.span.1);
+    Timeline::coarse(&trace, &Filter { from_ns: Some(middle / 2), ..filter }, middle..middle + 1);
     let rows =
         stats.rows.iter().filter_map(|row| Some(format!("{} x{}", row.name, row.summary?.count)));
     Some((

@@ -3,7 +3,6 @@
 use super::chunk_definitions::ChunkDefinitions;
 use super::site_cache::SiteCache;
 use super::stack::Stack;
-use super::tally::ChunkCounts;
 use super::thread_metrics::ThreadMetrics;
 use super::watch_list::WatchList;
 use crate::os::{Chunk, Clock};
@@ -12,6 +11,7 @@ use crate::validate;
 use nvtx_headers::{DomainHandle, RangeId};
 use nvtx_protocol::diagnostic::Diagnostic;
 use nvtx_protocol::record::RANGE_COUNT_BITS;
+use nvtx_protocol::tally::Tally;
 use std::time::Instant;
 
 /// What the program gets for a start/end range that the settings leave out.
@@ -54,6 +54,19 @@ impl Recorder {
     pub(super) fn started_here(&self, id: RangeId) -> bool {
         id ^ self.last_range_id < WATCHED_ID
     }
+}
+
+/// For the current chunk's tally, beside [`Stack::next_id`], which counts all that begins.
+#[derive(Default)]
+pub struct ChunkCounts {
+    pub(super) marks: u64,
+    /// Of this, `ends`, `ended_ids` and `records` are kept up to date.
+    pub(super) tally: Tally,
+    /// How many ranges the chunk continues.
+    pub(super) carried: u64,
+    pub(super) head_ticks: u64,
+    /// The thread's latest range id, less the starts that the chunk has.
+    pub(super) id_before_first: RangeId,
 }
 
 /// The times that take a call off the fast path.

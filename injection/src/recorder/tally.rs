@@ -1,6 +1,6 @@
 //! Keeps count of what the current chunk holds, and ends the chunk with its [`Tally`].
 
-use super::state::Recorder;
+use super::state::{ChunkCounts, Recorder};
 use nvtx_headers::RangeId;
 use nvtx_protocol::decode::{Body, Item};
 use nvtx_protocol::record::Record;
@@ -8,19 +8,6 @@ use nvtx_protocol::tally::{OpenPush, SMALLEST_TALLIED, TALLY_BYTES, Tally};
 
 /// An extent takes up to 11 bytes, so more might not fit.
 const MOST_EXTENTS: usize = TALLY_BYTES / 12;
-
-/// Beside [`super::stack::Stack::next_id`], which counts all that begins.
-#[derive(Default)]
-pub struct ChunkCounts {
-    marks: u64,
-    /// Of this, `ends`, `ended_ids` and `records` are kept up to date.
-    tally: Tally,
-    /// How many ranges the chunk continues.
-    carried: u64,
-    head_ticks: u64,
-    /// The thread's latest range id, less the starts that the chunk has.
-    id_before_first: RangeId,
-}
 
 /// The ticks from the head to the first event, and so at most the prologue and one item to decode.
 fn first_elapsed(body: &[u8]) -> Option<u64> {

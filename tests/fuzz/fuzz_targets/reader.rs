@@ -33,7 +33,9 @@ fuzz_target!(
         file.write_all(&if choice.is_multiple_of(7) { bytes.to_vec() } else { without_seals(bytes) }).unwrap();
         let Ok(source) = input::from_file("trace".as_ref(), file) else { return };
         let (trace, mut out) = (Trace::from_sources(vec![source]).unwrap(), std::io::sink());
-        let filter = Filter { group: choice.is_multiple_of(2), skip: choice % 5 / 4, ..Filter::default() };
+        let middle = trace.span.0.midpoint(trace.span.1);
+        let from_ns = choice.is_multiple_of(11).then_some(middle);
+        let filter = Filter { group: choice.is_multiple_of(2), skip: choice % 5 / 4, from_ns, ..Filter::default() };
         let breakdown = [Breakdown::Names, Breakdown::Threads, Breakdown::Tree][choice % 3];
         let stats = Stats::of(&trace, &filter, breakdown, &());
         let outline = Outline::of_steps(&trace, &filter, &());
@@ -43,5 +45,6 @@ fuzz_target!(
         report::write_stats(&mut out, &trace, &stats, report::Format::Json).unwrap();
         export::write_jsonl(&mut out, &trace, &filter, &()).unwrap();
         export::write_svg(&mut out, &trace, &Timeline::of(&trace, &filter, &()), &filter).unwrap();
+        Timeline::coarse(&trace, &filter, middle..middle + choice as u64 % 2);
     }
 );

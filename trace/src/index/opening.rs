@@ -9,7 +9,7 @@ use nvtx_protocol::tally::{TALLY_BYTES, Tally};
 /// Enough for a chunk's head and the record after it.
 const HEAD_BYTES: usize = 1024;
 /// With its records in more places, one read of the whole chunk is the quicker.
-const MOST_READS: usize = 32;
+pub const MOST_READS: usize = 32;
 
 pub struct Opened {
     pub summary: ChunkSummary,
@@ -69,8 +69,10 @@ impl Opened {
     ) -> Self {
         let (parts, is_whole) = chunk.verify(sources, body);
         let summary = ChunkSummary::of(body);
-        // Without events, a tally would spare nothing.
-        let is_useful = wants_tally && is_whole && !summary.malformed && summary.tally.events > 0;
+        // A chunk that is mostly records must be decoded anyway.
+        let record_bytes: usize = summary.tally.records.iter().map(|one| one.range().len()).sum();
+        let is_useful =
+            wants_tally && is_whole && !summary.malformed && record_bytes < body.len() / 2;
         let new_tally = is_useful.then(|| summary.tally.clone().signed(body));
         Self { summary, parts, is_whole, new_tally }
     }

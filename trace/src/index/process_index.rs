@@ -3,6 +3,7 @@
 use super::aux_records::AuxRecords;
 use super::chunk_summary::ChunkSummary;
 use super::definitions::Definitions;
+use super::opening::MOST_READS;
 use crate::input::Part;
 use crate::warning::Warning;
 use foldhash::HashMap;
@@ -10,7 +11,7 @@ use nvtx_protocol::frame::ChunkId;
 use nvtx_protocol::record::{
     self, ClockPair, Ended, Head, NamedThread, Record, Setting, Stall, StartedRange, starter_of,
 };
-use nvtx_protocol::tally::{OpenPush, Tally};
+use nvtx_protocol::tally::{Extent, OpenPush, Tally};
 use std::collections::BTreeMap;
 
 pub struct ChunkEntry {
@@ -24,6 +25,8 @@ pub struct ChunkEntry {
     /// The push/pop ranges that outlast it, with the process's ids.
     pub open: Vec<OpenPush>,
     pub contents: Contents,
+    /// Where its records lie, if that is in few places.
+    pub records: Option<Vec<Extent>>,
 }
 
 /// What a chunk has, by which a walk of a part of the trace tells whether it needs the chunk.
@@ -156,6 +159,7 @@ impl ProcessIndex {
             first_id: self.ids,
             carried_ids,
             open,
+            records: Some(summary.tally.records).filter(|all| all.len() <= MOST_READS),
             contents: Contents {
                 has_events: events > 0,
                 has_starts: starts > 0,

@@ -204,6 +204,7 @@ impl Trace {
                         })
                         .collect(),
                     contents: chunk.contents,
+                    records: chunk.records,
                 });
             }
             let name = thread

@@ -10,6 +10,7 @@ use crate::index::{Contents, ThreadKey};
 use crate::input::{Part, Source};
 use crate::warning::Warning;
 use nvtx_protocol::frame::ChunkId;
+use nvtx_protocol::tally::Extent;
 use std::sync::Arc;
 
 const MANY_NAMES: u64 = 150_000;
@@ -66,6 +67,8 @@ pub(super) struct Chunk {
     /// The push/pop ranges that outlast it.
     pub(super) open: Vec<Outlasting>,
     pub(super) contents: Contents,
+    /// Where its records lie, if that is in few places.
+    pub(super) records: Option<Vec<Extent>>,
 }
 
 pub(super) struct Outlasting {

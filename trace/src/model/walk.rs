@@ -9,7 +9,7 @@ use super::stitch::Stitcher;
 use super::trace::Chunk;
 use super::walk_result::WalkResult;
 use super::{Trace, Visitor};
-use crate::input::Part;
+use crate::input::{Part, append_range};
 use crate::progress::Progress;
 use nvtx_protocol::frame::ChunkId;
 use rayon::prelude::*;
@@ -181,6 +181,19 @@ impl Trace {
             at += bytes.len();
         }
         true
+    }
+
+    /// Reads a body that has all of the chunk's records, and its events only if that is as quick.
+    pub(super) fn read_records(&self, chunk: &Chunk, body: &mut Vec<u8>) {
+        let is_steady = |part: &Part| !self.sources[part.source as usize].is_turning;
+        match chunk.records.as_ref().filter(|_| chunk.parts.iter().all(is_steady)) {
+            Some(extents) => {
+                body.clear();
+                let mut ranges = extents.iter().map(|extent| extent.range());
+                ranges.try_for_each(|range| append_range(&chunk.parts, range, body, &self.sources));
+            }
+            None => _ = self.read_body(self.chunk_id(chunk), &chunk.parts, body),
+        }
     }
 
     pub(super) fn decode_chunk(

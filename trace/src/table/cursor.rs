@@ -1,20 +1,21 @@
 //! Reads a table, and holds on to the page that it read last.
 
-use super::page::View;
-use super::{Plain, Table};
+use super::page::{Page, Plain, View, page_rows};
 use std::ops::Range;
 
 #[derive(Clone)]
 pub struct Cursor<'a, T> {
-    table: &'a Table<T>,
+    /// The table's full pages, each with its first row, and the rows after those.
+    pages: &'a [(T, Page<T>)],
+    tail: &'a [T],
     /// The index of the first row in `view`.
     first: usize,
     view: View<'a, T>,
 }
 
 impl<'a, T: Plain> Cursor<'a, T> {
-    pub(super) fn new(table: &'a Table<T>) -> Self {
-        Self { table, first: table.len() - table.tail.len(), view: View::Borrowed(&table.tail) }
+    pub(super) fn new(pages: &'a [(T, Page<T>)], tail: &'a [T]) -> Self {
+        Self { pages, tail, first: pages.len() * page_rows::<T>(), view: View::Borrowed(tail) }
     }
 
     /// The rows from `index` to the end of their page. It is empty only past the table's end.
@@ -28,12 +29,10 @@ impl<'a, T: Plain> Cursor<'a, T> {
 
     #[inline(never)]
     fn turn_to(&mut self, index: usize) {
-        let page = index / Table::<T>::PAGE_ROWS;
-        match self.table.pages.get(page) {
-            Some((_, found)) => {
-                (self.first, self.view) = (page * Table::<T>::PAGE_ROWS, found.view())
-            }
-            None => *self = Self::new(self.table),
+        let page = index / page_rows::<T>();
+        match self.pages.get(page) {
+            Some((_, found)) => (self.first, self.view) = (page * page_rows::<T>(), found.view()),
+            None => *self = Self::new(self.pages, self.tail),
         }
     }
 
@@ -51,21 +50,22 @@ impl<'a, T: Plain> Cursor<'a, T> {
     /// The index of the first row, from `from` on, that is not `is_before`. As for a slice, all
     /// rows that are must come first.
     pub fn partition_point(&mut self, from: usize, is_before: impl Fn(&T) -> bool) -> usize {
-        let Table { pages, tail } = self.table;
-        let mut page = from / Table::<T>::PAGE_ROWS;
+        let Self { pages, tail, .. } = *self;
+        let mut page = from / page_rows::<T>();
         let later = pages.get(page + 1..).unwrap_or_default();
         // Mostly it is near.
         if later.first().is_some_and(|(first, _)| is_before(first)) {
             page += later.partition_point(|(first, _)| is_before(first));
         }
         page += usize::from(page + 1 == pages.len() && is_before(&tail[0]));
-        let start = from.max(page * Table::<T>::PAGE_ROWS);
+        let start = from.max(page * page_rows::<T>());
         start + self.page_from(start).partition_point(is_before)
     }
 
     /// Those past the table's end are left out.
     pub fn rows(self, indices: Range<usize>) -> Rows<'a, T> {
-        Rows { indices: indices.start..indices.end.min(self.table.len()), cursor: self }
+        let length = self.pages.len() * page_rows::<T>() + self.tail.len();
+        Rows { indices: indices.start..indices.end.min(length), cursor: self }
     }
 }
 

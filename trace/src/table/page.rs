@@ -1,14 +1,13 @@
 //! Where a table's full pages are kept: in memory up to a limit, and then in one temporary file.
 
-use super::Plain;
 use parking_lot::Mutex;
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use sync_file::{RandomAccessFile, ReadAt, WriteAt};
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub const PAGE_BYTES: usize = 32 << 10;
+const PAGE_BYTES: usize = 32 << 10;
 const CACHED_PAGES: usize = 256;
 
 static MOST_RESIDENT: AtomicUsize = AtomicUsize::new((96 << 20) / PAGE_BYTES);
@@ -25,6 +24,14 @@ static FREE: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 type Cached = Option<(u64, Arc<dyn Any + Send + Sync>)>;
 static CACHE: [Mutex<Cached>; CACHED_PAGES] = [const { Mutex::new(None) }; CACHED_PAGES];
 static SERIALS: AtomicU64 = AtomicU64::new(0);
+
+/// Plain data, which a file can hold as it is.
+pub trait Plain: FromBytes + IntoBytes + Immutable + Copy + Send + Sync + 'static {}
+impl<T: FromBytes + IntoBytes + Immutable + Copy + Send + Sync + 'static> Plain for T {}
+
+pub const fn page_rows<T>() -> usize {
+    PAGE_BYTES / size_of::<T>()
+}
 
 /// Sets how many bytes of all tables together stay in memory.
 pub fn keep_in_memory(bytes: usize) {
@@ -47,7 +54,7 @@ fn store(bytes: &[u8]) -> Option<u64> {
 }
 
 fn load<T: Plain>(at: u64) -> Vec<T> {
-    let mut rows = vec![T::new_zeroed(); PAGE_BYTES / size_of::<T>()];
+    let mut rows = vec![T::new_zeroed(); page_rows::<T>()];
     let file = FILE.as_ref().expect("a page was stored in it");
     file.read_exact_at(rows.as_mut_bytes(), at).expect("the temporary file can be read back");
     rows

@@ -1,6 +1,7 @@
 //! Sorts more rows than fit in memory, by merging sorted runs. Equal rows keep their order.
 
-use super::{Plain, Table};
+use super::list::Table;
+use super::page::Plain;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;

@@ -10,9 +10,10 @@ mod follow;
 mod link;
 mod peer;
 mod refine;
+mod sequel;
 
 pub use follow::Follower;
-pub use refine::first_view;
+pub use sequel::{Sequel, first_view};
 
 use crate::message::say;
 use crate::page::{self, TraceView};
@@ -34,14 +35,6 @@ use std::sync::Arc;
 pub struct Server {
     listener: TcpListener,
     token: String,
-}
-
-/// What comes after the view that the server starts with.
-pub enum Sequel {
-    None,
-    Following(Box<Follower>),
-    /// That view is coarse, and this makes the whole one.
-    Whole(Box<dyn FnOnce() -> TraceView + Send>),
 }
 
 struct ServerState {

@@ -173,7 +173,10 @@ impl<'a> ThreadCopier<'a> {
         let (mut open, mut listed) = (Vec::<(u64, Option<u64>)>::new(), 0);
         let (mut details, mut metrics, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
         for chunk in chunks {
-            trace.read_body(trace.chunk_id(chunk), &chunk.parts, body);
+            match chunk.overlaps(&(excerpt.span.0..excerpt.span.1.saturating_add(1))) {
+                true => _ = trace.read_body(trace.chunk_id(chunk), &chunk.parts, body),
+                false => trace.read_records(chunk, body),
+            }
             let mut take = |step: Step| {
                 match step {
                     Step::Payloads(encoded) => {
