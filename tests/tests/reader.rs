@@ -111,6 +111,21 @@ fn damage_inside_chunks_that_have_no_checksum_never_panics() {
 }
 
 #[test]
+fn a_range_never_ends_before_it_starts() {
+    use nvtx_protocol::frame::ChunkId;
+    use nvtx_protocol::record::{Head, OpenRange, Record};
+    let push_site = b"\x97\0\0\0\xc0\0\0\xa4late".to_vec();
+    let open = Record::Open(vec![OpenRange { site: 0, start: 900, payload: None }]);
+    let body =
+        [Record::Head(Head::default()).encoded(), push_site, open.encoded(), vec![5]].concat();
+    let frame = Frame::piece(ChunkId { process: 1, thread: 1, sequence: 0 }, 0, &body, true);
+    let sandbox = Sandbox::default();
+    std::fs::write(sandbox.path("trace.msgpack"), [&frame.encode()[..], &body].concat()).unwrap();
+    let range = sandbox.export().one("late").clone();
+    assert_eq!((range.start_ns, range.end_ns), (900, Some(900)));
+}
+
+#[test]
 fn damage_costs_one_chunk() {
     let sandbox = Sandbox::default();
     Puppet::play(&mut sandbox.traced(Puppet::path()), "push outer; burst 1000000; pop").silently();

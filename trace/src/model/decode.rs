@@ -391,7 +391,8 @@ impl<V: Visitor> ChunkDecoder<'_, V> {
             later.parent -= u32::from(later.parent != NO_INDEX && later.parent > top);
             self.innermost[later.stack as usize] = position;
         }
-        let range = open.range(now, Some(self.thread));
+        // Damage can give a continued range any start.
+        let range = open.range(now.max(open.start_ns), Some(self.thread));
         open.leave(&mut self.open, &mut self.innermost, range.duration_ns());
         match open.carried.checked_sub(1) {
             Some(place) => {
