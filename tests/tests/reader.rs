@@ -5,6 +5,7 @@ use nvtx_analysis::filter::Filter;
 use nvtx_analysis::stats::{Breakdown, Outline, Stats, StepShares};
 use nvtx_protocol::frame::{ChunkId, Frame};
 use nvtx_protocol::header::Header;
+use nvtx_protocol::record::{Head, OpenRange, Record};
 use nvtx_tests::{Puppet, Run, Sandbox, program};
 use nvtx_trace::model::Trace;
 use nvtx_viewer::timeline::Timeline;
@@ -112,8 +113,6 @@ fn damage_inside_chunks_that_have_no_checksum_never_panics() {
 
 #[test]
 fn a_range_never_ends_before_it_starts() {
-    use nvtx_protocol::frame::ChunkId;
-    use nvtx_protocol::record::{Head, OpenRange, Record};
     let push_site = b"\x97\0\0\0\xc0\0\0\xa4late".to_vec();
     let open = Record::Open(vec![OpenRange { site: 0, start: 900, payload: None }]);
     let body =

@@ -38,11 +38,11 @@ fn sorting_is_stable_and_searches_agree() {
         let table = Table::sorted(model.iter().copied(), |row| row[0]);
         model.sort_by_key(|row| row[0]);
         assert!(table.iter().eq(model.iter().copied()));
-        let mut cursor = table.cursor();
-        for _ in 0..500 {
+        let mut cursors = [table.cursor(), table.cursor().sparse()];
+        for turn in 0..1000 {
             let (from, key) = (random.usize(..=model.len()), random.u64(..=count / 2));
             let expected = from + model[from..].partition_point(|row| row[0] < key);
-            assert_eq!(cursor.partition_point(from, |row| row[0] < key), expected);
+            assert_eq!(cursors[turn % 2].partition_point(from, |row| row[0] < key), expected);
         }
     }
 }
@@ -58,6 +58,8 @@ fn answers(path: &Path) -> String {
     for track in &timeline.tracks {
         drawn.extend(track.plot.iter().map(|plot| format!("{:?}", plot.levels(window))));
         for row in &track.rows {
+            let items = timeline.items(row, window).into_iter();
+            drawn.extend(items.map(|item| format!("{:?}", (item.start, item.end, item.count))));
             timeline.spans(row, 0..=u64::MAX, |span| {
                 drawn.push(format!(
                     "{} {} {}",

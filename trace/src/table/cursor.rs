@@ -11,16 +11,28 @@ pub struct Cursor<'a, T> {
     /// The index of the first row in `view`.
     first: usize,
     view: View<'a, T>,
+    is_sparse: bool,
 }
 
 impl<'a, T: Plain> Cursor<'a, T> {
     pub(super) fn new(pages: &'a [(T, Page<T>)], tail: &'a [T]) -> Self {
-        Self { pages, tail, first: pages.len() * page_rows::<T>(), view: View::Borrowed(tail) }
+        Self {
+            pages,
+            tail,
+            first: pages.len() * page_rows::<T>(),
+            view: View::Borrowed(tail),
+            is_sparse: false,
+        }
     }
 
-    /// The rows from `index` to the end of their page. It is empty only past the table's end.
+    /// For a few rows here and there, in rising order. It reads only a little of a page at a time.
+    pub fn sparse(self) -> Self {
+        Self { is_sparse: true, ..self }
+    }
+
+    /// Some of the rows from `index` on. It is empty only past the table's end.
     #[inline(always)]
-    pub fn page_from(&mut self, index: usize) -> &[T] {
+    pub fn rows_from(&mut self, index: usize) -> &[T] {
         if index.wrapping_sub(self.first) >= self.view.rows().len() {
             self.turn_to(index);
         }
@@ -30,21 +42,22 @@ impl<'a, T: Plain> Cursor<'a, T> {
     #[inline(never)]
     fn turn_to(&mut self, index: usize) {
         let page = index / page_rows::<T>();
-        match self.pages.get(page) {
-            Some((_, found)) => (self.first, self.view) = (page * page_rows::<T>(), found.view()),
-            None => *self = Self::new(self.pages, self.tail),
-        }
+        (self.first, self.view) = match self.pages.get(page) {
+            Some((_, found)) if self.is_sparse => (index, found.glance(index % page_rows::<T>())),
+            Some((_, found)) => (page * page_rows::<T>(), found.view()),
+            None => (self.pages.len() * page_rows::<T>(), View::Borrowed(self.tail)),
+        };
     }
 
     #[inline(always)]
     pub fn get(&mut self, index: usize) -> Option<T> {
-        self.page_from(index).first().copied()
+        self.rows_from(index).first().copied()
     }
 
     /// As [`Self::get`], for a row that must exist.
     #[inline(always)]
     pub fn at(&mut self, index: usize) -> T {
-        self.page_from(index)[0]
+        self.rows_from(index)[0]
     }
 
     /// The index of the first row, from `from` on, that is not `is_before`. As for a slice, all
@@ -58,8 +71,14 @@ impl<'a, T: Plain> Cursor<'a, T> {
             page += later.partition_point(|(first, _)| is_before(first));
         }
         page += usize::from(page + 1 == pages.len() && is_before(&tail[0]));
-        let start = from.max(page * page_rows::<T>());
-        start + self.page_from(start).partition_point(is_before)
+        let mut at = from.max(page * page_rows::<T>());
+        while let rows @ [.., last] = self.rows_from(at) {
+            if !is_before(last) {
+                return at + rows.partition_point(is_before);
+            }
+            at += rows.len();
+        }
+        at
     }
 
     /// Those past the table's end are left out.

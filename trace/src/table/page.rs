@@ -8,6 +8,8 @@ use sync_file::{RandomAccessFile, ReadAt, WriteAt};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const PAGE_BYTES: usize = 32 << 10;
+/// Reading so much costs little more than reading one row.
+const GLANCE_BYTES: usize = 1536;
 const CACHED_PAGES: usize = 256;
 
 static MOST_RESIDENT: AtomicUsize = AtomicUsize::new((96 << 20) / PAGE_BYTES);
@@ -53,8 +55,8 @@ fn store(bytes: &[u8]) -> Option<u64> {
     file.write_all_at(bytes, at).inspect_err(|_| FREE.lock().push(at)).ok().map(|()| at)
 }
 
-fn load<T: Plain>(at: u64) -> Vec<T> {
-    let mut rows = vec![T::new_zeroed(); page_rows::<T>()];
+fn load<T: Plain>(at: u64, count: usize) -> Vec<T> {
+    let mut rows = vec![T::new_zeroed(); count];
     let file = FILE.as_ref().expect("a page was stored in it");
     file.read_exact_at(rows.as_mut_bytes(), at).expect("the temporary file can be read back");
     rows
@@ -76,7 +78,18 @@ impl<T: Plain> Page<T> {
     pub fn into_rows(mut self) -> Vec<T> {
         match &mut self {
             Self::Resident(rows) => std::mem::take(rows),
-            Self::Stored { at, .. } => load(*at),
+            Self::Stored { at, .. } => load(*at, page_rows::<T>()),
+        }
+    }
+
+    /// Some of the rows from `first` on, and at least one.
+    pub fn glance(&self, first: usize) -> View<'_, T> {
+        let count = GLANCE_BYTES.div_ceil(size_of::<T>()).min(page_rows::<T>() - first);
+        match self {
+            Self::Resident(rows) => View::Borrowed(&rows[first..]),
+            Self::Stored { at, .. } => {
+                View::Shared(Arc::new(load(at + (first * size_of::<T>()) as u64, count)))
+            }
         }
     }
 
@@ -88,7 +101,7 @@ impl<T: Plain> Page<T> {
         let slot = &CACHE[serial as usize % CACHED_PAGES];
         let cached = slot.lock().clone().filter(|(known, _)| *known == serial);
         View::Shared(cached.and_then(|(_, rows)| rows.downcast().ok()).unwrap_or_else(|| {
-            let rows = Arc::new(load(at));
+            let rows = Arc::new(load(at, page_rows::<T>()));
             *slot.lock() = Some((serial, rows.clone()));
             rows
         }))

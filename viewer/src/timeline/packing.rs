@@ -20,6 +20,11 @@ impl<'a> Unpacker<'a> {
     pub fn new(stores: &'a [Store]) -> Self {
         Self(stores.iter().map(Table::cursor).collect())
     }
+
+    /// For blocks that lie far apart.
+    pub fn sparse(stores: &'a [Store]) -> Self {
+        Self(stores.iter().map(|store| store.cursor().sparse()).collect())
+    }
 }
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -123,10 +128,12 @@ impl Block {
         let (store, at) = (&mut unpacker.0[usize::from(self.store)], 8 * self.at as usize);
         let length = self.summary.count as usize * (step_width + duration_width + label_width);
         let (mut bytes, mut start, mut joined) =
-            (store.page_from(at), self.summary.start, Vec::new());
+            (store.rows_from(at), self.summary.start, Vec::new());
         if bytes.len() < length + SPARE_BYTES {
-            joined.extend_from_slice(bytes);
-            joined.extend(store.page_from(at + joined.len()).iter().take(length));
+            while joined.len() < length && !bytes.is_empty() {
+                joined.extend_from_slice(&bytes[..bytes.len().min(length - joined.len())]);
+                bytes = store.rows_from(at + joined.len());
+            }
             joined.extend([0; SPARE_BYTES]);
             bytes = &joined;
         }

@@ -103,9 +103,9 @@ impl Row {
 
     pub(super) fn items(&self, stores: &[Store], window: Window) -> Vec<Item> {
         let mut descent = Descent {
-            blocks: self.blocks.cursor(),
-            levels: self.levels.iter().map(Table::cursor).collect(),
-            unpacker: Unpacker::new(stores),
+            blocks: self.blocks.cursor().sparse(),
+            levels: self.levels.iter().map(|level| level.cursor().sparse()).collect(),
+            unpacker: Unpacker::sparse(stores),
             painter: Painter { window, items: Vec::new(), cluster_until: 0 },
         };
         descent.visit(self.levels.len(), 0);
@@ -126,8 +126,8 @@ impl Descent<'_> {
     fn visit(&mut self, level: usize, index: usize) {
         let Self { blocks, levels, unpacker, painter } = self;
         let summary = match level {
-            0 => blocks.page_from(index).first().map(|block| &block.summary),
-            _ => levels[level - 1].page_from(index).first(),
+            0 => blocks.rows_from(index).first().map(|block| &block.summary),
+            _ => levels[level - 1].rows_from(index).first(),
         };
         match summary.filter(|summary| painter.window.touches(summary)) {
             None => {}
