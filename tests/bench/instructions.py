@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 
 from bench import tools
 from bench.report import Report, heading, row
@@ -12,13 +14,19 @@ TARGETS = {"repeated": 130, "registered": 130, "mix": 200, "new": 320}
 RANGES = 200_000
 ARM = "aarch64-unknown-linux-gnu"
 ARM_LIBRARY = ROOT / "target/package" / ARM / "release" / LIBRARY.name
+# Code that runs less often is mostly the look at the host, which is due every 3 ms. Its share
+# follows the emulator's speed, so the two machines are compared without it.
+HOT_SHARE = 0.1
 # qemu's log lists each block of code once, and then each time that it runs.
-COUNT_LOG = r"""
+COUNT_BLOCKS = r"""
 /^IN:/ { block = "" }
 /^0x/ { if (!block) size[block = substr($1, length($1) - 8, 8)] = 0; size[block]++ }
-/^Trace/ { split($4, fields, "/"); total += size[substr(fields[2], 9)] }
-END { printf "%d", total }
+/^Trace/ { split($4, fields, "/"); runs[substr(fields[2], 9)]++ }
+END { for (block in runs) print runs[block], size[block] }
 """
+
+# How often each block of code ran, and how many instructions it has.
+Profile = list[tuple[int, int]]
 
 
 def build_for_arm() -> None:
@@ -29,15 +37,21 @@ def build_for_arm() -> None:
     tools.output([*compiler, HERE / "ranges.c", "-o", "ranges-arm", "-ldl"], WORK)
 
 
-def on_x86(case: Case) -> int:
+def on_x86(case: Case) -> Profile:
+    flags = "--tool=callgrind --dump-instr=yes --compress-pos=no --callgrind-out-file=../counts"
     with tools.scratch() as folder:
-        callgrind = ["valgrind", "--tool=callgrind", "--callgrind-out-file=../counts"]
-        tools.measure(case, folder, LIBRARY, callgrind)
+        tools.measure(case, folder, LIBRARY, ["valgrind", *flags.split()])
         tools.check_our_trace(case, folder)
-    return int((WORK / "counts").read_text().rsplit("totals:", 1)[1])
+    runs: Counter[str] = Counter()
+    for before, line in pairwise((WORK / "counts").read_text().splitlines()):
+        # The line after a call has the cost of all that it called.
+        if line.startswith("0x") and not before.startswith("calls="):
+            address, _, count = line.split()
+            runs[address] += int(count)
+    return [(count, 1) for count in runs.values()]
 
 
-def on_arm(case: Case) -> int:
+def on_arm(case: Case) -> Profile:
     qemu: Command = [
         *("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-d", "in_asm,exec,nochain"),
         *("-E", f"NVTX_INJECTION64_PATH={ARM_LIBRARY}", WORK / "ranges-arm", *case.command()[1:]),
@@ -46,20 +60,25 @@ def on_arm(case: Case) -> int:
         with subprocess.Popen(
             qemu, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         ) as emulator:
-            total = subprocess.check_output(["awk", COUNT_LOG], stdin=emulator.stderr)
+            blocks = subprocess.check_output(["awk", COUNT_BLOCKS], stdin=emulator.stderr)
         tools.check_our_trace(case, folder)
-    return int(total)
+    return [(int(runs), int(size)) for runs, size in map(bytes.split, blocks.splitlines())]
 
 
-def per_range(count: Callable[[Case], int], names: str) -> int:
-    """The difference of two runs leaves out the start-up."""
-    return (count(Case(names, 2 * RANGES)) - count(Case(names, RANGES))) // RANGES
+def per_range(profile: Callable[[Case], Profile], names: str) -> tuple[int, int]:
+    """All instructions, and the hot ones. The difference of two runs leaves out the start-up."""
+    every = hot = 0
+    for sign, ranges in ((1, 2 * RANGES), (-1, RANGES)):
+        for runs, size in profile(Case(names, ranges)):
+            every += sign * runs * size
+            hot += sign * runs * size * (runs >= HOT_SHARE * ranges)
+    return every // RANGES, hot // RANGES
 
 
 def compare(report: Report) -> None:
     build_for_arm()
-    heading("Instructions a range", "x86-64", "aarch64", "aarch64 / x86-64")
+    heading("Instructions a range", "x86-64", "Of those, hot", "Hot on aarch64", "aarch64 / x86-64")
     for names, target in TARGETS.items():
-        x86, arm = per_range(on_x86, names), per_range(on_arm, names)
+        (every, x86), (_, arm) = per_range(on_x86, names), per_range(on_arm, names)
         ratio = report.judged(f"{arm / x86:.2f}", arm <= 1.2 * x86)
-        row(names, report.judged(str(x86), x86 <= target), str(arm), ratio)
+        row(names, report.judged(str(every), every <= target), str(x86), str(arm), ratio)
