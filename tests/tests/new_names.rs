@@ -1,7 +1,46 @@
 //! A thread whose names are ever new keeps each only while its range is open.
 
+use nvtx_protocol::decode::{self, Body, Item};
+use nvtx_protocol::record::Record;
 use nvtx_tests::{Puppet, Sandbox};
-use std::collections::HashMap;
+use nvtx_trace::input::{Scan, assemble, open_all};
+use std::collections::{HashMap, HashSet};
+
+/// A reader names a range by the chunk in which it began, so only the bytes show whether later
+/// chunks list it rightly. Returns how many ranges they list.
+fn check_open_lists(sandbox: &Sandbox) -> usize {
+    let sources = open_all(&[sandbox.path("trace.msgpack")]).unwrap().0;
+    let (mut begun, mut bytes, mut listed) = (HashSet::new(), Vec::new(), 0);
+    for chunk in assemble(Scan::of(&sources[0], 0).unwrap().pieces) {
+        chunk.verify(&sources, &mut bytes);
+        let (mut body, mut names, mut now) = (Body::new(&bytes), Vec::new(), 0);
+        while let Some(item) = body.next_item().unwrap() {
+            match item {
+                Item::Site => names.push(String::from_utf8(body.site().1.into()).unwrap()),
+                Item::Event { site, elapsed, .. } => {
+                    now += elapsed;
+                    begun.insert((now, names[site].clone()));
+                }
+                Item::Pop { elapsed } | Item::PopAt { elapsed, .. } | Item::End { elapsed, .. } => {
+                    now += elapsed
+                }
+                Item::Record(encoded) => match decode::record(encoded) {
+                    Some(Record::Head(head)) => now = head.ticks,
+                    Some(Record::Open(ranges)) => {
+                        for range in ranges {
+                            let range = (range.start, names[range.site as usize].clone());
+                            assert!(begun.contains(&range), "{range:?}");
+                            listed += 1;
+                        }
+                    }
+                    _ => {}
+                },
+                Item::Leaf { .. } | Item::Payloads(_) => unreachable!(),
+            }
+        }
+    }
+    listed
+}
 
 #[test]
 fn names_survive_deep_nesting_interleaved_domains_and_new_chunks() {
@@ -37,6 +76,7 @@ fn names_survive_deep_nesting_interleaved_domains_and_new_chunks() {
         }
         let sandbox = Sandbox::default();
         Puppet::play(&mut sandbox.record(flags, Puppet::path()), &lines.join("; "));
+        assert!(check_open_lists(&sandbox) > 30);
         let mut events = sandbox.export_of("trace.msgpack --range *é*").0;
         events.sort_by_key(|event| event.id);
         let names: HashMap<_, _> = events.iter().map(|one| (one.id, one.name.clone())).collect();
