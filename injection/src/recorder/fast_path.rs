@@ -1,8 +1,8 @@
 //! The fast path: a call that repeats an earlier one, while its chunk has room.
 //!
 //! Each function either records the event, or changes nothing and returns `None`, and the call then
-//! goes to [`super::uncached`]. Nothing here calls a function, takes a lock or can panic. It runs
-//! only where the clock is the CPU's counter.
+//! goes to [`super::fresh_path`] or [`super::uncached`]. Nothing here calls a function, takes a lock
+//! or can panic. It runs only where the clock is the CPU's counter.
 
 use super::chunk_definitions::CopyOnlySchema;
 use super::event_writer::EventWriter;

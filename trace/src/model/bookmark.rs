@@ -4,12 +4,12 @@ use super::ending::Ending;
 use super::route::Stop;
 use super::stitch::Stitcher;
 use super::trace::Chunk;
+use super::walk::keep_all;
 use super::walk_result::WalkResult;
 use super::{Plan, Trace, Visitor};
 use crate::index::ThreadKey;
 use crate::progress::Progress;
 use foldhash::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 /// A stream brings a thread's clock pairs at most this late.
@@ -24,10 +24,6 @@ pub struct Bookmark {
     processes: Vec<u64>,
     domains: Vec<Arc<str>>,
     start_unix_ns: u64,
-}
-
-fn ignore<V>(_: &mut [V]) -> Result<(), Infallible> {
-    Ok(())
 }
 
 impl Bookmark {
@@ -102,7 +98,7 @@ impl Bookmark {
             plan,
             &mut self.stitcher,
             &mut visitors,
-            &mut ignore,
+            &mut keep_all,
             progress,
         );
         for Stop { chunk, .. } in chunks {
@@ -125,8 +121,8 @@ impl Bookmark {
         let (plan, mut visitors, mut stitcher) =
             (Plan::default(), Plan::default().visitors(make), self.stitcher.clone());
         let Ok(()) =
-            trace.decode_all(&chunks, plan, &mut stitcher, &mut visitors, &mut ignore, progress);
-        let Ok(walk_result) = trace.finish_walk(stitcher, &mut visitors, &mut ignore);
+            trace.decode_all(&chunks, plan, &mut stitcher, &mut visitors, &mut keep_all, progress);
+        let Ok(walk_result) = trace.finish_walk(stitcher, &mut visitors, &mut keep_all);
         (visitors, walk_result)
     }
 }

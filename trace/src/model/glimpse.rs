@@ -4,11 +4,11 @@
 use super::decode::decode_chunk;
 use super::route::Route;
 use super::trace::Chunk;
+use super::walk::keep_all;
 use super::{DomainId, EventKind, Mark, Plan, Range, Site, Trace, Visitor, WalkResult};
 use crate::input::append_range;
 use foldhash::HashMap;
 use rayon::prelude::*;
-use std::convert::Infallible;
 
 /// The beginnings of all chunks together.
 const BYTES_IN_ALL: usize = 16 << 20;
@@ -88,9 +88,8 @@ impl Trace {
         glimpses: &mut Vec<Glimpse>,
     ) -> (Vec<V>, WalkResult) {
         let (plan, route) = (Plan::default(), Route::of_picture(self, window));
-        let mut keep = |_: &mut [V]| Ok::<_, Infallible>(());
         let Ok((visitors, walk_result)) =
-            self.walk_route(&route, window, plan, plan.visitors(make), &mut keep, &());
+            self.walk_route(&route, window, plan, plan.visitors(make), &mut keep_all, &());
 
         let bytes = (BYTES_IN_ALL / self.chunks.len().max(1)).clamp(BYTES_OF_ONE.0, BYTES_OF_ONE.1);
         let found: Vec<_> = (self.chunks.par_iter())

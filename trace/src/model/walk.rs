@@ -15,6 +15,11 @@ use nvtx_protocol::frame::ChunkId;
 use rayon::prelude::*;
 use std::convert::Infallible;
 
+/// The `drain` of a walk whose visitors keep what they gather until its end.
+pub(super) fn keep_all<V>(_: &mut [V]) -> Result<(), Infallible> {
+    Ok(())
+}
+
 /// How a walk splits its work.
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -43,8 +48,7 @@ impl Trace {
         make: impl Fn() -> V,
         progress: &dyn Progress,
     ) -> (Vec<V>, WalkResult) {
-        let Ok(walked) =
-            self.walk_in_batches(Plan::default(), make, |_| Ok::<_, Infallible>(()), progress);
+        let Ok(walked) = self.walk_in_batches(Plan::default(), make, keep_all, progress);
         walked
     }
 

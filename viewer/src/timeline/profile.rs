@@ -59,7 +59,7 @@ impl Timeline {
     ) -> Vec<T> {
         let fold = |mut sum: T, (track, row, found): (usize, usize, &super::Row)| {
             let mut unpacker = Unpacker::new(&self.stores);
-            let blocks = found.blocks().rows(found.block_at(starts.start)..usize::MAX);
+            let blocks = found.blocks_from(starts.start);
             let inside = blocks.take_while(|block| block.summary.start < starts.end);
             for block in inside.filter(|block| block.may_hold(wanted)) {
                 block.unpack(&mut unpacker, |span| {

@@ -80,7 +80,7 @@ impl Timeline {
         starts: std::ops::RangeInclusive<u64>,
         mut each: impl FnMut(Span),
     ) {
-        let blocks = row.blocks().rows(row.block_at(*starts.start())..usize::MAX);
+        let blocks = row.blocks_from(*starts.start());
         let mut unpacker = Unpacker::new(&self.stores);
         for block in blocks.take_while(|block| block.summary.start <= *starts.end()) {
             block.unpack(&mut unpacker, |span| {
@@ -94,7 +94,7 @@ impl Timeline {
     /// The longest span that touches the time from `from` to `to`.
     pub fn longest_in(&self, row: &Row, from: u64, to: u64) -> Option<Span> {
         let (mut longest, window) = (None::<Span>, Window::new(from, to, 1));
-        let blocks = row.blocks().rows(row.block_at(from)..usize::MAX);
+        let blocks = row.blocks_from(from);
         let mut unpacker = Unpacker::new(&self.stores);
         for block in blocks.take_while(|block| block.summary.start <= to) {
             if longest.is_none_or(|longest| block.summary.longest > longest.duration) {
@@ -132,7 +132,7 @@ impl Timeline {
             found
         };
         match direction {
-            Direction::Next => row.blocks().rows(row.block_at(time)..usize::MAX).find_map(look),
+            Direction::Next => row.blocks_from(time).find_map(look),
             Direction::Previous => {
                 row.blocks().rows(0..row.block_at(time.saturating_add(1)) + 1).rev().find_map(look)
             }

@@ -101,6 +101,11 @@ impl Row {
             .saturating_sub(1)
     }
 
+    /// The blocks that may hold a span that starts at `time` or later.
+    pub(super) fn blocks_from(&self, time: u64) -> impl Iterator<Item = Block> {
+        self.blocks.rows(self.block_at(time)..usize::MAX)
+    }
+
     pub(super) fn items(&self, stores: &[Store], window: Window) -> Vec<Item> {
         let mut descent = Descent {
             blocks: self.blocks.cursor().sparse(),
