@@ -1,5 +1,6 @@
-//! Embeds the recording library where nothing else would install it.
+//! Builds the preload library, and embeds the recording library where nothing else would install it.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 /// `cargo install` keeps only the command, so there the library must travel inside it.
@@ -24,6 +25,39 @@ fn embed_library(folder: &Path) -> std::io::Result<()> {
     std::fs::copy(folder.join(target).join("release/libnvtx_injection.so"), embedded).map(drop)
 }
 
+/// The library of `preload/`, which always travels inside the command.
+///
+/// The loader ends a program whose C library lacks a version that a preloaded library asks for, as in
+/// a container. So it is linked against no C library, and takes whichever the program has.
+fn build_preload(folder: &Path) -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=preload");
+    let mut build = cc::Build::new();
+    build.opt_level(2).debug(false).std("gnu11").define("_GNU_SOURCE", None);
+    // Fortified functions are glibc's own, and a program that uses musl loads the library too.
+    build.flag("-U_FORTIFY_SOURCE").flag("-fvisibility=hidden");
+    let sources = ["preload/environment.c", "preload/exec.c", "preload/python.c"];
+    let objects = build.clone().files(sources).compile_intermediates();
+    let link = |output: &Path, arguments: &[&OsStr]| {
+        let mut linker = build.get_compiler().to_command();
+        linker.args(["-shared", "-nostdlib", "-o"]).arg(output).args(arguments);
+        linker.status().map(|status| assert!(status.success(), "the preload library did not link"))
+    };
+
+    // Before glibc 2.34, `dlsym` is in a library of its own. An empty one lends its name.
+    let empty_source = folder.join("empty.c");
+    let libdl = folder.join("libdl.so");
+    std::fs::write(&empty_source, [])?;
+    link(&libdl, &["-Wl,-soname,libdl.so.2".as_ref(), empty_source.as_ref()])?;
+
+    // -Bsymbolic: calls between its functions must not go through another library's stand-ins.
+    let mut arguments =
+        vec!["-Wl,-Bsymbolic".as_ref(), "-Wl,--no-as-needed".as_ref(), libdl.as_ref()];
+    arguments.extend(objects.iter().map(|object| object.as_os_str()));
+    link(&folder.join("preload.so"), &arguments)
+}
+
 fn main() -> std::io::Result<()> {
-    embed_library(Path::new(&std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")))
+    let folder = std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    build_preload(Path::new(&folder))?;
+    embed_library(Path::new(&folder))
 }

@@ -22,6 +22,7 @@ mod measuring;
 #[allow(unsafe_code)]
 mod os;
 mod process;
+mod python;
 mod rank;
 mod recorder;
 mod registry;
@@ -31,6 +32,5 @@ mod started_ranges;
 mod startup;
 #[allow(unsafe_code)]
 mod thread_state;
-mod torch_steps;
 mod validate;
 mod window;

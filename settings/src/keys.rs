@@ -15,6 +15,8 @@ pub const SPOOL_VARIABLE: &str = "NVTX_TRACE_SPOOL";
 pub const WINDOW_VARIABLE: &str = "NVTX_TRACE_WINDOW";
 /// The name of its socket, and after a space the secret that a request must hold.
 pub const LAUNCHER_VARIABLE: &str = "NVTX_TRACE_LAUNCHER";
+/// The variable of the setting `annotate`. The preload library knows it too.
+pub const ANNOTATE_VARIABLE: &str = "NVTX_TRACE_ANNOTATE";
 
 pub struct Key {
     pub name: &'static str,

@@ -22,7 +22,10 @@ pub mod units;
 mod values;
 
 pub use capture_filter::{CaptureFilter, PROFILER_API, is_profiler_api};
-pub use keys::{KEYS, Key, LAUNCHER_VARIABLE, SPOOL_VARIABLE, WINDOW_VARIABLE, misspelt_variables};
+pub use keys::{
+    ANNOTATE_VARIABLE, KEYS, Key, LAUNCHER_VARIABLE, SPOOL_VARIABLE, WINDOW_VARIABLE,
+    misspelt_variables,
+};
 pub use load::SettingError;
 pub use output::{Address, DEFAULT_OUTPUT, Output};
 pub use settings::{Measuring, Replay, SMALLEST_MAX_SIZE, Settings, SinkKind};

@@ -24,9 +24,25 @@ pub enum Request {
     /// Open this trace for a process that has given up root, as a server's worker does.
     Lend(PathBuf),
     /// Note in the trace when and how this process ends, which it cannot do if it is killed.
-    Watch { process: u64, pidfd: OwnedFd, path: PathBuf, trace_id: u64 },
+    Watch {
+        process: u64,
+        pidfd: OwnedFd,
+        path: PathBuf,
+        trace_id: u64,
+    },
     /// The process has recorded its exit itself.
-    Forget { process: u64 },
+    Forget {
+        process: u64,
+    },
+    Annotation(Annotation),
+}
+
+/// News from the annotator. `record` speaks for the whole job, and the program's stderr stays its own.
+pub enum Annotation {
+    /// A function has run that this item of `annotate` names.
+    Ran(String),
+    /// A sentence on ranges that are missing.
+    Problem(String),
 }
 
 pub struct Listener {
@@ -62,11 +78,15 @@ impl Listener {
         let mut text = || str::from_utf8(parts.next()?).ok();
         same_secret(text()?, &self.ticket).then_some(())?;
         let (kind, process, trace_id) = (text()?, text()?.parse().ok()?, text()?.parse().ok()?);
-        let path = OsStr::from_bytes(parts.next()?).into();
+        let subject = parts.next()?;
+        let path = OsStr::from_bytes(subject).into();
+        let text = String::from_utf8_lossy(subject).into_owned();
         match kind {
             "lend" => Some(Request::Lend(path)),
             "watch" => Some(Request::Watch { process, pidfd: file?, path, trace_id }),
             "forget" => Some(Request::Forget { process }),
+            "ran" => Some(Request::Annotation(Annotation::Ran(text))),
+            "problem" => Some(Request::Annotation(Annotation::Problem(text))),
             _ => None,
         }
     }
@@ -98,14 +118,14 @@ fn receive(socket: &OwnedFd, bytes: &mut [u8]) -> Option<(usize, Option<OwnedFd>
 fn ask(
     kind: &str,
     [process, trace]: [u64; 2],
-    path: &Path,
+    subject: impl AsRef<OsStr>,
     file: Option<BorrowedFd>,
 ) -> Option<OwnedFd> {
     let (ticket, socket) = (std::env::var(LAUNCHER_VARIABLE).ok()?, socket().ok()?);
     let address = SocketAddrUnix::new_abstract_name(ticket.split(' ').next()?.as_bytes()).ok()?;
     rustix::net::connect(&socket, &address).ok()?;
     let head = format!("{ticket}\n{kind}\n{process}\n{trace}\n");
-    send(&socket, &[head.as_bytes(), path.as_os_str().as_bytes()].concat(), file).map(|()| socket)
+    send(&socket, &[head.as_bytes(), subject.as_ref().as_bytes()].concat(), file).map(|()| socket)
 }
 
 pub(crate) fn borrow(path: &Path) -> Option<File> {
@@ -125,5 +145,13 @@ pub fn ask_to_watch(path: &Path, trace_id: u64, process: u64) -> bool {
 }
 
 pub fn ask_to_forget(process: u64) {
-    ask("forget", [process, 0], Path::new(""), None);
+    ask("forget", [process, 0], "", None);
+}
+
+pub fn tell(news: Annotation) {
+    let (kind, text) = match news {
+        Annotation::Ran(item) => ("ran", item),
+        Annotation::Problem(sentence) => ("problem", sentence),
+    };
+    ask(kind, [0, 0], text, None);
 }

@@ -1,7 +1,12 @@
 """Each kind of PyTorch loop, with no annotation. It prints what a run must reproduce exactly."""
 
+import io
+import pickle
+import random
+import signal
 import sys
 import tempfile
+import time
 
 import torch
 from torch import nn
@@ -112,11 +117,94 @@ def compiled():
     print(sum(counters["graph_break"].values()), counters["stats"]["unique_graphs"])
 
 
+def compiled_step():
+    model = net()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+
+    @torch.compile(backend="aot_eager")
+    def step(inputs):
+        model(inputs).sum().backward()
+        optimizer.step()
+
+    for inputs in DATA.tensors[0][:12]:
+        step(inputs)
+    print(model[0].bias.tolist())
+
+
+def scaled():
+    """The scaler skips every third update."""
+    model = net()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    scaler = torch.amp.GradScaler("cpu")
+    for index, inputs in enumerate(DATA.tensors[0][:12]):
+        optimizer.zero_grad()
+        scaler.scale(model(inputs).sum() * (1e-9 if index % 3 else float("inf"))).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    print(scaler.get_scale())
+
+
+class Shuffled:
+    """It takes 20 ms for each batch, and counting them draws random numbers."""
+
+    def __iter__(self):
+        for _ in range(6):
+            time.sleep(0.02)
+            yield random.sample(range(48), 8)
+
+    def __len__(self):
+        return len(list(iter(self)))
+
+
+def sampled():
+    random.seed(0)
+    train(net(), DataLoader(DATA, batch_sampler=Shuffled()))
+
+
+def timed_out():
+    signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+    batches = iter(DataLoader(DATA, batch_sampler=Shuffled()))
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.005)
+        next(batches)
+        time.sleep(20)
+    except ZeroDivisionError:
+        print("seen")
+
+
+def pickled():
+    model = net()
+    for copied in (model, DATA.tensors, torch.save):
+        pickle.loads(pickle.dumps(copied))
+    torch.save(model.state_dict(), io.BytesIO())
+    print(torch.save.__code__.co_name, pickle.dumps(torch.save))
+
+
+def communicating():
+    """Functional collectives must stay whole under the compiler."""
+    import torch.distributed as distributed
+    import torch.distributed.functional_collectives as functional
+
+    distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+
+    def reduced(values):
+        distributed.all_reduce(values)
+        return functional.all_reduce(values, "sum", distributed.group.WORLD) + 1
+
+    print(reduced(torch.ones(2)).tolist())
+    print(torch.compile(reduced, backend="aot_eager", fullgraph=True)(torch.ones(2)).tolist())
+    distributed.all_reduce(torch.ones(2), async_op=True).wait()
+    distributed.destroy_process_group()
+
+
 def profiled():
     model = net()
     with torch.profiler.profile() as profiler:
         train(model, DataLoader(DATA, 8))
     print([event.count for event in profiler.key_averages() if event.key == "aten::addmm"])
+    with torch.autograd.profiler_legacy.profile() as legacy:
+        DATA.tensors[0].cos()
+    print(len(legacy.function_events), torch.autograd._profiler_enabled())
     model(DATA.tensors[0]).tanh()
 
 

@@ -1,6 +1,6 @@
 /* Runs a command as a user who is not root. After `no-perf`, perf events are refused, as in Docker.
- * `no-perf-as-is` keeps the user.
- * usage: confined perf|no-perf|no-perf-as-is COMMAND... */
+ * With `-as-is` after either word it keeps the user.
+ * usage: confined perf|no-perf|perf-as-is|no-perf-as-is COMMAND... */
 #include "common.h"
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -16,6 +16,6 @@ int main(int count, char **words) {
       BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
   };
   CHECK(count > 2 && (getuid() || strstr(words[1], "as-is") || (!setgid(NOBODY) && !setuid(NOBODY))) && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-  CHECK(!strcmp(words[1], "perf") || !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}));
+  CHECK(!strncmp(words[1], "perf", 4) || !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}));
   return execvp(words[2], words + 2);
 }

@@ -5,6 +5,7 @@ mod build;
 mod collector;
 mod device;
 mod exported;
+pub mod guest;
 mod kept;
 mod puppet;
 mod running;

@@ -357,6 +357,12 @@ fn each_kind_of_loop_gets_its_steps_and_computes_the_same() {
         ("infer", "torch", [12, 0, 12, 0, 0]),
         ("failing", "torch", [7, 6, 13, 6, 6]),
         ("compiled", "torch,__main__:scale", [36, 36, 24, 36, 36]),
+        ("compiled_step", "torch", [12, 0, 12, 12, 12]),
+        ("scaled", "torch", [12, 0, 12, 12, 8]),
+        ("sampled", "torch", [12; 5]),
+        ("timed_out", "torch", [0; 5]),
+        ("pickled", "torch", [0; 5]),
+        ("communicating", "torch", [1, 0, 1, 0, 0]),
         ("profiled", "torch-ops,torch-modules", [13, 12, 13, 12, 12]),
         ("lightning", "torch", [12; 5]),
         ("hugging_face", "torch", [6, 12, 12, 12, 6]),
@@ -366,7 +372,9 @@ fn each_kind_of_loop_gets_its_steps_and_computes_the_same() {
             sandbox.untraced(&words[0]),
             sandbox.record(&format!("--annotate {flags}"), &words[0]),
         ]
-        .map(|mut command| command.args(&words[1..]).arg(scene).run());
+        .map(|mut command| {
+            command.args(&words[1..]).arg(scene).env("GLOO_SOCKET_IFNAME", "lo").run()
+        });
         assert!(
             alone.status.success() != (scene == "failing") && alone.status == ours.status,
             "{ours:#?}"
@@ -374,7 +382,9 @@ fn each_kind_of_loop_gets_its_steps_and_computes_the_same() {
         assert!(scene != "failing" || ours.stderr.starts_with(&alone.stderr), "{ours:#?}");
         assert!(scene == "hugging_face" || alone.stdout == ours.stdout, "{alone:#?} {ours:#?}");
         assert!(
-            !ours.stderr.contains("nvtx-trace") && !ours.stderr.contains("Leaked"),
+            ["nvtx-trace", "Leaked", "not understood"]
+                .iter()
+                .all(|word| !ours.stderr.contains(word)),
             "{ours:#?}"
         );
         let (events, stats) = (sandbox.export(), sandbox.stats());
@@ -392,10 +402,17 @@ fn each_kind_of_loop_gets_its_steps_and_computes_the_same() {
             "{scene}"
         );
         assert_eq!(stats.warning_counts(), [], "{scene}");
+        match scene {
+            "sampled" => assert!(stats.row("data")["min_ns"].as_u64() >= Some(19_000_000)),
+            "pickled" => assert_eq!(stats.count("checkpoint"), 1),
+            "compiled_step" => assert!(events.named("eval step").is_empty()),
+            _ => {}
+        }
         let also = match scene {
             "plain" => &["eval step", "checkpoint", "loss"][..],
             "fork" | "spawn" => &["fetch"],
             "compiled" => &["compile"],
+            "communicating" => &["all_reduce", "wait_tensor", "wait"],
             "profiled" => &["ReLU", "aten::tanh"],
             _ => &[],
         };
@@ -403,6 +420,33 @@ fn each_kind_of_loop_gets_its_steps_and_computes_the_same() {
             also.iter().all(|name| events.names().iter().any(|other| other.starts_with(name))),
             "{scene}"
         );
+    }
+}
+
+#[test]
+fn each_collective_that_pytorch_exports_gets_a_range() {
+    let sandbox = Sandbox::default();
+    let words = framework("collectives.py");
+    let called = sandbox.record("--annotate torch", &words[0]).args(&words[1..]).ok().stdout;
+    let events = sandbox.export_of("trace.msgpack --domain torch");
+    assert!(called.lines().count() > 40, "{called}");
+    assert_eq!(events.names(), called.lines().collect::<Vec<_>>());
+}
+
+#[test]
+fn programs_do_the_same_in_every_python() {
+    for version in ["3.9", "3.10", "3.12", "3.13", "3.14", "3.15", "3.14t"] {
+        let python = cache(&format!("pythons/{version}/bin/python{version}"));
+        nvtx_tests::guest::check_python_hosts(&python);
+    }
+}
+
+#[test]
+fn pytorch_programs_do_the_same() {
+    let words = framework("loops.py");
+    for scene in ["plain", "fork", "sampled", "timed_out", "scaled", "pickled"] {
+        let host = nvtx_tests::guest::Host::new(&words[0], &[words[1].to_str().unwrap(), scene]);
+        assert!(host.check().status.success(), "{scene}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! How the library tells steps from PyTorch's calls. Its own crate cannot hold a test's harness.
 
 #[allow(dead_code)]
-#[path = "../../injection/src/torch_steps.rs"]
+#[path = "../../injection/src/python/torch/steps.rs"]
 mod torch_steps;
 
 use torch_steps::{Circumstances, NAMES, Range, Steps, Write};

@@ -1,46 +1,85 @@
-//! Puts the Python of `python/annotate` on the program's path.
+//! Brings the annotator into each Python of a job, and says afterwards what got no range.
 
-use anyhow::Context;
+use super::unpack::unpack;
+use nvtx_settings::{ANNOTATE_VARIABLE, Settings};
+use nvtx_store::launcher::Annotation;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use tempfile::TempDir;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
 
-macro_rules! embedded {
-    ($($path:literal),*) => { [$(($path, include_str!(concat!("../../../python/annotate/", $path)))),*] };
+/// Built from `capture/preload`.
+const PRELOAD_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+const PRELOAD_NAME: &str = "libnvtx_preload.so";
+/// AddressSanitizer's shared runtime ends a program unless the first library's name has `libasan.so` in
+/// it, lest that library replace `malloc`. Ours replaces nothing of the kind, so it is loaded through a
+/// link of this name. The file itself cannot have it: the static runtime refuses any mapping that does.
+const LINK_NAME: &str = "nvtx-preload-may-precede-libasan.so";
+const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
+
+/// The variables that make `program`, and each that it starts, load the annotator if it is a Python.
+pub fn variables(items: &[String], program: &Path) -> Vec<(String, OsString)> {
+    let mut variables = vec![(ANNOTATE_VARIABLE.into(), items.join(",").into())];
+    match preload_path() {
+        Ok(_) if is_for_another_machine(program) => {}
+        Ok(path) => {
+            // The library relies on this form to take itself out again.
+            let mut value = OsString::new();
+            if let Some(own) = std::env::var_os(PRELOAD_VARIABLE) {
+                value.extend([own, ":".into()]);
+            }
+            value.push(path);
+            variables.push((PRELOAD_VARIABLE.into(), value));
+        }
+        Err(error) => log::info!("Python will not be annotated: {error:#}"),
+    }
+    variables
 }
 
-const FILES: [(&str, &str); 9] = embedded!(
-    "sitecustomize.py",
-    "_nvtx_annotate/__init__.py",
-    "_nvtx_annotate/functions.py",
-    "_nvtx_annotate/imports.py",
-    "_nvtx_annotate/native.py",
-    "_nvtx_annotate/notice.py",
-    "_nvtx_annotate/operators.py",
-    "_nvtx_annotate/pytorch.py",
-    "_nvtx_annotate/wrappers.py"
-);
-
-/// Adds the variables that make Python load it. It lasts as long as the folder.
-pub fn install(
-    wanted: &[String],
-    variables: &mut Vec<(String, OsString)>,
-) -> anyhow::Result<TempDir> {
-    let unpack = || {
-        let folder = TempDir::with_prefix("nvtx-annotate-")?;
-        std::fs::create_dir(folder.path().join("_nvtx_annotate"))?;
-        FILES
-            .iter()
-            .try_for_each(|(path, text)| std::fs::write(folder.path().join(path), text))
-            .map(|()| folder)
-    };
-    let folder = unpack().context("cannot write in TMPDIR")?;
-    let mut path = OsString::from(std::path::absolute(folder.path())?);
-    if let Some(own) = std::env::var_os("PYTHONPATH").filter(|own| !own.is_empty()) {
-        path.extend([":".into(), own]);
+fn preload_path() -> anyhow::Result<PathBuf> {
+    let link = unpack(PRELOAD_NAME, PRELOAD_LIBRARY)?.with_file_name(LINK_NAME);
+    match std::os::unix::fs::symlink(PRELOAD_NAME, &link) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
+        _ => Ok(link),
     }
-    variables.extend([
-        ("PYTHONPATH".into(), path),
-        ("NVTX_TRACE_ANNOTATE".into(), wanted.join(",").into()),
-    ]);
-    Ok(folder)
+}
+
+/// The loader of such a program would complain of the library on stderr.
+fn is_for_another_machine(program: &Path) -> bool {
+    // In an ELF header.
+    const CLASS: usize = 4;
+    const MACHINE: std::ops::Range<usize> = 18..20;
+    let mut header = [0; MACHINE.end];
+    std::fs::File::open(program).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && header.starts_with(&object::elf::ELFMAG)
+        && (header[CLASS] != PRELOAD_LIBRARY[CLASS] || header[MACHINE] != PRELOAD_LIBRARY[MACHINE])
+}
+
+/// What the annotators of all processes have told.
+#[derive(Default)]
+pub struct Annotated {
+    ran: BTreeSet<String>,
+    problems: BTreeSet<String>,
+}
+
+impl Annotated {
+    pub fn note(&mut self, news: Annotation) {
+        match news {
+            Annotation::Ran(item) => self.ran.insert(item),
+            Annotation::Problem(sentence) => self.problems.insert(sentence),
+        };
+    }
+
+    pub fn report(&self, settings: &Settings) {
+        for problem in &self.problems {
+            log::info!("{problem}");
+        }
+        let patterns = settings.annotate.iter().filter(|item| item.contains(':'));
+        for pattern in patterns.filter(|pattern| !self.ran.contains(*pattern)) {
+            log::info!(
+                "{pattern} got no range: Python called no such function. It may be misspelt, \
+                 compiled as by torch.compile or Numba, or in a Python that annotation does not reach"
+            );
+        }
+    }
 }

@@ -10,6 +10,7 @@ mod record;
 mod repeat;
 mod sampling;
 mod traces;
+mod unpack;
 mod watcher;
 mod witness;
 

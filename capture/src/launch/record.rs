@@ -54,12 +54,12 @@ impl Recording {
             (library_path()?, std::env::current_dir().context("the current folder is gone")?);
         // Before the trace is opened, since that sets aside or deletes the earlier one.
         let search_path = std::env::var_os("PATH").unwrap_or(DEFAULT_SEARCH_PATH.into());
-        if which::which_in(&self.command[0], Some(search_path), &folder).is_err() {
+        let Ok(program) = which::which_in(&self.command[0], Some(search_path), &folder) else {
             let is_there = Path::new(&self.command[0]).components().count() > 1
                 && Path::new(&self.command[0]).exists();
             let error = if is_there { Errno::ACCESS } else { Errno::NOENT };
             return Ok((cannot_run(&self.command[0], &error.into()), Vec::new()));
-        }
+        };
         let mut settings = with_own_job(self.settings);
         // A variable at the front may turn out to hold an absolute path.
         if !matches!(&settings.output, Output::File(Pattern(parts)) if matches!(parts.first(), Some(Part::Variable(_))))
@@ -128,9 +128,9 @@ impl Recording {
             })
         });
         let snapshots = snapshots.transpose().context("cannot watch for slow ranges")?;
-        let annotator = (!settings.annotate.is_empty())
-            .then(|| annotator::install(&settings.annotate, &mut variables));
-        let _annotator = annotator.transpose()?;
+        if !settings.annotate.is_empty() {
+            variables.extend(annotator::variables(&settings.annotate, &program));
+        }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(variables).env("NVTX_INJECTION64_PATH", library);
         for (name, value) in [
@@ -152,7 +152,10 @@ impl Recording {
         if sampling.is_some_and(|sampling| !sampling.finish()) && status.is_ok() {
             log::info!("the sampler was ended early; the trace has what it saw until then");
         }
-        drop(watcher);
+        let annotated = watcher.and_then(|mut watcher| watcher.finish());
+        if let Some(annotated) = annotated.filter(|_| status.is_ok()) {
+            annotated.report(&settings);
+        }
         let spooled = shipper.and_then(Shipper::finish);
         drop(snapshots);
 

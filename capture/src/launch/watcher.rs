@@ -1,5 +1,6 @@
 //! A thread that serves the recorded processes' requests, and notes in the trace how each ends.
 
+use super::annotator::Annotated;
 use super::os;
 use nvtx_store::launcher::{self, Listener, Request};
 use nvtx_store::os::monotonic_ns;
@@ -21,11 +22,10 @@ const HEARTBEAT: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const STATUS_PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 2_000_000 };
 const STATUS_TRIES: u8 = 5;
 
-/// Dropping it waits until every process that has ended is noted.
 pub struct Watcher {
     pub ticket: String,
     /// Closing the socket stops the thread.
-    running: Option<(UnixStream, JoinHandle<()>)>,
+    running: Option<(UnixStream, JoinHandle<Annotated>)>,
 }
 
 struct Watched {
@@ -44,6 +44,7 @@ struct State {
     connections: Vec<OwnedFd>,
     watched: Vec<Watched>,
     last_heartbeat_ns: u64,
+    annotated: Annotated,
 }
 
 impl Watcher {
@@ -52,19 +53,31 @@ impl Watcher {
         let (listener, (stop, stopped)) = (Listener::bind()?, UnixStream::pair()?);
         let ticket = listener.ticket.clone();
         let thread = std::thread::Builder::new().spawn(move || {
-            let (connections, watched) = Default::default();
-            State { listener, lendable, connections, watched, last_heartbeat_ns: 0 }.run(&stopped)
+            let mut state = State {
+                listener,
+                lendable,
+                connections: Vec::new(),
+                watched: Vec::new(),
+                last_heartbeat_ns: 0,
+                annotated: Annotated::default(),
+            };
+            state.run(&stopped);
+            state.annotated
         })?;
         Ok(Self { ticket, running: Some((stop, thread)) })
+    }
+
+    /// Waits until every process that has ended is noted, and returns what the annotator has told.
+    pub fn finish(&mut self) -> Option<Annotated> {
+        let (stop, thread) = self.running.take()?;
+        drop(stop);
+        thread.join().ok()
     }
 }
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
+        self.finish();
     }
 }
 
@@ -134,6 +147,7 @@ impl State {
                     Some(Request::Forget { process }) => {
                         self.watched.retain(|one| one.process != process)
                     }
+                    Some(Request::Annotation(news)) => self.annotated.note(news),
                     _ => continue,
                 }
                 has_news = true;

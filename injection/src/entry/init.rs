@@ -18,7 +18,7 @@ const FIRST_VERSION_SLOTS: usize = 2;
 
 /// Opens the trace. This must come before any slot is filled, since other threads call a slot as
 /// soon as it is. `None` if this process is not to record.
-pub(super) fn start_recording() -> Option<&'static CaptureFilter> {
+pub fn start_recording() -> Option<&'static CaptureFilter> {
     os::with_signals_blocked(|| {
         let filter = (!config::is_left_out()).then(|| &config::settings().filter)?;
         if !filter.wants_domain("") {

@@ -15,7 +15,10 @@ mod metrics_api;
 mod object_names;
 mod payload_copier;
 mod payloads;
-mod python;
 mod registration;
 mod slots;
 mod submitted;
+
+pub use arguments::AttributesCall;
+pub use callbacks::{domain_pop, domain_push, domain_start, end};
+pub use init::start_recording;

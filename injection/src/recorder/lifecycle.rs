@@ -28,6 +28,7 @@ impl Recorder {
             chunk: Chunk::default(),
             clock: process.clock,
             last_ticks: process.head.clock.origin.ticks,
+            backdated_to: None,
             clock_pair_due: u64::MAX,
             deadlines: Default::default(),
             checks: Default::default(),

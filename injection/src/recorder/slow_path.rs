@@ -132,6 +132,19 @@ impl Recorder {
         self.write_clock_pair_if_due();
     }
 
+    /// The present, as [`Self::as_of`] takes it.
+    pub fn now(&self) -> u64 {
+        self.clock.now()
+    }
+
+    /// Gives the events that `write` makes an earlier time, though none before the thread's latest.
+    pub fn as_of<T>(&mut self, ticks: u64, write: impl FnOnce(&mut Self) -> T) -> T {
+        self.backdated_to = Some(ticks);
+        let result = write(self);
+        self.backdated_to = None;
+        result
+    }
+
     /// Writes an event at a site that the chunk has. There must be room.
     #[inline(always)]
     pub(super) fn write_occurrence(&mut self, site: SiteRef, event: &Event) -> Recorded {
@@ -162,6 +175,7 @@ impl Recorder {
     /// counted.
     #[inline(always)]
     pub(super) fn advance_to(&mut self, now: u64) -> u64 {
+        let now = self.backdated_to.map_or(now, |ticks| ticks.max(self.last_ticks));
         let Some(elapsed) = now.checked_sub(self.last_ticks) else {
             self.process.sink.count(Diagnostic::ClockBackwards, 1);
             return 0;

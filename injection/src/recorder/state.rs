@@ -25,6 +25,8 @@ pub struct Recorder {
     pub(super) clock: Clock,
     /// The time of the last event written. Events hold only the ticks since.
     pub(super) last_ticks: u64,
+    /// The time that events get in the place of the present, while [`Recorder::as_of`] runs.
+    pub(super) backdated_to: Option<u64>,
     /// The time from which an event is followed by a new clock pair.
     pub(super) clock_pair_due: u64,
     pub(super) deadlines: Deadlines,

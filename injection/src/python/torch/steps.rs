@@ -81,6 +81,20 @@ impl Steps {
         }
     }
 
+    /// Ends the step if it has had its backward pass.
+    pub fn end_training_step(&mut self, write: Write) {
+        if self.step.is_some_and(|step| step.has_backward) {
+            self.end_step(write);
+        }
+    }
+
+    /// Whether a compiled graph that runs now is a forward pass. Without gradients it may as well
+    /// update or average the weights of a program that trains.
+    pub fn expects_forward(&self, has_gradients: bool, optimizers: u32) -> bool {
+        let is_before_backward = self.step.is_some_and(|step| !step.has_backward);
+        has_gradients || is_before_backward || optimizers == 0
+    }
+
     /// A loader has run out, perhaps in a call that was taken for a phase. Training may go on with
     /// batches that were fetched ahead.
     pub fn end_epoch(&mut self, was_phase: bool, write: Write) {

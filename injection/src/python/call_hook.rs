@@ -1,0 +1,216 @@
+//! Runs code of ours around each call of one callable object.
+//!
+//! Such an object holds a pointer to the C function that runs it, its vectorcall, and a hook takes that
+//! place. So the object stays the same, no frame is added, and `torch.compile` sees nothing.
+
+use super::api::{MethodDefinition, Raw, Vectorcall, api};
+use super::lookup;
+use super::object::{self, Object, Owned, WORD};
+use crate::hash_trie::HashTrie;
+use crate::os::AtomicRef;
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+/// The highest bit of a vectorcall's count is a flag.
+const COUNT_BITS: usize = usize::MAX >> 1;
+/// In words after a class's header: where it says at which offset its instances have their pointer.
+const POINTER_OFFSET_AT: usize = 5;
+/// In words after the header of a method descriptor. A built-in function has it first.
+const METHOD_DEFINITION_AT: usize = 3;
+const METH_COEXIST: c_int = 0x40;
+
+/// What a call returned, or that it raised.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Outcome(Raw);
+
+impl Outcome {
+    pub fn returning(value: Owned) -> Self {
+        Self(value.keep())
+    }
+
+    /// `None` if an exception is on its way, and so Python must not be called.
+    pub fn value(&self) -> Option<&Object> {
+        // SAFETY: the caller of the hooked function has not yet been given the reference.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+/// A call that has reached a hook.
+pub struct Call<'a> {
+    callable: &'a Object,
+    arguments: *const Raw,
+    flagged_count: usize,
+    /// A tuple that names the arguments after the positional ones.
+    keywords: Option<&'a Object>,
+    original: Option<Vectorcall>,
+}
+
+impl<'a> Call<'a> {
+    pub fn callable(&self) -> &'a Object {
+        self.callable
+    }
+
+    /// The argument at `position`, or else the one that is passed by `name`.
+    pub fn argument(&self, position: usize, name: &str) -> Option<&'a Object> {
+        let positional = self.flagged_count & COUNT_BITS;
+        let index = if position < positional {
+            position
+        } else {
+            let names = self.keywords?.items()?;
+            positional + names.iter().position(|given| given.as_text().as_deref() == Some(name))?
+        };
+        // SAFETY: there is an argument for each position and each keyword, and the caller keeps it.
+        unsafe { (*self.arguments.add(index)).as_ref() }
+    }
+
+    /// Does what the call would have done without the hook.
+    pub fn run(&self) -> Outcome {
+        let keywords = self.keywords.map_or(std::ptr::null(), std::ptr::from_ref);
+        // SAFETY: the arguments are those that Python meant for this callable.
+        Outcome(unsafe {
+            match self.original {
+                Some(original) => {
+                    original(self.callable, self.arguments, self.flagged_count, keywords)
+                }
+                None => (api().call_through_class)(
+                    (api().thread)(),
+                    self.callable,
+                    self.arguments,
+                    self.flagged_count & COUNT_BITS,
+                    keywords,
+                ),
+            }
+        })
+    }
+}
+
+/// Takes a call's place, and is expected to [`Call::run`] it.
+pub type Around = &'static (dyn Fn(&Call) -> Outcome + Sync);
+
+struct Hook {
+    around: Around,
+    original: Option<Vectorcall>,
+}
+
+static HOOKS: boxcar::Vec<Hook> = boxcar::Vec::new();
+/// A callable's address gives its place in `HOOKS`. It is not kept alive, since its globals would then
+/// outlive the program, with files still unflushed. Once it is freed, its entry is never asked for.
+static PLACES: HashTrie = HashTrie::new();
+
+unsafe extern "C-unwind" fn enter_hook(
+    callable: Raw,
+    arguments: *const Raw,
+    flagged_count: usize,
+    keywords: Raw,
+) -> Raw {
+    let place = PLACES.value(&callable.addr().to_ne_bytes(), false);
+    let Some(hook) = place.and_then(|place| HOOKS.get(place.load(Acquire) as usize)) else {
+        return std::ptr::null();
+    };
+    // SAFETY: Python passes a living callable, and a living tuple or null.
+    let call = unsafe {
+        Call {
+            callable: &*callable,
+            arguments,
+            flagged_count,
+            keywords: keywords.as_ref(),
+            original: hook.original,
+        }
+    };
+    (hook.around)(&call).0
+}
+
+fn pointer_of(callable: &Object) -> Option<*mut Option<Vectorcall>> {
+    // SAFETY: every class has this field.
+    let offset: usize =
+        unsafe { *callable.class().field(api().header_bytes + POINTER_OFFSET_AT * WORD) };
+    // Python calls a class in several ways that do not use its pointer.
+    (offset != 0 && !lookup::is_class(callable)).then(|| callable.field(offset))
+}
+
+pub fn can_hook(callable: &Object) -> bool {
+    pointer_of(callable).is_some()
+}
+
+/// For a callable that is called from C, or as `f(*arguments)`. A second hook on it does nothing.
+pub fn hook(callable: &Object, around: Around) -> Option<()> {
+    let pointer = pointer_of(callable)?;
+    // SAFETY: the callable's class says that it has a pointer there.
+    let original = unsafe { *pointer };
+    if original.is_some_and(|original| std::ptr::fn_addr_eq(original, enter_hook as Vectorcall)) {
+        return Some(());
+    }
+    let place = PLACES.value(&callable.address().to_ne_bytes(), true)?;
+    place.store(HOOKS.push(Hook { around, original }) as u32, Release);
+    match api().set_vectorcall.filter(|_| lookup::is_function(callable)) {
+        // SAFETY: it is a function.
+        Some(set) => unsafe { set(callable, enter_hook) },
+        // SAFETY: as above.
+        None => unsafe { *pointer = Some(enter_hook) },
+    }
+    Some(())
+}
+
+/// As [`hook`], for a callable that Python code calls in the plain way. The interpreter has
+/// short cuts for such calls, which do not use the pointer.
+pub fn hook_every_call(callable: &Object, around: Around) -> Option<()> {
+    hook(callable, around)?;
+    if callable.is_a(api().builtin_class) {
+        // SAFETY: that is its layout.
+        unsafe { mark_as_unusual(callable.field(api().header_bytes)) };
+    } else if callable.is_a(api().method_descriptor_class) {
+        // SAFETY: that is its layout.
+        unsafe {
+            mark_as_unusual(callable.field(api().header_bytes + METHOD_DEFINITION_AT * WORD))
+        };
+    } else if api().minor_version == 11 && lookup::is_function(callable) {
+        let twin = twin_of_function_class()?;
+        // SAFETY: the twin is alike in all but its address, and neither class counts references.
+        unsafe { *callable.field(api().header_bytes - WORD) = twin };
+    }
+    Some(())
+}
+
+/// The short cuts for compiled functions apply only to exactly the usual flags. This adds one that
+/// means nothing once a class is made. The definition is copied, since it may be read-only.
+///
+/// # Safety
+/// `field` is where a living object points to its definition.
+unsafe fn mark_as_unusual(field: *mut *const MethodDefinition) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let usual = **field;
+        *field =
+            Box::leak(Box::new(MethodDefinition { flags: usual.flags | METH_COEXIST, ..usual }));
+    }
+}
+
+static TWIN: AtomicRef<Object> = AtomicRef::new();
+
+/// Python 3.11 alone runs an object of exactly the class `function` without a look at its pointer.
+/// A copy of that class shares its attributes and its bases, so `isinstance` and `inspect` still see a
+/// function.
+fn twin_of_function_class() -> Option<&'static Object> {
+    if TWIN.get().is_none() {
+        let class = api().function_class;
+        let size_of_class = lookup::member(api().class_class, "__sizeof__")?;
+        let words = size_of_class.call(&[class])?.as_number()? / WORD;
+        // SAFETY: the class has that size, and the copy is never freed.
+        TWIN.set(unsafe {
+            let copy = std::slice::from_raw_parts(class.field::<usize>(0), words).to_vec();
+            &*copy.leak().as_mut_ptr().cast()
+        });
+        if let Some(copyreg) = lookup::module("copyreg") {
+            teach_pickle(&copyreg);
+        }
+    }
+    TWIN.get()
+}
+
+/// `pickle` and `copy` go by an object's exact class, and find this one through `copyreg`. They then
+/// save a twin's function by its name, as they would any other.
+pub fn teach_pickle(copyreg: &Object) -> Option<()> {
+    let by_name = object::builtin(|arguments| arguments.first()?.attribute("__qualname__"))?;
+    lookup::member(copyreg, "dispatch_table")?.set_entry(TWIN.get()?, &by_name)
+}
