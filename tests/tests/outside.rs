@@ -356,7 +356,7 @@ fn each_kind_of_loop_gets_its_steps_and_computes_the_same() {
         ("gan", "torch", [6, 6, 12, 12, 12]),
         ("infer", "torch", [12, 0, 12, 0, 0]),
         ("failing", "torch", [7, 6, 13, 6, 6]),
-        ("compiled", "torch,__main__:scale", [36, 36, 24, 36, 36]),
+        ("compiled", "torch,__main__:scale", [36; 5]),
         ("compiled_step", "torch", [12, 0, 12, 12, 12]),
         ("scaled", "torch", [12, 0, 12, 12, 8]),
         ("sampled", "torch", [12; 5]),
