@@ -88,6 +88,10 @@ pub fn check_python_hosts(python: &Path) {
         };
         assert_eq!(alone.status.code(), Some(code), "{scene} in {python:?}: {alone:#?}");
     }
+    // With no pattern, Python 3.11 is hooked in another way.
+    for scene in ["signatures", "imports"] {
+        Host::new(python, &[script, scene]).check();
+    }
     for option in PYTHON_OPTIONS {
         assert!(Host::new(python, &[option, script, "start_up"]).check().status.success());
     }

@@ -4,10 +4,9 @@
 //! place. So the object stays the same, no frame is added, and `torch.compile` sees nothing.
 
 use super::api::{MethodDefinition, Raw, Vectorcall, api};
-use super::lookup;
-use super::object::{self, Object, Owned, WORD};
+use super::object::{Object, Owned, WORD};
+use super::{lookup, twin};
 use crate::hash_trie::HashTrie;
-use crate::os::AtomicRef;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
@@ -164,10 +163,8 @@ pub fn hook_every_call(callable: &Object, around: Around) -> Option<()> {
         unsafe {
             mark_as_unusual(callable.field(api().header_bytes + METHOD_DEFINITION_AT * WORD))
         };
-    } else if api().minor_version == 11 && lookup::is_function(callable) {
-        let twin = twin_of_function_class()?;
-        // SAFETY: the twin is alike in all but its address, and neither class counts references.
-        unsafe { *callable.field(api().header_bytes - WORD) = twin };
+    } else if lookup::is_function(callable) {
+        twin::keep_from_inlining(callable)?;
     }
     Some(())
 }
@@ -184,33 +181,4 @@ unsafe fn mark_as_unusual(field: *mut *const MethodDefinition) {
         *field =
             Box::leak(Box::new(MethodDefinition { flags: usual.flags | METH_COEXIST, ..usual }));
     }
-}
-
-static TWIN: AtomicRef<Object> = AtomicRef::new();
-
-/// Python 3.11 alone runs an object of exactly the class `function` without a look at its pointer.
-/// A copy of that class shares its attributes and its bases, so `isinstance` and `inspect` still see a
-/// function.
-fn twin_of_function_class() -> Option<&'static Object> {
-    if TWIN.get().is_none() {
-        let class = api().function_class;
-        let size_of_class = lookup::member(api().class_class, "__sizeof__")?;
-        let words = size_of_class.call(&[class])?.as_number()? / WORD;
-        // SAFETY: the class has that size, and the copy is never freed.
-        TWIN.set(unsafe {
-            let copy = std::slice::from_raw_parts(class.field::<usize>(0), words).to_vec();
-            &*copy.leak().as_mut_ptr().cast()
-        });
-        if let Some(copyreg) = lookup::module("copyreg") {
-            teach_pickle(&copyreg);
-        }
-    }
-    TWIN.get()
-}
-
-/// `pickle` and `copy` go by an object's exact class, and find this one through `copyreg`. They then
-/// save a twin's function by its name, as they would any other.
-pub fn teach_pickle(copyreg: &Object) -> Option<()> {
-    let by_name = object::builtin(|arguments| arguments.first()?.attribute("__qualname__"))?;
-    lookup::member(copyreg, "dispatch_table")?.set_entry(TWIN.get()?, &by_name)
 }

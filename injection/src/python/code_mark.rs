@@ -24,10 +24,13 @@ const LEFT_OUT: u64 = 1;
 const IS_COROUTINE: u64 = 1 << 63;
 
 /// Which of the words that tools may keep in a code object is ours.
-static SLOT: AtomicIsize = AtomicIsize::new(0);
+static SLOT: AtomicIsize = AtomicIsize::new(-1);
 
 /// Must succeed before any other function here is called.
 pub fn reserve_slot() -> Option<()> {
+    if SLOT.load(Relaxed) >= 0 {
+        return Some(());
+    }
     // SAFETY: null says that the word needs no freeing.
     let slot = unsafe { (api().new_code_slot)(std::ptr::null()) };
     SLOT.store(slot, Relaxed);

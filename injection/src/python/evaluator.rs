@@ -5,9 +5,9 @@
 //! deep recursion still works, the evaluator steps aside while a thread is deep in its stack.
 
 use super::api::{Evaluator, Raw, api};
-use super::code_mark::{Mark, mark_of, set_mark};
+use super::code_mark::{Mark, mark_of, reserve_slot, set_mark};
 use super::object::Object;
-use super::{calls, lookup, patterns};
+use super::{calls, lookup, patterns, twin};
 use nvtx_store::launcher::{self, Annotation};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -92,7 +92,13 @@ impl Frame {
 }
 
 pub fn watch() -> Option<()> {
-    (api().header_bytes == HEADER_BYTES).then(|| replace(api().default_evaluator, evaluate))
+    if api().header_bytes != HEADER_BYTES {
+        return None;
+    }
+    reserve_slot()?;
+    replace(api().default_evaluator, evaluate);
+    twin::retire();
+    Some(())
 }
 
 /// Does nothing if another tool's evaluator has taken the place of `old`.

@@ -40,3 +40,5 @@ mod ranges;
 mod start;
 mod targets;
 mod torch;
+#[allow(unsafe_code)]
+mod twin;

@@ -3,7 +3,7 @@
 //! Each code object reports its first start. If no pattern names it, it is told to report no more, and
 //! runs at full speed from then on.
 
-use super::code_mark::{Mark, mark_of};
+use super::code_mark::{Mark, mark_of, reserve_slot};
 use super::object::{self, Callback, Object, Owned};
 use super::{calls, lookup, patterns};
 use crate::os::AtomicRef;
@@ -38,6 +38,7 @@ fn event_set(events: [(&str, Callback); 3]) -> Option<Owned> {
 }
 
 pub fn watch() -> Option<()> {
+    reserve_slot()?;
     MONITORING.set(lookup::member(&*lookup::module("sys")?, "monitoring")?.keep());
     as_tool("use_tool_id", &[&*object::text("nvtx-viewer")?])?;
     for (name, callback) in EVENTS_OF_ALL_CODE.into_iter().chain(EVENTS_OF_CHOSEN_CODE) {

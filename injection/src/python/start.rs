@@ -2,8 +2,8 @@
 
 use super::api::{self, api};
 use super::object::Object;
-use super::{call_hook, calls, code_mark, collector, evaluator, imports, lookup, monitoring};
-use super::{object, patterns, torch};
+use super::{calls, collector, evaluator, imports, lookup, monitoring};
+use super::{object, patterns, torch, twin};
 use nvtx_settings::ANNOTATE_VARIABLE;
 use nvtx_store::launcher::{self, Annotation};
 
@@ -30,7 +30,7 @@ fn start(setting: &str) -> Option<()> {
     }
     let on_import = move |name: &str, module: &Object| {
         if name == "copyreg" {
-            call_hook::teach_pickle(module);
+            twin::teach_pickle(module);
         }
         if let Some(levels) = torch {
             torch::on_import(name, module, levels);
@@ -46,7 +46,6 @@ fn start(setting: &str) -> Option<()> {
 }
 
 fn watch_functions(items: &[&str]) -> Option<()> {
-    code_mark::reserve_slot()?;
     items.iter().try_for_each(|item| patterns::add(item))?;
     if api().minor_version >= 12 { monitoring::watch() } else { evaluator::watch() }
 }

@@ -7,6 +7,7 @@ use crate::python::call_hook::{Call, Outcome, hook, hook_every_call};
 use crate::python::lookup::{self, at_path};
 use crate::python::object::Object;
 use crate::python::ranges::LazyLabel;
+use crate::python::{evaluator, twin};
 use nvtx_store::launcher::{self, Annotation};
 
 static START_LOADER: LazyLabel = LazyLabel::new(DOMAIN, "start data loader");
@@ -36,6 +37,10 @@ pub fn on_import(name: &str, module: &Object, levels: Levels) {
         "torch" => hook_torch(module, levels),
         "torch.distributed.distributed_c10d" => collectives::hook_process_groups(module),
         "torch.distributed._functional_collectives" => collectives::hook_functional(module),
+        "torch._dynamo.eval_frame" if twin::is_needed() => {
+            at_path(module, "OptimizeContext.__init__")
+                .and_then(|constructor| hook(&constructor, &prepare_to_compile))
+        }
         "torch._dynamo.convert_frame" => hook_at(module, "_compile", &compile),
         "torch._dynamo.output_graph" => hook_compiled_graphs(module),
         "torch.serialization" => hook_at(module, "save", &save),
@@ -104,6 +109,12 @@ fn hook_compiled_graphs(output_graph: &Object) -> Option<()> {
 fn shut_down(call: &Call) -> Outcome {
     phases::end_step();
     operators::make_way();
+    call.run()
+}
+
+/// Around the call with which `torch.compile` or an export first takes a function.
+fn prepare_to_compile(call: &Call) -> Outcome {
+    evaluator::watch();
     call.run()
 }
 
