@@ -69,6 +69,32 @@ pub enum Activity<'a> {
         kind: u8,
         bytes: i64,
     },
+    /// Something held up the call with this correlation id.
+    Delay {
+        correlation: u32,
+        times: (u64, u64),
+        cause: DelayCause,
+    },
+}
+
+/// In the order of the trace's numbers for them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DelayCause {
+    Compiling,
+    LoadingModule,
+    LoadingFunction,
+    FullQueue,
+}
+
+/// How far the graphs have come whose records CUPTI holds back. A graph's kernels share one
+/// correlation id and may fill many buffers, so one that is delivered does not tell of its end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HeldGraphs {
+    /// Their kernels that have ended, and whose times have not come.
+    pub ended_kernels: u64,
+    /// The first launches that have not ended, each with its correlation id and the name of its
+    /// first kernel that has not.
+    pub running: Vec<(u32, Vec<u8>)>,
 }
 
 /// The start or the return of a call to CUDA's runtime or driver.
@@ -93,6 +119,9 @@ pub trait Observer: Sync {
     /// The correlation ids of launches whose kernels have finished, and whose times are held back
     /// or lost.
     fn finished(&self, correlations: &[u32]);
+
+    /// Each call replaces the one before.
+    fn held_graphs(&self, held: &HeldGraphs);
 
     /// Tracing has stopped, for now or for good.
     fn interrupted(&self, cause: &MetricsError);

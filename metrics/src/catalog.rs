@@ -1,7 +1,7 @@
 //! What a chip can measure, and how. This half of CUPTI needs no GPU.
 
-use crate::MetricsError;
 use crate::image::Image;
+use crate::{MetricsError, raw_data};
 use std::ffi::CString;
 use std::sync::Arc;
 
@@ -101,4 +101,22 @@ pub trait Catalog: Send {
         data: &CounterData,
         names: &[CString],
     ) -> Result<Vec<Vec<f64>>, MetricsError>;
+
+    /// The same, for what a device has just counted. Its image is kept first, if that was asked
+    /// for, since a bad one may crash the evaluation.
+    fn evaluate_measured(
+        &self,
+        data: &CounterData,
+        names: &[CString],
+    ) -> Result<Vec<Vec<f64>>, MetricsError> {
+        if data.ranges == 0 {
+            return Ok(Vec::new());
+        }
+        let kept = raw_data::keep_counters(self.chip(), &data.image);
+        let rows = self.evaluate(data, names)?;
+        if let Some(path) = kept {
+            raw_data::keep_values(&path, names, &rows);
+        }
+        Ok(rows)
+    }
 }

@@ -2,9 +2,9 @@
 
 use crate::activity::Observer;
 use crate::nvidia::{CuptiClock, DriverEvent, Libraries, Subscription};
-use crate::other_clients::OtherClients;
+use crate::other_clients::{self, with_others};
 use crate::pm_sampler::{PmRequest, PmSample, PmSampler};
-use crate::tracer::Tracer;
+use crate::tracer::{FLUSH_MAY_CRASH, Tracer};
 use crate::{Metric, MetricsError};
 use std::sync::Arc;
 
@@ -14,7 +14,6 @@ pub struct Client {
     listener: fn(DriverEvent),
     /// `None` while we have let go.
     subscription: Option<Subscription>,
-    pub others: OtherClients,
     tracer: Option<Tracer>,
     samplers: Vec<PmSampler>,
 }
@@ -22,12 +21,64 @@ pub struct Client {
 /// Gets a device's number, the metrics that it samples, and its new samples.
 pub type PmReceiver<'a> = &'a mut dyn FnMut(u32, &[Metric], &[PmSample]);
 
+/// When we come to CUPTI.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Arrival {
+    /// From inside the driver's start, so nothing has run on a GPU yet.
+    WithDriver,
+    Later,
+}
+
+/// Whether a client that began before we looked may be tracing. It need not have subscribed.
+fn has_unseen_client(libraries: &Libraries, arrival: Arrival) -> bool {
+    if !libraries.were_loaded_by_program() {
+        return false;
+    }
+    if let Ok(count) = libraries.enabled_kinds() {
+        return count > 0;
+    }
+    // Older versions tell only whether anyone has ever registered buffers: a flush fails until then.
+    arrival == Arrival::Later
+        && with_others(|others| others.were_seen_to_begin) == Some(false)
+        && libraries.version().is_ok_and(|version| version != FLUSH_MAY_CRASH)
+        && libraries.flush(false).is_ok()
+}
+
 impl Client {
-    pub fn new(libraries: Arc<Libraries>, listener: fn(DriverEvent)) -> Result<Self, MetricsError> {
+    /// It starts without a hold if the program's own profiler came first.
+    pub fn new(
+        libraries: Arc<Libraries>,
+        listener: fn(DriverEvent),
+        arrival: Arrival,
+    ) -> Result<Self, MetricsError> {
         let clock = Arc::new(CuptiClock::new(&libraries)?);
-        let subscription = Some(Subscription::new(&libraries, listener)?);
-        let (others, tracer, samplers) = Default::default();
-        Ok(Self { libraries, clock, listener, subscription, others, tracer, samplers })
+        let mut client = Self {
+            libraries,
+            clock,
+            listener,
+            subscription: None,
+            tracer: None,
+            samplers: Vec::new(),
+        };
+        if with_others(|others| others.are_busy()) == Some(false) {
+            client.take_hold()?;
+            if has_unseen_client(&client.libraries, arrival) {
+                with_others(|others| others.note_unseen_session());
+                client.let_go();
+            }
+        }
+        Ok(client)
+    }
+
+    fn take_hold(&mut self) -> Result<(), MetricsError> {
+        let source = with_others(|others| others.clock).ok_or(MetricsError::Stuck)?;
+        self.subscription = Some(Subscription::new(&self.libraries, self.listener)?);
+        self.clock.follow(source);
+        Ok(())
+    }
+
+    pub fn has_hold(&self) -> bool {
+        self.subscription.is_some()
     }
 
     /// Returns whether we had a hold. It goes on past errors, since the other client will.
@@ -35,18 +86,16 @@ impl Client {
         let Some(subscription) = self.subscription.take() else { return false };
         self.samplers.clear();
         let _ = self.tracer.as_mut().map(|tracer| tracer.leave(&subscription));
-        let _ = self.clock.choose(&self.libraries, self.others.clock, false);
         let _ = subscription.end(&self.libraries);
         true
     }
 
     /// Returns whether we have a hold now.
     pub fn take_back(&mut self) -> Result<bool, MetricsError> {
-        if self.subscription.is_none() && self.others.are_done() {
-            self.subscription = Some(Subscription::new(&self.libraries, self.listener)?);
-            self.clock.choose(&self.libraries, self.others.clock, true)?;
+        if !self.has_hold() && other_clients::are_done() {
+            self.take_hold()?;
         }
-        Ok(self.subscription.is_some())
+        Ok(self.has_hold())
     }
 
     pub fn watch_launches(&mut self) -> Result<(), MetricsError> {
@@ -74,7 +123,7 @@ impl Client {
         devices: &[u32],
         receive: PmReceiver,
     ) -> Result<(), MetricsError> {
-        for sampler in &self.samplers {
+        for sampler in &mut self.samplers {
             let mut samples = Vec::new();
             let outcome = sampler.collect(&self.clock, &mut samples);
             receive(sampler.device, &sampler.metrics, &samples);

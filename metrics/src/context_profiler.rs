@@ -189,7 +189,7 @@ impl ContextProfiler {
     }
 
     fn collect(&self, session: &mut Session) -> Result<Vec<Vec<f64>>, MetricsError> {
-        self.catalog.evaluate(&session.finish()?, &self.plan.names)
+        self.catalog.evaluate_measured(&session.finish()?, &self.plan.names)
     }
 
     /// Drops the series under way, which frees the hardware.

@@ -30,6 +30,11 @@ pub enum MetricsError {
     )]
     Denied,
     #[error(
+        "CUPTI cannot start on the GPU's counters (error {0}), as happens where a host withholds them from a container; {remedy}",
+        remedy = crate::permission::remedy()
+    )]
+    NoCounters(u32),
+    #[error(
         "the hypervisor denies access to GPU counters; ask its administrator to enable profiling for this virtual GPU"
     )]
     DeniedByHypervisor,
@@ -41,7 +46,9 @@ pub enum MetricsError {
         "the program's own profiler, such as torch.profiler, was using CUPTI, which serves one client at a time"
     )]
     Lent,
-    #[error("the program has loaded Proton, which needs CUPTI to itself")]
+    #[error(
+        "the program has loaded Proton, which needs CUPTI to itself; do not import triton.profiler"
+    )]
     Proton,
     #[error(
         "CUPTI gave up with error {code} ({message}); if the GPU's memory was full, leave it some"
@@ -59,6 +66,8 @@ pub enum MetricsError {
     PmPasses(usize),
     #[error("samples came faster than they could be read; raise pm_interval")]
     PmOverflow,
+    #[error("the samples' times are not on CUPTI's clock; run without the program's own profiler")]
+    PmUntimed,
     #[error(
         "PM sampling and the GPU metrics of ranges need the same counters; take them in two runs"
     )]
@@ -135,6 +144,8 @@ impl MetricsError {
     /// driver.
     pub(crate) fn of_cupti(function: &'static str, code: u32) -> Self {
         match code {
+            // CUPTI itself has started by then, so it is not too new.
+            15 | 999 if function == "cuptiProfilerInitialize" => Self::NoCounters(code),
             15 => Self::CuptiTooNew,
             26 => Self::HardwareBusy,
             // The host's half knows no device, so there it is the set that cannot be had.
@@ -158,6 +169,7 @@ impl MetricsError {
         matches!(
             self,
             Self::Denied
+                | Self::NoCounters(_)
                 | Self::DeniedByHypervisor
                 | Self::Subscribed
                 | Self::Unsupported(_)

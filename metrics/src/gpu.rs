@@ -1,13 +1,13 @@
 //! The process's one attachment to CUPTI, which measures ranges, traces work and samples counters.
 
 use crate::activity::{ApiCall, Observer};
-use crate::client::{Client, PmReceiver};
+use crate::client::{Arrival, Client, PmReceiver};
 use crate::context_profiler::ContextProfiler;
 use crate::device::{Device, State};
 use crate::nvidia::{self, Context, Driver, DriverEvent};
-use crate::other_clients::ClientCall;
+use crate::other_clients::{self, ClientCall, with_others};
 use crate::pm_sampler::PmRequest;
-use crate::{Catalog, Host, MetricValues, MetricsError, Request, locate};
+use crate::{Catalog, Host, MetricValues, MetricsError, Request, locate, raw_data};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
@@ -54,9 +54,14 @@ pub struct GpuMeasurement {
     context: Context,
 }
 
+/// Whether this process was forked from one that had begun to attach.
+fn is_forked() -> bool {
+    ![0, std::process::id()].contains(&OWNER.load(Acquire))
+}
+
 /// Loads the CUDA driver, without starting it.
 pub fn driver() -> Result<&'static Driver, MetricsError> {
-    if ![0, std::process::id()].contains(&OWNER.load(Acquire)) {
+    if is_forked() {
         return Err(MetricsError::Forked);
     }
     // Loaded outside the cell. A thread that waits for the cell may hold the dynamic loader's lock,
@@ -68,6 +73,35 @@ pub fn driver() -> Result<&'static Driver, MetricsError> {
     loaded.as_ref().map_err(Clone::clone)
 }
 
+/// Whether the program has loaded Triton's profiler.
+pub fn has_proton() -> bool {
+    nvidia::is_loaded(PROTON)
+}
+
+/// Before CUDA starts: from now on, notes what the program's own profiler does with CUPTI.
+pub fn watch_other_clients(cupti: Option<&Path>) {
+    if let Some(path) = locate::given_or_loaded_cupti(cupti) {
+        nvidia::mediate_if_loaded(&path, mediate);
+    }
+}
+
+/// Makes another client's call, once CUPTI is as that client would find it without us.
+fn mediate(call: ClientCall, make: &dyn Fn() -> u32) -> u32 {
+    if is_forked() {
+        return make();
+    }
+    with_others(|others| others.before());
+    if let Some(Ok(gpu)) = GPU.get()
+        && gpu.ended.get().is_none()
+        && !matches!(call, ClientCall::Flush { .. })
+    {
+        let _ = catch_unwind(AssertUnwindSafe(|| gpu.let_go(MetricsError::Lent)));
+    }
+    let status = make();
+    with_others(|others| others.after(call, status == 0));
+    status
+}
+
 impl Gpu {
     /// For measuring a program's ranges. It uses the calling thread's context, and never starts the
     /// driver or creates a context, which would change how the program behaves.
@@ -75,7 +109,7 @@ impl Gpu {
         cupti: Option<&Path>,
     ) -> Result<(&'static Self, Context), MetricsError> {
         let context = driver()?.current_context()?;
-        Ok((Self::attach(cupti)?, context))
+        Ok((Self::attach(cupti, Arrival::Later)?, context))
     }
 
     /// For a program that asks for a measurement itself, so the driver may be started. Without a
@@ -91,46 +125,48 @@ impl Gpu {
             Some(context) => context,
             None => driver.primary_context(device.unwrap_or(0))?,
         };
-        Ok((Self::attach(cupti)?, context))
+        Ok((Self::attach(cupti, Arrival::Later)?, context))
     }
 
     /// Loads CUPTI and subscribes to it. Call it only once a driver has answered, or from inside
     /// the driver's start: some CUPTI versions crash without one.
-    pub fn attach(cupti: Option<&Path>) -> Result<&'static Self, MetricsError> {
+    pub fn attach(cupti: Option<&Path>, arrival: Arrival) -> Result<&'static Self, MetricsError> {
         let driver = driver()?;
         if OWNER.compare_exchange(0, std::process::id(), AcqRel, Acquire).is_ok() {
-            let _ = GPU.set(Self::new(driver, cupti));
+            let _ = GPU.set(Self::new(driver, cupti, arrival));
         }
         GPU.get().ok_or(MetricsError::Overlap)?.as_ref().map_err(Clone::clone)
     }
 
-    fn new(driver: &'static Driver, cupti: Option<&Path>) -> Result<Self, MetricsError> {
-        if nvidia::is_loaded(PROTON) {
+    fn new(
+        driver: &'static Driver,
+        cupti: Option<&Path>,
+        arrival: Arrival,
+    ) -> Result<Self, MetricsError> {
+        if has_proton() {
             return Err(MetricsError::Proton);
         }
         let host = Host::open(&locate::cupti(cupti, driver.major_version())?, true)?;
-        let client = Client::new(host.libraries.clone(), |event| {
+        let listener = |event: DriverEvent| {
             if let Some(Ok(gpu)) = GPU.get() {
                 gpu.on_driver_event(event);
             }
-        })?;
-        host.libraries.mediate_other_clients(|call, make| match GPU.get() {
-            Some(Ok(gpu)) if OWNER.load(Relaxed) == std::process::id() => gpu.mediate(call, make),
-            _ => make(),
-        });
-        let (observer, is_lent, ended, is_tended, captures, on_profiler_api) = Default::default();
+        };
+        raw_data::choose_folder();
+        host.libraries.mediate_other_clients(mediate);
+        let client = Client::new(host.libraries.clone(), listener, arrival)?;
         Ok(Self {
             driver,
             host,
+            is_lent: AtomicBool::new(!client.has_hold()),
             client: Mutex::new(client),
-            observer,
-            is_lent,
-            ended,
-            is_tended,
-            captures,
+            observer: OnceLock::new(),
+            ended: OnceLock::new(),
+            is_tended: AtomicBool::new(false),
+            captures: AtomicU32::new(0),
             has_used_counters: AtomicBool::new(false),
             has_replayed: AtomicBool::new(false),
-            on_profiler_api,
+            on_profiler_api: OnceLock::new(),
             devices: std::array::from_fn(|_| Device::default()),
         })
     }
@@ -152,26 +188,6 @@ impl Gpu {
         }
     }
 
-    /// Makes another client's call, once CUPTI is as that client would find it without us.
-    fn mediate(&self, call: ClientCall, make: &dyn Fn() -> u32) -> u32 {
-        if self
-            .with_client(|client| {
-                client.others.before();
-                Ok(())
-            })
-            .is_ok()
-            && !matches!(call, ClientCall::Flush { .. })
-        {
-            let _ = catch_unwind(AssertUnwindSafe(|| self.let_go(MetricsError::Lent)));
-        }
-        let status = make();
-        let _ = self.with_client(|client| {
-            client.others.after(call, status == 0);
-            Ok(())
-        });
-        status
-    }
-
     fn let_go(&self, cause: MetricsError) {
         self.is_lent.store(true, SeqCst);
         self.for_each_device(|state| state.abort(self.driver, cause.clone()));
@@ -184,7 +200,7 @@ impl Gpu {
         self.with_client(|client| {
             let is_ours = client.take_back()?;
             // Another client may just have begun, and be about to make us let go.
-            if is_ours && client.others.are_done() && self.is_lent.swap(false, SeqCst) {
+            if is_ours && other_clients::are_done() && self.is_lent.swap(false, SeqCst) {
                 // We saw neither the start nor the end of captures meanwhile.
                 self.captures.store(0, Relaxed);
             }
@@ -196,7 +212,7 @@ impl Gpu {
     /// takes CUPTI back from a client that is done.
     pub fn tend(&self) {
         self.is_tended.store(true, Relaxed);
-        if self.ended.get().is_none() && nvidia::is_loaded(PROTON) {
+        if self.ended.get().is_none() && has_proton() {
             self.let_go(MetricsError::Proton);
             let _ = self.ended.set(MetricsError::Proton);
         }
@@ -207,7 +223,11 @@ impl Gpu {
 
     /// From now on `observer` gets what is traced, once [`Self::trace`] has switched that on.
     pub fn observe(&self, observer: &'static dyn Observer) -> Result<(), MetricsError> {
-        self.with_client(|client| client.observe(*self.observer.get_or_init(|| observer)))
+        self.with_client(|client| client.observe(*self.observer.get_or_init(|| observer)))?;
+        if self.is_lent.load(SeqCst) {
+            observer.interrupted(&MetricsError::Lent);
+        }
+        Ok(())
     }
 
     pub fn trace(&self, is_on: bool) -> Result<(), MetricsError> {
@@ -364,8 +384,8 @@ impl Gpu {
                 self.on_profiler_api.get().into_iter().for_each(|tell| tell(is_on))
             }
             // The records of a context's work go with it.
-            DriverEvent::Resetting => {
-                _ = self.with_client(|client| client.with_tracer(|tracer, _| tracer.drain()))
+            DriverEvent::Resetting(scope) => {
+                _ = self.with_client(|client| client.with_tracer(|tracer, _| tracer.drain(scope)))
             }
             DriverEvent::AllocatingManaged => {
                 let _ = self.with_client(|client| {

@@ -1,6 +1,6 @@
 //! The opaque blocks of bytes that CUPTI fills and reads.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Aligned to eight bytes, as CUPTI asks. Atomic only so that the library may write behind a
 /// shared reference.
@@ -18,6 +18,11 @@ impl Image {
 
     pub(crate) fn length(&self) -> usize {
         self.length
+    }
+
+    pub(crate) fn bytes(&self) -> Vec<u8> {
+        let words = self.words.iter().map(|word| word.load(Relaxed));
+        words.flat_map(u64::to_ne_bytes).take(self.length).collect()
     }
 
     /// Null for an empty image. It stays the same when the image is moved.

@@ -4,6 +4,7 @@ use crate::MetricsError;
 use std::env;
 use std::path::{Path, PathBuf};
 
+const CUPTI_PREFIX: &str = "libcupti.so";
 const CUPTI: &str = "libcupti.so*";
 /// Loaded libraries that show where the program's CUDA is.
 const CUDA_LIBRARIES: [&str; 5] =
@@ -35,16 +36,10 @@ pub fn cupti(given: Option<&Path>, driver: Option<u32>) -> Result<PathBuf, Metri
     if let Some(given) = given {
         return Ok(all_in(given, &["."]).into_iter().next().unwrap_or_else(|| given.into()));
     }
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
-    let loaded = |prefix: &'static str| {
-        let mut paths = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
-        paths.find(|path| {
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
-        })
-    };
+    let maps = mappings();
+    let loaded = |prefix: &'static str| mapped_file(&maps, prefix);
     // A process must never load two CUPTIs.
-    if let Some(already) = loaded("libcupti.so") {
+    if let Some(already) = loaded(CUPTI_PREFIX) {
         return Ok(already.into());
     }
     let beside = CUDA_LIBRARIES.into_iter().filter_map(|name| loaded(name)?.parent());
@@ -58,6 +53,26 @@ pub fn cupti(given: Option<&Path>, driver: Option<u32>) -> Result<PathBuf, Metri
     let first = usable.next().ok_or(MetricsError::NoCupti(wanted.or(driver)))?;
     let is_wanted = |path: &PathBuf| wanted.is_none() || major_version(path) == wanted;
     Ok(std::iter::once(first.clone()).chain(usable).find(is_wanted).unwrap_or(first))
+}
+
+/// What [`cupti`] gives, if that takes no search: the one that is named, or else is loaded.
+pub(crate) fn given_or_loaded_cupti(given: Option<&Path>) -> Option<PathBuf> {
+    match given {
+        Some(_) => cupti(given, None).ok(),
+        None => mapped_file(&mappings(), CUPTI_PREFIX).map(PathBuf::from),
+    }
+}
+
+fn mappings() -> String {
+    String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()).into_owned()
+}
+
+/// The first file in `maps` whose name starts with `prefix`.
+fn mapped_file<'a>(maps: &'a str, prefix: &str) -> Option<&'a Path> {
+    let mut paths = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
+    paths.find(|path| {
+        path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+    })
 }
 
 /// From a name such as `libcudart.so.12.8`. A toolkit's own file has its year there, and none.

@@ -18,6 +18,9 @@ const USUAL: [&str; 8] = [
     "pcie__write_bytes.sum.per_second",
 ];
 
+/// The first samples of a session may have no start, or one on another clock. This many is a fault.
+const MOST_UNTIMED: usize = 100;
+
 pub struct PmRequest {
     /// Empty for the usual ones.
     pub names: Vec<String>,
@@ -38,6 +41,8 @@ pub struct PmSampler {
     session: PmSession,
     catalog: HostCatalog,
     names: Vec<CString>,
+    /// How many samples in a row have had no possible time.
+    untimed: usize,
 }
 
 fn usual(catalog: &dyn Catalog) -> Vec<String> {
@@ -67,19 +72,25 @@ impl PmSampler {
         }
         let session =
             PmSession::start(libraries.clone(), device, &catalog, &names, request.interval_ns)?;
-        Ok(Self { device, metrics, session, catalog, names })
+        Ok(Self { device, metrics, session, catalog, names, untimed: 0 })
     }
 
     /// Adds the samples since the last call to `all`, even if it then fails.
-    pub fn collect(&self, clock: &CuptiClock, all: &mut Vec<PmSample>) -> Result<(), MetricsError> {
+    pub fn collect(
+        &mut self,
+        clock: &CuptiClock,
+        all: &mut Vec<PmSample>,
+    ) -> Result<(), MetricsError> {
         loop {
             let (decoded, timebase) = (self.session.decode()?, clock.timebase());
-            let rows = self.catalog.evaluate(&decoded.data, &self.names)?;
+            let rows = self.catalog.evaluate_measured(&decoded.data, &self.names)?;
             for ((start, end), values) in decoded.times.into_iter().zip(rows) {
-                // The first sample of a session may have no start.
-                if let Some(length) = end.checked_sub(start).filter(|_| start != 0) {
-                    let start = timebase.convert(start);
-                    all.push(PmSample { times: (start, start.saturating_add(length)), values });
+                match timebase.convert(start, end) {
+                    Some(times) => {
+                        all.push(PmSample { times, values });
+                        self.untimed = 0;
+                    }
+                    None => self.untimed += 1,
                 }
             }
             if decoded.data.ranges > 0 {
@@ -87,6 +98,8 @@ impl PmSampler {
             }
             if decoded.has_overflowed {
                 return Err(MetricsError::PmOverflow);
+            } else if self.untimed > MOST_UNTIMED {
+                return Err(MetricsError::PmUntimed);
             } else if !decoded.has_more || decoded.data.ranges == 0 {
                 return Ok(());
             }

@@ -1,7 +1,8 @@
 //! Traces work that is known, and measures it by each method, on a real device.
 
-use crate::activity::{Activity, ApiCall, Observer, Operation};
+use crate::activity::{Activity, ApiCall, HeldGraphs, Observer, Operation};
 use crate::nvidia::{Context, monotonic_ns};
+use crate::tracer::FLUSH_MAY_CRASH;
 use crate::{Gpu, Method, MetricValues, MetricsError, Replay, Request};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -103,6 +104,8 @@ impl Observer for Witness {
 
     fn finished(&self, _: &[u32]) {}
 
+    fn held_graphs(&self, _: &HeldGraphs) {}
+
     fn interrupted(&self, _: &MetricsError) {}
 }
 
@@ -123,5 +126,15 @@ pub fn trace(gpu: &'static Gpu, context: Context) -> Result<String, String> {
         found => Err(format!(
             "launched {KERNELS} kernels, but traced only {found} after their launch; please report this"
         )),
+    }
+}
+
+/// Whether work reaches the trace while the program runs, and with which version of CUPTI.
+pub fn delivery(gpu: &Gpu) -> Result<String, String> {
+    match gpu.host.libraries.version().map_err(|error| error.to_string())? {
+        FLUSH_MAY_CRASH => Err("the first release of CUPTI 13.0 may crash when flushed, so only \
+                                full buffers come before the exit; install a later one"
+            .into()),
+        version => Ok(format!("CUPTI's API version {version} may be flushed at any time")),
     }
 }

@@ -80,7 +80,7 @@ diagnostics! {
     DroppedPayload = 19, "dropped_payloads", Loss, "payloads, samples and batches left out for their size";
     BadRegistration = 20, "bad_registrations", Notice, "schemas, enums, scopes, time domains and counters refused as malformed, recursive, too large, or for an id in use";
     DroppedGpuRecord = 21, "dropped_gpu_records", Loss, "GPU operations and launches that CUPTI dropped";
-    UntimedGpuRecord = 22, "untimed_gpu_records", Loss, "GPU operations left out because CUPTI gave them no times";
+    UntimedGpuRecord = 22, "untimed_gpu_records", Loss, "GPU operations left out because CUPTI gave them no times, or impossible ones";
 }
 
 /// How many counters a trace has room for.

@@ -204,6 +204,46 @@ pub struct CudaEvent {
 }
 encode_as_array!(CudaEvent { correlation, stream, event });
 
+/// How far the graphs had come whose records CUPTI held back. A graph's kernels share one
+/// correlation id, so an operation with that id does not tell that all have ended.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HeldGraphs {
+    /// Counts the process's records of this kind. The highest one holds.
+    pub revision: u64,
+    /// The kernels of graphs that had ended, and whose times had not come.
+    pub ended_kernels: u64,
+    pub running: Vec<RunningGraph>,
+}
+encode_as_array!(HeldGraphs { revision, ended_kernels, running });
+
+/// A launch of a graph that had not ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RunningGraph {
+    pub correlation: u32,
+    /// The number of the definition of the name of its first kernel that had not ended, if known.
+    pub kernel: Option<u32>,
+}
+encode_as_array!(RunningGraph { correlation; kernel });
+
+/// A time for which something held up a call to the GPU's API.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Delay {
+    /// That of the call.
+    pub correlation: u32,
+    pub start: u64,
+    pub length: u64,
+    /// An index into [`DELAY_CAUSES`].
+    pub cause: u8,
+}
+encode_as_array!(Delay { correlation, start, length, cause });
+
+pub const DELAY_CAUSES: [&str; 4] = [
+    "JIT Compilation",
+    "Runtime Triggered Module Loading",
+    "Lazy Function Loading",
+    "Command Buffer Full",
+];
+
 /// Memory that the driver gave to the program, or with negative `bytes` took back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Allocation {

@@ -3,7 +3,9 @@
 use crate::aux_events::{LockStep, MemoryChange, Sample, Submitted, TimeSync};
 use crate::definition::Defined;
 use crate::evolution::encode_as_array;
-use crate::gpu::{Allocation, CudaEvent, GpuName, Launch, Operation, PmSamples, Telemetry};
+use crate::gpu::{
+    Allocation, CudaEvent, Delay, GpuName, HeldGraphs, Launch, Operation, PmSamples, Telemetry,
+};
 use crate::measured::{Measured, Metric};
 use crate::msgpack;
 use crate::sampling::{Sampler, Samples};
@@ -230,6 +232,8 @@ pub enum Record {
     Operations(Vec<Operation>),
     /// The correlation ids of launches whose work has finished, though its times have not come.
     Finished(Vec<u32>),
+    HeldGraphs(HeldGraphs),
+    Delays(Vec<Delay>),
     CudaEvents(Vec<CudaEvent>),
     Allocations(Vec<Allocation>),
     PmSamples(PmSamples),

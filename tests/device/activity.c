@@ -2,6 +2,7 @@
 #include "cupti_parts.h"
 #include <pthread.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -51,12 +52,22 @@ typedef CUpti_ActivityMemory3 memory_record;
 
 #define KIND(name) CUPTI_ACTIVITY_KIND_##name
 
-static bool enabled[CUPTI_ACTIVITY_KIND_COUNT], has_system_ids, counts_migrations;
+static bool enabled[CUPTI_ACTIVITY_KIND_COUNT], has_system_ids, counts_migrations, has_newer_client;
+/* How often kernels have been switched on. */
+static unsigned kernel_sessions;
 
 uint32_t version(void) { return sim_setting("SIM_VERSION", CUPTI_API_VERSION); }
 
 CUptiResult cuptiGetVersion(uint32_t *given) {
   *given = version();
+  return CUPTI_SUCCESS;
+}
+
+static uint32_t id_of(CUcontext context) { return 1 + context->device; }
+
+CUptiResult cuptiGetContextId(CUcontext context, uint32_t *id) {
+  REQUIRE(context);
+  *id = id_of(context);
   return CUPTI_SUCCESS;
 }
 
@@ -71,7 +82,7 @@ void note_call(const struct call *call) {
   if (!call->is_exit) starts[call->is_runtime] = stamp(sim_now());
   uint32_t thread = has_system_ids ? (uint32_t)syscall(SYS_gettid) : (uint32_t)pthread_self();
   CUpti_ActivityAPI record = {kind, call->id, starts[call->is_runtime], stamp(sim_now()), getpid(), thread, correlation};
-  if (call->is_exit) add_record(&record, sizeof record, 0, 0);
+  if (call->is_exit) add_record(&record, sizeof record, 0, 0, NULL);
 }
 
 /* From 12.6 to 13.0, CUPTI now and then loses a kernel's times if it has been given a clock. */
@@ -84,13 +95,15 @@ void note_operation(CUcontext context, long stream, const struct operation *work
   static long operations;
   long every = work->kind <= FILL ? sim_setting("SIM_LOSE", 0) : 0, place = every ? ++operations % every : -1;
   if (place == 0) return drop_record();
-  uint64_t start = stamp(work->start), end = has_foreign_clock() ? stamp(work->end) : start + work->end - work->start;
+  uint64_t start, end;
+  stamp_work(work, &start, &end);
   if (place == 1 || loses_times(work)) start = end = 0;
-  uint32_t context_id = 1 + context->device, device = context->device;
+  uint32_t context_id = id_of(context), device = context->device;
+  uint32_t call_id = work->graph && kernel_sessions > 1 && sim_setting("SIM_GRAPH_IDS", 0) ? 0 : correlation;
 #define ADD(type, name, times_at, ...) \
-  if (enabled[KIND(name)]) add_record(&(type){.kind = KIND(name), __VA_ARGS__}, sizeof(type), times_at, work->end); \
+  if (enabled[KIND(name)]) add_record(&(type){.kind = KIND(name), __VA_ARGS__}, sizeof(type), times_at, work->end, context); \
   return
-#define IN_STREAM .correlationId = correlation, .contextId = context_id, .streamId = stream_id(context, stream)
+#define IN_STREAM .correlationId = call_id, .contextId = context_id, .streamId = stream_id(context, stream)
 #define WORK(type, name, ...) \
   ADD(type, name, offsetof(type, start), .start = start, .end = end, .deviceId = device, .graphId = work->graph, IN_STREAM, __VA_ARGS__)
   switch (work->kind) {
@@ -113,6 +126,13 @@ void note_operation(CUcontext context, long stream, const struct operation *work
           .cudaEventId = work->event ? work->event : UINT32_MAX, IN_STREAM);
     case EVENT:
       ADD(event_record, CUDA_EVENT, 0, .eventId = work->event, IN_STREAM);
+    case DELAY:
+#if CUPTI_API_VERSION >= 22
+      ADD(CUpti_ActivityOverhead3, OVERHEAD, 0, .overheadKind = work->variety, .start = start, .end = end, .correlationId = call_id,
+          .overheadData = work->variety == CUPTI_ACTIVITY_OVERHEAD_COMMAND_BUFFER_FULL ? malloc(16) : NULL);
+#else
+      return;
+#endif
     case ALLOCATION:
     case RELEASE:
       ADD(memory_record, MEMORY2, 0, .timestamp = start, .bytes = work->bytes, .deviceId = device, .memoryKind = work->variety,
@@ -129,10 +149,25 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activ
       [KIND(SYNCHRONIZATION)] = sizeof(wait_record),     [KIND(CUDA_EVENT)] = sizeof(event_record),
       [KIND(MEMORY2)] = sizeof(memory_record),           [KIND(UNIFIED_MEMORY_COUNTER)] = sizeof(migration_record),
       [KIND(DRIVER)] = sizeof(CUpti_ActivityAPI),        [KIND(RUNTIME)] = sizeof(CUpti_ActivityAPI),
+      [KIND(OVERHEAD)] = sizeof(CUpti_ActivityOverhead3),
   };
   uint8_t *next = *record ? (uint8_t *)*record + sizes[(*record)->kind] : buffer;
   *record = (CUpti_Activity *)next;
   return next >= buffer + used ? CUPTI_ERROR_MAX_LIMIT_REACHED : (*record)->kind ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
+}
+
+CUptiResult cuptiActivityGetEnabledKinds(CUpti_SubscriberHandle subscriber, CUpti_ActivityKind *list, uint32_t *room, uint32_t *count) {
+  REQUIRE(!subscriber && !list && !room);
+  *count = 0;
+  for (int kind = 0; kind < CUPTI_ACTIVITY_KIND_COUNT; kind++) *count += enabled[kind];
+  return CUPTI_SUCCESS;
+}
+
+/* After one of the newer calls, a process cannot go back to the older ones. */
+CUptiResult cuptiActivitySetAttribute_v2(CUpti_SubscriberHandle subscriber, CUpti_ActivityAttribute attribute, size_t *size, void *value) {
+  REQUIRE(subscriber && attribute == CUPTI_ACTIVITY_ATTR_USER_DEFINED_RECORDS && size && value);
+  has_newer_client = true;
+  return CUPTI_SUCCESS;
 }
 #endif
 
@@ -156,7 +191,9 @@ CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemo
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   /* That kind would serialise the program's kernels. */
   REQUIRE(has_buffers() && kind != KIND(KERNEL) && (kind != KIND(UNIFIED_MEMORY_COUNTER) || counts_migrations));
+  REQUIRE(!has_newer_client);
   MAY_FAIL;
+  kernel_sessions += kind == KIND(CONCURRENT_KERNEL) && !enabled[kind];
   enabled[kind] = true;
   return CUPTI_SUCCESS;
 }

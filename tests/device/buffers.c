@@ -21,6 +21,7 @@ static struct pending {
   uint8_t *at;
   uint64_t times[2];
   int64_t ends;
+  CUcontext context;
 } *pending;
 static size_t waiting, room, dropped;
 
@@ -53,14 +54,14 @@ static struct buffer *buffer_for(size_t size) {
   return newest = memcpy(malloc(sizeof fresh), &fresh, sizeof fresh);
 }
 
-void add_record(const void *record, size_t size, size_t times_at, int64_t ends) {
+void add_record(const void *record, size_t size, size_t times_at, int64_t ends, CUcontext context) {
   LOCKED;
   struct buffer *buffer = buffer_for(size);
   uint8_t *at = memcpy(buffer->bytes + buffer->used, record, size);
   buffer->used += size, sim_costs.records++;
   if (!times_at) return;
   if (waiting == room) fill_in_times(), pending = realloc(pending, (room = 2 * waiting + 1024) * sizeof *pending);
-  pending[waiting] = (struct pending){buffer, at + times_at, .ends = ends};
+  pending[waiting] = (struct pending){buffer, at + times_at, .ends = ends, .context = context};
   memcpy(pending[waiting++].times, at + times_at, sizeof pending->times);
   memset(at + times_at, 0, sizeof pending->times);
   buffer->unfinished++;
@@ -70,6 +71,12 @@ void lose_records(void) {
   LOCKED;
   waiting = 0;
   for (struct buffer *buffer = newest; buffer; buffer = buffer->next) buffer->used = buffer->unfinished = 0, buffer->is_full = true;
+}
+
+void lose_times(CUcontext context) {
+  LOCKED;
+  for (struct pending *one = pending; one < pending + waiting; one++)
+    if (one->context == context) memset(one->times, 0, sizeof one->times), one->ends = 0;
 }
 
 enum occasion { UNASKED, FLUSHED, FORCED };

@@ -57,6 +57,7 @@ static void called(struct call *call) {
   CUpti_CallbackData data = {
       .callbackSite = call->is_exit ? CUPTI_API_EXIT : CUPTI_API_ENTER,
       .functionName = call->name,
+      .functionParams = call->arguments,
       .functionReturnValue = &call->result,
       .symbolName = call->symbol,
       .context = sim_current(),
@@ -67,11 +68,11 @@ static void called(struct call *call) {
   note_call(call);
 }
 
-/* The records of its work go with it. */
+/* The times of its work go with it, unless a flush has fetched them. */
 static void context_ends(CUcontext context) {
   tell(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, &(CUpti_ResourceData){.context = context});
   REQUIRE(!is_profiled(context));
-  lose_records();
+  lose_times(context);
 }
 
 static void fail(void) {

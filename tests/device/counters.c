@@ -1,12 +1,32 @@
 /* Sessions, and the values that simulated work gives. */
 #include "cupti_parts.h"
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static const uint64_t MAGIC = 0x73696d756c617465;
 static const char AVAILABILITY[] = "all counters of a simulated device";
 static struct session sessions[SIM_DEVICES];
 bool profiler_is_ready;
+
+/* As a multiple of what the memory can move in the same time. Several parts of a multiprocessor
+ * each claim its unit for double precision, and sparse matrices go twice as fast as dense ones. */
+static double peak_of(const char *metric) {
+  if (strstr(metric, "dram__")) return 1;
+  if (strstr(metric, "ops_path")) return strstr(metric, "sparsity_off") ? 64 : 128;
+  if (strstr(metric, "dfma")) return strstr(metric, "smsp__") ? 4 : 1;
+  return 2;
+}
+
+/* What SIM_COUNTS gives a block of this metric, or -1. */
+static double chosen_count(const char *metric) {
+  const char *rest = getenv("SIM_COUNTS");
+  char part[64];
+  double count;
+  for (int used; rest && sscanf(rest, "%63[^:]:%lf%n", part, &count, &used) == 2; rest += used + (rest[used] == ','))
+    if (strstr(metric, part)) return count;
+  return -1;
+}
 
 /* NaN work, from a series that lacks passes, gives NaN. */
 double value_of(const char *metric, struct work work) {
@@ -17,9 +37,11 @@ double value_of(const char *metric, struct work work) {
       {"sm__ctas_launched.sum", 1}, {"dram__bytes_read.sum", 4096}, {"dram__bytes_write.sum", 1024}, {"dram__bytes.sum", 5120},
   };
   if (!strcmp(metric, "gpu__time_duration.sum")) return sim_setting("SIM_BLOCK_NS", 1000) * work.blocks + work.gaps_ns;
+  if (strstr(metric, ".peak_sustained_elapsed.per_second")) return peak_of(metric) * 1e13 / sim_setting("SIM_BLOCK_NS", 1000);
+  if (chosen_count(metric) >= 0) return chosen_count(metric) * work.blocks;
   for (size_t index = 0; index < sizeof counts / sizeof *counts; index++)
     if (!strcmp(metric, counts[index].name)) return counts[index].per_block * work.blocks * (sim_is_broken("counters") ? 1.1 : 1);
-  if (strstr(metric, ".peak_sustained_elapsed.per_second")) return strstr(metric, "dram__") ? 1e13 / sim_setting("SIM_BLOCK_NS", 1000) : 2e13 / sim_setting("SIM_BLOCK_NS", 1000);
+  if (strstr(metric, "ops_path") || strstr(metric, "executed_op_h")) return 0 * work.blocks;
   if (!strstr(metric, ".pct")) return 640 * work.blocks;
   /* A share is the mean size of the kernels, up to 100. */
   return work.kernels == 0 ? 0 : isnan(work.blocks) ? NAN : fmin(work.blocks / work.kernels, 100);

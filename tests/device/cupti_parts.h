@@ -62,17 +62,20 @@ void give_availability(uint8_t *image, size_t *size);
 uint32_t version(void);
 /* A time of the monotonic clock, on CUPTI's. */
 uint64_t stamp(int64_t ns);
+void stamp_work(const struct operation *, uint64_t *start, uint64_t *end);
 bool has_foreign_clock(void);
 void forget_clock(void);
 void note_call(const struct call *);
 void note_operation(CUcontext, long stream, const struct operation *);
 void disable_all(void);
 /* Copies a record into the thread's buffer. Its two times, at this offset, are filled in at `ends`. */
-void add_record(const void *record, size_t size, size_t times_at, int64_t ends);
+void add_record(const void *record, size_t size, size_t times_at, int64_t ends, CUcontext);
 void drop_record(void);
 bool has_buffers(void);
 /* Empties the buffers that are not yet delivered. */
 void lose_records(void);
+/* The records of a context that do not have their times yet never get them. */
+void lose_times(CUcontext);
 /* Whether the calling thread has ever called CUDA, and so cannot be racing with a launch. */
 extern __thread bool is_programs_thread;
 extern __thread uint32_t correlation;

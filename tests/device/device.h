@@ -7,6 +7,8 @@
  * SIM_LOSE=N      every Nth operation's record is dropped, and the one after it has no times
  * SIM_VERSION=N   the version that CUPTI claims, and whose faults it has
  * SIM_GAPS=1      a range's GPU time includes the gaps between its kernels
+ * SIM_COUNTS=PART:N,...   a block's count of each metric that has PART in its name
+ * SIM_GRAPH_IDS=1 once tracing has been restarted, the work of graphs has ids that no call has
  * SIM_MPS=1       the devices are under MPS
  * SIM_BROKEN=counters|replay|clock   a fault for the hardware suite to find
  * CUDA_VISIBLE_DEVICES=I,J,...
@@ -26,12 +28,12 @@ struct work {
 };
 
 struct operation {
-  enum { KERNEL, COPY, PEER_COPY, FILL, MIGRATION, WAIT, EVENT, ALLOCATION, RELEASE } kind;
+  enum { KERNEL, COPY, PEER_COPY, FILL, MIGRATION, WAIT, EVENT, ALLOCATION, RELEASE, DELAY } kind;
   /* Zero unless it is a kernel. */
   unsigned blocks, threads, shared_bytes;
   const char *name;
   size_t bytes;
-  /* CUPTI's number for a kind of memory, or for a kind of wait. */
+  /* CUPTI's number for a kind of memory, of wait or of delay. */
   unsigned variety;
   unsigned graph, event;
   /* Given where the duration does not follow from the size. */
@@ -49,7 +51,7 @@ int64_t sim_now(void);
 extern int64_t sim_clock_step_ns;
 /* What the tools have made the program pay for. */
 extern struct sim_costs {
-  long callbacks, records, sessions;
+  long callbacks, records, sessions, clocks;
 } sim_costs;
 
 struct CUctx_st {
@@ -68,6 +70,7 @@ struct call {
   bool is_runtime, is_exit;
   int id;
   const char *name, *symbol;
+  const void *arguments;
   CUresult result;
 };
 

@@ -92,7 +92,11 @@ static CUresult reset(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxReset(CUdevice device) { TRACED(cuDevicePrimaryCtxReset_v2, reset(&contexts[device])); }
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+  TRACED(cuDevicePrimaryCtxReset_v2, reset(&contexts[device]), .arguments = &device);
+}
+
+CUresult cuCtxDestroy(CUcontext context) { TRACED(cuCtxDestroy_v2, reset(context), .arguments = &context); }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
   STARTED;

@@ -5,7 +5,7 @@
 
 static struct sampler {
   enum { DISABLED, ENABLED, READY, SAMPLING } state;
-  int64_t interval, next;
+  int64_t interval, next, first;
 } samplers[SIM_DEVICES];
 
 #define SAMPLER(type, in) \
@@ -49,7 +49,7 @@ CUptiResult cuptiPmSamplingCounterDataImageInitialize(CUpti_PmSampling_CounterDa
 
 CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *p) {
   SAMPLER(Start, == READY);
-  sampler->state = SAMPLING, sampler->next = sim_now();
+  sampler->state = SAMPLING, sampler->first = sampler->next = sim_now();
   return CUPTI_SUCCESS;
 }
 
@@ -73,7 +73,9 @@ CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *p) {
     double busy_ns = 0;
     for (int index = 0; index < SIM_HISTORY; index++)
       busy_ns += fmax(fmin(context->history[index][1], end) - fmax(context->history[index][0], sampler->next), 0);
-    image->work[image->ranges++] = (struct work){1, 100 * busy_ns / sampler->interval, 0, stamp(sampler->next), stamp(end)};
+    /* The first sample's start is on another clock. */
+    uint64_t start = sampler->next == sampler->first ? (uint64_t)sampler->next : stamp(sampler->next);
+    image->work[image->ranges++] = (struct work){1, 100 * busy_ns / sampler->interval, 0, start, stamp(end)};
   }
   p->decodeStopReason = image->ranges == image->room ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
                                                      : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;

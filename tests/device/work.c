@@ -7,6 +7,7 @@ struct CUfunc_st {
   char name[512];
   /* The puppet's kernels. */
   bool spins, adds;
+  bool is_loaded;
 };
 
 static struct block {
@@ -56,13 +57,25 @@ static CUresult add_one(float *data, CUstream stream) {
   return sim_submit((struct operation){MIGRATION, .bytes = block->bytes}, stream);
 }
 
+/* With CUDA_MODULE_LOADING=LAZY, a function is loaded inside its first launch, which takes 2 ms. */
+static CUresult launch(CUfunction function, struct operation kernel, CUstream stream) {
+  const char *loading = getenv("CUDA_MODULE_LOADING");
+  if (!function->is_loaded && loading && !strcmp(loading, "LAZY")) {
+    struct operation delay = {DELAY, .variety = CUPTI_ACTIVITY_OVERHEAD_LAZY_FUNCTION_LOADING, .start = sim_now()};
+    usleep(2000);
+    function->is_loaded = true;
+    sim_note(delay, -1);
+  }
+  return sim_submit(kernel, stream);
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned block_x, unsigned block_y,
                         unsigned block_z, unsigned shared, CUstream stream, void **arguments, void **extra) {
   struct operation kernel = {KERNEL, x * y * z, block_x * block_y * block_z, shared, function->name};
   REQUIRE(kernel.blocks > 0 && kernel.threads <= 1024 && !(arguments && extra) && shared < 1 << 16);
   if (function->spins) kernel.duration_ns = *(int64_t *)arguments[0];
   if (function->adds) add_one(*(float **)arguments[0], stream);
-  TRACED(cuLaunchKernel, sim_submit(kernel, stream), .symbol = function->name);
+  TRACED(cuLaunchKernel, launch(function, kernel, stream), .symbol = function->name);
 }
 
 static CUresult allocate(void *address, size_t bytes, unsigned kind) {
@@ -89,6 +102,12 @@ CUresult cuMemAllocHost(void **address, size_t bytes) {
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags) {
   REQUIRE(flags == CU_MEM_ATTACH_GLOBAL);
   TRACED(cuMemAllocManaged, allocate(address, bytes, CUPTI_ACTIVITY_MEMORY_KIND_MANAGED));
+}
+
+CUresult cuMemGetInfo(size_t *free_bytes, size_t *all_bytes) {
+  *free_bytes = *all_bytes = 40ULL << 30;
+  for (int index = 0; index < 64; index++) *free_bytes -= blocks[index].start ? blocks[index].bytes : 0;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr address) { TRACED(cuMemFree_v2, release(block_at((void *)address))); }

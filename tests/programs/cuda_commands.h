@@ -85,6 +85,12 @@ static void print_first_number(void) {
   printf("%g\n", first);
 }
 
+static void print_free_bytes(void) {
+  size_t free_bytes, all_bytes;
+  CHECK(!cuMemGetInfo(&free_bytes, &all_bytes));
+  printf("%zu\n", free_bytes);
+}
+
 static void end_capture(void) {
   CUgraph captured;
   CHECK(!cuStreamEndCapture(stream(), &captured) && !cuGraphInstantiateWithFlags(&graph, captured, 0));
@@ -113,6 +119,7 @@ static int obey_cuda(char *command) {
   ON("allocate-managed") allocate_managed(number());
   ON("pin") CHECK(!cuMemAllocHost(&pinned, number()));
   ON("free") CHECK(!cuMemFree(buffer));
+  ON("free-bytes") print_free_bytes();
   ON("first-number") print_first_number();
   ON("copy") copy_from(NULL);
   ON("pinned-copy") copy_from(pinned);
@@ -123,6 +130,7 @@ static int obey_cuda(char *command) {
   ON("name-device") nvtxNameCuDeviceA(0, rest);
   ON("name-stream") nvtxNameCuStreamA(streams[device][1], rest);
   ON("profiler") CHECK(!(number() ? cuProfilerStart : cuProfilerStop)());
+  ON("launch-graphs") for (long count = number(); count > 0; count--) CHECK(!cuGraphLaunch(graph, streams[device][2]));
   ON("synchronize") CHECK(!cuCtxSynchronize());
   ON("synchronize-stream") CHECK(!cuStreamSynchronize(stream()));
   ON("reset") reset(number());

@@ -55,6 +55,8 @@ fn each_part_fails_alone_with_its_own_remedy() {
             0,
         ),
         ("SIM_FAIL", "cuptiProfilerInitialize:40", 1, "missing: the hypervisor denies", 0),
+        ("SIM_FAIL", "cuptiProfilerInitialize:999", 1, "missing: CUPTI cannot start on the", 0),
+        ("SIM_FAIL", "cuptiProfilerInitialize:15", 1, "missing: CUPTI cannot start on the", 0),
         ("SIM_MPS", "1", 1, "missing: GPU counters cannot be read under MPS", 0),
         ("SIM_FAIL", "nvmlInit_v2:9", 2, "missing: NVML cannot be used", 0),
         ("SIM_FAIL", "cuptiActivityEnable:999", 0, "failed: cuptiActivityEnable failed", 1),

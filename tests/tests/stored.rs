@@ -6,8 +6,18 @@ use nvtx_tests::{Run, Sandbox, kept_path, kept_trace};
 use serde_json::Value;
 use std::path::PathBuf;
 
-const TRACES: [&str; 9] =
-    ["tallied", "sampled", "mapped", "ring", "piped", "extended", "gpu", "killed", "hung-gpu"];
+const TRACES: [&str; 10] = [
+    "tallied",
+    "sampled",
+    "mapped",
+    "ring",
+    "piped",
+    "extended",
+    "gpu",
+    "killed",
+    "hung-gpu",
+    "hung-graph",
+];
 
 fn values(json: &[u8]) -> Value {
     serde_json::Deserializer::from_slice(json).into_iter::<Value>().map(Result::unwrap).collect()

@@ -21,6 +21,7 @@ const FIRST_VERSION_SLOTS: usize = 2;
 pub(super) fn start_recording() -> Option<&'static CaptureFilter> {
     os::with_signals_blocked(|| {
         let filter = (!config::is_left_out()).then(|| &config::settings().filter)?;
+        crate::gpu::proton::remember_variable();
         if !filter.wants_domain("") {
             registry::exclude_default_domain();
         }
@@ -45,6 +46,7 @@ fn at_load() {
 
 #[dtor::dtor(unsafe, method = linker)]
 fn at_exit() {
+    crate::gpu::proton::warn_if_variable_changed();
     thread_state::at_exit();
 }
 
@@ -147,6 +149,7 @@ pub unsafe extern "C" fn InitializeInjectionNvtxExtension(info: *const Extension
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> i32 {
     os::with_signals_blocked(|| {
+        crate::gpu::proton::remember_variable();
         let settings = config::settings();
         let rank = crate::rank::placement_at_start().rank;
         // It also brings the process up to date, which may be about to make its first NVTX call.

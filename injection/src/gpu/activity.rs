@@ -7,15 +7,17 @@ use crate::process::Process;
 use crate::thread_state::{self, count, with_recorder};
 use crate::{definitions, os};
 use nvtx_metrics::MetricsError;
-use nvtx_metrics::activity::{self, Activity, ApiCall, Observer, Resources};
+use nvtx_metrics::activity::{self, Activity, ApiCall, HeldGraphs, Observer, Resources};
 use nvtx_protocol::definition::Definition;
 use nvtx_protocol::diagnostic::Diagnostic;
 use nvtx_protocol::evolution::Variant;
 use nvtx_protocol::gpu::{
-    Allocation, CudaEvent, Kernel, Memcpy, NO_DEVICE, Operation, Properties, Work,
+    self, Allocation, CudaEvent, Delay, Kernel, Memcpy, NO_DEVICE, Operation, Properties,
+    RunningGraph, Work,
 };
 use nvtx_protocol::record::Record;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The most that one entry of a record's list takes.
 const ENTRY_BYTES: usize = 96;
@@ -39,6 +41,12 @@ impl Observer for TraceWriter {
             .inspect(|process| write_list(process, correlations, Record::Finished));
     }
 
+    fn held_graphs(&self, held: &HeldGraphs) {
+        if let Some(process) = thread_state::started_process() {
+            os::with_signals_blocked(|| write_held_graphs(process, held));
+        }
+    }
+
     fn interrupted(&self, cause: &MetricsError) {
         warn_unavailable("some GPU work is not recorded", cause);
     }
@@ -56,6 +64,25 @@ fn write(needs: &[u32], record: Record) {
 fn write_list<T: Clone>(process: &Process, all: &[T], record: impl Fn(Vec<T>) -> Record) {
     all.chunks((room(process) / ENTRY_BYTES).max(1))
         .for_each(|some| write(&[], record(some.into())));
+}
+
+fn write_held_graphs(process: &Process, held: &HeldGraphs) {
+    static REVISION: AtomicU64 = AtomicU64::new(0);
+    let mut batch = Batch::default();
+    let mut running = Vec::new();
+    for (correlation, name) in &held.running {
+        if batch.bytes >= room(process) {
+            break;
+        }
+        let named = Some(name).filter(|name| !name.is_empty());
+        let kernel = named.and_then(|name| names::number(name, process.limits.name_bytes));
+        batch.need(kernel);
+        batch.bytes += ENTRY_BYTES;
+        running.push(RunningGraph { correlation: *correlation, kernel });
+    }
+    let revision = REVISION.fetch_add(1, Relaxed);
+    let held = gpu::HeldGraphs { revision, ended_kernels: held.ended_kernels, running };
+    write(&batch.needs, Record::HeldGraphs(held));
 }
 
 fn define(resources: Resources) -> Option<u32> {
@@ -114,6 +141,7 @@ fn write_all(process: &Process, all: &[Activity], dropped: u64) {
     let (ticks, mut batch, mut properties) =
         (Ticks::of(process), Batch::default(), BTreeMap::new());
     let (mut events, mut allocations) = (Vec::new(), Vec::new());
+    let mut delays = Vec::new();
     for activity in all {
         let activity::Operation { correlation, times, device, stream, work, resources } =
             match *activity {
@@ -124,6 +152,11 @@ fn write_all(process: &Process, all: &[Activity], dropped: u64) {
                 }
                 Activity::Allocation { ns, device, kind, bytes } => {
                     allocations.push(Allocation { ticks: ticks.at(ns), device, kind, bytes });
+                    continue;
+                }
+                Activity::Delay { correlation, times, cause } => {
+                    let (start, length) = ticks.span(times);
+                    delays.push(Delay { correlation, start, length, cause: cause as u8 });
                     continue;
                 }
             };
@@ -165,6 +198,7 @@ fn write_all(process: &Process, all: &[Activity], dropped: u64) {
         }
     }
     batch.write();
+    write_list(process, &delays, Record::Delays);
     write_list(process, &events, Record::CudaEvents);
     write_list(process, &allocations, Record::Allocations);
 }

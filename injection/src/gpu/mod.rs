@@ -7,6 +7,7 @@ mod monitor;
 mod names;
 mod pm_sampling;
 mod profiler_api;
+pub mod proton;
 mod telemetry;
 mod ticks;
 mod warning;

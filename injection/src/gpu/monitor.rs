@@ -8,7 +8,7 @@ use crate::config;
 use crate::os::{self, AtomicRef, Worker};
 use crate::thread_state::{self, with_recorder};
 use nvtx_metrics::telemetry::Telemetry;
-use nvtx_metrics::{Gpu, MetricsError, PmRequest};
+use nvtx_metrics::{Arrival, Gpu, MetricsError, PmRequest};
 use nvtx_protocol::gpu::GpuName;
 use nvtx_protocol::record::Record;
 use std::sync::atomic::AtomicBool;
@@ -75,6 +75,8 @@ pub fn start(by_driver: bool) {
     thread_state::process();
     let driver = match nvtx_metrics::driver() {
         Ok(driver) => driver,
+        // A worker that is forked after CUDA has started cannot use it, so it has no work to miss.
+        Err(MetricsError::Forked) => return,
         Err(error) => return warn_unless_only_measuring("nothing of the GPU is recorded", &error),
     };
     let monitor = monitor().unwrap_or_else(|| {
@@ -84,11 +86,18 @@ pub fn start(by_driver: bool) {
         new
     });
     let [ours, drivers] = ["NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH"].map(std::env::var_os);
-    if by_driver || driver.device_count().is_ok() {
-        monitor.attach();
-    } else if ours == drivers {
-        // The driver will call us. No thread until then, so that the program may still fork.
-        return;
+    if by_driver {
+        monitor.attach(Arrival::WithDriver);
+    } else if driver.device_count().is_ok() {
+        monitor.attach(Arrival::Later);
+    } else {
+        if settings.needs_cupti() {
+            nvtx_metrics::watch_other_clients(settings.cupti_path.as_deref());
+        }
+        if ours == drivers {
+            // The driver will call us. No thread until then, so that the program may still fork.
+            return;
+        }
     }
     if !monitor.has_thread.swap(true, AcqRel) {
         os::spawn(monitor);
@@ -132,14 +141,14 @@ pub fn write_name(device: u32, stream: Option<u32>, name: String) {
 }
 
 impl GpuMonitor {
-    fn attach(&self) {
+    fn attach(&self, arrival: Arrival) {
         if self.has_driver.swap(true, AcqRel) {
             return;
         }
         let settings = config::settings();
         let attach = || {
             let gpu = *self.gpu.get_or_init({
-                let gpu = Gpu::attach(settings.cupti_path.as_deref())?;
+                let gpu = Gpu::attach(settings.cupti_path.as_deref(), arrival)?;
                 move || gpu
             });
             if settings.filter.follows_profiler_api() {
@@ -247,7 +256,7 @@ impl Worker for GpuMonitor {
             }
             std::thread::sleep(DRIVER_POLL);
         }
-        self.attach();
+        self.attach(Arrival::Later);
         let readings =
             config::settings().gpu_telemetry_ns.map_or(WINDOW_POLL, Duration::from_nanos);
         // A whole number of pauses makes one interval of the readings.

@@ -13,6 +13,8 @@ pub enum Subject {
     /// Copies, memsets, waits and allocations.
     Others,
     Events,
+    /// What holds up a call of the API.
+    Delays,
     /// Call [`Libraries::configure_migrations`] first.
     Migrations,
 }
@@ -23,6 +25,7 @@ impl Libraries {
             Subject::Kernels => &[KERNEL],
             Subject::Others => &[MEMCPY, PEER_MEMCPY, MEMSET, SYNCHRONIZATION, MEMORY],
             Subject::Events => &[CUDA_EVENT],
+            Subject::Delays => &[OVERHEAD],
             Subject::Migrations => &[MIGRATION],
         };
         let cupti = self.cupti()?;
@@ -48,6 +51,19 @@ impl Libraries {
                 all.as_mut_ptr() => *mut MigrationConfig, 3 => u32
             ))
         }?)
+    }
+
+    /// How many kinds of activity any client has on. It is new in 13.2.
+    pub fn enabled_kinds(&self) -> Result<u32, MetricsError> {
+        let none = std::ptr::null_mut();
+        let mut count = 0;
+        // SAFETY: the types are those of `cupti_activity.h`. With no list it only counts.
+        let outcome = unsafe {
+            invoke!(self.cupti()?, cuptiActivityGetEnabledKinds(
+                none => Handle, none => Handle, none => Handle, &raw mut count => *mut u32
+            ))
+        };
+        cupti_result(outcome?).map(|()| count)
     }
 
     /// Unless `is_forced`, it delivers only buffers whose work has all finished.

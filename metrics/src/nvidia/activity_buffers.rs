@@ -9,7 +9,9 @@ use super::clock::CuptiClock;
 use super::library::{as_own, cupti_result, invoke};
 use super::params::Handle;
 use crate::MetricsError;
-use crate::activity::{Activity, Observer, Operation};
+use crate::activity::{Activity, HeldGraphs, Observer, Operation};
+use crate::held_work::{Progress, Scope, WorkKind};
+use crate::raw_data;
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -42,7 +44,7 @@ pub struct Buffers {
     dropped_records: DroppedRecords,
     lent: Mutex<Lent>,
     /// Records without times may be of work that is still running, and will be asked for no more.
-    pub is_closing: AtomicBool,
+    is_closing: AtomicBool,
 }
 
 #[derive(Default)]
@@ -51,6 +53,8 @@ struct Lent {
     buffers: Vec<Buffer>,
     /// The length of the last one, and when it was taken.
     last: Option<(usize, Instant)>,
+    /// What the observer was last told.
+    held_graphs: HeldGraphs,
 }
 
 struct Buffer {
@@ -59,6 +63,30 @@ struct Buffer {
     since: Instant,
     /// The correlation ids that the observer knows to have finished.
     reported: BTreeSet<u32>,
+}
+
+/// What a lent buffer held at one moment.
+struct Contents {
+    /// That of the buffer.
+    address: *const AtomicU64,
+    /// Its words, and then room for a last record that is torn.
+    words: Vec<u64>,
+}
+
+impl Contents {
+    fn of(buffer: &Buffer) -> Self {
+        let words = buffer.words.iter().map(|word| word.load(Relaxed));
+        Self { address: buffer.words.as_ptr(), words: words.chain([0; RECORD_WORDS]).collect() }
+    }
+
+    fn work(&mut self, next: NextRecord) -> Vec<Progress<'static>> {
+        let used = 8 * (self.words.len() - RECORD_WORDS);
+        // SAFETY: the words are records and then zeros, and each was read at once.
+        unsafe {
+            let records = activity_walk::records(next, self.words.as_mut_ptr().cast(), used);
+            records.filter_map(|record| activity_walk::progress(record)).collect()
+        }
+    }
 }
 
 impl Buffers {
@@ -95,36 +123,80 @@ impl Buffers {
         self.lent().buffers.is_empty()
     }
 
+    /// Whether some work in `scope` has a record without an end.
+    pub fn has_unfinished(&self, scope: Scope) -> bool {
+        let lent = Vec::from_iter(self.lent().buffers.iter().map(Contents::of));
+        let mut all = lent.into_iter().flat_map(|mut contents| contents.work(self.next_record));
+        all.any(|work| !work.has_ended && scope.includes(&work))
+    }
+
     /// Tells the observer which kernels have finished in the buffers that CUPTI holds back, so that
     /// in a hang the first of the others is the one that hangs. Forcing the buffers out would tell
     /// the same, but take the times from kernels that are only slow.
-    pub fn report_finished(&self) {
-        let copy = |buffer: &Buffer| {
-            let words = buffer.words.iter().map(|word| word.load(Relaxed));
-            (buffer.words.as_ptr(), Vec::from_iter(words.chain([0; RECORD_WORDS])))
-        };
-        let copies: Vec<_> = (self.lent().buffers.iter())
+    pub fn report_held(&self) {
+        let overdue: Vec<_> = (self.lent().buffers.iter())
             .take_while(|buffer| buffer.since.elapsed() > OVERDUE)
             .take(OVERDUE_EXAMINED)
-            .map(copy)
+            .map(Contents::of)
             .collect();
-        for (address, mut words) in copies {
-            let used = 8 * (words.len() - RECORD_WORDS);
-            // SAFETY: the copy holds records and then zeros, with room for a last one that is torn.
-            let states: BTreeSet<_> = unsafe {
-                activity_walk::records(self.next_record, words.as_mut_ptr().cast(), used)
-                    .filter_map(|record| activity_walk::kernel_state(record))
-                    .collect()
-            };
-            // A graph's kernels share one id.
-            let ids = states.iter().map(|(id, _)| *id).filter(|id| !states.contains(&(*id, false)));
-            let mut lent = self.lent();
-            let buffer = lent.buffers.iter_mut().find(|buffer| buffer.words.as_ptr() == address);
-            let new =
-                buffer.map(|buffer| Vec::from_iter(ids.filter(|id| buffer.reported.insert(*id))));
-            drop(lent);
-            self.observer.finished(&new.unwrap_or_default());
+        let kernels_of = |mut contents: Contents| {
+            raw_data::keep_held_buffer(&contents.words);
+            let mut kernels = contents.work(self.next_record);
+            kernels.retain(|work| work.kind != WorkKind::Transfer);
+            (contents.address, kernels)
+        };
+        let by_buffer = Vec::from_iter(overdue.into_iter().map(kernels_of));
+        let mut graphs = HeldGraphs::default();
+        let mut running = BTreeSet::new();
+        for kernel in by_buffer.iter().flat_map(|(_, kernels)| kernels) {
+            graphs.add(kernel);
+            if !kernel.has_ended {
+                running.insert(kernel.correlation);
+            }
         }
+        for (address, kernels) in by_buffer {
+            let ids = kernels.iter().map(|kernel| kernel.correlation);
+            self.report_finished(address, ids.filter(|id| !running.contains(id)));
+        }
+        self.report_graphs(graphs);
+    }
+
+    /// Each id of a buffer is reported once.
+    fn report_finished(&self, address: *const AtomicU64, ids: impl Iterator<Item = u32>) {
+        let mut lent = self.lent();
+        let buffer = lent.buffers.iter_mut().find(|buffer| buffer.words.as_ptr() == address);
+        let new = buffer.map(|buffer| Vec::from_iter(ids.filter(|id| buffer.reported.insert(*id))));
+        drop(lent);
+        self.observer.finished(&new.unwrap_or_default());
+    }
+
+    /// Only a change is reported.
+    pub fn report_graphs(&self, graphs: HeldGraphs) {
+        let known = std::mem::replace(&mut self.lent().held_graphs, graphs.clone());
+        if known != graphs {
+            self.observer.held_graphs(&graphs);
+        }
+    }
+
+    /// Call it before the last flush, which hands over work that is still running.
+    pub fn begin_closing(&self) {
+        self.report_graphs(HeldGraphs::default());
+        self.is_closing.store(true, Relaxed);
+    }
+
+    /// Tells the observer what became of the work in a delivered buffer that has no times.
+    fn report_untimed(&self, activities: &[Activity], contents: impl FnOnce() -> Option<Contents>) {
+        if self.is_closing.load(Relaxed) {
+            let mut graphs = self.lent().held_graphs.clone();
+            let work = contents().map(|mut contents| contents.work(self.next_record));
+            work.iter().flatten().filter(|work| !work.has_ended).for_each(|work| graphs.add(work));
+            return self.report_graphs(graphs);
+        }
+        let untimed = activities.iter().filter_map(|activity| match activity {
+            Activity::Operation(Operation { correlation, times: None, .. }) => *correlation,
+            _ => None,
+        });
+        self.observer.finished(&Vec::from_iter(untimed));
     }
 
     fn lend(&self) -> Option<(*mut u8, usize)> {
@@ -163,19 +235,15 @@ unsafe extern "C" fn completed(
         let (timebase, mut dropped) = (all.clock.timebase(), 0);
         // SAFETY: the buffer is one of ours, with `used` bytes of records, and CUPTI is done with it.
         let activities: Vec<_> = unsafe {
+            raw_data::keep_buffer(std::slice::from_raw_parts(start, used));
             as_own(|| (all.dropped_records)(context, stream, &raw mut dropped));
             activity_walk::records(all.next_record, start, used)
-                .filter_map(|record| activity_walk::read(record, &|time| timebase.convert(time)))
+                .filter_map(|record| activity_walk::read(record, &timebase))
                 .collect()
         };
         all.observer.activities(&activities, dropped as u64);
-        let untimed = activities.iter().filter_map(|activity| match activity {
-            Activity::Operation(Operation { correlation, times: None, .. }) => *correlation,
-            _ => None,
-        });
-        if !all.is_closing.load(Relaxed) {
-            all.observer.finished(&Vec::from_iter(untimed));
-        }
+        let contents = || all.lent().buffers.iter().find(|buffer| is_it(buffer)).map(Contents::of);
+        all.report_untimed(&activities, contents);
         all.lent().buffers.retain(|buffer| !is_it(buffer));
         Some(())
     });

@@ -1,7 +1,10 @@
 //! Reads the records in one of CUPTI's buffers.
 
 use super::activity_records::*;
-use crate::activity::{Activity, Operation, Resources, Work};
+use super::params::Text;
+use crate::activity::{Activity, DelayCause, Operation, Resources, Work};
+use crate::held_work::{Progress, WorkKind};
+use crate::timebase::Timebase;
 use std::ffi::CStr;
 
 /// `cuptiActivityGetNextRecord`. Only CUPTI can step to the next record, since their lengths
@@ -22,25 +25,76 @@ pub unsafe fn records(
     })
 }
 
-/// A kernel's correlation id, and whether it has an end. It follows no pointer.
-///
 /// # Safety
-/// `record` comes from [`records`].
-pub unsafe fn kernel_state(record: *mut u32) -> Option<(u32, bool)> {
-    // SAFETY: the caller's promise, and the record is read as the kind that it starts with.
-    let kernel = unsafe { (record.read() == KERNEL).then(|| record.cast::<Kernel>().read()) }?;
-    Some((kernel.correlationId, kernel.end != 0))
+/// `name` is null or one of CUPTI's, which it keeps for all records of that kernel.
+unsafe fn name_at<'a>(name: Text) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { name.as_ref().map_or(&[], |name| CStr::from_ptr(name).to_bytes()) }
 }
 
-/// `convert` turns a time of CUPTI's into ours.
+/// `None` unless the record is one of a kernel, a copy or a memset.
 ///
 /// # Safety
-/// `record` comes from [`records`], in a buffer that CUPTI is done with and that outlives `'a`.
-pub unsafe fn read<'a>(record: *mut u32, convert: &impl Fn(u64) -> u64) -> Option<Activity<'a>> {
-    let times = |start: u64, end: u64| {
-        let (length, start) = (end.checked_sub(start).filter(|_| start != 0)?, convert(start));
-        Some((start, start.saturating_add(length)))
+/// `record` comes from [`records`]. CUPTI may have been writing it, so each of its words is either
+/// zero or whole.
+pub unsafe fn progress<'a>(record: *mut u32) -> Option<Progress<'a>> {
+    macro_rules! of {
+        ($read:expr, $kind:expr) => {{
+            let read = $read;
+            Progress {
+                correlation: read.correlationId,
+                device: read.deviceId,
+                context: read.contextId,
+                has_ended: read.end != 0,
+                kind: $kind,
+            }
+        }};
+    }
+    // SAFETY: the caller's promise, and each record is read as the kind that it starts with.
+    Some(unsafe {
+        match record.read() {
+            KERNEL => {
+                let kernel = record.cast::<Kernel>().read();
+                let kind = match kernel {
+                    Kernel { graphId: 0, .. } => WorkKind::Kernel,
+                    Kernel { end: 0, name, .. } => WorkKind::GraphKernel(name_at(name)),
+                    _ => WorkKind::GraphKernel(&[]),
+                };
+                of!(kernel, kind)
+            }
+            MEMCPY => of!(record.cast::<Memcpy>().read(), WorkKind::Transfer),
+            PEER_MEMCPY => of!(record.cast::<PeerMemcpy>().read(), WorkKind::Transfer),
+            MEMSET => of!(record.cast::<Memset>().read(), WorkKind::Transfer),
+            _ => return None,
+        }
+    })
+}
+
+/// `None` for what CUPTI reports of its own work.
+///
+/// # Safety
+/// The record is whole, and this is its only reading.
+unsafe fn delay<'a>(record: Overhead, timebase: &Timebase) -> Option<Activity<'a>> {
+    let cause = match record.overheadKind {
+        COMPILING => DelayCause::Compiling,
+        LOADING_MODULE => DelayCause::LoadingModule,
+        LOADING_FUNCTION => DelayCause::LoadingFunction,
+        QUEUE_IS_FULL => {
+            // SAFETY: `cupti_activity.h` leaves it to the client to free these details.
+            unsafe { libc::free(record.overheadData) };
+            DelayCause::FullQueue
+        }
+        _ => return None,
     };
+    let times = timebase.convert(record.start, record.end)?;
+    Some(Activity::Delay { correlation: record.correlationId, times, cause })
+}
+
+/// # Safety
+/// `record` comes from [`records`], in a buffer that CUPTI is done with and that outlives `'a`. No
+/// record is read twice.
+pub unsafe fn read<'a>(record: *mut u32, timebase: &Timebase) -> Option<Activity<'a>> {
+    let times = |start: u64, end: u64| timebase.convert(start, end);
     let nonzero = |number: u32| (number != 0).then_some(number);
     macro_rules! on_device {
         ($read:ident, $work:expr, $($field:ident: $value:expr),*) => {
@@ -72,7 +126,7 @@ pub unsafe fn read<'a>(record: *mut u32, convert: &impl Fn(u64) -> u64) -> Optio
             KERNEL => {
                 let read = record.cast::<Kernel>().read();
                 let work = Work::Kernel {
-                    name: read.name.as_ref().map_or(&[], |name| CStr::from_ptr(name).to_bytes()),
+                    name: name_at(read.name),
                     grid: [read.gridX, read.gridY, read.gridZ],
                     block: [read.blockX, read.blockY, read.blockZ],
                 };
@@ -136,6 +190,7 @@ pub unsafe fn read<'a>(record: *mut u32, convert: &impl Fn(u64) -> u64) -> Optio
                     bytes: sign * i64::try_from(read.bytes).ok()?,
                 });
             }
+            OVERHEAD => return delay(record.cast::<Overhead>().read(), timebase),
             _ => return None,
         }
     }))

@@ -2,11 +2,13 @@
 
 use super::Libraries;
 use super::cupti_calls::*;
-use super::library::{Library, cupti_result, invoke, is_in_own_call};
+use super::library::{Library, as_own, cupti_result, invoke, is_in_own_call};
 use super::params::{Handle, Text, string};
 use crate::MetricsError;
 use crate::activity::{ApiCall, GRAPH_NAME};
+use crate::held_work::Scope;
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 const KERNEL_LAUNCHES: [u32; 6] =
     [LAUNCH, LAUNCH_PTSZ, LAUNCH_COOPERATIVE, LAUNCH_COOPERATIVE_PTSZ, LAUNCH_EX, LAUNCH_EX_PTSZ];
@@ -19,7 +21,7 @@ const SWITCHES: [u32; 3] = [PROFILER_START, PROFILER_STOP, ALLOCATE_MANAGED];
 
 /// A traced function has one of these in its name, and none of the second list: it launches, waits
 /// or may take long. Going by names also covers the functions of later versions.
-const TRACED: [&str; 19] = [
+const TRACED: &[&str] = &[
     "Launch",
     "Memcpy",
     "Memset",
@@ -36,11 +38,28 @@ const TRACED: [&str; 19] = [
     "MemRelease",
     "MemMap",
     "MemUnmap",
+    "SetAccess",
+    "PoolTrim",
+    "ShareableHandle",
+    "IpcOpen",
+    "IpcClose",
+    "EnablePeerAccess",
+    "MulticastBind",
     "GraphInstantiate",
+    "GraphUpload",
+    "GraphExecUpdate",
     "ModuleLoad",
+    "ModuleUnload",
     "LibraryLoad",
+    "LibraryUnload",
+    "FuncLoad",
+    "LinkAdd",
+    "LinkComplete",
+    "CtxCreate",
+    "PrimaryCtxRetain",
+    "InitDevice",
 ];
-const NOT_TRACED: [&str; 3] = ["Get", "Node", "Param"];
+const NOT_TRACED: [&str; 2] = ["Get", "Node"];
 /// No version has more functions in a domain.
 const MOST_FUNCTIONS: u32 = 2048;
 
@@ -57,7 +76,7 @@ pub enum DriverEvent<'a> {
     /// Also sent if the capture failed to begin.
     CaptureEnds,
     /// A call that destroys a context begins. Unlike in the next, CUPTI may be flushed.
-    Resetting,
+    Resetting(Scope),
     ContextDestroyed(u64),
     AllocatingManaged,
     /// `cudaProfilerStart`, or with `false`, `cudaProfilerStop`.
@@ -69,6 +88,11 @@ pub enum DriverEvent<'a> {
 type Listener = fn(DriverEvent);
 #[allow(improper_ctypes_definitions, reason = "C only hands the listener back")]
 type Callback = unsafe extern "C" fn(Listener, u32, u32, Handle);
+
+type ContextId = unsafe extern "C" fn(Handle, *mut u32) -> u32;
+
+/// `cuptiGetContextId`, for the callback, which has no way to the library.
+static CONTEXT_ID: OnceLock<ContextId> = OnceLock::new();
 
 /// A callback's domain and id.
 type Id = (u32, u32);
@@ -108,6 +132,10 @@ impl Subscription {
                 &raw mut handle => *mut usize, on_callback => Callback, listener => Listener
             ))
         }?)?;
+        // SAFETY: the type is that of `cupti_activity.h`.
+        if let Ok(function) = unsafe { cupti.function("cuptiGetContextId") } {
+            let _ = CONTEXT_ID.set(function);
+        }
         let mut kept = of_driver(&[&CAPTURE_BEGINS, &CAPTURE_ENDS, &RESETS, &SWITCHES]);
         kept.extend([
             (RUNTIME_DOMAIN, RUNTIME_RESET),
@@ -173,6 +201,40 @@ unsafe extern "C" fn on_callback(listener: Listener, domain: u32, id: u32, data:
     });
 }
 
+/// The work that a call ends with its context. All of it, if the call does not tell.
+///
+/// # Safety
+/// `data` is what CUPTI gave for this call.
+unsafe fn scope_of_reset(call: Id, data: &CallbackData) -> Scope {
+    // SAFETY: the caller's promise, and the arguments are read as those of that function.
+    let scope = unsafe {
+        match call {
+            (DRIVER_DOMAIN, DESTROY) => {
+                let arguments = data.functionParams.cast::<DestroyArguments>().as_ref();
+                arguments.and_then(|arguments| context_id(arguments.ctx)).map(Scope::Context)
+            }
+            (DRIVER_DOMAIN, _) => {
+                let arguments = data.functionParams.cast::<ResetArguments>().as_ref();
+                arguments.map(|arguments| Scope::Device(arguments.dev))
+            }
+            _ => context_id(data.context).map(Scope::Context),
+        }
+    };
+    scope.unwrap_or(Scope::All)
+}
+
+/// The number that activity records give to a context.
+///
+/// # Safety
+/// `context` is null or the driver's.
+unsafe fn context_id(context: Handle) -> Option<u32> {
+    let function = CONTEXT_ID.get().filter(|_| !context.is_null())?;
+    let mut id = 0;
+    // SAFETY: the caller's promise, and it writes one number.
+    let status = as_own(|| unsafe { function(context, &raw mut id) });
+    (status == 0).then_some(id)
+}
+
 /// # Safety
 /// `data` is what CUPTI gave for this call.
 unsafe fn on_call(listener: Listener, (domain, id): Id, data: &CallbackData) {
@@ -193,7 +255,8 @@ unsafe fn on_call(listener: Listener, (domain, id): Id, data: &CallbackData) {
             Some(DriverEvent::Profiling(id == PROFILER_START))
         }
         false if is_in(&RESETS) || (domain, id) == (RUNTIME_DOMAIN, RUNTIME_RESET) => {
-            Some(DriverEvent::Resetting)
+            // SAFETY: the caller's promise.
+            Some(DriverEvent::Resetting(unsafe { scope_of_reset((domain, id), data) }))
         }
         false if is_in(&[ALLOCATE_MANAGED]) => Some(DriverEvent::AllocatingManaged),
         false => is_in(&CAPTURE_BEGINS).then_some(DriverEvent::CaptureBegins),

@@ -1,15 +1,19 @@
 //! Reads CUPTI's clock beside ours.
 
 use super::Libraries;
-use super::library::{as_own, cupti_result, invoke};
+use super::library::as_own;
 use crate::MetricsError;
-use crate::timebase::Timebase;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use crate::other_clients::ClockSource;
+use crate::timebase::{Comparison, Timebase};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// How often the clocks are read for one comparison, since a reading may be interrupted.
+const TRIES: usize = 3;
 
 type Read = unsafe extern "C" fn(*mut u64) -> u32;
+type ClientsClock = unsafe extern "C" fn() -> u64;
 
-pub extern "C" fn monotonic_ns() -> u64 {
+pub fn monotonic_ns() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the call writes one `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
@@ -18,52 +22,69 @@ pub extern "C" fn monotonic_ns() -> u64 {
 
 pub struct CuptiClock {
     read: Read,
-    timebase: Mutex<Timebase>,
-    /// CUPTI has been given the monotonic clock.
-    is_ours: AtomicBool,
+    followed: Mutex<Followed>,
+}
+
+struct Followed {
+    /// The function by which CUPTI times its records, if another client has given it one.
+    clients_clock: Option<ClientsClock>,
+    timebase: Timebase,
 }
 
 impl CuptiClock {
     pub fn new(libraries: &Libraries) -> Result<Self, MetricsError> {
         // SAFETY: the type is that of `cupti_activity.h`.
         let read = unsafe { libraries.cupti()?.function("cuptiGetTimestamp")? };
-        Ok(Self { read, timebase: Mutex::default(), is_ours: AtomicBool::new(false) })
+        let followed = Followed { clients_clock: None, timebase: Timebase::of_own_clock() };
+        Ok(Self { read, followed: Mutex::new(followed) })
+    }
+
+    fn followed(&self) -> MutexGuard<'_, Followed> {
+        self.followed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Starts anew, with the clock that CUPTI has now. Nothing that it timed before converts.
+    pub fn follow(&self, source: ClockSource) {
+        let clients_clock = match source {
+            // SAFETY: the client gave it to CUPTI as a function of this type, to be called on any
+            // thread, and its stand-in has kept the code loaded.
+            ClockSource::Client(address) => unsafe {
+                std::mem::transmute::<usize, Option<ClientsClock>>(address)
+            },
+            ClockSource::Own | ClockSource::Unknown => None,
+        };
+        let timebase = match source {
+            ClockSource::Own => Timebase::of_own_clock(),
+            ClockSource::Client(_) | ClockSource::Unknown => Timebase::of_foreign_clock(),
+        };
+        *self.followed() = Followed { clients_clock, timebase };
+        self.timebase();
     }
 
     /// For converting what CUPTI has timed until now.
     pub fn timebase(&self) -> Timebase {
-        if self.is_ours.load(Relaxed) {
-            return Timebase::default();
-        }
-        // The tightest of a few tries, since one may be interrupted.
-        let bracket = |()| {
-            let (before, mut theirs) = (monotonic_ns(), 0);
-            // SAFETY: it writes one number.
-            let status = as_own(|| unsafe { (self.read)(&raw mut theirs) });
+        let mut followed = self.followed();
+        let bracket = |_| {
+            let before = monotonic_ns();
+            let theirs = self.now(followed.clients_clock)?;
             let width = monotonic_ns() - before;
-            (status == 0).then_some((width, theirs, before + width / 2))
+            Some((width, Comparison { theirs, ours: before + width / 2 }))
         };
-        let mut timebase = self.timebase.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, theirs, ours)) = [(); 3].map(bracket).into_iter().flatten().min() {
-            timebase.compare(theirs, ours);
+        if let Some((_, tightest)) = (0..TRIES).filter_map(bracket).min_by_key(|(width, _)| *width)
+        {
+            followed.timebase.compare(tightest);
         }
-        timebase.clone()
+        followed.timebase.clone()
     }
 
-    /// Another client may have given CUPTI a clock, whose address is `theirs`. CUPTI's own cannot
-    /// be had back, so ours takes that one's place while `is_ours`.
-    pub fn choose(
-        &self,
-        libraries: &Libraries,
-        theirs: Option<usize>,
-        is_ours: bool,
-    ) -> Result<(), MetricsError> {
-        self.is_ours.store(is_ours && theirs.is_some(), Relaxed);
-        let Some(theirs) = theirs else { return Ok(()) };
-        let clock = if is_ours { monotonic_ns as *const () as usize } else { theirs };
-        // SAFETY: both are functions of the type that it takes.
-        cupti_result(unsafe {
-            invoke!(libraries.cupti()?, cuptiActivityRegisterTimestampCallback(clock => usize))
-        }?)
+    fn now(&self, clients_clock: Option<ClientsClock>) -> Option<u64> {
+        if let Some(clock) = clients_clock {
+            // SAFETY: see `follow`.
+            return Some(unsafe { clock() });
+        }
+        let mut now = 0;
+        // SAFETY: it writes one number.
+        let status = as_own(|| unsafe { (self.read)(&raw mut now) });
+        (status == 0).then_some(now)
     }
 }

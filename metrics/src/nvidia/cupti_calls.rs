@@ -57,6 +57,8 @@ structs! {
     }
     StateData = "CUpti_StateData" { _result: u32, _message: Text }
     ResourceData = "CUpti_ResourceData" { context: Handle }
+    ResetArguments = "cuDevicePrimaryCtxReset_v2_params" { dev: u32 }
+    DestroyArguments = "cuCtxDestroy_v2_params" { ctx: Handle }
 }
 
 calls! {

@@ -7,8 +7,12 @@ use super::params::{Params, string, with};
 use crate::MetricsError;
 use crate::image::Image;
 use std::path::Path;
+use std::sync::OnceLock;
 
 const NVPW: &str = "libnvperf_host.so";
+
+/// Whether the program had loaded CUPTI before we first did.
+static WAS_LOADED: OnceLock<bool> = OnceLock::new();
 
 pub struct Libraries {
     nvpw: Result<Library, MetricsError>,
@@ -27,7 +31,14 @@ impl Libraries {
         if !with_cupti {
             return Ok(Self { nvpw: Ok(nvpw?), cupti: None });
         }
+        let was_loaded = Library::if_loaded(cupti).is_some();
+        let _ = WAS_LOADED.set(was_loaded);
         Ok(Self { nvpw, cupti: Some(open(cupti)?) })
+    }
+
+    /// Only then may the program have used CUPTI without our seeing it.
+    pub fn were_loaded_by_program(&self) -> bool {
+        WAS_LOADED.get() == Some(&true)
     }
 
     pub(super) fn cupti(&self) -> Result<&Library, MetricsError> {

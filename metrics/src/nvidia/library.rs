@@ -18,6 +18,14 @@ impl Library {
         }
     }
 
+    /// `None` unless the process has it already.
+    pub fn if_loaded(path: &Path) -> Option<Self> {
+        let flags = RTLD_LAZY | RTLD_LOCAL | libc::RTLD_NOLOAD;
+        // SAFETY: nothing is loaded, so no constructor runs.
+        let library = unsafe { unix::Library::open(Some(path), flags) }.ok()?;
+        Some(Self(std::mem::ManuallyDrop::new(library)))
+    }
+
     /// # Safety
     /// `F` is the type of the function.
     pub unsafe fn function<F: Copy>(&self, name: &'static str) -> Result<F, MetricsError> {

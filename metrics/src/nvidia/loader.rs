@@ -70,6 +70,21 @@ pub fn is_loaded(file: &str) -> bool {
     is_found
 }
 
+/// Keeps the library that holds some code from being unloaded. False if no library holds it.
+pub fn keep_loaded(code: usize) -> bool {
+    // SAFETY: `dladdr` fills the struct with the loader's own name. With these flags nothing is
+    // loaded, and the program itself, which cannot be opened by name, stays anyway.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(code as *const c_void, &raw mut found) == 0 {
+            return false;
+        }
+        libc::dlopen(found.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        libc::dlerror();
+    }
+    true
+}
+
 fn segments(library: &dl_phdr_info) -> &[Elf64_Phdr] {
     // SAFETY: the loader gives a list of that length.
     unsafe { super::params::list(library.dlpi_phdr, library.dlpi_phnum.into()) }

@@ -40,6 +40,7 @@ pub(crate) use nvpw_catalog::NvpwCatalog;
 pub use params::Layout;
 pub(crate) use session::Session;
 pub(crate) use session_api::Mode;
+pub(crate) use stand_ins::mediate_if_loaded;
 
 /// Every struct that crosses into a library.
 pub fn layouts() -> impl Iterator<Item = &'static Layout> {

@@ -5,7 +5,7 @@ use super::logs::{LaunchRow, OperationLog, SampleLog};
 use super::samples::{ThreadRuns, Ticks};
 use crate::table::Table;
 use nvtx_protocol::aux_events::{LockStep, MemoryChange, Submitted, TimeSync};
-use nvtx_protocol::gpu::{Allocation, CudaEvent, GpuName, PmSamples, Telemetry};
+use nvtx_protocol::gpu::{Allocation, CudaEvent, Delay, GpuName, HeldGraphs, PmSamples, Telemetry};
 use std::sync::Arc;
 
 /// One process's records. A `u32` beside one is the number of the thread that wrote it.
@@ -30,6 +30,9 @@ pub struct GpuRecords {
     pub operations: OperationLog,
     /// The correlation ids of work that has finished, and may lack its operation.
     pub finished: Table<u32>,
+    /// The newest one.
+    pub held_graphs: Option<HeldGraphs>,
+    pub delays: Vec<Delay>,
     pub events: Vec<CudaEvent>,
     pub allocations: Vec<Allocation>,
     pub pm_samples: Vec<PmSamples>,
@@ -37,4 +40,12 @@ pub struct GpuRecords {
     /// By tid, the names of threads that made no NVTX call.
     pub thread_names: foldhash::HashMap<u32, String>,
     pub telemetry: Vec<Telemetry>,
+}
+
+impl GpuRecords {
+    pub fn note_held_graphs(&mut self, held: HeldGraphs) {
+        if self.held_graphs.as_ref().is_none_or(|known| known.revision < held.revision) {
+            self.held_graphs = Some(held);
+        }
+    }
 }

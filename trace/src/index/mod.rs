@@ -20,7 +20,7 @@ pub use build::index;
 pub use cache::cache_folder;
 pub use definitions::Definitions;
 pub use load_stats::LoadStats;
-pub use logs::{LaunchRow, OperationShape, SampleLog, SampleRow};
+pub use logs::{LaunchRow, OperationLog, OperationShape, SampleLog, SampleRow};
 pub use process_index::{Contents, ProcessIndex};
 pub use reading::{Reading, Scope, ThreadKey};
 pub use samples::{Run, SampleIndex, ThreadRuns, Ticks};

@@ -237,6 +237,8 @@ impl ProcessIndex {
                     operations.into_iter().for_each(|one| self.aux.gpu.operations.push(one));
                 }
                 Record::Finished(correlations) => self.aux.gpu.finished.extend(correlations),
+                Record::HeldGraphs(held) => self.aux.gpu.note_held_graphs(held),
+                Record::Delays(delays) => self.aux.gpu.delays.extend(delays),
                 Record::CudaEvents(events) => self.aux.gpu.events.extend(events),
                 Record::Allocations(allocations) => self.aux.gpu.allocations.extend(allocations),
                 Record::PmSamples(samples) => self.aux.gpu.pm_samples.push(samples),

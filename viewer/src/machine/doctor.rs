@@ -81,6 +81,7 @@ pub fn examine(cupti: Option<&Path>, report: &mut dyn FnMut(Finding)) {
                 continue;
             }
         };
+        tell("live tracing", Verdict::Missing, self_test::delivery(gpu));
         tell("tracing", Verdict::Failed, self_test::trace(gpu, context));
         match self_test::counters(gpu, context) {
             Err(error) => tell("counters", severity(&error), Err(worded(error))),
@@ -98,9 +99,8 @@ pub fn examine(cupti: Option<&Path>, report: &mut dyn FnMut(Finding)) {
 fn severity(error: &MetricsError) -> Verdict {
     use MetricsError::*;
     match error {
-        Denied | DeniedByHypervisor | Mps | HardwareBusy | Unsupported(_) | CuptiTooNew => {
-            Verdict::Missing
-        }
+        Denied | NoCounters(_) | DeniedByHypervisor | Mps | HardwareBusy | Unsupported(_)
+        | CuptiTooNew => Verdict::Missing,
         _ => Verdict::Failed,
     }
 }

@@ -1,10 +1,10 @@
 //! Joins GPU work to its launches, and puts it and the API's calls on their tracks.
 
 use super::gpu_names::{kind_and_name, payload, without_version};
-use super::launches::{Events, Launches, by_correlation};
+use super::launches::{Delays, Events, Launches, by_correlation};
 use super::layout::Layout;
 use super::{gpu_counters, telemetry};
-use crate::index::{GpuRecords, LaunchRow, OperationShape};
+use crate::index::{GpuRecords, LaunchRow, OperationLog, OperationShape};
 use crate::model::symbol::demangled;
 use crate::model::{
     Details, Device, Ending, EventKind, GpuSite, Operation, Process, Site, TrackGroupKind,
@@ -35,6 +35,32 @@ fn properties(process: &Process, number: Option<u32>) -> &Properties {
         Some(Defined { what: Definition::Operation(known), .. }) => known,
         _ => &NONE,
     }
+}
+
+fn is_in_graph(process: &Process, number: Option<u32>) -> bool {
+    properties(process, number).graph.is_some()
+}
+
+fn launches_graph(process: &Process, launch: &gpu::Launch) -> bool {
+    launch.kernel.is_some_and(|name| process.definitions.object(name.into()).1 == gpu::GRAPH_NAME)
+}
+
+/// When the first graph was launched that has no operation. Under a window, work without a launch is
+/// normally from outside it. But before 13.1 Update 1, CUPTI may give a graph's work a wrong id
+/// once tracing has been restarted, so from then on such work is taken to belong inside.
+fn first_graph_without_work(
+    process: &Process,
+    log: &OperationLog,
+    launches: &mut Launches,
+) -> Option<u64> {
+    if !log.shapes.iter().any(|shape| is_in_graph(process, shape.properties)) {
+        return None;
+    }
+    for row in log.rows.iter() {
+        launches.of(row.correlation, row.start);
+    }
+    let graphs = launches.without_work().filter(|launch| launches_graph(process, launch));
+    graphs.map(|launch| launch.start).min()
 }
 
 /// Adds one process's devices, streams and operations to the tables.
@@ -125,13 +151,14 @@ impl GpuBuilder<'_, '_> {
         )
     }
 
-    fn calls(&mut self, launches: &Table<LaunchRow>) {
+    /// Each delay lies inside its call, on the same track.
+    fn calls(&mut self, launches: &Table<LaunchRow>, delays: &Delays) {
         let process = self.layout.process;
         let mut calls = Sorter::new(|call: &Operation| (call.start_ns, call.correlation));
         let (mut sites, mut recent) = (HashMap::default(), Default::default());
-        for gpu::Launch { correlation, tid, start, length, name, .. } in
-            launches.iter().map(Into::into)
-        {
+        let mut delay_sites = HashMap::default();
+        for launch in launches.iter().map(Into::into) {
+            let gpu::Launch { correlation, tid, start, length, name, .. } = launch;
             let Some(name) = name else { continue };
             let [start_ns, end_ns] = [start, start.saturating_add(length)]
                 .map(|ticks| process.clock.ns_near(ticks, &mut recent));
@@ -141,7 +168,7 @@ impl GpuBuilder<'_, '_> {
                 let site = Site::plain(thread, EventKind::ApiCall, without_version(symbol).into());
                 self.add_site(site, Details { symbol: Some(symbol.into()), ..Details::default() })
             });
-            calls.push(Operation {
+            let call = Operation {
                 start_ns,
                 end_ns: end_ns.max(start_ns),
                 launch_ns: start_ns,
@@ -150,7 +177,18 @@ impl GpuBuilder<'_, '_> {
                 site,
                 correlation,
                 id: 0,
-            });
+            };
+            calls.push(call);
+            for (cause, ticks) in delays.inside(&launch) {
+                let site = *delay_sites.entry((thread, cause)).or_insert_with(|| {
+                    let site = Site::plain(thread, EventKind::ApiCall, cause.into());
+                    self.add_site(site, Details::default())
+                });
+                let [start_ns, end_ns] =
+                    ticks.map(|ticks| process.clock.ns_near(ticks, &mut recent));
+                let end_ns = end_ns.max(start_ns);
+                calls.push(Operation { start_ns, end_ns, launch_ns: start_ns, site, ..call });
+            }
         }
         let (gpus, calls) = (&mut self.layout.tables.gpus, calls.finish());
         gpus.with_calls.extend((!calls.is_empty()).then_some(self.layout.index));
@@ -174,6 +212,8 @@ impl GpuBuilder<'_, '_> {
         let placed = log.shapes.iter().filter(|shape| shape.device != NO_DEVICE);
         let contexts: HashMap<_, _> =
             placed.map(|shape| (context_of(shape.properties), shape.device)).collect();
+        let strays_from =
+            records.has_window.then(|| first_graph_without_work(process, &log, launches)).flatten();
         let (mut sites, mut recent) = (HashMap::default(), Default::default());
         let by_launch = || Sorter::new(|one: &Operation| (one.launch_ns, one.start_ns));
         let (mut operations, mut syncs) = (by_launch(), by_launch());
@@ -188,10 +228,13 @@ impl GpuBuilder<'_, '_> {
             let launch = launches.of(correlation, start);
             let work = self.named_as_launched(work, properties, launch);
             let is_migration = matches!(work, Work::Memcpy(copy) if copy.is_migration());
+            let is_stray =
+                strays_from.is_some_and(|from| start >= from) && is_in_graph(process, properties);
+            let is_wanted = launch.is_some() || is_migration || is_stray || !records.has_window;
             // CUPTI also reports a wait for each poll of an event, whose call we do not trace.
             let device = match device {
                 NO_DEVICE => launch.and(contexts.get(&context_of(properties)).copied()),
-                _ => (launch.is_some() || is_migration || !records.has_window).then_some(device),
+                _ => is_wanted.then_some(device),
             };
             let Some(device) = device else { continue };
             let awaited = row.event().and_then(|event| events.stream_of(event, correlation));
@@ -237,7 +280,7 @@ impl GpuBuilder<'_, '_> {
         match (work, launch.and_then(|launch| launch.kernel)) {
             (Work::Kernel(kernel), Some(name))
                 if name != kernel.name
-                    && properties(process, number).graph.is_none()
+                    && !is_in_graph(process, number)
                     && !["", gpu::GRAPH_NAME]
                         .contains(&process.definitions.object(name.into()).1) =>
             {
@@ -248,7 +291,7 @@ impl GpuBuilder<'_, '_> {
     }
 
     /// Lists the kernels that were launched, and of whose end the trace knows nothing.
-    fn unfinished(&mut self, launches: Launches, finished: &Table<u32>) {
+    fn unfinished(&mut self, mut launches: Launches, records: &GpuRecords) {
         let (process, counted) = (self.layout.process, self.layout.stats.counters);
         let is_cut_short = matches!(process.ending, Ending::CutShort(_) | Ending::Replaced);
         // At an exit, CUPTI hands over what is unfinished without times. What it dropped, or the
@@ -262,12 +305,28 @@ impl GpuBuilder<'_, '_> {
         {
             return;
         }
+        // Part of a graph's work may have come, so its launch is judged by what CUPTI held.
+        let held = records.held_graphs.as_ref();
+        let running_graphs = held.iter().flat_map(|held| &held.running);
+        let mut pending = Vec::from_iter(running_graphs.filter_map(|graph| {
+            let launch = launches.of(graph.correlation, u64::MAX)?;
+            Some(gpu::Launch { kernel: Some(graph.kernel.or(launch.kernel)?), ..launch })
+        }));
         let launches = Vec::from_iter(launches.without_work());
         let mut running = HashSet::from_iter(launches.iter().map(|launch| launch.correlation));
-        finished.iter().for_each(|correlation| _ = running.remove(&correlation));
-        let (mut pending, done): (Vec<_>, Vec<_>) =
-            launches.into_iter().partition(|launch| running.contains(&launch.correlation));
-        self.layout.stats.lost_kernel_times += if is_cut_short { done.len() as u64 } else { 0 };
+        records.finished.iter().for_each(|correlation| _ = running.remove(&correlation));
+        let mut lost = held.map_or(0, |held| held.ended_kernels);
+        for launch in launches {
+            if running.contains(&launch.correlation) {
+                pending.push(launch);
+            } else if held.is_none() || !launches_graph(process, &launch) {
+                lost = lost.saturating_add(1);
+            }
+        }
+        if is_cut_short {
+            let counted = &mut self.layout.stats.lost_kernel_times;
+            *counted = counted.saturating_add(lost);
+        }
         pending.sort_by_key(|launch| launch.start);
         for gpu::Launch { tid, start, kernel, .. } in pending {
             let (launch_ns, [name, _]) =
@@ -303,11 +362,12 @@ pub fn lay_out(mut records: GpuRecords, layout: &mut Layout) {
         telemetry::lay_out(readings, builder.device(readings[0].device), builder.layout);
     }
     let calls = take(&mut records.launches);
-    let ((), sorted) = rayon::join(|| builder.calls(&calls), || by_correlation(&calls));
+    let delays = Delays::new(take(&mut records.delays));
+    let ((), sorted) = rayon::join(|| builder.calls(&calls, &delays), || by_correlation(&calls));
     drop(calls);
     let mut launches = Launches::new(&sorted);
     builder.operations(&mut launches, &mut records);
-    builder.unfinished(launches, &records.finished);
+    builder.unfinished(launches, &records);
     records.allocations.sort_by_key(|one| (one.device, one.ticks));
     for own in records.allocations.chunk_by(|a, b| a.device == b.device) {
         gpu_counters::lay_out_allocations(own, builder.device(own[0].device), builder.layout);

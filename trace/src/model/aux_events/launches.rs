@@ -2,7 +2,7 @@
 
 use crate::index::LaunchRow;
 use crate::table::{Cursor, Table};
-use nvtx_protocol::gpu::{CudaEvent, Launch};
+use nvtx_protocol::gpu::{CudaEvent, DELAY_CAUSES, Delay, Launch};
 
 pub struct Launches<'a> {
     all: Cursor<'a, LaunchRow>,
@@ -58,9 +58,10 @@ impl<'a> Launches<'a> {
     }
 
     /// The launches of kernels and graphs for which no operation has asked.
-    pub fn without_work(self) -> impl Iterator<Item = Launch> {
-        let all = self.all.rows(0..self.has_work.len()).map(Launch::from).zip(self.has_work);
-        all.filter(|(launch, has_work)| launch.kernel.is_some() && !has_work)
+    pub fn without_work(&self) -> impl Iterator<Item = Launch> {
+        let all =
+            self.all.clone().rows(0..self.has_work.len()).map(Launch::from).zip(&self.has_work);
+        all.filter(|(launch, has_work)| launch.kernel.is_some() && !**has_work)
             .map(|(launch, _)| launch)
     }
 }
@@ -79,5 +80,29 @@ impl Events {
         let after =
             self.0.partition_point(|one| (one.event, one.correlation) < (event, correlation));
         self.0[..after].last().filter(|one| one.event == event).map(|one| one.stream)
+    }
+}
+
+/// What held up the calls.
+pub struct Delays(Vec<Delay>);
+
+impl Delays {
+    pub fn new(mut all: Vec<Delay>) -> Self {
+        all.sort_unstable_by_key(|one| one.correlation);
+        Self(all)
+    }
+
+    /// The cause of each delay of a call, with its start and end. CUPTI times those by another
+    /// clock than we do the call, so they are cut to fit.
+    pub fn inside(&self, call: &Launch) -> impl Iterator<Item = (&'static str, [u64; 2])> {
+        let first = self.0.partition_point(|one| one.correlation < call.correlation);
+        let own = self.0[first..].iter().take_while(|one| one.correlation == call.correlation);
+        own.filter_map(|one| {
+            let start = one.start.max(call.start);
+            let end = one.start.saturating_add(one.length);
+            let end = end.min(call.start.saturating_add(call.length));
+            let cause = DELAY_CAUSES.get(usize::from(one.cause))?;
+            (start < end).then_some((*cause, [start, end]))
+        })
     }
 }
