@@ -52,9 +52,12 @@ impl Plan {
     ) -> Result<Self, MetricsError> {
         let (mut metrics, mut unknown, mut names) = (Vec::<Metric>::new(), Vec::new(), Vec::new());
         let spelt_out = asked.iter().flat_map(|name| {
-            presets::expand(name, catalog).filter(|all| !all.is_empty()).unwrap_or(vec![name])
+            presets::expand(name, catalog)
+                .filter(|all| !all.is_empty())
+                .unwrap_or(vec![name.clone()])
         });
         for name in spelt_out {
+            let name = name.as_str();
             if metrics.iter().any(|metric| metric.name == name) {
                 continue;
             }

@@ -119,11 +119,16 @@ fn units_and_presets_agree_across_versions() {
                 continue;
             }
             let presets = answer(version, &format!("plan --chip {chip}"))["presets"].clone();
-            let sizes = ["memory", "compute", "occupancy", "cache", "roofline"]
+            let roofline = presets["roofline"]["metrics"].as_array().unwrap();
+            let of_tensors =
+                roofline.iter().filter(|one| one.to_string().contains("ops_path")).count();
+            assert_eq!(roofline.len() - of_tensors, 15, "{chip} on {version}: {presets}");
+            assert!(of_tensors >= 6 || version < "12.4", "{chip} on {version}: {presets}");
+            let sizes = ["memory", "compute", "occupancy", "cache"]
                 .map(|name| presets[name]["metrics"].as_array().unwrap().len());
             assert_eq!(
                 (sizes, &presets["memory"]["passes"]),
-                ([4, 4, 3, 5, 10], &if chip == "TU102" { 2 } else { 1 }.into()),
+                ([4, 4, 3, 5], &if chip == "TU102" { 2 } else { 1 }.into()),
                 "{chip} on {version}: {presets}"
             );
         }

@@ -98,15 +98,59 @@ fn the_roofline_has_the_limits_and_a_point_for_each_range_and_kernel() {
     let point = |kernel: Option<&str>| {
         json!({
             "range": "layer", "domain": "", "kernel": kernel, "flop_per_byte": 1.0, "flop_per_second": 5.12e9,
-            "bound": "memory", "share_of_limit": 0.512,
+            "roof": "FP64", "bound": "memory", "share_of_limit": 0.512,
         })
     };
     let points = [None, Some("gemm"), Some("relu")].map(point);
+    let roofline = sandbox.stats().roofline;
+    assert_eq!(roofline["points"], json!(points));
     assert_eq!(
-        sandbox.stats().roofline,
-        json!({ "peak_bytes_per_second": 1e10, "peak_flop_per_second": 4e10, "points": points })
+        [&roofline["peak_bytes_per_second"], &roofline["peak_flop_per_second"]],
+        [1e10, 4e10]
     );
+    assert_eq!(roofline["roofs"][1], json!({ "name": "FP64", "flop_per_second": 2e10 }));
     assert!(sandbox.viewer("stats trace.msgpack").ok().stdout.contains("51%  memory"));
+}
+
+#[test]
+fn each_precision_is_held_against_its_own_limit() {
+    // A block takes a microsecond, in which the memory can move 10,000 bytes.
+    for (chip, counts, expected) in [
+        ("GA100", "dfma:8000", json!(["compute", "FP64", 0.8])),
+        ("GA100", "ffma:8000", json!(["compute", "FP32", 0.4])),
+        ("GA100", "hfma:12000", json!(["compute", "FP16", 0.6])),
+        ("GA100", "src_fp16_dst_fp16:320000", json!(["compute", "tensor FP16 to FP16", 0.5])),
+        ("GH100", "src_bf16:480000,ffma:100", json!(["compute", "tensor BF16", 0.75])),
+        ("GB100", "src_fp4_dst:480000", json!(["compute", "tensor FP4", 0.75])),
+        ("GH100", "dram:9000,src_bf16:64000", json!(["memory", "tensor BF16", 0.9])),
+        ("GH100", "ffma:2000", json!(["neither", "FP32", 0.1])),
+    ] {
+        let counts = format!("{counts},dram:100,executed_op:0");
+        let variables = [("SIM_CHIP", chip), ("SIM_COUNTS", &counts)];
+        let flags = "--metrics roofline --metric-replay kernel";
+        let (sandbox, _) =
+            Device::over("13.0").play(flags, &variables, "device 0; push r; launch 10; pop");
+        let point = &sandbox.stats().roofline["points"][0];
+        let share = (1000.0 * point["share_of_limit"].as_f64().unwrap()).round() / 1000.0;
+        assert_eq!(json!([point["bound"], point["roof"], share]), expected, "{counts}");
+    }
+}
+
+#[test]
+fn without_the_limit_of_its_arithmetic_work_gets_no_verdict() {
+    let names = [
+        "gpu__time_duration.sum",
+        "dram__bytes.sum",
+        "dram__bytes.sum.peak_sustained_elapsed.per_second",
+        "smsp__sass_thread_inst_executed_op_dfma_pred_on.sum",
+        "smsp__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained_elapsed.per_second",
+    ];
+    let flags = format!("--metrics {} --metric-replay kernel", names.join(","));
+    let variables = [("SIM_COUNTS", "dram:100,dfma:100")];
+    let (sandbox, _) =
+        Device::over("13.0").play(&flags, &variables, "device 0; push r; launch 10; pop");
+    let point = &sandbox.stats().roofline["points"][0];
+    assert!(point["flop_per_byte"] == 2.0 && point["bound"].is_null(), "{point}");
 }
 
 #[test]
@@ -120,6 +164,8 @@ fn sampled_counters_are_high_while_a_kernel_runs_and_low_around_it() {
         );
         ran.says("wrote");
         let events = sandbox.export();
+        // The first sample starts on another clock, and would lie years before all else.
+        assert!(events.one("busy").start_ns < 600_000_000_000, "{version}");
         let within = |name: &str| {
             let (span, samples) = (events.one(name), events.named("GPU 0 SMs active"));
             let inside = span.start_ns + 1_100_000..span.end_ns.unwrap();

@@ -4,7 +4,7 @@ import { element } from "./dom.js";
 import { qualified, quantity } from "./format.js";
 
 /** @import {App} from "./app.js" */
-/** @import {Roofline, StatsRow} from "./types.js" */
+/** @import {Roofline, RooflinePoint, StatsRow} from "./types.js" */
 
 const [WIDTH, HEIGHT] = [640, 230];
 const MARGIN = { left: 78, right: 30, top: 14, bottom: 34 };
@@ -30,21 +30,30 @@ function scale(values, from, to) {
   };
 }
 
+/** @type {(point: RooflinePoint) => string} */
+function shareInWords({ bound, roof, share_of_limit: share }) {
+  if (share === null) return "";
+  const limit = bound === "compute" ? roof : bound === "memory" ? "memory" : "nearest";
+  return `, ${Math.round(100 * share)}% of the ${limit} limit`;
+}
+
 /** @type {(app: App, roofline: Roofline, rows: StatsRow[], colors: (string | null)[]) => HTMLElement} */
 export function rooflineChart(app, roofline, rows, colors) {
-  const { points, shortNames, peak_bytes_per_second: bytes, peak_flop_per_second: flop } = roofline;
+  const { points, shortNames, peak_bytes_per_second: bytes } = roofline;
   const [left, right, top, bottom] = [MARGIN.left, WIDTH - MARGIN.right, MARGIN.top, HEIGHT - MARGIN.bottom];
-  const hasLimits = bytes !== null && flop !== null;
+  const roofs = roofline.roofs
+    .filter(({ name }) => points.some((point) => point.roof === name))
+    .sort((a, b) => b.flop_per_second - a.flop_per_second);
+  const peaks = roofs.map((roof) => roof.flop_per_second);
   const x = scale(
-    [...points.map((point) => point.flop_per_byte), ...(hasLimits ? [flop / bytes] : [])],
+    [
+      ...points.map((point) => point.flop_per_byte),
+      ...(bytes === null ? [] : peaks.map((flop) => flop / bytes)),
+    ],
     left,
     right,
   );
-  const y = scale(
-    [...points.map((point) => point.flop_per_second), ...(hasLimits ? [flop] : [])],
-    bottom,
-    top,
-  );
+  const y = scale([...points.map((point) => point.flop_per_second), ...peaks], bottom, top);
   /** @type {(x: number, y: number, anchor: string, words: string) => SVGElement} */
   const label = (x, y, anchor, words) => shape("text", { x, y, "text-anchor": anchor }, words);
   const parts = [
@@ -58,14 +67,21 @@ export function rooflineChart(app, roofline, rows, colors) {
     ]),
     label((left + right) / 2, HEIGHT - 4, "middle", "operations for each byte of GPU memory moved"),
   ];
-  if (hasLimits) {
+  if (bytes !== null && roofs.length > 0) {
     const first = Math.max(x.ticks[0], y.ticks[0] / bytes);
-    const d = `M${x.at(first)} ${y.at(first * bytes)}L${x.at(flop / bytes)} ${y.at(flop)}H${right}`;
+    const highest = peaks[0];
+    const slope = `M${x.at(first)} ${y.at(first * bytes)}L${x.at(highest / bytes)} ${y.at(highest)}`;
+    const levels = peaks.map((flop) => `M${x.at(flop / bytes)} ${y.at(flop)}H${right}`);
     parts.push(
-      shape("path", { class: "roof", d }),
-      label(x.at(flop / bytes) - 14, y.at(flop), "end", `memory ${quantity(bytes, "byte/second")}`),
-      label(right, y.at(flop) - 4, "end", `FP32 ${quantity(flop, "flop/second")}`),
+      shape("path", { class: "roof", d: slope + levels.join("") }),
+      label(x.at(highest / bytes) - 14, y.at(highest), "end", `memory ${quantity(bytes, "byte/second")}`),
     );
+    // Roofs of nearly the same height have their names one below the other.
+    let labelY = -Infinity;
+    for (const { name, flop_per_second: flop } of roofs) {
+      labelY = Math.max(y.at(flop) - 4, labelY + LINE_HEIGHT);
+      parts.push(label(right, labelY, "end", `${name} ${quantity(flop, "flop/second")}`));
+    }
   }
   /** @type {number[][]} */
   const named = [];
@@ -73,10 +89,7 @@ export function rooflineChart(app, roofline, rows, colors) {
     const row = rows.findIndex(({ name, domain }) => name === point.range && domain === point.domain);
     const [cx, cy, range] = [x.at(point.flop_per_byte), y.at(point.flop_per_second), qualified(rows[row])];
     const name = point.kernel === null ? range : `${shortNames[index]} in ${range}`;
-    const share =
-      point.share_of_limit === null
-        ? ""
-        : `, ${Math.round(100 * point.share_of_limit)}% of the ${point.bound} limit`;
+    const share = shareInWords(point);
     const tip = shape("title", {}, `${name}: ${quantity(point.flop_per_second, "flop/second")}${share}`);
     const dot = shape(
       "circle",

@@ -87,9 +87,9 @@
  * @typedef {{ranges: StatsRow[], colors: (string | null)[], omitted: number, grouped: boolean, tables: Table[],
  *   omission?: string, roofline?: Roofline | null} & Partial<GpuWork>} Stats
  * @typedef {{range: string, domain: string, kernel: string | null, flop_per_byte: number, flop_per_second: number,
- *   bound: string | null, share_of_limit: number | null}} RooflinePoint
+ *   roof: string | null, bound: string | null, share_of_limit: number | null}} RooflinePoint
  * @typedef {{points: RooflinePoint[], shortNames: string[], peak_bytes_per_second: number | null,
- *   peak_flop_per_second: number | null}} Roofline
+ *   roofs: {name: string, flop_per_second: number}[]}} Roofline
  * @typedef {{gpu_operations: StatsRow[], api_calls: StatsRow[], syncs: StatsRow[],
  *   gpuWork: {shortNames: string[], colors: (string | null)[][]}}} GpuWork its colours are for those three lists
  * @typedef {{headings: string[], numbers: number, rows: string[][]}} Table its first columns are numbers

@@ -1,11 +1,8 @@
 //! The metric values of one measured range, and those derived from them.
 
+use super::arithmetic::Arithmetic;
 use nvtx_trace::model::{MeasuredKernel, Measurement, Range};
 use nvtx_trace::protocol::measured::{CPU_PREFIX, GPU_TIME};
-
-/// The instructions that the `roofline` preset counts, and the operations in each.
-const OPERATIONS: [(&str, f64); 6] =
-    [("fadd", 1.0), ("fmul", 1.0), ("ffma", 2.0), ("dadd", 1.0), ("dmul", 1.0), ("dfma", 2.0)];
 
 pub const FLOP_RATE: &str = "floating-point rate";
 pub const INTENSITY: &str = "arithmetic intensity";
@@ -67,11 +64,9 @@ fn values_over(measurement: &Measurement, host_ns: f64, gpu_ns: f64) -> Vec<Metr
         };
         MetricValue { name, unit: &metric.unit, value, kind }
     });
-    let operations = OPERATIONS.iter().filter_map(|(instruction, operations)| {
-        Some(
-            value(&format!("smsp__sass_thread_inst_executed_op_{instruction}_pred_on.sum"))?
-                * operations,
-        )
+    let operations = measurement.values().filter_map(|(metric, count)| {
+        let (_, operations) = Arithmetic::counted_by(&metric.name)?;
+        Some(count? * operations)
     });
     let flop = operations.reduce(|a, b| a + b);
     let quotients = [

@@ -1,6 +1,7 @@
 //! Exact statistics by name, by thread, or by place in the call tree.
 
 mod aggregate;
+mod arithmetic;
 mod columns;
 mod counters;
 mod metric_values;

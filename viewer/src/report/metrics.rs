@@ -91,7 +91,10 @@ pub(super) fn roofline_table(rows: &[Row]) -> Table {
             Line::number("of limit", |(point, _)| {
                 Some(format!("{:.0}%", 100.0 * point.share_of_limit?))
             }),
-            Line::text("limit", |(point, _)| point.bound.unwrap_or_default().into()),
+            Line::text("limit", |(point, _)| match (point.bound, &point.roof) {
+                (Some("compute"), Some(roof)) => format!("compute ({roof})"),
+                (bound, _) => bound.unwrap_or_default().into(),
+            }),
             Line::text("range", |(point, _)| range_name(&point.range, &point.domain)),
             Line::text("kernel on the roofline", |(_, name)| name.clone()),
         ],
