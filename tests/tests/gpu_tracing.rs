@@ -57,7 +57,9 @@ fn a_hang_shows_the_kernel_that_hangs_while_it_lives_and_after_a_kill() {
         let mut puppet = Puppet::start(
             Device::over(version).serve(&mut command).env("NVTX_TRACE_GPU_ACTIVITY", "true"),
         );
-        puppet.tell("mark ready; device 0; sleep 200; push step; launch-many 100; spin 900000000 0 hangs; launch 1 0 behind");
+        puppet.tell(
+            "device 0; push step; launch-many 100; spin 900000000 0 hangs; launch 1 0 behind",
+        );
         wait_until(|| unfinished(&sandbox.stats()) == ["hangs", "behind"]);
         assert_eq!(sandbox.stats().warned("unfinished_kernels"), 0);
         puppet.finish("raise 9");
@@ -80,6 +82,140 @@ fn a_hang_shows_the_kernel_that_hangs_while_it_lives_and_after_a_kill() {
     }
 }
 
+/// Captures a graph of 100 short kernels, one that never ends, and 100 more.
+fn hanging_graph() -> String {
+    let nodes = "; launch 1 2 node".repeat(100);
+    format!("begin-capture 2{nodes}; spin 900000000 2 hangs{nodes}; end-capture 2")
+}
+
+#[test]
+fn a_hang_inside_a_graph_of_several_buffers_names_its_kernel() {
+    let sandbox = Sandbox::default();
+    let mut command = sandbox.record(ON, Device::puppet());
+    let mut puppet = Puppet::start(Device::over("13.0").serve(&mut command));
+    puppet.tell(&format!(
+        "device 0; {}; push step; launch-graph 2; launch 1 2 behind",
+        hanging_graph()
+    ));
+    wait_until(|| unfinished(&sandbox.stats()) == ["hangs", "behind"]);
+    puppet.finish("raise 9");
+    let stats = sandbox.stats();
+    let timed = counts(&stats.gpu_operations)["node"].as_u64().unwrap();
+    assert_eq!(unfinished(&stats), ["hangs", "behind"]);
+    assert_eq!(timed + stats.warned("gpu_tail_lost"), 100);
+
+    let script = format!("device 0; {}; launch-graph 2; sleep 100", hanging_graph());
+    let (exited, _) = Device::over("13.0").play(ON, &[], &script);
+    assert_eq!(unfinished(&exited.stats()), ["hangs"]);
+}
+
+#[test]
+fn a_slow_graph_that_has_ended_is_not_taken_for_one_that_hangs() {
+    let sandbox = Sandbox::default();
+    let mut command = sandbox.record(ON, Device::puppet());
+    let mut puppet = Puppet::start(Device::over("13.0").serve(&mut command));
+    puppet.tell(
+        "device 0; begin-capture 2; spin 700000 2 slow; end-capture 2; launch-graph 2; synchronize",
+    );
+    wait_until(|| {
+        let stats = sandbox.stats();
+        counts(&stats.gpu_operations)["slow"] == 1 && unfinished(&stats).is_empty()
+    });
+    puppet.finish("raise 9");
+    assert_eq!(sandbox.stats().warning_counts(), [("process_cut_short", 1)]);
+}
+
+#[test]
+fn a_worker_that_is_forked_before_the_first_range_raises_no_alarm() {
+    let script = "device 0; launch 1; synchronize; fork; push load; pop; _exit 0; push step; launch 1; synchronize; pop";
+    let (sandbox, ran) = Device::over("13.0").play(ON, &[], script);
+    let stats = sandbox.stats();
+    assert!(ran.stderr.lines().count() == 1 && stats.warned("gpu_unavailable") == 0, "{ran:#?}");
+    assert!(stats.count("load") == 1 && stats.row("step")["kernels"] == 1);
+}
+
+#[test]
+fn a_graph_whose_ids_are_wrong_in_a_later_window_is_kept_and_counted() {
+    let window = "; push wanted; launch-graph 2; synchronize; pop; launch-graph 2; sleep 700";
+    let graph = format!("begin-capture 2{}; end-capture 2", "; launch 1 2 node".repeat(5));
+    let script =
+        format!("device 0; {graph}{window}; push wanted; launch-graph 2; synchronize; pop");
+    for (is_faulty, warnings) in [("0", vec![]), ("1", vec![("gpu_work_without_launch", 5)])] {
+        let flags = "--gpu-activity --capture wanted";
+        let variables = [("SIM_GRAPH_IDS", is_faulty)];
+        let stats = Device::over("13.0").play(flags, &variables, &script).0.stats();
+        assert_eq!(counts(&stats.gpu_operations), json!({ "node": 10 }));
+        assert_eq!(stats.warning_counts(), warnings);
+    }
+}
+
+#[test]
+fn ending_a_context_does_not_wait_for_another_gpu() {
+    for ending in ["reset 0", "destroy 0"] {
+        // Had the call waited, it would have outlasted the other GPU's kernel.
+        let script = format!(
+            "device 1; spin 1500000 0 other; device 0; spin 20000 0 own; {ending}; mark ended; device 1; synchronize"
+        );
+        let events = Device::over("13.0").play(ON, &[("SIM_DEVICES", "2")], &script).0.export();
+        let ended_ns = events.one("ended").start_ns;
+        assert!(events.one("own").end_ns <= Some(ended_ns), "{ending}");
+        assert!(Some(ended_ns) < events.one("other").end_ns, "{ending}");
+    }
+}
+
+#[test]
+fn a_slow_call_shows_its_cause_inside_it() {
+    let script = "device 0; launch 1; launch 1; synchronize";
+    for version in ["12.4", "13.0", "13.5"] {
+        let (sandbox, _) =
+            Device::over(version).play(ON, &[("CUDA_MODULE_LOADING", "LAZY")], script);
+        let events = sandbox.export();
+        let launch = events.named("cuLaunchKernel")[0];
+        let loading = events.one("Lazy Function Loading");
+        assert!(launch.contains(loading) && loading.duration_ns() > 1_900_000, "{loading:?}");
+        assert_eq!(loading.tid, launch.tid);
+    }
+}
+
+#[test]
+fn rare_calls_that_may_take_long_are_recorded() {
+    let stats = Device::over("13.0").play(ON, &[], "device 0; rare-calls").0.stats();
+    let slow = json!({
+        "cuGraphInstantiateWithParams": 1, "cuGraphUpload": 1, "cuGraphExecUpdate_v2": 1, "cuMemSetAccess": 1,
+        "cuIpcOpenMemHandle_v2": 1, "cuLinkComplete": 1, "cuDevicePrimaryCtxRetain": 1,
+    });
+    assert_eq!(counts(&stats.api_calls), slow);
+}
+
+#[test]
+fn a_kernel_is_compared_with_itself_as_gnu_spells_it() {
+    // void apply<void outer<float>(float)::{lambda(int)#1}, (unsigned long)2>(), and one with 3.
+    let symbol = |size: u32| format!("_Z5applyIZ5outerIfEvT_EUliE_Lm{size}EEvv");
+    let script = format!(
+        "device 0; push step; launch 1 0 {}; launch 1 0 {}; pop; synchronize",
+        symbol(2),
+        symbol(3)
+    );
+    let (sandbox, _) = Device::over("13.0").play(ON, &[], &script);
+    let kernel = |size: u32| {
+        json!({
+            "ph": "X", "cat": "kernel", "pid": 0, "tid": 7, "ts": size, "dur": 1,
+            "name": format!("void apply<outer<float>(float)::{{lambda(int)#1}}, {size}ul>()"),
+            "args": { "device": 0, "stream": 7, "correlation": size },
+        })
+    };
+    let step = json!({ "ph": "X", "cat": "user_annotation", "name": "step", "pid": 1, "tid": 1, "ts": 0, "dur": 9 });
+    let theirs = json!({ "schemaVersion": 1, "traceEvents": [step, kernel(2), kernel(4)] });
+    std::fs::write(sandbox.path("theirs.json"), theirs.to_string()).unwrap();
+    let printed = sandbox.viewer("diff theirs.json trace.msgpack --format json").ok().stdout;
+    let compared: Value = serde_json::from_str(&printed).unwrap();
+    let rows = compared["gpu_operations"].as_array().unwrap().iter();
+    let mut pairs =
+        Vec::from_iter(rows.map(|row| ["base_count", "new_count"].map(|side| row[side] == 1.0)));
+    pairs.sort_unstable();
+    assert_eq!(pairs, [[false, true], [true, false], [true, true]], "{printed}");
+}
+
 #[test]
 fn a_gpu_that_always_has_a_queue_is_recorded_before_any_exit() {
     let sandbox = Sandbox::default();
@@ -88,7 +224,7 @@ fn a_gpu_that_always_has_a_queue_is_recorded_before_any_exit() {
         Device::over("13.0").serve(&mut command).env("NVTX_TRACE_GPU_ACTIVITY", "true"),
     );
     puppet.tell(&format!(
-        "mark ready; device 0; sleep 200{}; spin 900000000 0 last",
+        "device 0; mark ready{}; spin 900000000 0 last",
         "; spin 1000; sleep 1".repeat(500)
     ));
     wait_until(|| counts(&sandbox.stats().gpu_operations)["spin"].as_u64() >= Some(400));

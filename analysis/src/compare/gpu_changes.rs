@@ -1,5 +1,6 @@
 //! How the GPUs' time, their operations and the API's calls differ. None of it is gated.
 
+use super::kernel_identity::identity;
 use super::run::{GpuRun, Run, RunStats};
 use crate::gpu::TimeSplit;
 use crate::stats::median;
@@ -83,17 +84,39 @@ fn work_ratio(all: &[WorkChange]) -> f64 {
     median(ratios.iter().copied()).filter(is_shared).unwrap_or(1.0)
 }
 
+/// What the base runs and the new runs have under each name.
+type ByName<'a> = BTreeMap<(&'a str, EventKind), [Vec<&'a RunStats>; 2]>;
+
+/// Gives a kernel that only the base has the name of one that only the new runs have, if the two are
+/// spellings of the same, and of no third.
+fn join_spellings(names: &mut ByName) {
+    let mut lone = BTreeMap::<String, [Vec<&str>; 2]>::new();
+    for (&(name, style), [base, new]) in names.iter() {
+        if style == EventKind::Kernel && base.is_empty() != new.is_empty() && name.contains('<') {
+            lone.entry(identity(name)).or_default()[usize::from(base.is_empty())].push(name);
+        }
+    }
+    for [base_names, new_names] in lone.values() {
+        if let (&[base_name], &[new_name]) = (&base_names[..], &new_names[..])
+            && let Some([base, _]) = names.remove(&(base_name, EventKind::Kernel))
+        {
+            names.entry((new_name, EventKind::Kernel)).or_default()[0] = base;
+        }
+    }
+}
+
 impl<'a> GpuChanges<'a> {
     /// `None` unless all runs have GPU work.
     pub(super) fn of(sides: [&'a [Run]; 2]) -> Option<Self> {
         let [base, new] = sides
             .map(|runs| runs.iter().map(|run| run.gpu.as_ref()).collect::<Option<Vec<&GpuRun>>>());
-        let (sides, mut names) = ([base?, new?], BTreeMap::<_, [Vec<&RunStats>; 2]>::new());
+        let (sides, mut names) = ([base?, new?], ByName::new());
         for (side, runs) in sides.iter().enumerate() {
             for stats in runs.iter().flat_map(|run| &run.work) {
                 names.entry((&*stats.name, stats.style)).or_default()[side].push(stats);
             }
         }
+        join_spellings(&mut names);
         let runs = sides.each_ref().map(Vec::len);
         let mut all: Vec<_> = names
             .iter()

@@ -8,6 +8,7 @@ mod estimate;
 mod finding;
 mod gpu_changes;
 mod growth;
+mod kernel_identity;
 mod places;
 mod rules;
 mod run;
