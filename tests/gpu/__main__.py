@@ -1,5 +1,5 @@
-"""Tests the recorder on a real GPU. It writes report.json, and traces.tar.xz with what each check
-made."""
+"""Tests the recorder on a real GPU. It writes report.json, and into traces/ an archive of what each
+check made."""
 
 import argparse
 import json
@@ -8,24 +8,29 @@ import shutil
 import signal
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-import counters  # noqa: F401
-import frameworks  # noqa: F401
+import basics
+import counters
+import endurance
+import frameworks
 import machine
-import overhead  # noqa: F401
-import tracing  # noqa: F401
-from harness import CHECKS, SIMULATED_VARIABLE, Check, NotRun
+import other_clients
+import tracing
+from archives import Archives
+from harness import CHECKS, RAW, SIMULATED_VARIABLE, Check, NotRun
 
+# The most basic first, since the time may run out.
+STAGES = [basics, tracing, other_clients, counters, frameworks, endurance]
 BUDGET_S = 450
 AT_ONCE = 4
-LARGEST_KEPT_FILE = 2 << 20
-ALL_KEPT_BYTES = 40 << 20
+
+Result = dict[str, object]
 
 
 def run_here(check: Check) -> None:
@@ -43,45 +48,54 @@ def run_here(check: Check) -> None:
     Path("result.json").write_text(json.dumps(result, default=str))
 
 
-def run_apart(check: Check, folder: Path, deadline: float) -> dict[str, object]:
-    lacking = [need for need in check.needs if not machine.has(need)]
+def run_apart(check: Check, folder: Path, left_s: float) -> Result:
+    """`left_s` is what is left of the budget. A check that it cuts short has not failed."""
+    (folder / RAW).mkdir(parents=True)
+    with (folder / "log.txt").open("w") as log:
+        command = [sys.executable, str(Path(__file__).parent), "--inside", check.name]
+        child = subprocess.Popen(
+            command, cwd=folder, stdout=log, stderr=log, start_new_session=True
+        )
+    result: Result
+    try:
+        status = child.wait(min(check.limit_s, left_s))
+        result = {"outcome": "failed", "message": f"it ended with status {status}"}
+    except subprocess.TimeoutExpired:
+        os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+        if left_s < check.limit_s:
+            return {"outcome": "not run", "message": f"the budget ran out after {left_s:.0f} s"}
+        result = {"outcome": "failed", "message": f"it was stopped after {check.limit_s} s"}
+    if (folder / "result.json").exists():
+        result = json.loads((folder / "result.json").read_text())
+    if result["outcome"] == "failed":
+        result["log"] = (folder / "log.txt").read_text(errors="replace")[-6000:]
+    return result
+
+
+def attempt(check: Check, work: Path, deadline: float) -> Result:
+    lacking = [machine.lack(need) for need in check.needs if not machine.has(need)]
     began = time.monotonic()
-    limit = min(check.limit_s, deadline - began)
-    result: dict[str, object] = {"outcome": "not run", "message": f"it needs {', '.join(lacking)}"}
-    if not lacking:
-        folder.mkdir()
-        with (folder / "log.txt").open("w") as log:
-            command = [sys.executable, str(Path(__file__).parent), "--inside", check.name]
-            child = subprocess.Popen(
-                command, cwd=folder, stdout=log, stderr=log, start_new_session=True
-            )
-            try:
-                result = {
-                    "outcome": "failed",
-                    "message": f"it ended with status {child.wait(max(limit, 0))}",
-                }
-            except subprocess.TimeoutExpired:
-                result = {"outcome": "failed", "message": f"it was stopped after {limit:.0f} s"}
-                os.killpg(child.pid, signal.SIGKILL)
-                child.wait()
-        if (folder / "result.json").exists():
-            result = json.loads((folder / "result.json").read_text())
-        if result["outcome"] == "failed":
-            result["log"] = (folder / "log.txt").read_text(errors="replace")[-6000:]
+    result: Result
+    if lacking:
+        result = {"outcome": "not run", "message": f"it needs {', '.join(lacking)}"}
+    elif began >= deadline:
+        result = {"outcome": "not run", "message": "the budget was spent; raise --budget"}
+    else:
+        result = run_apart(check, work / check.name, deadline - began)
     seconds = round(time.monotonic() - began, 1)
     return {"name": check.name, "about": check.run.__doc__, "seconds": seconds, **result}
 
 
-def keep_files(work: Path, results: list[dict[str, object]], archive: Path) -> None:
-    """Those of failed checks come first, and may be larger."""
-    room = ALL_KEPT_BYTES
-    with tarfile.open(archive, "w:xz", preset=1) as kept:
-        for result in sorted(results, key=lambda result: result["outcome"] != "failed"):
-            largest = LARGEST_KEPT_FILE * (4 if result["outcome"] == "failed" else 1)
-            for file in sorted((work / str(result["name"])).glob("*.*")):
-                if file.is_file() and file.stat().st_size <= min(largest, room):
-                    room -= file.stat().st_size
-                    kept.add(file, str(file.relative_to(work)))
+def run_all(chosen: list[Check], work: Path, deadline: float) -> Iterator[Result]:
+    for stage in STAGES:
+        own = [check for check in chosen if check.run.__module__ == stage.__name__]
+        with ThreadPoolExecutor(min(AT_ONCE, os.cpu_count() or 1)) as pool:
+            shared = [check for check in own if not check.is_alone]
+            started = [pool.submit(attempt, check, work, deadline) for check in shared]
+            yield from (future.result() for future in as_completed(started))
+        # Counters serve one process at a time, and timings need the GPU to themselves.
+        yield from (attempt(check, work, deadline) for check in own if check.is_alone)
 
 
 def main() -> int:
@@ -93,6 +107,9 @@ def main() -> int:
     parser.add_argument(
         "--simulated", action="store_true", help="test the suite itself, on the simulated device"
     )
+    parser.add_argument(
+        "--budget", type=float, default=BUDGET_S, help="the seconds after which no check runs"
+    )
     parser.add_argument("--inside", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.inside:
@@ -100,7 +117,7 @@ def main() -> int:
         return 0
     if unknown := set(options.only or []) - set(CHECKS):
         parser.error(f"there is no check {', '.join(unknown)}")
-    deadline = time.monotonic() + BUDGET_S
+    deadline = time.monotonic() + options.budget
     if options.simulated:
         os.environ[SIMULATED_VARIABLE] = "1"
     described = machine.describe()
@@ -108,26 +125,27 @@ def main() -> int:
         print(f"There is no GPU here: {described['driver']}", file=sys.stderr)
         return 2
     chosen = [check for check in CHECKS.values() if check.name in (options.only or CHECKS)]
-    work, results = Path(tempfile.mkdtemp(prefix="gpu-suite-")), []
-    options.out.mkdir(parents=True, exist_ok=True)
-    # Counters serve one process at a time, and timings need the GPU to themselves.
-    for is_alone in (False, True):
-        with ThreadPoolExecutor(1 if is_alone else min(AT_ONCE, os.cpu_count() or 1)) as pool:
-            group = [check for check in chosen if check.is_alone == is_alone]
-            for result in pool.map(
-                lambda check: run_apart(check, work / check.name, deadline), group
-            ):
-                results.append(result)
-                print(
-                    "{outcome:8} {seconds:5} s  {name}".format(**result),
-                    f"{result.get('message', '')!s:.200}",
-                    flush=True,
-                )
-                report = {"simulated": options.simulated, "machine": described, "checks": results}
-                (options.out / "report.json").write_text(json.dumps(report, indent=1))
-    keep_files(work, results, options.out / "traces.tar.xz")
+    work = Path(tempfile.mkdtemp(prefix="gpu-suite-"))
+    archives = Archives(options.out / "traces")
+    # Each check is in the report from the start, so that one that never ran says so.
+    results: dict[str, Result] = {
+        check.name: {"name": check.name, "outcome": "not run", "message": "the suite was stopped"}
+        for check in chosen
+    }
+    for result in run_all(chosen, work, deadline):
+        name = str(result["name"])
+        results[name] = result
+        print(
+            "{outcome:8} {seconds:5} s  {name}".format(**result),
+            f"{result.get('message', '')!s:.200}",
+            flush=True,
+        )
+        checks = list(results.values())
+        report = {"simulated": options.simulated, "machine": described, "checks": checks}
+        (options.out / "report.json").write_text(json.dumps(report, indent=1))
+        archives.keep(work / name, result["outcome"] == "failed")
     shutil.rmtree(work)
-    outcomes = [result["outcome"] for result in results]
+    outcomes = [result["outcome"] for result in results.values()]
     print(
         ", ".join(f"{outcomes.count(kind)} {kind}" for kind in ("passed", "failed", "not run"))
         + f"; see {options.out}"

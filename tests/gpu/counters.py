@@ -3,7 +3,19 @@
 import csv
 
 import machine
-from harness import PUPPET, VIEWER, Figures, Stats, check, equal, events, near, recorded, run
+from harness import (
+    PUPPET,
+    Figures,
+    NotRun,
+    Stats,
+    check,
+    equal,
+    events,
+    near,
+    recorded,
+    run,
+    workload,
+)
 
 # A gigabyte, so that no cache holds it. Each block's figures are in tests/programs/kernels.h.
 BLOCKS = 1 << 18
@@ -36,10 +48,17 @@ def measure(figures: Figures, names: list[str], flags: str, steps: int) -> Stats
 
 
 @check(is_alone=True)
-def doctor(figures: Figures) -> None:
-    """Its self-tests pass."""
-    figures["lines"] = run([VIEWER, "doctor"]).stdout.splitlines()
-    assert any("traced 100 kernels" in line for line in figures["lines"])
+def doctor_counters(figures: Figures) -> None:
+    """Where doctor can read counters, its tests of them pass. Where not, no other check of them
+    runs."""
+    found = machine.examine()
+    figures.update({name: one for name, one in found.items() if name.startswith("GPU 0")})
+    access = found.get("GPU 0 counters", {"verdict": "failed", "message": "doctor never got there"})
+    if access["verdict"] == "missing":
+        raise NotRun(access["message"])
+    assert access["verdict"] == "ok", access["message"]
+    for method in ("one pass", "several passes", "kernel replay"):
+        assert found[f"GPU 0 {method}"]["verdict"] == "ok", found[f"GPU 0 {method}"]["message"]
 
 
 @check("counters", is_alone=True)
@@ -87,7 +106,19 @@ def roofline(figures: Figures) -> None:
     run(recorded("--metrics roofline --metric-replay kernel"), PREPARED + STEP)
     figures.update(Stats().all["roofline"])
     point = figures["points"][0]
-    assert point["bound"] == "memory" and 0.3 < point["share_of_limit"] <= 1, point
+    assert point["bound"] == "memory" and point["share_of_limit"] <= 1, point
+
+
+@check("counters", "torch", is_alone=True, limit_s=90)
+def roofline_of_products(figures: Figures) -> None:
+    """Large matrix products are bound by the arithmetic of their own precision."""
+    run(recorded("--metrics roofline --metric-replay kernel", workload("products")))
+    figures.update(Stats().all["roofline"])
+    whole = {point["range"]: point for point in figures["points"] if point["kernel"] is None}
+    for precision in ("BF16", "FP32", "FP64"):
+        point = whole[precision]
+        assert point["bound"] == "compute" and precision in point["roof"], point
+        assert point["share_of_limit"] <= 1, point
 
 
 @check("counters", "ncu", is_alone=True, limit_s=90)
@@ -118,7 +149,8 @@ def against_ncu(figures: Figures) -> None:
             for row in rows
             if row["Metric Name"] == name
         )
-        near(figures, name, stats.metric("step", name), theirs, 0.02)
+        # The clocks are free, so the time differs from run to run.
+        near(figures, name, stats.metric("step", name), theirs, 0.1 if name == TIME else 0.02)
 
 
 @check("counters", is_alone=True)

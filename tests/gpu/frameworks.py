@@ -1,9 +1,13 @@
-"""PyTorch, Triton and CuPy, and their own profilers."""
+"""PyTorch, Triton, CuPy and JAX, and their own profilers."""
+
+import json
 
 from harness import (
+    ON,
     TRACE,
     VIEWER,
     Figures,
+    NotRun,
     Stats,
     check,
     equal,
@@ -13,8 +17,6 @@ from harness import (
     run,
     workload,
 )
-
-ON = "--gpu-activity"
 
 
 def kernel_rows(stats: Stats) -> list[dict[str, int]]:
@@ -27,11 +29,15 @@ def against_pytorch_profiler(figures: Figures) -> None:
     run(workload("training", "theirs.json"))
     run(recorded(f"{ON} --capture cuda-profiler-api", workload("training")))
     ours, theirs = kernel_rows(Stats()), kernel_rows(Stats("theirs.json"))
-    equal(
-        sorted(row["count"] for row in ours),
-        sorted(row["count"] for row in theirs),
-        "the counts of each kernel",
-    )
+    compared = run([VIEWER, "diff", "theirs.json", TRACE, "--format", "json"], status=None)
+    counts = {
+        row["name"]: (row["base_count"], row["new_count"])
+        for row in json.loads(compared.stdout)["gpu_operations"]
+        if row["style"] == "kernel"
+    }
+    figures["kernels"] = len(counts)
+    unlike = {name: pair for name, pair in counts.items() if pair[0] != pair[1]}
+    assert counts and not unlike, f"their counts and ours differ: {unlike}"
     near(
         figures,
         "kernels_ns",
@@ -83,31 +89,56 @@ def beside(figures: Figures, name: str, **variables: str) -> Stats:
     figures.update(
         under_us=result_of(ran), ours={name: row["kernels"] for name, row in stats.ranges.items()}
     )
-    equal(
-        [figures["alone"], figures["under_us"]],
-        [100, 100],
-        "the kernels that the program's profiler found",
-    )
+    figures["warnings"] = stats.warnings
+    equal(figures["under_us"], figures["alone"], "the kernels that the program's profiler found")
+    assert min(figures["alone"]) > 0, "the program's profiler finds nothing alone"
     assert "gpu_unavailable" in stats.warnings, "nothing says that work is missing"
     return stats
 
 
+def check_taking_back(figures: Figures, stats: Stats) -> None:
+    """A profiler that stays subscribed keeps CUPTI. After any other, all work is ours again."""
+    after = stats.ranges["after"]
+    figures["is_taken_back"] = bool(after["kernels"])
+    assert after["kernels"] in (None, 0, 100 * after["count"]), after
+    assert "untimed_gpu_records" not in stats.warnings, stats.warnings
+
+
 @check("torch", limit_s=90)
 def beside_pytorch_profiler(figures: Figures) -> None:
-    """It finds under us what it finds alone, and we keep the work before it."""
-    equal(beside(figures, "profiled").ranges["before"]["kernels"], 100, "our kernels")
+    """In two sessions it finds under us what it finds alone, and we keep the work around them."""
+    stats = beside(figures, "profiled")
+    equal(stats.ranges["before"]["kernels"], 100, "our kernels")
+    check_taking_back(figures, stats)
 
 
 @check("torch", limit_s=90)
 def beside_kineto_daemon(figures: Figures) -> None:
     """The same where Kineto starts with the program."""
-    beside(figures, "profiled", KINETO_USE_DAEMON="1")
+    check_taking_back(figures, beside(figures, "profiled", KINETO_USE_DAEMON="1"))
 
 
 @check("torch", "triton", limit_s=90)
 def beside_proton(figures: Figures) -> None:
-    """Proton finds under us what it finds alone."""
-    beside(figures, "proton")
+    """Proton finds under us what it finds alone, and we say that it took NVTX's variable."""
+    assert "nvtx_redirected" in beside(figures, "proton").warnings, figures
+
+
+@check("jax", limit_s=90)
+def jax_kernels(figures: Figures) -> None:
+    """We have as many kernels of a compiled function as JAX's profiler, which finds CUPTI by name,
+    and under us that finds what it finds alone."""
+    alone = result_of(run(workload("jax_steps", "profiled")))
+    if alone is None:
+        raise NotRun("this JAX has no GPU")
+    figures["alone"] = alone
+    figures["under_us"] = result_of(run(recorded(ON, workload("jax_steps", "profiled"))))
+    run(recorded(f"{ON} --capture cuda-profiler-api", workload("jax_steps")))
+    stats = Stats()
+    figures["ours"] = sum(row["count"] for row in kernel_rows(stats))
+    figures["calls"] = stats.counts("api_calls")
+    assert alone > 0, "JAX's profiler finds nothing alone"
+    equal([figures["under_us"], figures["ours"]], [alone, alone], "kernels")
 
 
 @check("cupy")
@@ -135,6 +166,6 @@ def full_memory(figures: Figures) -> None:
     figures["stderr"] = run(recorded(ON, workload("crowded"))).stderr
     stats = Stats()
     figures.update(kernels=stats.ranges["queue"]["kernels"], warnings=stats.warnings)
-    assert figures["kernels"] == 200_000 or {"gpu_unavailable", "dropped_gpu_records"} & set(
-        stats.warnings
-    ), figures
+    # Without memory on the device, CUPTI may also give kernels no times.
+    excuses = {"gpu_unavailable", "dropped_gpu_records", "untimed_gpu_records"}
+    assert figures["kernels"] == 200_000 or excuses & set(stats.warnings), figures

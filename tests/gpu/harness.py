@@ -18,6 +18,13 @@ VIEWER = str(BUNDLE / "bin/nvtx-viewer")
 PUPPET = [str(BUNDLE / "bin/puppet")]
 SIMULATED_VARIABLE = "GPU_SUITE_SIMULATED"
 TRACE = "trace.msgpack"
+ON = "--gpu-activity"
+WITHOUT_RECORD = {
+    "NVTX_INJECTION64_PATH": str(BUNDLE / "lib/libnvtx_injection.so"),
+    "NVTX_TRACE_GPU_ACTIVITY": "true",
+}
+# In a check's folder, where the library keeps CUPTI's own buffers and counter images.
+RAW = "raw"
 
 Figures = dict[str, Any]
 Run = Callable[[Figures], None]
@@ -61,6 +68,8 @@ def environment(**more: str) -> dict[str, str]:
             NVTX_TRACE_CUPTI_PATH=str(BUNDLE / "13.1/simulated.so"),
         )
         own.update(SIM_CHIP="GH100", SIM_BLOCK_NS="4")
+    if Path(RAW).is_dir():
+        own["NVTX_VIEWER_RAW_FOLDER"] = str(Path(RAW).resolve())
     return {**own, **more}
 
 

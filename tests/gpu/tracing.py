@@ -7,9 +7,11 @@ import time
 import machine
 from harness import (
     BUNDLE,
+    ON,
     PUPPET,
     SUITE,
     VIEWER,
+    WITHOUT_RECORD,
     Figures,
     NotRun,
     Stats,
@@ -17,19 +19,21 @@ from harness import (
     environment,
     equal,
     events,
-    near,
     recorded,
     run,
 )
-
-ON = "--gpu-activity"
 
 
 def count_in_bursts(figures: Figures, flags: str, bursts: int) -> None:
     script = "device 0" + "; launch-many 10000; synchronize; sleep 20" * bursts
     ran = run(recorded(f"{ON} {flags}"), script)
-    if "newer than the driver" in ran.stderr:
-        raise NotRun("this driver cannot run that CUPTI")
+    # A driver that is too old for a CUPTI may refuse it with any error.
+    if (
+        "--cupti-path" in flags
+        and "GPU work is not recorded" in ran.stderr
+        and not Stats().counts()
+    ):
+        raise NotRun(f"this driver cannot run that CUPTI: {ran.stderr.splitlines()[0]}")
     stats = Stats()
     figures.update(kernels=stats.counts(), warnings=stats.warnings)
     equal(
@@ -47,37 +51,6 @@ def million_kernels(figures: Figures) -> None:
 def newer_cupti(figures: Figures) -> None:
     """The same with CUPTI 13.1, which the bundle carries."""
     count_in_bursts(figures, f"--cupti-path {BUNDLE}/13.1-real", 30)
-
-
-@check(is_alone=True)
-def clocks(figures: Figures) -> None:
-    """No kernel starts before its launch or ends after the wait for it, and a known duration is
-    found."""
-    run(
-        recorded(ON),
-        "device 0; spin 1; synchronize"
-        + "; push step; spin 1000 0 timed; synchronize; pop; sleep 5" * 300,
-    )
-    found = events()
-    kernels, steps = (
-        [event for event in found if event["name"] == name] for name in ("timed", "step")
-    )
-    launches = [event for event in found if event["name"] == "cuLaunchKernel"][1:]
-    equal([len(kernels), len(launches)], [300, 300], "kernels and launches")
-    figures["least_ns_after_launch"] = min(
-        kernel["start_ns"] - launch["start_ns"] for kernel, launch in zip(kernels, launches)
-    )
-    figures["least_ns_before_return"] = min(
-        step["end_ns"] - kernel["end_ns"] for kernel, step in zip(kernels, steps)
-    )
-    assert min(figures.values()) >= 0, f"a kernel lies outside its launch and its wait: {figures}"
-    near(
-        figures,
-        "median_ns",
-        sorted(kernel["end_ns"] - kernel["start_ns"] for kernel in kernels)[150],
-        1e6,
-        0.02,
-    )
 
 
 @check()
@@ -142,35 +115,7 @@ def managed_memory(figures: Figures) -> None:
     assert sum(row["bytes"] for row in figures["copies"]) >= 65_536, "no migration was recorded"
 
 
-@check(is_alone=True)
-def kill_with_queue(figures: Figures) -> None:
-    """With 1 ms kernels always queued, a kill loses the times of at most the last 300."""
-    script = (
-        "device 0; spin 50000 0 head"
-        + "; spin 1000; spin 1000; sleep 1" * 600
-        + "; now; sleep 500; raise 9"
-    )
-    run(recorded(ON), script, status=-9)
-    stats = Stats()
-    timed, lost, unfinished = (
-        stats.counts().get("spin", 0),
-        stats.warnings.get("gpu_tail_lost", 0),
-        len(stats.unfinished),
-    )
-    launched_s = (lambda calls: calls[-1]["start_ns"] - calls[0]["start_ns"])(
-        [event for event in events() if event["name"] == "cuLaunchKernel"]
-    ) / 1e9
-    figures.update(
-        timed=timed,
-        lost=lost,
-        unfinished=unfinished,
-        finished_at_least=min(1200, int(launched_s * 1000) + 400),
-    )
-    equal(timed + lost + unfinished, 1200, "kernels that are accounted for")
-    assert timed >= figures["finished_at_least"] - 300, figures
-
-
-@check()
+@check("live tracing")
 def hang(figures: Figures) -> None:
     """After 100 short kernels and one that outlasts a kill, the trace names that one."""
     script = (
@@ -181,6 +126,52 @@ def hang(figures: Figures) -> None:
     stats = Stats()
     figures.update(timed=stats.counts(), warnings=stats.warnings, unfinished=stats.unfinished[:5])
     equal(stats.unfinished, ["hangs", "kernel"], "unfinished kernels")
+
+
+def captured(nodes: str) -> str:
+    """Loads the kernels, and then captures these commands of stream 2 as the graph."""
+    loading = "launch 1 2 node; spin 1 2 hangs; synchronize"
+    return f"device 0; {loading}; begin-capture 2{nodes}; end-capture 2"
+
+
+@check("live tracing")
+def hang_in_graph(figures: Figures) -> None:
+    """The same inside a graph that fills several buffers."""
+    nodes = "; launch 1 2 node" * 100
+    graph = captured(f"{nodes}; spin 4000000 2 hangs{nodes}")
+    run(recorded(ON), f"{graph}; launch-graph 2; launch 1 2 node; sleep 1500; raise 9", status=-9)
+    stats = Stats()
+    figures.update(timed=stats.counts(), warnings=stats.warnings, unfinished=stats.unfinished[:5])
+    equal(stats.unfinished, ["hangs", "node"], "unfinished kernels")
+    ended = stats.counts()["node"] + stats.warnings.get("gpu_tail_lost", 0)
+    equal(ended, 101, "the kernels that ended")
+
+
+@check()
+def graph_in_windows(figures: Figures) -> None:
+    """A graph that was made before tracing began is whole in each of three windows."""
+    window = "; push wanted; launch-graph 2; synchronize; pop; sleep 400; launch-graph 2; sleep 20"
+    run(recorded(f"{ON} --capture wanted"), captured("; launch 1 2 node" * 50) + window * 3)
+    stats = Stats()
+    figures.update(kernels=stats.ranges["wanted"]["kernels"], warnings=stats.warnings)
+    equal((figures["kernels"], stats.warnings), (150, {}), "kernels and warnings")
+
+
+@check()
+def lazy_loading(figures: Figures) -> None:
+    """Where CUPTI reports why a call was slow, the cause lies inside that call."""
+    run(recorded(ON), "device 0; launch 1; synchronize", CUDA_MODULE_LOADING="LAZY")
+    found = [event for event in events() if event["kind"] == "api_call"]
+    calls = [event for event in found if event["name"].startswith("cu")]
+    delays = [event for event in found if event not in calls]
+    figures["delays"] = [event["name"] for event in delays]
+    if not delays:
+        raise NotRun("CUPTI reported no delay; the raw buffers show what it did report")
+    for delay in delays:
+        assert any(
+            call["start_ns"] <= delay["start_ns"] < delay["end_ns"] <= call["end_ns"]
+            for call in calls
+        ), delay
 
 
 @check()
@@ -223,62 +214,17 @@ def reloaded_module(figures: Figures) -> None:
 @check()
 def without_record(figures: Figures) -> None:
     """With only NVTX's variable set, tracing starts once CUDA has."""
-    variables = {
-        "NVTX_INJECTION64_PATH": str(BUNDLE / "lib/libnvtx_injection.so"),
-        "NVTX_TRACE_GPU_ACTIVITY": "true",
-    }
     run(
         PUPPET,
         "mark ready; device 0; sleep 2000; launch-many 1000; synchronize",
         status=0,
-        **variables,
+        **WITHOUT_RECORD,
     )
     figures["kernels"] = Stats().counts()
     equal(figures["kernels"], {"kernel": 1000}, "kernels")
 
 
-@check(is_alone=True)
-def long_run(figures: Figures) -> None:
-    """The cost of a launch, and the memory in use, do not grow over two million launches."""
-    printed = run(
-        recorded(f"{ON} --max-size 50MB --when-full keep-newest"),
-        "device 0" + "; now; launch-many 100000; synchronize; now; resident" * 20,
-    ).stdout
-    numbers = [int(line) for line in printed.split()]
-    seconds, megabytes = (
-        [(end - start) / 1e9 for start, end in zip(numbers[::3], numbers[1::3])],
-        [kb >> 10 for kb in numbers[2::3]],
-    )
-    figures.update(seconds=seconds, megabytes=megabytes)
-    assert min(seconds[-5:]) < 2 * min(seconds[:5]) and megabytes[-1] < megabytes[4] + 100, figures
-
-
-@check(is_alone=True)
-def telemetry(figures: Figures) -> None:
-    """Every reading of NVML is there and is plausible, and the GPU is seen to be busy."""
-    run(
-        recorded(f"{ON} --gpu-telemetry 20ms"),
-        "device 0; sleep 200; push busy; spin 1500000; synchronize; pop; sleep 100",
-    )
-    stats = Stats()
-    figures.update(
-        {row["name"]: row["max"] for row in stats.all["counters"]},
-        energy_j=stats.ranges["busy"]["energy_j"],
-    )
-    plausible = {
-        "SM clock": (100, 4000),
-        "memory clock": (100, 20000),
-        "temperature": (5, 110),
-        "power": (5, 2000),
-        "utilisation": (50, 100),
-        "memory used": (1e6, 1e12),
-    }
-    for name, (least, most) in plausible.items():
-        assert least <= figures[f"GPU 0 {name}"] <= most, f"{name} is {figures[f'GPU 0 {name}']}"
-    assert 5 <= figures["energy_j"] <= 3000, figures
-
-
-@check()
+@check("live tracing")
 def live_trace(figures: Figures) -> None:
     """Work reaches the trace while the program lives and is idle."""
     with subprocess.Popen(
@@ -322,10 +268,11 @@ def runtime_api(figures: Figures) -> None:
 
 @check("setpriv", is_alone=True)
 def without_capabilities(figures: Figures) -> None:
-    """As in a container: doctor does not fail, and tracing works."""
+    """As in a container: tracing works, and doctor says so."""
     if os.geteuid() != 0:
         raise NotRun("only root has capabilities to drop")
     dropped = [machine.program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]
-    figures["doctor"] = run([*dropped, VIEWER, "doctor"]).stdout.splitlines()
     run([*dropped, *recorded(ON)], "device 0; launch-many 1000; synchronize")
     equal(Stats().counts(), {"kernel": 1000}, "kernels")
+    figures["doctor"] = run([*dropped, VIEWER, "doctor"], status=None).stdout.splitlines()
+    assert any("traced 100 kernels" in line for line in figures["doctor"]), figures["doctor"]

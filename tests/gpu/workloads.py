@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
+import gzip
+import importlib
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-if sys.argv[1] != "cupy_modules":
+if sys.argv[1] not in ("cupy_modules", "jax_steps"):
     import torch
     from torch.cuda.nvtx import range as annotated
     from torch.profiler import ProfilerActivity, profile
@@ -75,27 +80,36 @@ def loading() -> int:
     return batches
 
 
-def around(profiler: Any) -> None:
-    """Three ranges of 100 kernels, with `profiler` around the second."""
-    x = torch.zeros(8, device="cuda").add_(1)
-    for name in ("before", "during", "after"):
-        with profiler if name == "during" else contextlib.nullcontext(), annotated(name):
-            for _ in range(100):
-                x.add_(1)
-            torch.cuda.synchronize()
-        time.sleep(0.6)
+@functools.cache
+def counter() -> torch.Tensor:
+    return torch.zeros(8, device="cuda").add_(1)
 
 
-def profiled() -> int:
-    around(profiler := profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]))
-    profiler.export_chrome_trace("theirs.json")
-    return sum(
-        event.get("cat") == "kernel"
-        for event in json.loads(Path("theirs.json").read_text())["traceEvents"]
-    )
+def add_hundred(name: str) -> None:
+    """A range of 100 kernels."""
+    x = counter()
+    with annotated(name):
+        for _ in range(100):
+            x.add_(1)
+        torch.cuda.synchronize()
 
 
-def proton() -> int:
+def profiled() -> list[int]:
+    """The kernels that each of two sessions finds."""
+    add_hundred("before")
+    counts = []
+    for _ in range(2):
+        with profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]) as profiler:
+            add_hundred("during")
+        profiler.export_chrome_trace("theirs.json")
+        found = json.loads(Path("theirs.json").read_text())["traceEvents"]
+        counts.append(sum(event.get("cat") == "kernel" for event in found))
+        time.sleep(1)
+        add_hundred("after")
+    return counts
+
+
+def proton() -> list[int]:
     import triton.profiler
 
     @contextlib.contextmanager
@@ -107,8 +121,59 @@ def proton() -> int:
     def count(node: dict[str, Any]) -> int:
         return sum(map(count, node["children"])) or int(node["metrics"].get("count", 0))
 
-    around(session())
-    return count(json.loads(Path("proton.hatchet").read_text())[0])
+    add_hundred("before")
+    with session():
+        add_hundred("during")
+    return [count(json.loads(Path("proton.hatchet").read_text())[0])]
+
+
+def jax_steps(is_profiled: str = "") -> int | None:
+    """Twenty calls of a compiled function, which XLA makes a graph of, node by node. Under JAX's
+    profiler it gives the kernels that that found."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    jax = importlib.import_module("jax")
+    if jax.default_backend() != "gpu":
+        return None
+
+    def layers(x: Any) -> Any:
+        for _ in range(8):
+            x = jax.numpy.tanh(x @ x)
+        return x
+
+    step = jax.jit(layers)
+    x = jax.numpy.ones((256, 256))
+
+    def steps() -> None:
+        for _ in range(20):
+            step(x).block_until_ready()
+
+    steps()
+    if not is_profiled:
+        driver = ctypes.CDLL("libcuda.so.1")
+        context = ctypes.c_void_p()
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        driver.cuCtxSetCurrent(context)
+        driver.cuProfilerStart()
+        steps()
+        driver.cuProfilerStop()
+        return 0
+    folder = Path(f"jax-{os.getpid()}")
+    with jax.profiler.trace(str(folder)):
+        steps()
+    [exported] = folder.rglob("*.trace.json.gz")
+    found = json.loads(gzip.decompress(exported.read_bytes()))["traceEvents"]
+    return sum("kernel_details" in event.get("args", {}) for event in found)
+
+
+def products() -> None:
+    """One large matrix product in each precision, after one that loads its kernel."""
+    torch.backends.cuda.matmul.allow_tf32 = False
+    precisions = {"BF16": torch.bfloat16, "FP32": torch.float32, "FP64": torch.float64}
+    for name, precision in precisions.items():
+        x = torch.rand(4096, 4096, device="cuda", dtype=precision)
+        torch.mm(x, x)
+        with annotated(name):
+            torch.mm(x, x)
 
 
 def cupy_modules() -> dict[str, object]:
@@ -140,7 +205,7 @@ def crowded() -> None:
 
 
 def timed(is_profiled: str = "") -> dict[str, float]:
-    """The least seconds of five rounds: 20,000 tiny operations, and 20 large multiplications."""
+    """The least seconds of five rounds: 20,000 tiny operations, and 100 large multiplications."""
     tiny, large = (
         torch.zeros(8, device="cuda"),
         torch.rand(8192, 8192, device="cuda", dtype=torch.bfloat16),
@@ -164,7 +229,7 @@ def timed(is_profiled: str = "") -> dict[str, float]:
     ):
         return {
             "launch_bound": least(lambda: tiny.add_(1), 20_000),
-            "compute_bound": least(lambda: large @ large, 20),
+            "compute_bound": least(lambda: large @ large, 100),
         }
 
 

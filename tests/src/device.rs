@@ -167,6 +167,10 @@ impl Device {
             std::fs::create_dir_all(folder.join(below)).unwrap();
             std::fs::copy(&file, folder.join(below).join(file.file_name().unwrap())).unwrap();
         }
+        let flags = [cuda_includes("12.9"), vec!["-DBY_NAME".into()]].concat();
+        let flags = Vec::from_iter(flags.iter().map(String::as_str));
+        let client = Build::new("cupti_client.c").shared().flags(&flags).finish();
+        std::fs::copy(client, folder.join("lib/client.so")).unwrap();
         std::os::unix::fs::symlink("simulated.so", folder.join("13.1/libnvperf_host.so")).unwrap();
         Command::new("cp").arg("-r").arg(root().join("tests/gpu")).arg(folder.join("suite")).ok();
     }
