@@ -104,6 +104,18 @@ impl<'a> Records<'a> {
                 (all.retain(|correlation| self.correlations.contains(correlation)), !all.is_empty())
                     .1
             }
+            // Even an empty one is kept, since it replaces those before it.
+            Record::HeldGraphs(held) => {
+                held.running.retain(|graph| self.correlations.contains(&graph.correlation));
+                if held.running.is_empty() {
+                    held.ended_kernels = 0;
+                }
+                true
+            }
+            Record::Delays(all) => {
+                all.retain(|one| self.correlations.contains(&one.correlation));
+                !all.is_empty()
+            }
             Record::CudaEvents(all) => {
                 (all.retain(|one| self.correlations.contains(&one.correlation)), !all.is_empty()).1
             }
