@@ -16,7 +16,7 @@ MAY_IMPORT = {
     "metrics": "",
     "store": "protocol settings",
     "injection": "nvtx-headers protocol settings metrics store",
-    "trace": "protocol store",
+    "trace": "protocol settings store",
     "analysis": "trace settings",
     "capture": "store settings trace",
     "viewer": "nvtx-headers protocol settings metrics store trace analysis capture",

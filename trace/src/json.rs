@@ -7,7 +7,7 @@ use nvtx_protocol::payload::Value;
 use std::borrow::Cow;
 
 /// How deep lists and objects may nest inside one value.
-pub const DEPTH_LIMIT: u32 = 64;
+pub const DEPTH_LIMIT: u32 = u64::BITS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Error {
@@ -89,9 +89,12 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Moves past the rest of a list or an object.
-    fn finish_brackets(&mut self) -> Result<(), Error> {
+    /// Moves past the rest of a list or an object. A damaged bracket must be noticed at once, or
+    /// the value would swallow the rest of the file.
+    fn finish_brackets(&mut self, first: u8) -> Result<(), Error> {
         let mut depth = 1;
+        // A bit for each open bracket, set for an object. The innermost is the lowest.
+        let mut objects = u64::from(first == b'{');
         while depth > 0 {
             let byte = *self.text.get(self.at).ok_or(Error::Incomplete)?;
             self.at += 1;
@@ -104,12 +107,27 @@ impl<'a> Cursor<'a> {
                     }
                 }
                 b'[' | b'{' if depth == DEPTH_LIMIT => return Err(Error::TooDeep),
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' => depth -= 1,
+                b'{' if objects & 1 == 1 && self.follows_comma() => return Err(Error::Malformed),
+                b'[' | b'{' => {
+                    depth += 1;
+                    objects = objects << 1 | u64::from(byte == b'{');
+                }
+                b']' | b'}' if objects & 1 != u64::from(byte == b'}') => {
+                    return Err(Error::Malformed);
+                }
+                b']' | b'}' => {
+                    depth -= 1;
+                    objects >>= 1;
+                }
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    /// Whether a comma comes before the byte that was just read.
+    fn follows_comma(&self) -> bool {
+        self.text[..self.at - 1].trim_ascii_end().ends_with(b",")
     }
 
     #[inline(always)]
@@ -118,7 +136,7 @@ impl<'a> Cursor<'a> {
         self.at += 1;
         match first {
             b'"' => self.finish_string()?,
-            b'[' | b'{' => self.finish_brackets()?,
+            b'[' | b'{' => self.finish_brackets(first)?,
             _ => {
                 let length = self.text[start..].iter().position(|byte| ENDS_WORD[*byte as usize]);
                 self.at = start + length.ok_or(Error::Incomplete)?;

@@ -6,7 +6,8 @@ use super::names::{files_for, files_in, spool_folders_in};
 use super::open::open;
 use super::sniff::{Format, decompressed};
 use super::source::{Source, read_header};
-use nvtx_protocol::header::Header;
+use super::xla_folders::{drop_repeats, is_xplane, sessions_in, xplane_refusal};
+use nvtx_protocol::header::{Header, HeaderError};
 use nvtx_protocol::limits;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -18,10 +19,12 @@ use std::{fs, io};
 pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), ReadError> {
     allow_many_files();
     let (mut sources, mut unreadable) = (Vec::new(), Vec::new());
-    for path in &paths.iter().flat_map(|path| files_for(path)).collect::<Vec<_>>() {
+    let mut paths = Vec::from_iter(paths.iter().flat_map(|path| files_for(path)));
+    drop_repeats(&mut paths);
+    for path in &paths {
         let failed = |cause| ReadError { path: path.clone(), cause };
         if !path.is_dir() {
-            sources.push(open(path).map_err(failed)?);
+            sources.push(open_file(path).map_err(failed)?);
             continue;
         }
         let (found, errors) = open_folder(path).map_err(|error| failed(error.into()))?;
@@ -37,8 +40,21 @@ pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), Read
     Ok((sources, unreadable))
 }
 
+fn open_file(path: &Path) -> Result<Source, Cause> {
+    open(path).map_err(|cause| match cause {
+        // It has no magic number.
+        Cause::Header(HeaderError::Foreign) | Cause::Other(_) if is_xplane(path) => {
+            xplane_refusal()
+        }
+        cause => cause,
+    })
+}
+
 fn is_named_as_trace(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains(".msgpack"))
+    is_xplane(path)
+        || path
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().to_lowercase().contains(".msgpack"))
 }
 
 /// The files in a folder that are traces, or are named as if they were. A file of another format
@@ -49,14 +65,18 @@ fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
         matches!(fs::File::open(path).and_then(|file| Liveness::of(&file)), Ok(None))
     };
     let spools = spool_folders_in(folder).flat_map(|spool| files_in(&spool)).flatten();
-    let files = files_in(folder)?.into_iter().chain(spools.filter(is_abandoned));
-    let files: Vec<_> = files.map(|path| (Format::of_path(&path), path)).collect();
+    let sessions = sessions_in(folder).into_iter().flat_map(|session| files_in(&session)).flatten();
+    let mut files = files_in(folder)?;
+    files.extend(spools.filter(is_abandoned).chain(sessions));
+    drop_repeats(&mut files);
+    let files: Vec<_> = files.into_iter().map(|path| (Format::of_path(&path), path)).collect();
     let has_ours = files.iter().any(|(format, _)| matches!(format, Some(Format::Native)));
     let has_foreign = files.iter().any(|(format, _)| matches!(format, Some(Format::Foreign(_))));
     let is_trace = |(format, path): &(Option<Format>, PathBuf)| match format {
         Some(Format::Native | Format::Unreadable(_)) => true,
         Some(Format::Foreign(_)) => !has_ours,
         Some(Format::Export(_)) => !has_ours && !has_foreign,
+        _ if is_xplane(path) => !has_ours,
         _ => is_named_as_trace(path),
     };
     let mut paths = Vec::from_iter(files.into_iter().filter(is_trace).map(|(_, path)| path));
@@ -91,7 +111,7 @@ pub fn distinct_traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 fn open_folder(folder: &Path) -> io::Result<(Vec<Source>, Vec<ReadError>)> {
     let (mut sources, mut unreadable) = (Vec::new(), Vec::new());
     for path in traces_in(folder)? {
-        match open(&path) {
+        match open_file(&path) {
             Ok(source) => sources.push(source),
             // Such as a database that belongs to some other program.
             Err(Cause::Other(_)) if !is_named_as_trace(&path) => {}

@@ -6,13 +6,16 @@ mod folders;
 mod importer;
 mod liveness;
 mod names;
+mod notes;
 mod nsys;
 mod open;
 mod pieces;
 mod process_writer;
 mod scan;
+mod scratch;
 mod sniff;
 mod source;
+mod xla_folders;
 
 pub use chrome::{CHROME_EXPORT_START, CHROME_TRACK};
 pub use error::{Cause, ReadError};

@@ -8,7 +8,7 @@ use std::{fs, io};
 /// Begins the name of the folder in which `record` keeps what it has not yet shipped.
 pub const SPOOL_FOLDER_PREFIX: &str = "undelivered-";
 
-fn entries_of(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(super) fn entries_of(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = fs::read_dir(Path::new(".").join(folder))?.flatten();
     let mut paths: Vec<_> = entries.map(|entry| folder.join(entry.file_name())).collect();
     paths.sort();
@@ -24,7 +24,7 @@ pub(super) fn spool_folders_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
     entries_of(folder).unwrap_or_default().into_iter().filter(is_spool)
 }
 
-fn name_of(path: &Path) -> String {
+pub(super) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 

@@ -1,20 +1,35 @@
 //! What an event stands for in the eyes of the profiler that wrote it.
 
 use crate::json::Raw;
-use nvtx_protocol::gpu::{Properties, Work};
+use nvtx_protocol::gpu::{DIRECTIONS, MEMORY_KINDS, Properties, Work};
 
 pub enum Meaning<'a> {
     /// Only what the general format says.
     General,
-    /// A range of the PyTorch profiler, in this domain.
+    /// A range of the profiled program, in this domain.
     Host(&'static str),
     /// A call to the GPU's API, with its correlation id.
     Call(u32),
     Device(Box<DeviceActivity>),
+    Xla(Xla),
+    /// A sample of a GPU's hardware counter.
+    DeviceCounter,
+    /// A kernel's hardware counters. Its duration is only an even share of the whole measurement.
+    KernelCounters,
     /// The state of an allocator.
     Memory(Memory<'a>),
     /// The profiler's own notes, and what we work out ourselves.
     Ignored,
+    /// What the trace has no place for yet, with the name under which the user is told.
+    Unread(&'static str),
+}
+
+/// An event of XLA's, which is a call or GPU work according to its process.
+pub struct Xla {
+    pub correlation: u32,
+    /// `None` if it cannot be GPU work.
+    pub activity: Option<Box<DeviceActivity>>,
+    pub has_details: bool,
 }
 
 pub struct DeviceActivity {
@@ -60,4 +75,24 @@ pub fn id(value: Raw) -> Option<u32> {
 /// The index of `name` in one of the format's tables, in any letter case.
 pub fn index_in(table: &[&str], name: &str) -> Option<u8> {
     table.iter().position(|known| known.eq_ignore_ascii_case(name)).map(|index| index as u8)
+}
+
+/// An index into [`MEMORY_KINDS`]. `None` if it is unknown.
+pub fn memory_kind(name: &str) -> Option<u8> {
+    // That is Intel's name for memory that its driver did not allocate.
+    let name = if name == "MEMORY(Unknown)" { "pageable" } else { name };
+    index_in(&MEMORY_KINDS, &name.replace('_', " ")).filter(|kind| *kind > 0)
+}
+
+/// The index into [`DIRECTIONS`] of a copy called `Memcpy HtoD`, `MemcpyH2D`, `CopyHostToDevice` or
+/// just `HtoD`. Zero if it is unknown.
+pub fn direction(name: &str) -> u8 {
+    let name = name.trim_start_matches("Memcpy").trim_start_matches("Copy").trim();
+    index_in(&DIRECTIONS, name).unwrap_or_else(|| {
+        // Intel's `M` is the host's pageable memory.
+        let spellings = [("Host", "H"), ("Device", "D"), ("2", "to"), ("M", "H")];
+        let short =
+            spellings.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to));
+        index_in(&DIRECTIONS, &short).unwrap_or(0)
+    })
 }

@@ -1,16 +1,21 @@
 //! Takes the file's events as they come, and puts each where it waits for the rest.
 
 use super::activity::{Meaning, Memory};
+use super::edges::{Edges, async_group};
 use super::event::Event;
-use super::gpu_work::GpuWork;
+use super::gpu_work::{GpuWork, Undecided};
+use super::jax;
 use super::owners::{Owners, short_text};
 use super::slice::{Role, Slice, UNFINISHED};
 use super::sorter::Sorter;
+use super::span::Span;
+use super::unread::{note_value, phase_name};
+use crate::input::notes::Notes;
 use crate::input::process_writer::CounterName;
 use crate::json::Raw;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use nvtx_protocol::{fingerprint, limits};
+use nvtx_protocol::limits;
 use std::io;
 
 #[derive(Default)]
@@ -18,42 +23,57 @@ pub struct Collector {
     pub owners: Owners,
     /// Grouped by thread.
     pub slices: Sorter,
-    /// Beginnings and ends, grouped by their thread or their id.
-    pub edges: Sorter,
+    pub edges: Edges,
     pub gpu: GpuWork,
     pub counters: IndexSet<CounterName, RandomState>,
-    /// The first and the last time of the slices and edges.
-    pub span: Option<(i64, i64)>,
+    /// Of the slices and edges.
+    pub span: Span,
     /// The process that PyTorch's events were last in.
     pub main: Option<usize>,
     /// Events that lack a time.
     pub untimed: u64,
     /// Events whose arguments are past the limit.
     pub oversized: u64,
+    /// Events that also give their thread's CPU time.
+    pub with_cpu_time: u64,
+    pub notes: Notes,
 }
 
 impl Collector {
     pub fn event(&mut self, event: &Event, meaning: Meaning) -> io::Result<()> {
-        match event.phase {
-            b'M' => self.owners.name(event),
-            b'X' | b'B' | b'E' | b'b' | b'e' | b'n' | b'S' | b'F' | b'i' | b'I' | b'R' | b'C' => {
-                match event.start_ns {
-                    Some(start_ns) => return self.timed(event, meaning, start_ns),
-                    None => self.untimed += 1,
-                }
-            }
-            // Among the rest are flows. A launch is tied to its work by their correlation id.
-            _ => {}
+        match (event.phase, meaning) {
+            (b'M', _) => self.owners.name(event),
+            (_, Meaning::Ignored) => {}
+            (_, Meaning::Unread(what)) => self.notes.unread(what, 1),
+            (
+                b'X' | b'B' | b'E' | b'b' | b'e' | b'n' | b'S' | b'F' | b'i' | b'I' | b'R' | b'C',
+                meaning,
+            ) => match event.start_ns {
+                Some(start_ns) => return self.timed(event, meaning, start_ns),
+                None => self.untimed += 1,
+            },
+            // Some writers end their list with an empty object.
+            (0, _) if event.start_ns.is_none() && event.name.0.is_empty() => {}
+            (phase, _) => self.notes.unread(phase_name(phase), 1),
         }
         Ok(())
+    }
+
+    /// Takes a value from beside the list of events.
+    pub fn describe(&mut self, key: Raw, value: Raw) {
+        self.owners.describe(key, value);
+        note_value(&mut self.notes, key, value);
     }
 
     fn thread_of(&mut self, event: &Event, meaning: &Meaning) -> u32 {
         let (pid, tid) = (event.pid.bare(), event.tid.bare());
         let is_host = matches!(meaning, Meaning::Host(_));
+        // PyTorch gives its overhead and some of Python's frames no process, and files counters
+        // under their GPU.
+        let lacks_process = is_host && matches!(pid, b"0" | b"-1")
+            || matches!(meaning, Meaning::DeviceCounter | Meaning::KernelCounters);
         match self.main {
-            // PyTorch gives its overhead and some of Python's frames no process.
-            Some(main) if is_host && matches!(pid, b"0" | b"-1") => {
+            Some(main) if lacks_process => {
                 let pid = self.owners.processes.get_index(main).map(|(pid, _)| pid.clone());
                 self.owners.thread(&pid.unwrap_or_default(), tid)
             }
@@ -86,6 +106,7 @@ impl Collector {
                 "counter" => {
                     let (name, unit) = track.counter.clone();
                     let counter = CounterName { domain: track.domain, name, unit, is_delta: false };
+                    self.span.include(start_ns);
                     return self.sample(slice, counter, event.arguments.field("value"));
                 }
                 "gpu" => {}
@@ -93,16 +114,18 @@ impl Collector {
                     slice.role = if style == "nested" { Role::Nested } else { Role::Async };
                     (meaning, category) = (Meaning::General, event.arguments.field("category"));
                     if event.arguments.field("unfinished").0 == b"true" {
-                        self.include(slice.end_ns);
+                        self.span.include(slice.end_ns);
                         slice.end_ns = UNFINISHED;
                     }
                 }
             }
         }
+        self.with_cpu_time += u64::from(event.has_cpu_time);
         let thread = &self.owners.threads[slice.thread as usize];
+        let process_name = self.owners.processes[thread.process].name.as_deref();
         let times = event.length_ns.map(|length_ns| (start_ns, length_ns));
-        match (meaning, times) {
-            (Meaning::Ignored, _) => {}
+        match (jax::placed(meaning, process_name), times) {
+            (Meaning::Ignored | Meaning::Unread(_), _) => {}
             (Meaning::Memory(memory), _) => self.memory(slice, &memory)?,
             (Meaning::Call(correlation), Some(times)) => {
                 self.gpu.add_call((thread.process, thread.tid), Some(&name), correlation, times)
@@ -110,45 +133,70 @@ impl Collector {
             (Meaning::Device(activity), Some(times)) => {
                 self.gpu.add_operation((thread.process, listed), &name, *activity, times)
             }
-            (Meaning::Call(_) | Meaning::Device(_), None) => self.untimed += 1,
+            (Meaning::Xla(xla), Some(times)) => {
+                let name = name.as_ref().into();
+                self.gpu.undecided.push(Undecided { thread: listed, name, xla, times })
+            }
+            (Meaning::Call(_) | Meaning::Device(_) | Meaning::Xla(_), None) => self.untimed += 1,
+            (Meaning::DeviceCounter, _) => {
+                // Its process is called `GPU 0 Counters`.
+                let device = event.pid.bare().strip_suffix(b"Counters").unwrap_or_default();
+                self.counter(event, Slice { name: &[device, &name].concat(), ..slice })?;
+            }
+            (Meaning::KernelCounters, _) => {
+                self.notes.unread("durations of cuda_profiler_range, which were not measured", 1);
+                slice.domain = self.owners.domains.number(b"profiler");
+                slice.label = self.owners.categories.number(&category.bytes());
+                self.general(event, b'i', slice)?;
+            }
             (meaning @ (Meaning::General | Meaning::Host(_)), _) => {
                 if let Meaning::Host(domain) = meaning {
                     slice.domain = self.owners.domains.number(domain.as_bytes());
                 }
                 slice.label = self.owners.categories.number(&category.bytes());
-                self.general(event, slice)?;
+                let is_pytorch = matches!(meaning, Meaning::Host(_));
+                if start_ns == 0 && event.phase == b'X' && (is_pytorch || slice.end_ns == 0) {
+                    let slice = self.within_limit(slice);
+                    return self.add_doubtful(slice);
+                }
+                self.general(event, event.phase, slice)?;
             }
         }
         Ok(())
     }
 
-    fn general(&mut self, event: &Event, mut slice: Slice) -> io::Result<()> {
-        if slice.arguments.len() > limits::ARGUMENT_BYTES {
-            (slice.arguments, self.oversized) = (&[], self.oversized + 1);
-        }
-        let (role, group) = match event.phase {
+    fn within_limit<'a>(&mut self, slice: Slice<'a>) -> Slice<'a> {
+        let is_oversized = slice.arguments.len() > limits::ARGUMENT_BYTES;
+        self.oversized += u64::from(is_oversized);
+        if is_oversized { Slice { arguments: &[], ..slice } } else { slice }
+    }
+
+    fn general(&mut self, event: &Event, phase: u8, slice: Slice) -> io::Result<()> {
+        let slice = self.within_limit(slice);
+        let process = self.owners.threads[slice.thread as usize].process;
+        let (role, group) = match phase {
             b'X' => return self.add(slice),
             b'C' => return self.counter(event, slice),
             b'B' => (Role::Nested, slice.thread.into()),
             b'E' => (Role::End, slice.thread.into()),
-            b'b' | b'S' => (Role::Async, async_group(event)),
-            b'e' | b'F' => (Role::End, async_group(event)),
+            b'b' | b'S' => (Role::Async, async_group(event, process)),
+            b'e' | b'F' => (Role::End, async_group(event, process)),
             _ => return self.add(Slice { role: Role::Mark, end_ns: slice.start_ns, ..slice }),
         };
-        self.include(slice.start_ns);
-        Slice { role, end_ns: 0, ..slice }.push_to(&mut self.edges, group)
-    }
-
-    #[inline]
-    fn include(&mut self, ns: i64) {
-        let (first, last) = self.span.unwrap_or((ns, ns));
-        self.span = Some((first.min(ns), if ns == UNFINISHED { last } else { last.max(ns) }));
+        self.span.include(slice.start_ns);
+        self.edges.push(Slice { role, ..slice }, group)
     }
 
     #[inline]
     fn add(&mut self, slice: Slice) -> io::Result<()> {
-        self.include(slice.start_ns);
-        self.include(slice.end_ns);
+        self.span.include(slice.start_ns);
+        self.span.include(slice.end_ns);
+        slice.push_to(&mut self.slices, slice.thread.into())
+    }
+
+    /// For a slice whose start of zero may mean that its time was lost.
+    fn add_doubtful(&mut self, slice: Slice) -> io::Result<()> {
+        self.span.doubt(slice.end_ns);
         slice.push_to(&mut self.slices, slice.thread.into())
     }
 
@@ -156,24 +204,26 @@ impl Collector {
         if value.number::<f64>().is_none() {
             return Ok(());
         }
-        let (label, arguments) = (self.counters.insert_full(counter).0 as u32, value.bare());
-        self.add(Slice {
+        let label = self.counters.insert_full(counter).0 as u32;
+        let sample = Slice {
             role: Role::Sample,
             label,
             end_ns: at.start_ns,
             name: &[],
-            arguments,
+            arguments: value.bare(),
             ..at
-        })
+        };
+        sample.push_to(&mut self.slices, sample.thread.into())
     }
 
     /// Each of a counter's arguments is a series.
     fn counter(&mut self, event: &Event, at: Slice) -> io::Result<()> {
+        self.span.include(at.start_ns);
         let name = [at.name, b" ", event.id.bare()].concat();
         let name = short_text(name.trim_ascii_end());
         event.arguments.fields().try_for_each(|(key, value)| {
             let name = match key.bare() {
-                b"value" => name.clone(),
+                b"value" | b"" => name.clone(),
                 _ => format!("{name}.{}", short_text(&key.bytes())),
             };
             self.sample(
@@ -185,6 +235,11 @@ impl Collector {
     }
 
     fn memory(&mut self, at: Slice, memory: &Memory) -> io::Result<()> {
+        match at.start_ns {
+            0 => self.span.doubt(0),
+            ns => self.span.include(ns),
+        }
+        self.gpu.allocating.extend(memory.device);
         let owner = memory.device.map_or("CPU".into(), |index| format!("GPU {index}"));
         // The files of 2021 have no totals.
         let is_delta = memory.allocated.0.is_empty();
@@ -199,15 +254,4 @@ impl Collector {
             self.sample(at, CounterName { domain: 0, name, unit, is_delta }, *value)
         })
     }
-}
-
-/// Negative, so that it is no thread's.
-fn async_group(event: &Event) -> i64 {
-    let (global, local) = (event.id.field("global"), event.id.field("local"));
-    let (pid, id) = match (global.0, local.0) {
-        ([], []) => (event.pid, event.id),
-        ([], _) => (event.pid, local),
-        _ => (Raw::default(), global),
-    };
-    fingerprint([pid.bare(), event.category.bare(), id.bare()]) as i64 | i64::MIN
 }

@@ -1,53 +1,244 @@
 //! Joins the events that begin and end a range: `B` and `E` of a thread, and `b` and `e` of an id.
+//!
+//! An end closes the innermost open range of its name, or else the innermost. Times order the
+//! edges. Where they are equal, the file's order counts only within a **run**: a stretch of the file
+//! in which the thread's time never goes back.
 
+use super::event::Event;
 use super::slice::{Role, Slice, UNFINISHED};
 use super::sorter::{Key, Sorter};
+use crate::json::Raw;
+use nvtx_protocol::fingerprint;
 use std::io;
 
-/// How many of an id's open ranges are searched for the name that an end gives.
-const NAMES_SEARCHED: usize = 64;
+/// How many of a group's open ranges are searched for the one that an end closes.
+const RANGES_SEARCHED: usize = 64;
 
-/// Adds each range to `slices`. Returns how many ends had no beginning.
-pub fn join(edges: Sorter, slices: &mut Sorter) -> io::Result<u64> {
-    // The beginnings that are open in the current group.
-    let (mut open, mut strays) = (Vec::<(Key, Vec<u8>)>::new(), 0);
-    // Ranges that have ended inside one with the same start, which must be sorted before them.
-    let mut held = Vec::<(Key, Vec<u8>, i64)>::new();
-    let mut release = |held: &mut Vec<(Key, Vec<u8>, i64)>| {
-        held.drain(..).rev().try_for_each(|(key, bytes, end_ns)| {
-            let slice = Slice { end_ns, ..Slice::from_entry(key, &bytes) };
-            slice.push_to(slices, slice.thread.into())
-        })
+/// A group is a thread's index, or else has this bit and the hash of an id.
+const ASYNC_GROUP: i64 = i64::MIN;
+/// Set beside it for a plain `id`. Such a range ends in its own process if it can, since merged
+/// files repeat their ids, and else in any.
+const MAY_CROSS_PROCESSES: i64 = 1 << 62;
+
+#[derive(Default)]
+pub struct Edges {
+    sorter: Sorter,
+    /// By thread.
+    progress: Vec<Option<Progress>>,
+}
+
+#[derive(Clone, Copy)]
+struct Progress {
+    last_ns: i64,
+    run: i64,
+}
+
+struct Edge {
+    group: i64,
+    time_ns: i64,
+    run: i64,
+    /// Its place among the sorted edges.
+    serial: u64,
+    bytes: Vec<u8>,
+}
+
+struct Joiner<'a> {
+    progress: &'a [Option<Progress>],
+    slices: &'a mut Sorter,
+    /// The process of each thread.
+    process_of: &'a dyn Fn(u32) -> usize,
+    /// Takes the edges that may yet find their partner in another process. `None` once they have tried.
+    unmatched: Option<Sorter>,
+    /// The beginnings that are open in the current group.
+    open: Vec<Edge>,
+    /// The ends of the current instant whose beginning may still come.
+    waiting: Vec<Edge>,
+    /// Ranges that have ended inside one with the same start, which must be sorted before them.
+    held: Vec<(Edge, i64)>,
+    strays: u64,
+}
+
+/// Turns the group of an id in all processes into that in one, and back.
+fn toggle_process(group: i64, process: usize) -> i64 {
+    group ^ process as i64
+}
+
+/// The group of an async event in the process with that index.
+pub fn async_group(event: &Event, process: usize) -> i64 {
+    let group = |id: Raw| {
+        let hash = fingerprint([event.category.bare(), event.scope.bare(), id.bare()]);
+        hash as i64 & !MAY_CROSS_PROCESSES | ASYNC_GROUP
     };
-    let unfinished = |(key, bytes)| (key, bytes, UNFINISHED);
-    edges.for_each(|key, bytes| {
-        if open.last().is_some_and(|(last, _)| last[0] != key[0]) {
-            held.extend(open.drain(..).rev().map(unfinished));
-            release(&mut held)?;
+    let global = event.id.field("global");
+    let local = event.id.field("local");
+    if !global.0.is_empty() {
+        group(global)
+    } else if !local.0.is_empty() {
+        toggle_process(group(local), process)
+    } else {
+        toggle_process(group(event.id), process) | MAY_CROSS_PROCESSES
+    }
+}
+
+impl Edges {
+    pub fn push(&mut self, edge: Slice, group: i64) -> io::Result<()> {
+        let run = if group < 0 { 0 } else { self.run_of(edge.thread as usize, edge.start_ns) };
+        edge.push_with_key(&mut self.sorter, [group, edge.start_ns, run])
+    }
+
+    fn run_of(&mut self, thread: usize, time_ns: i64) -> i64 {
+        if self.progress.len() <= thread {
+            self.progress.resize(thread + 1, None);
         }
-        let edge = Slice::from_entry(key, bytes);
-        if edge.role != Role::End {
-            open.push((key, bytes.to_vec()));
-            return Ok(());
-        }
-        let is_ended = |(key, bytes): &(Key, Vec<u8>)| {
-            let begun = Slice::from_entry(*key, bytes);
-            begun.role == Role::Nested || begun.name == edge.name
+        let run = self.progress[thread]
+            .map_or(0, |before| before.run + i64::from(time_ns < before.last_ns));
+        self.progress[thread] = Some(Progress { last_ns: time_ns, run });
+        run
+    }
+
+    /// Adds each range to `slices`. Returns how many ends had no beginning.
+    pub fn join(self, slices: &mut Sorter, process_of: &dyn Fn(u32) -> usize) -> io::Result<u64> {
+        let mut joiner = Joiner {
+            progress: &self.progress,
+            slices,
+            process_of,
+            unmatched: Some(Sorter::default()),
+            open: Vec::new(),
+            waiting: Vec::new(),
+            held: Vec::new(),
+            strays: 0,
         };
-        if open.is_empty() {
-            strays += 1;
+        joiner.join(self.sorter)?;
+        if let Some(unmatched) = joiner.unmatched.take() {
+            joiner.join(unmatched)?;
+        }
+        Ok(joiner.strays)
+    }
+}
+
+impl Edge {
+    fn slice(&self) -> Slice<'_> {
+        Slice::from_entry([self.group, self.time_ns, 0], &self.bytes)
+    }
+
+    /// Whether this beginning is known to come before `end`. The edges of an id may be on several
+    /// threads, so their order in the file tells nothing.
+    fn surely_precedes(&self, end: &Edge) -> bool {
+        self.time_ns < end.time_ns
+            || self.group >= 0 && self.run == end.run && self.serial < end.serial
+    }
+}
+
+impl Joiner<'_> {
+    fn join(&mut self, edges: Sorter) -> io::Result<()> {
+        let mut last: Option<Key> = None;
+        let mut serial = 0;
+        edges.for_each(|key, bytes| {
+            let [group, time_ns, run] = key;
+            match last.replace(key) {
+                Some([other, ..]) if other != group => self.finish_group()?,
+                Some([_, earlier_ns, _]) if earlier_ns != time_ns => self.finish_instant()?,
+                _ => {}
+            }
+            serial += 1;
+            self.add(Edge { group, time_ns, run, serial, bytes: bytes.to_vec() })
+        })?;
+        self.finish_group()
+    }
+
+    fn add(&mut self, edge: Edge) -> io::Result<()> {
+        if edge.slice().role != Role::End {
+            self.open.push(edge);
             return Ok(());
         }
-        let back = open.iter().rev().take(NAMES_SEARCHED).position(is_ended).unwrap_or(0);
-        let (key, mut bytes) = open.remove(open.len() - 1 - back);
-        bytes.extend_from_slice(edge.arguments);
-        held.push((key, bytes, edge.start_ns));
-        if open.last().is_some_and(|(outer, _)| *outer == key) {
-            Ok(())
-        } else {
-            release(&mut held)
+        let found = match edge.slice().name {
+            [] => self.innermost(|begun| begun.surely_precedes(&edge)),
+            _ => self.namesake(&edge),
+        };
+        match found {
+            Some(position) => self.close(position, &edge),
+            None if self.is_in_order(edge.group) => self.close_any(edge),
+            None => {
+                self.waiting.push(edge);
+                Ok(())
+            }
         }
-    })?;
-    held.extend(open.into_iter().rev().map(unfinished));
-    release(&mut held).map(|()| strays)
+    }
+
+    fn is_in_order(&self, group: i64) -> bool {
+        let progress = usize::try_from(group).ok().and_then(|thread| self.progress[thread]);
+        progress.is_some_and(|progress| progress.run == 0)
+    }
+
+    fn innermost(&self, is_meant: impl Fn(&Edge) -> bool) -> Option<usize> {
+        let first = self.open.len().saturating_sub(RANGES_SEARCHED);
+        Some(first + self.open[first..].iter().rposition(is_meant)?)
+    }
+
+    fn namesake(&self, end: &Edge) -> Option<usize> {
+        let name = end.slice().name;
+        let has_name = |begun: &Edge| begun.slice().name == name;
+        self.innermost(|begun| begun.surely_precedes(end) && has_name(begun))
+            .or_else(|| self.innermost(has_name))
+    }
+
+    /// For an end that can wait no longer.
+    fn close_any(&mut self, end: Edge) -> io::Result<()> {
+        let found = self
+            .namesake(&end)
+            .or_else(|| self.innermost(|begun| begun.surely_precedes(&end)))
+            .or(self.open.len().checked_sub(1));
+        match found {
+            Some(position) => self.close(position, &end),
+            None => {
+                self.strays += u64::from(!self.try_other_processes(&end)?);
+                Ok(())
+            }
+        }
+    }
+
+    fn close(&mut self, position: usize, end: &Edge) -> io::Result<()> {
+        let mut begun = self.open.remove(position);
+        begun.bytes.extend_from_slice(end.slice().arguments);
+        let start_ns = begun.time_ns;
+        self.held.push((begun, end.time_ns));
+        if self.open.last().is_some_and(|other| other.time_ns == start_ns) {
+            return Ok(());
+        }
+        let earlier = self.held.iter().rposition(|(other, _)| other.time_ns != start_ns);
+        self.release(earlier.map_or(0, |position| position + 1))
+    }
+
+    fn release(&mut self, from: usize) -> io::Result<()> {
+        self.held[from..].sort_unstable_by_key(|(begun, _)| begun.serial);
+        self.held.drain(from..).try_for_each(|(begun, end_ns)| {
+            let slice = Slice { end_ns, ..begun.slice() };
+            slice.push_to(self.slices, slice.thread.into())
+        })
+    }
+
+    /// False if the edge has no partner there either.
+    fn try_other_processes(&mut self, edge: &Edge) -> io::Result<bool> {
+        let may_cross = edge.group < 0 && edge.group & MAY_CROSS_PROCESSES != 0;
+        let Some(unmatched) = self.unmatched.as_mut().filter(|_| may_cross) else {
+            return Ok(false);
+        };
+        let slice = edge.slice();
+        let group = toggle_process(edge.group, (self.process_of)(slice.thread));
+        slice.push_with_key(unmatched, [group, edge.time_ns, 0]).map(|()| true)
+    }
+
+    fn finish_instant(&mut self) -> io::Result<()> {
+        std::mem::take(&mut self.waiting).into_iter().try_for_each(|end| self.close_any(end))
+    }
+
+    fn finish_group(&mut self) -> io::Result<()> {
+        self.finish_instant()?;
+        for begun in std::mem::take(&mut self.open) {
+            if !self.try_other_processes(&begun)? {
+                self.held.push((begun, UNFINISHED));
+            }
+        }
+        self.release(0)
+    }
 }

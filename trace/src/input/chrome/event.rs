@@ -15,9 +15,13 @@ pub struct Event<'a> {
     pub tid: Raw<'a>,
     /// Its `id`, or its `id2`.
     pub id: Raw<'a>,
+    /// Keeps equal ids apart.
+    pub scope: Raw<'a>,
     pub arguments: Raw<'a>,
     pub start_ns: Option<i64>,
     pub length_ns: Option<i64>,
+    /// It has a `tts` or a `tdur`.
+    pub has_cpu_time: bool,
 }
 
 impl<'a> Event<'a> {
@@ -34,6 +38,8 @@ impl<'a> Event<'a> {
                 b"pid" => event.pid = value,
                 b"tid" => event.tid = value,
                 b"id" | b"id2" => event.id = value,
+                b"scope" => event.scope = value,
+                b"tts" | b"tdur" => event.has_cpu_time = true,
                 b"args" if value.fields().next().is_some() => event.arguments = value,
                 b"ts" => event.start_ns = nanoseconds(value.bare()),
                 b"dur" => event.length_ns = nanoseconds(value.bare()).filter(|ns| *ns >= 0),

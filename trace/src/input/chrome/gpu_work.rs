@@ -2,8 +2,10 @@
 //!
 //! Profilers file an operation under its device, as if that were a process.
 
-use super::activity::DeviceActivity;
-use super::owners::Owners;
+use super::activity::{DeviceActivity, Xla};
+use super::device_numbers::renumbering;
+use super::jax;
+use super::owners::{Owners, Thread};
 use crate::input::process_writer::ProcessWriter;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -12,7 +14,7 @@ use nvtx_protocol::evolution::Variant;
 use nvtx_protocol::gpu::{self, Launch, Properties, Work};
 use nvtx_protocol::limits;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 /// So many of a device's operations are enough to find its process.
@@ -38,8 +40,19 @@ struct Operation {
     length_ns: u64,
 }
 
+/// An event of XLA's that came before the name of its process.
+pub struct Undecided {
+    pub thread: u32,
+    pub name: Box<[u8]>,
+    pub xla: Xla,
+    pub times: (i64, i64),
+}
+
 #[derive(Default)]
 pub struct GpuWork {
+    pub undecided: Vec<Undecided>,
+    /// The devices on which PyTorch's allocator was active.
+    pub allocating: BTreeSet<u32>,
     /// By the index of their process.
     calls: BTreeMap<usize, Vec<Call>>,
     /// By the index of the process under which the file has them.
@@ -48,9 +61,9 @@ pub struct GpuWork {
     properties: IndexSet<Properties, RandomState>,
 }
 
-/// The first number in a name such as `Stream #13(Compute)` or `/device:GPU:1`.
-fn number_in(name: &Option<String>) -> Option<u32> {
-    name.as_ref()?.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
+/// The first number in a name such as `Stream #13(Compute)`.
+fn number_in(name: &str) -> Option<u32> {
+    name.split(|c: char| !c.is_ascii_digit()).find_map(|digits| digits.parse().ok())
 }
 
 impl GpuWork {
@@ -109,17 +122,49 @@ impl GpuWork {
         self.operations.entry(process).or_default().push(operation);
     }
 
-    /// Drops the operations that start at zero, which CUPTI gives to those that it did not time.
-    /// Returns their number.
-    pub fn drop_untimed(&mut self) -> u64 {
-        let untimed =
-            |all: &mut Vec<Operation>| all.extract_if(.., |one| one.start_ns == 0).count();
-        self.operations.values_mut().map(untimed).sum::<usize>() as u64
+    /// Call it once the names of all processes are known.
+    pub fn decide(&mut self, owners: &Owners) {
+        for Undecided { thread, name, xla, times } in std::mem::take(&mut self.undecided) {
+            let Thread { process, tid, .. } = owners.threads[thread as usize];
+            let correlation = xla.correlation;
+            let on_gpu = match owners.processes[process].name.as_deref() {
+                Some(name) => jax::is_gpu_process(name),
+                None => xla.has_details,
+            };
+            match xla.activity.filter(|_| on_gpu) {
+                Some(activity) => self.add_operation((process, thread), &name, *activity, times),
+                None => self.add_call((process, tid), Some(&name), correlation, times),
+            }
+        }
     }
 
-    pub fn earliest_ns(&self) -> Option<i64> {
+    /// Drops the calls and operations that start at zero, and returns their number.
+    pub fn drop_untimed(&mut self) -> u64 {
+        let before = self.starts().count();
+        self.calls.values_mut().for_each(|calls| calls.retain(|call| call.start_ns != 0));
+        self.operations.values_mut().for_each(|all| all.retain(|one| one.start_ns != 0));
+        self.calls.retain(|_, calls| !calls.is_empty());
+        self.operations.retain(|_, operations| !operations.is_empty());
+        (before - self.starts().count()) as u64
+    }
+
+    pub fn starts(&self) -> impl Iterator<Item = i64> {
         let calls = self.calls.values().flatten().map(|call| call.start_ns);
-        calls.chain(self.operations.values().flatten().map(|operation| operation.start_ns)).min()
+        calls.chain(self.operations.values().flatten().map(|operation| operation.start_ns))
+    }
+
+    /// Gives the operations the numbers that PyTorch has for their devices.
+    fn renumber_devices(&mut self, owners: &Owners) {
+        if owners.is_our_export() {
+            return;
+        }
+        let mut working = BTreeSet::new();
+        working.extend(self.operations.values().flatten().filter_map(|one| one.device));
+        let allocating = Some(&self.allocating).filter(|_| owners.is_rocm);
+        let numbers = renumbering(&working, &owners.listed_devices, allocating);
+        for device in self.operations.values_mut().flatten().filter_map(|one| one.device.as_mut()) {
+            *device = numbers.get(device).copied().unwrap_or(*device);
+        }
     }
 
     /// The process whose calls launched most of `operations`, and of equals the most promptly.
@@ -148,6 +193,7 @@ impl GpuWork {
         new_writer: impl Fn(usize) -> ProcessWriter,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        self.renumber_devices(owners);
         self.calls.values_mut().for_each(|calls| calls.sort_by_key(|call| call.correlation));
         for (listed, operations) in std::mem::take(&mut self.operations) {
             let is_ours = owners.threads[operations[0].thread as usize].track.is_some();
@@ -155,8 +201,9 @@ impl GpuWork {
                 (!is_ours).then(|| self.launcher(&operations).or(main)).flatten().unwrap_or(listed);
             let writer = writers.entry(process).or_insert_with(|| new_writer(process));
             let device = &owners.processes[listed];
-            let device = number_in(&device.name.clone().filter(|name| name.contains("GPU")))
-                .unwrap_or(device.pid);
+            // As in `node7 /device:GPU:1`.
+            let named = device.name.as_ref().and_then(|name| number_in(name.split_once("GPU")?.1));
+            let device = named.unwrap_or(device.pid);
             for mut operation in operations {
                 if let Work::Kernel(kernel) = &mut operation.work {
                     kernel.name = writer.name(out, &self.names[kernel.name as usize])?;
@@ -167,7 +214,7 @@ impl GpuWork {
                     device: operation.device.unwrap_or(device),
                     stream: operation
                         .stream
-                        .or_else(|| number_in(&thread.name))
+                        .or_else(|| number_in(thread.name.as_ref()?))
                         .unwrap_or(thread.tid),
                     start: operation.start_ns.abs_diff(origin_ns),
                     length: operation.length_ns,

@@ -1,20 +1,63 @@
-//! The GPU events of JAX and TensorFlow, which have no category and pack their details into text.
+//! The events of JAX and TensorFlow, which have no category and pack their details into text.
+//!
+//! XLA gives a call and its work the same arguments, and before JAX 0.8.2 it wrote no details of
+//! kernels. So the process tells them apart: `/host:CPU` or `/device:GPU:N`.
 
-use super::activity::{DeviceActivity, Meaning, id, index_in};
+use super::activity::{DeviceActivity, Meaning, Xla, direction, id, memory_kind};
 use super::event::Event;
-use nvtx_protocol::gpu::{DIRECTIONS, Dim3, Kernel, MEMORY_KINDS, Memcpy, Work};
+use crate::json::Raw;
+use nvtx_protocol::gpu::{Dim3, Kernel, Memcpy, Work};
+
+pub fn is_gpu_process(name: &str) -> bool {
+    name.contains("/device:GPU")
+}
+
+fn is_details(key: Raw) -> bool {
+    let ending = key.bare().last_chunk::<8>();
+    ending.is_some_and(|ending| ending.eq_ignore_ascii_case(b"_details"))
+}
 
 pub fn meaning<'a>(event: &Event) -> Option<Meaning<'a>> {
     if event.phase != b'X' || !event.category.0.is_empty() {
         return None;
     }
+    // Frames and annotations overlap in part, since an annotation begins inside a call.
+    if event.name.bare().starts_with(b"$") {
+        return Some(Meaning::Host("python"));
+    }
     let correlation = id(event.arguments.field("correlation_id"))?;
-    let is_details = |key: &[u8]| key.to_ascii_lowercase().ends_with(b"_details");
-    let found = event.arguments.fields().find(|(key, _)| is_details(key.bare()));
-    let Some((key, details)) = found else { return Some(Meaning::Call(correlation)) };
+    let details = event.arguments.fields().find(|(key, _)| is_details(*key));
+    let (kind, text) = details.unwrap_or_default();
+    let kind = kind.text().to_lowercase();
+    // Only a call says which device it is for. Knowing that spares reading the rest.
+    let is_call = kind != "kernel_details" && !event.arguments.field("device_id").0.is_empty();
+    let activity = if is_call { None } else { on_device(event, correlation, &kind, &text.text()) };
+    Some(Meaning::Xla(Xla { correlation, activity, has_details: details.is_some() }))
+}
 
-    // As in `regs:16 static_shared:0 grid:4,1,1`.
-    let details = details.text();
+/// Settles what one of XLA's events is, if the name of its process is known.
+#[inline]
+pub fn placed<'a>(meaning: Meaning<'a>, process_name: Option<&str>) -> Meaning<'a> {
+    match (meaning, process_name) {
+        (Meaning::Xla(xla), Some(name)) if is_gpu_process(name) => {
+            xla.activity.map_or(Meaning::General, Meaning::Device)
+        }
+        (Meaning::Xla(xla), Some(name)) if name.contains("/host:") => {
+            Meaning::Call(xla.correlation)
+        }
+        // Other programs have an argument `correlation_id` too.
+        (Meaning::Xla(_), Some(_)) => Meaning::General,
+        (meaning, _) => meaning,
+    }
+}
+
+/// What the event is if a GPU ran it. `details` are as in `regs:16 static_shared:0 grid:4,1,1`.
+fn on_device(
+    event: &Event,
+    correlation: u32,
+    kind: &str,
+    details: &str,
+) -> Option<Box<DeviceActivity>> {
     let detail =
         |name: &str| details.split(' ').find_map(|part| part.strip_prefix(name)?.strip_prefix(':'));
     let number = |name| detail(name)?.parse::<u32>().ok();
@@ -23,32 +66,31 @@ pub fn meaning<'a>(event: &Event) -> Option<Meaning<'a>> {
         let sides = detail(name)?.split(',').map(|side| side.parse().ok());
         Some(Dim3::from(<[u32; 3]>::try_from(sides.collect::<Option<Vec<_>>>()?).ok()?))
     };
-    let mut activity = DeviceActivity::new(match &*key.text().to_lowercase() {
-        "kernel_details" => {
-            let [grid, block] = ["grid", "block"].map(|name| sides(name).unwrap_or_default());
-            Work::Kernel(Kernel { name: 0, grid, block })
-        }
-        "memcpy_details" => {
-            let direction = event.name.text().replace("Memcpy", "").replace('2', "to");
-            let direction = index_in(&DIRECTIONS, &direction).unwrap_or(0);
-            Work::Memcpy(Memcpy { direction, bytes: bytes.unwrap_or(0) })
-        }
+    let mut activity = DeviceActivity::new(match kind {
+        "" | "kernel_details" => Work::Kernel(Kernel {
+            name: 0,
+            grid: sides("grid").unwrap_or_default(),
+            block: sides("block").unwrap_or_default(),
+        }),
+        "memcpy_details" => Work::Memcpy(Memcpy {
+            direction: direction(&event.name.text()),
+            bytes: bytes.unwrap_or(0),
+        }),
         "memset_details" => Work::Memset(bytes.unwrap_or(0)),
         _ => return None,
     });
-    let (properties, kind) =
-        (&mut activity.properties, |name| index_in(&MEMORY_KINDS, detail(name)?));
-    (properties.source, properties.destination) =
-        (kind("kind_src"), kind("kind_dst").or(kind("kind")));
-    (properties.registers, properties.dynamic_shared_bytes) =
-        (number("regs"), number("dynamic_shared"));
+    let properties = &mut activity.properties;
+    properties.source = detail("kind_src").and_then(memory_kind);
+    properties.destination = detail("kind_dst").or(detail("kind")).and_then(memory_kind);
+    properties.registers = number("regs");
+    properties.dynamic_shared_bytes = number("dynamic_shared");
     properties.shared_bytes =
         number("static_shared").and_then(|bytes| bytes.checked_add(number("dynamic_shared")?));
     activity.correlation = correlation;
     for (key, value) in event.arguments.fields() {
-        if !is_details(key.bare()) && !key.bare().ends_with(b"_id") {
+        if !is_details(key) && !key.bare().ends_with(b"_id") {
             activity.keep(key, value);
         }
     }
-    Some(Meaning::Device(activity))
+    Some(activity)
 }

@@ -5,6 +5,8 @@
 
 mod activity;
 mod collect;
+mod damage;
+mod device_numbers;
 mod edges;
 mod event;
 mod gpu_work;
@@ -16,6 +18,8 @@ mod pytorch;
 mod reader;
 mod slice;
 mod sorter;
+mod span;
+mod unread;
 mod write;
 
 pub use owners::CHROME_TRACK;

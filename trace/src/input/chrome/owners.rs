@@ -6,6 +6,7 @@ use crate::json::Raw;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use nvtx_protocol::limits;
+use std::collections::BTreeSet;
 
 /// The name of the metadata event in which our exports say what a track stands for.
 pub const CHROME_TRACK: &str = "nvtx_track";
@@ -57,6 +58,10 @@ pub struct Owners {
     pub base_ns: i64,
     /// Each GPU's index and product name.
     pub devices: Vec<(u32, String)>,
+    /// The indexes of all GPUs that the file lists, even without a name.
+    pub listed_devices: BTreeSet<u32>,
+    /// AMD's tracer wrote the GPU work.
+    pub is_rocm: bool,
 }
 
 impl Names {
@@ -110,6 +115,10 @@ impl Owners {
         index as u32
     }
 
+    pub fn is_our_export(&self) -> bool {
+        self.threads.values().any(|thread| thread.track.is_some())
+    }
+
     /// Takes a value from beside the list of events.
     pub fn describe(&mut self, key: Raw, value: Raw) {
         match key.bare() {
@@ -122,7 +131,10 @@ impl Owners {
             b"deviceProperties" | b"computeProperties" => {
                 let named = |gpu: Raw| gpu.field("id").number().zip(name_in(gpu.field("name")));
                 self.devices = value.items().filter_map(named).collect();
+                self.listed_devices =
+                    value.items().filter_map(|gpu| gpu.field("id").number()).collect();
             }
+            b"roctracer_version" | b"hip_runtime_version" => self.is_rocm = true,
             _ => {}
         }
     }

@@ -1,28 +1,37 @@
 //! The events of the PyTorch profiler. Our own exports write GPU work in the same way.
 
-use super::activity::{DeviceActivity, Meaning, Memory, id, index_in};
+use super::activity::{DeviceActivity, Meaning, Memory, direction, id, index_in, memory_kind};
 use super::event::{Event, nanoseconds};
 use crate::json::Raw;
-use nvtx_protocol::gpu::{DIRECTIONS, Dim3, Kernel, MEMORY_KINDS, Memcpy, SYNC_KINDS, Work};
+use nvtx_protocol::gpu::{Dim3, Kernel, MEMORY_KINDS, Memcpy, SYNC_KINDS, Work};
 
 /// The categories with a capital are those of 2021.
 pub fn meaning<'a>(event: &Event<'a>) -> Option<Meaning<'a>> {
     let (category, name) = (event.category.bare(), event.name.bare());
-    if matches!(event.phase, b'i' | b'I') {
-        return match name {
-            b"[memory]" => Some(Meaning::Memory(memory(event.arguments))),
-            b"Record Window End" | b"Iteration Start: PyTorch Profiler" => Some(Meaning::Ignored),
-            _ => None,
-        };
+    match (event.phase, category, name) {
+        (b'X', ..) => {}
+        (b'i' | b'I', _, b"[memory]") => return Some(Meaning::Memory(memory(event.arguments))),
+        (b'i' | b'I', _, b"Record Window End") => return Some(Meaning::Ignored),
+        (b'i' | b'I', ..) if is_span_start(event) => return Some(Meaning::Ignored),
+        (b'C', b"hardware_counters", _) => return Some(Meaning::DeviceCounter),
+        // Correlation ids and sequence numbers say what these flows say.
+        (b's' | b'f', b"ac2g" | b"async_cpu_to_gpu" | b"fwdbwd" | b"forward_backward", _)
+        | (b's' | b'f', b"async", b"launch") => return Some(Meaning::Ignored),
+        _ => return None,
     }
     let kernel = Kernel { name: 0, grid: Dim3::default(), block: Dim3::default() };
     Some(match category {
-        _ if event.phase != b'X' => return None,
         b"cpu_op" | b"user_annotation" | b"Operator" => Meaning::Host(""),
         // Frames and annotations overlap in part, since an annotation begins inside a call.
         b"python_function" => Meaning::Host("python"),
         b"overhead" => Meaning::Host("profiler"),
-        b"cuda_runtime" | b"cuda_driver" | b"Runtime" | b"xpu_runtime" | b"xpu_driver" => {
+        b"cuda_runtime"
+        | b"cuda_driver"
+        | b"Runtime"
+        | b"xpu_runtime"
+        | b"xpu_driver"
+        | b"privateuse1_runtime"
+        | b"privateuse1_driver" => {
             let correlation = id(event.arguments.field("correlation"));
             // Other programs have a category `Runtime` too.
             Meaning::Call(correlation.or((category != b"Runtime").then_some(0))?)
@@ -37,9 +46,22 @@ pub fn meaning<'a>(event: &Event<'a>) -> Option<Meaning<'a>> {
             on_device(event, Work::Sync(index_in(&SYNC_KINDS, &event.name.text()).unwrap_or(0)))?
         }
         b"gpu_user_annotation" => Meaning::Ignored,
-        b"Trace" if event.tid.bare().ends_with(b"Profiler") => Meaning::Ignored,
+        b"Trace" if event.pid.bare() == b"Spans" || event.tid.bare().ends_with(b"Profiler") => {
+            Meaning::Ignored
+        }
+        b"cuda_profiler_range" => Meaning::KernelCounters,
+        b"cuda_event" => Meaning::Unread("cuda_event"),
+        b"graph_event_node" => Meaning::Unread("graph_event_node"),
+        b"graph_host_node" => Meaning::Unread("graph_host_node"),
+        b"xpu_sync" => Meaning::Unread("xpu_sync"),
         _ => return None,
     })
+}
+
+/// Whether it marks where the profiler, or one of its plug-ins, began.
+fn is_span_start(event: &Event) -> bool {
+    let span = event.name.bare().strip_prefix(b"Iteration Start: ");
+    span.is_some_and(|span| span == b"PyTorch Profiler" || event.pid.bare() == b"Traces")
 }
 
 fn memory(arguments: Raw) -> Memory {
@@ -64,16 +86,13 @@ fn sides(list: Raw) -> Dim3 {
 
 /// Reads a name such as `Memcpy HtoD (Pageable -> Device)` or `Memset (Device)`.
 fn read_name(name: &str, activity: &mut DeviceActivity) {
-    let (front, kinds) = name.trim_end_matches(')').split_once(" (").unwrap_or((name, ""));
+    let split = name.strip_suffix(')').and_then(|name| name.split_once(" ("));
+    let (front, kinds) = split.unwrap_or((name, ""));
     let (source, destination) = kinds.split_once(" -> ").unwrap_or(("", kinds));
-    let kind = |name| index_in(&MEMORY_KINDS, name).filter(|kind| *kind > 0);
-    (activity.properties.source, activity.properties.destination) =
-        (kind(source), kind(destination));
+    activity.properties.source = memory_kind(source);
+    activity.properties.destination = memory_kind(destination);
     if let Work::Memcpy(copy) = &mut activity.work {
-        // AMD's older tracer writes `CopyHostToDevice`.
-        let short = front.replace("Host", "H").replace("Device", "D");
-        let direction = short.trim_start_matches("Memcpy").trim_start_matches("Copy").trim();
-        copy.direction = index_in(&DIRECTIONS, direction).unwrap_or(0);
+        copy.direction = direction(front);
     }
 }
 
@@ -102,6 +121,15 @@ fn on_device<'a>(event: &Event, work: Work) -> Option<Meaning<'a>> {
             }
             (b"source", _) => properties.source = kind(),
             (b"destination", _) => properties.destination = kind(),
+            // The collector `cuspy` calls every copy `Memcpy`, and says the rest in these. Where it has
+            // no name for a direction, it gives CUPTI's number.
+            (b"copy kind", Work::Memcpy(copy)) => {
+                copy.direction = value.number().unwrap_or_else(|| direction(&value.text()))
+            }
+            (b"src kind", Work::Memcpy(_)) => properties.source = memory_kind(&value.text()),
+            (b"dst kind", Work::Memcpy(_)) | (b"memory kind", Work::Memset(_)) => {
+                properties.destination = memory_kind(&value.text())
+            }
             (b"graph", Work::Graph(graph)) => *graph = value.number().unwrap_or(0),
             (b"graph" | b"graph id", _) => properties.graph = value.number().filter(|id| *id != 0),
             (b"launching tid", _) => launch.0 = id(value),

@@ -4,6 +4,7 @@
 //! exactly there, so a wrong guess costs time and nothing else.
 
 use super::collect::Collector;
+use super::damage::{end_of_list, events_in, next_event};
 use super::event::Event;
 use super::meaning::{Meaning, meaning};
 use crate::input::error::Cause;
@@ -19,7 +20,7 @@ const VALUE_BYTES: usize = 128 << 20;
 
 pub struct Outcome {
     pub extent: Extent,
-    /// Entries of the list that are not JSON objects.
+    /// Events that were lost with text that is not JSON.
     pub malformed: u64,
     /// The same for a file and its copies, compressed or not.
     pub fingerprint: u64,
@@ -34,6 +35,9 @@ struct Buffer<R> {
     is_exhausted: bool,
     checksum: crc32fast::Hasher,
     total_bytes: u64,
+    /// Whether the list of events was found.
+    has_events: bool,
+    malformed: u64,
 }
 
 /// The events from one point of a block to another.
@@ -73,14 +77,19 @@ fn parse_share(text: &[u8], from: usize, until: usize) -> Share<'_> {
             }
             Err(error) => error,
         };
-        // Resuming where the damage was noticed keeps the time linear.
-        match (error == Error::Malformed).then(|| next_boundary(text, cursor.at.max(start))) {
-            Some(Some(next)) => (cursor.at, malformed) = (next, malformed + 1),
-            _ => {
-                cursor.at = start;
-                break Some(Err(error));
+        // If no event follows in this share, the next share goes on.
+        let next = match error {
+            Error::Malformed => {
+                next_event(text, start + 1, until).or((until < text.len()).then_some(until))
             }
-        }
+            Error::Incomplete | Error::TooDeep => None,
+        };
+        let Some(next) = next else {
+            cursor.at = start;
+            break Some(Err(error));
+        };
+        malformed += events_in(&text[start..next]);
+        cursor.at = next;
     };
     Share { from, to: cursor.at, events, malformed, stop }
 }
@@ -137,7 +146,8 @@ impl<R: Read> Buffer<R> {
     }
 
     /// Reads the rest of the list of events. False if the file ends first.
-    fn events(&mut self, collector: &mut Collector, malformed: &mut u64) -> Result<bool, Cause> {
+    fn events(&mut self, collector: &mut Collector) -> Result<bool, Cause> {
+        self.has_events = true;
         // After a wrong guess, the rest of the block is one share.
         let mut share_bytes = SHARE_BYTES;
         loop {
@@ -147,6 +157,7 @@ impl<R: Read> Buffer<R> {
             let shares: Vec<_> =
                 bounds.par_windows(2).map(|pair| parse_share(text, pair[0], pair[1])).collect();
             let (mut reached, mut stop) = (0, None);
+            let mut malformed = 0;
             for share in shares {
                 if share.from != reached || stop.is_some() {
                     break;
@@ -154,59 +165,106 @@ impl<R: Read> Buffer<R> {
                 for (event, meaning) in share.events {
                     collector.event(&event, meaning)?;
                 }
-                *malformed += share.malformed;
+                malformed += share.malformed;
                 (reached, stop) = (share.to, share.stop);
             }
             self.at += reached;
+            self.malformed += malformed;
             share_bytes = if stop.is_none() { VALUE_BYTES } else { SHARE_BYTES };
             match stop {
                 Some(Ok(())) => return Ok(true),
                 Some(Err(Error::TooDeep)) => return Err(too_deep()),
-                Some(Err(_)) if !self.refill()? => return Ok(false),
+                Some(Err(error)) if !self.refill()? => {
+                    return Ok(error == Error::Malformed && self.skip_last_event());
+                }
                 _ => {}
             }
         }
     }
 
+    /// Moves past a damaged event at the end of the list. False if the list has no end.
+    fn skip_last_event(&mut self) -> bool {
+        let Some(end) = end_of_list(self.text()) else { return false };
+        self.malformed += events_in(&self.text()[..end]);
+        self.at += end;
+        true
+    }
+
+    /// Moves to the next event, if there is one although the list has ended or never began. One
+    /// damaged bracket is enough for that.
+    fn skip_to_event(&mut self) -> Result<bool, Cause> {
+        loop {
+            if let Some(next) = next_event(self.text(), 0, self.text().len()) {
+                self.malformed += events_in(&self.text()[..next]);
+                self.at += next;
+                return Ok(true);
+            }
+            if !self.refill()? {
+                return Ok(false);
+            }
+        }
+    }
+
     /// Reads the rest of the object around the list. False if the file ends inside the list.
-    fn object(&mut self, collector: &mut Collector, malformed: &mut u64) -> Result<bool, Cause> {
-        let mut has_events = false;
+    fn object(&mut self, collector: &mut Collector) -> Result<bool, Cause> {
         loop {
             let begins_events = self.parse(|cursor| {
                 let Some(key) = cursor.key()? else { return Ok(None) };
                 if key.bare() == b"traceEvents" && cursor.take(b'[')? {
                     return Ok(Some(true));
                 }
-                collector.owners.describe(key, cursor.value()?);
+                collector.describe(key, cursor.value()?);
                 Ok(Some(false))
             })?;
             match begins_events.flatten() {
-                Some(true) if !self.events(collector, malformed)? => return Ok(false),
-                Some(were_events) => has_events |= were_events,
-                None if has_events => return Ok(true),
-                None => return Err(Cause::Chrome("it has no list named traceEvents".into())),
+                Some(true) if !self.events(collector)? => return Ok(false),
+                Some(_) => {}
+                None => return Ok(true),
             }
         }
+    }
+
+    /// Reads the rest of the list, and what follows it. False if the file ends inside the list.
+    fn rest(&mut self, collector: &mut Collector, is_bare: bool) -> Result<bool, Cause> {
+        let is_closed = self.events(collector)?;
+        if is_bare {
+            // A bare list may be left open, so that a program can add to it until it dies.
+            return Ok(is_closed || self.text().trim_ascii().is_empty());
+        }
+        Ok(is_closed && self.object(collector)?)
     }
 }
 
 pub fn read(file: impl Read, collector: &mut Collector) -> Result<Outcome, Cause> {
     // This follows a byte order mark, which PowerShell writes.
     let mut decoding = encoding_rs_io::DecodeReaderBytesBuilder::new();
-    let stream = decoding.utf8_passthru(true).strip_bom(true).build(file);
-    let (bytes, at, end, is_exhausted, checksum, total_bytes) = Default::default();
-    let mut buffer = Buffer { stream, bytes, at, end, is_exhausted, checksum, total_bytes };
-    let mut malformed = 0;
-    let is_whole = if buffer.parse(|cursor| cursor.expect(b'['))?.is_some() {
-        // A bare list may be left open, so that a program can add to it until it dies.
-        buffer.events(collector, &mut malformed)? || buffer.text().trim_ascii().is_empty()
+    let mut buffer = Buffer {
+        stream: decoding.utf8_passthru(true).strip_bom(true).build(file),
+        bytes: Vec::new(),
+        at: 0,
+        end: 0,
+        is_exhausted: false,
+        checksum: crc32fast::Hasher::new(),
+        total_bytes: 0,
+        has_events: false,
+        malformed: 0,
+    };
+    let is_bare = buffer.parse(|cursor| cursor.expect(b'['))?.is_some();
+    let mut is_whole = if is_bare {
+        buffer.rest(collector, is_bare)?
     } else {
         buffer.parse(|cursor| cursor.expect(b'{'))?;
-        buffer.object(collector, &mut malformed)?
+        buffer.object(collector)?
     };
+    while is_whole && buffer.skip_to_event()? {
+        is_whole = buffer.rest(collector, is_bare)?;
+    }
+    if !buffer.has_events {
+        return Err(Cause::Chrome("it has no list named traceEvents".into()));
+    }
     Ok(Outcome {
         extent: if is_whole { Extent::Whole } else { Extent::Cut },
-        malformed,
+        malformed: buffer.malformed,
         fingerprint: nvtx_protocol::fingerprint((buffer.checksum.finalize(), buffer.total_bytes)),
     })
 }

@@ -37,13 +37,16 @@ impl<'a> Slice<'a> {
     /// Slices sort by `group`, then by start, and then the longest first.
     #[inline]
     pub fn push_to(&self, sorter: &mut Sorter, group: i64) -> io::Result<()> {
+        self.push_with_key(sorter, [group, self.start_ns, -self.end_ns])
+    }
+
+    /// Its times are kept only in `key`.
+    #[inline]
+    pub fn push_with_key(&self, sorter: &mut Sorter, key: Key) -> io::Result<()> {
         let numbers =
             [self.role as u32, self.thread, self.domain, self.label, self.name.len() as u32];
         let numbers = numbers.map(u32::to_le_bytes);
-        sorter.push(
-            [group, self.start_ns, -self.end_ns],
-            [numbers.as_flattened(), self.name, self.arguments],
-        )
+        sorter.push(key, [numbers.as_flattened(), self.name, self.arguments])
     }
 
     #[inline]

@@ -1,10 +1,11 @@
 //! Sorts more entries than fit in memory, by merging sorted runs from temporary files.
 
+use crate::input::scratch::ScratchFile;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::thread::{self, JoinHandle};
 
 const RUN_BYTES: usize = if cfg!(test) { 1 << 10 } else { 24 << 20 };
@@ -39,15 +40,14 @@ impl Run {
 
     /// Also returns the emptied run, to be filled again.
     fn write(mut self) -> io::Result<(File, Self)> {
-        let mut out = BufWriter::with_capacity(FILE_BUFFER_BYTES, tempfile::tempfile()?);
+        let mut out = ScratchFile::new()?;
         for ([a, b, c], bytes) in self.sorted() {
             out.write_all([a, b, c, bytes.len() as i64].map(i64::to_le_bytes).as_flattened())?;
             out.write_all(bytes)?;
         }
-        let mut file = out.into_inner()?;
         self.entries.clear();
         self.bytes.clear();
-        file.rewind().map(|()| (file, self))
+        Ok((out.finish()?, self))
     }
 }
 

@@ -1,14 +1,14 @@
 //! Writes the trace, once the whole file has been collected.
 
 use super::collect::Collector;
-use super::edges;
 use super::nesting::Stack;
 use super::owners::Owners;
 use super::reader::Outcome;
 use super::slice::{Role, Slice, UNFINISHED};
+use crate::input::error::Cause;
 use crate::input::process_writer::{CounterName, PROCESS_THREAD, ProcessWriter};
 use crate::json::Raw;
-use crate::warning::Code;
+use crate::warning::{Code, tally};
 use foldhash::{HashMap, HashSet};
 use nvtx_protocol::aux_events::CounterValue;
 use nvtx_protocol::gpu::GpuName;
@@ -18,9 +18,6 @@ use nvtx_protocol::site::{Attributes, Kind};
 use nvtx_protocol::writer::{Event, ThreadWriter};
 use nvtx_protocol::{fingerprint, limits};
 use std::io::{self, Write};
-
-/// If all else is later than this, an operation at time zero was not timed.
-const FAR_FROM_ZERO_NS: i64 = 1_000_000_000_000;
 
 /// What the heads of all chunks are made from.
 #[derive(Clone, Copy)]
@@ -120,15 +117,13 @@ impl Thread {
     }
 }
 
-/// The warning about all that was left out, if anything was.
-fn losses(counts: [(u64, &str); 3]) -> Option<Record> {
-    let parts = counts.iter().filter(|(count, _)| *count > 0);
-    let parts: Vec<_> = parts.map(|(count, what)| format!("{what}: {count}")).collect();
-    let code = <&str>::from(Code::SkippedEvents).into();
-    (!parts.is_empty()).then(|| Record::Warning { code, message: parts.join("; ") })
+/// The message about all that was left out, if anything was.
+fn losses(counts: [(u64, &str); 3]) -> Option<String> {
+    let counts = counts.into_iter().filter(|(count, _)| *count > 0);
+    Some(tally(counts.map(|(count, what)| (what, count)))).filter(|message| !message.is_empty())
 }
 
-pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> Result<(), Cause> {
     let Collector {
         owners,
         mut slices,
@@ -137,17 +132,17 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> io
         counters,
         span,
         main,
-        mut untimed,
+        untimed,
         oversized,
+        with_cpu_time,
+        mut notes,
     } = collector;
     if owners.threads.len() >= limits::THREADS as usize {
-        return Err(io::Error::other(format!("it has over {} threads", limits::THREADS)));
+        return Err(io::Error::other(format!("it has over {} threads", limits::THREADS)).into());
     }
-    if span.is_some_and(|(first, _)| first > FAR_FROM_ZERO_NS) {
-        untimed += gpu.drop_untimed();
-    }
-    let origin_ns =
-        span.map(|(first, _)| first).into_iter().chain(gpu.earliest_ns()).min().unwrap_or(0);
+    gpu.decide(&owners);
+    let span = span.settle(&mut gpu, owners.is_our_export());
+    let origin_ns = span.origin_ns;
     let heads = Heads { owners: &owners, file: outcome.fingerprint, origin_ns };
     // The ranks' files in one folder are one run.
     let job = (owners.shared.ranks > Some(1)).then(|| "PyTorch".into());
@@ -162,10 +157,13 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> io
         |process| heads.process_writer(process),
         out,
     )?;
-    let strays = edges::join(edges, &mut slices)?;
+    let strays = edges.join(&mut slices, &|thread| owners.threads[thread as usize].process)?;
     let mut current: Option<Thread> = None;
     slices.for_each(|key, bytes| {
         let slice = Slice::from_entry(key, bytes);
+        if slice.start_ns < origin_ns {
+            return Ok(());
+        }
         let process = owners.threads[slice.thread as usize].process;
         let writer = writers.entry(process).or_insert_with(|| heads.process_writer(process));
         if slice.role == Role::Sample {
@@ -193,19 +191,19 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> io
             writer.record(out, &Record::ThreadName { tid: thread.tid, name, ticks: 0 })?;
         }
     }
-    let mut warnings = Vec::from_iter(losses([
+    let lost = losses([
         (outcome.malformed, "events left out because they are not valid JSON"),
-        (untimed, "events left out because they have no time"),
+        (untimed + span.untimed, "events left out because they have no time"),
         (oversized, "events whose arguments were left out for their size"),
-    ]));
-    let stray = Record::Warning {
-        code: <&str>::from(Code::EndsWithoutStart).into(),
-        message: format!("ends with no beginning: {strays}"),
-    };
-    warnings.extend((strays > 0).then_some(stray));
-    if writers.is_empty() && !warnings.is_empty() {
-        return Err(io::Error::other("none of its events can be read"));
+    ]);
+    if let Some(message) = lost {
+        notes.warn(Code::SkippedEvents, message);
     }
+    if strays > 0 {
+        notes.warn(Code::EndsWithoutStart, format!("ends with no beginning: {strays}"));
+    }
+    notes.unread("CPU times of events (tts and tdur)", with_cpu_time);
+    let mut warnings = notes.into_records(!writers.is_empty())?;
     let mut writers = Vec::from_iter(writers);
     writers.sort_by_key(|(process, _)| *process);
     for (process, mut writer) in writers {
@@ -221,7 +219,7 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> io
             .try_for_each(|record| writer.record(out, &record))?;
         let (own, shared) = (&owners.processes[process], &owners.shared);
         let (rank, ranks) = (own.rank.or(shared.rank), own.ranks.or(shared.ranks));
-        let last = span.map_or(0, |(_, last)| last.abs_diff(origin_ns));
+        let last = span.last_ns.abs_diff(origin_ns);
         writer.finish(out, record::Process { rank, ranks, ..record::Process::default() }, last)?;
     }
     Ok(())

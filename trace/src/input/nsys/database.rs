@@ -14,6 +14,8 @@ pub const TABLES: [&str; 5] = [
 
 pub const CALLS: &str = "CUPTI_ACTIVITY_KIND_RUNTIME";
 
+pub const SYNCHRONIZATION: &str = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION";
+
 pub struct Database {
     connection: Connection,
     /// What `nsys export` added to every time, with `--ts-normalize` or `--ts-shift`.
@@ -31,7 +33,7 @@ impl Database {
         connection
             .execute_batch("PRAGMA trusted_schema = OFF; SELECT count(*) FROM sqlite_schema")?;
         let mut database = Self { connection, shift_ns: 0, lead_ns: 0 };
-        if !TABLES.iter().any(|table| database.has(table)) {
+        if !TABLES.iter().chain(&["ANALYSIS_DETAILS"]).any(|table| database.has(table)) {
             return Err(Cause::Other(
                 "an SQLite database without Nsight Systems' tables of NVTX events or GPU work",
             ));
@@ -60,6 +62,19 @@ impl Database {
                 |_| Ok(()),
             )
             .is_ok()
+    }
+
+    /// Without virtual tables, for the same reason.
+    pub fn tables(&self) -> Result<Vec<String>, Cause> {
+        let query =
+            "SELECT name FROM sqlite_schema WHERE type = 'table' AND rootpage > 0 ORDER BY name";
+        let mut statement = self.connection.prepare(query)?;
+        Ok(statement.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    pub fn row_count(&self, table: &str) -> Result<u64, Cause> {
+        let query = format!("SELECT count(*) FROM \"{}\"", table.replace('"', "\"\""));
+        Ok(self.connection.query_row(&query, [], |row| row.get::<_, i64>(0))? as u64)
     }
 
     /// Runs `query`, unless `table` is absent: nsys leaves out tables that would be empty.

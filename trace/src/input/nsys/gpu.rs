@@ -1,6 +1,6 @@
 //! The rows of the tables of GPU work, of waits for it, and of API calls.
 
-use super::database::{CALLS, TABLES, bytes, ids, number, optional, text};
+use super::database::{CALLS, SYNCHRONIZATION, TABLES, bytes, ids, number, optional, text};
 use super::import::Import;
 use crate::input::error::Cause;
 use crate::input::process_writer::CounterName;
@@ -11,9 +11,27 @@ use nvtx_protocol::gpu::{GpuName, Kernel, Launch, Memcpy, Operation, Properties,
 use nvtx_protocol::record::Record;
 use rusqlite::Row;
 
-const SYNCHRONIZATION: &str = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION";
+/// The `eventClass` under which older exports repeat each call that has a backtrace.
+const BACKTRACE_CLASS: u8 = 67;
 /// The index in a row of the first column that only its table has.
 const OWN: usize = 9;
+
+/// A table of faults on managed memory, with SQL for where they were and how many a row stands for.
+#[derive(Clone, Copy)]
+pub struct PageFaults {
+    pub table: &'static str,
+    side: &'static str,
+    count: &'static str,
+}
+
+pub const PAGE_FAULTS: [PageFaults; 2] = [
+    PageFaults { table: "CUDA_UM_CPU_PAGE_FAULT_EVENTS", side: "'CPU'", count: "1" },
+    PageFaults {
+        table: "CUDA_UM_GPU_PAGE_FAULT_EVENTS",
+        side: "'GPU ' || deviceId",
+        count: "numberOfPageFaults",
+    },
+];
 
 /// The device of each context, by pid and context.
 type Devices = HashMap<(u32, Option<u32>), u32>;
@@ -123,7 +141,12 @@ impl Import<'_> {
         let (database, table) = (self.database, CALLS);
         let (start, end) = (database.time("start"), database.time("end"));
         let name = database.string(&database.columns(table, "nameId"));
-        let query = format!("SELECT globalTid, correlationId, {start}, {end}, {name} FROM {table}");
+        let is_call = format!("{} IS NOT {BACKTRACE_CLASS}", database.columns(table, "eventClass"));
+        let identity = "printf('%d %d', globalTid, correlationId)";
+        let query = format!(
+            "SELECT globalTid, correlationId, {start}, {end}, {name} FROM {table}
+             WHERE {is_call} OR {identity} NOT IN (SELECT {identity} FROM {table} WHERE {is_call})"
+        );
         database.each(table, &query, |row| {
             let ((pid, tid), start) = (ids(number(row, 0)?), number(row, 2)?);
             let (process, out) = self.process(pid);
@@ -144,10 +167,7 @@ impl Import<'_> {
     /// The faults on managed memory become counters.
     fn page_faults(&mut self) -> Result<(), Cause> {
         let (database, start) = (self.database, self.database.time("start"));
-        for (table, side, count) in [
-            ("CUDA_UM_CPU_PAGE_FAULT_EVENTS", "'CPU'", "1"),
-            ("CUDA_UM_GPU_PAGE_FAULT_EVENTS", "'GPU ' || deviceId", "numberOfPageFaults"),
-        ] {
+        for PageFaults { table, side, count } in PAGE_FAULTS {
             database.each(
                 table,
                 &format!("SELECT globalPid, {start}, {side}, {count} FROM {table}"),

@@ -1,11 +1,14 @@
 //! The trace that an import writes: one stream of chunks for each thread of the export.
 
 use super::database::Database;
+use super::ranks::Ranks;
 use crate::input::error::Cause;
+use crate::input::notes::Notes;
 use crate::input::process_writer::{PROCESS_THREAD, ProcessWriter};
 use nvtx_protocol::fingerprint;
 use nvtx_protocol::record::{Head, Process, Record};
 use nvtx_protocol::writer::ThreadWriter;
+use nvtx_settings::rank::Placement;
 use std::collections::BTreeMap;
 use std::io::Write;
 
@@ -18,6 +21,7 @@ pub struct Import<'a> {
     pub threads: BTreeMap<(u32, u32), ThreadWriter>,
     /// By pid.
     pub processes: BTreeMap<u32, ProcessWriter>,
+    pub notes: Notes,
 }
 
 fn command(database: &Database, pid: u32) -> Option<String> {
@@ -55,10 +59,17 @@ impl Import<'_> {
         Ok(process.record(out, record)?)
     }
 
-    pub fn finish(mut self) -> Result<(), Cause> {
-        for (pid, process) in self.processes {
+    pub fn finish(mut self, ranks: &Ranks) -> Result<(), Cause> {
+        let mut warnings = self.notes.into_records(!self.processes.is_empty())?;
+        for (pid, mut process) in self.processes {
+            warnings.drain(..).try_for_each(|warning| process.record(self.out, &warning))?;
             let command = Vec::from_iter(command(self.database, pid));
-            process.finish(self.out, Process { command, ..Process::default() }, 0)?;
+            let Placement { rank, size } = ranks.of(pid);
+            process.finish(
+                self.out,
+                Process { command, rank, ranks: size, ..Process::default() },
+                0,
+            )?;
         }
         Ok(self.threads.values_mut().try_for_each(|thread| thread.finish(self.out))?)
     }

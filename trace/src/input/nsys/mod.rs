@@ -3,15 +3,19 @@
 mod database;
 mod gpu;
 mod import;
+mod leftovers;
 mod ranges;
+mod ranks;
 
 use super::error::Cause;
 use super::importer::{Extent, Importer};
 use database::Database;
 use import::Import;
+use leftovers::note_leftovers;
 use nvtx_protocol::fingerprint;
 use nvtx_protocol::header::{Description, Header};
 use nvtx_protocol::record::Head;
+use ranks::Ranks;
 use std::io::Write;
 use std::path::Path;
 
@@ -33,14 +37,24 @@ impl Importer for NsysExport {
             .unwrap_or("unknown host".into());
         // The same export must get the same ids each time, so that a copy of it is recognised.
         let id = fingerprint((wall_ns, &host, path.metadata()?.len()));
-        out.write_all(&Header::encode(id, &Description::default()))?;
+        let ranks = Ranks::read(database)?;
+        // The ranks' files in one folder are one run.
+        let job = ranks.is_part_of_job().then(|| "nsys".into());
+        out.write_all(&Header::encode(id, &Description { job, ..Description::default() }))?;
         let head = Head { boot: id, host, wall_ns, ..Head::default() };
-        let (threads, processes) = Default::default();
-        let mut import = Import { database, out, head, threads, processes };
+        let mut import = Import {
+            database,
+            out,
+            head,
+            threads: Default::default(),
+            processes: Default::default(),
+            notes: Default::default(),
+        };
         import.ranges()?;
         import.gpu_work()?;
         import.thread_names()?;
-        import.finish().map(|()| Extent::Whole)
+        note_leftovers(database, &mut import.notes)?;
+        import.finish(&ranks).map(|()| Extent::Whole)
     }
 
     fn is_recording(&self, path: &Path, _: &[u8]) -> bool {

@@ -11,6 +11,8 @@ use nvtx_protocol::writer::Event;
 use std::collections::BTreeMap;
 
 const TABLE: &str = "NVTX_EVENTS";
+/// In `ENUM_NSYS_EVENT_TYPE`.
+const MARKS_AND_RANGES: &str = "34, 59, 60, 70, 71";
 
 fn is_usable(json: &[u8]) -> bool {
     json.len() <= limits::ARGUMENT_BYTES && Cursor::new(json).value().is_ok()
@@ -31,10 +33,11 @@ impl Import<'_> {
                 as u64;
         let raw_from = raw_clock.filter(|ns| *ns > duration).unwrap_or(i64::MAX as u64);
         let json = database.columns(TABLE, "jsonText");
+        let binary = database.columns(TABLE, "binaryData");
         let query = format!(
             "SELECT globalTid, iif({start} >= {raw_from}, {start} - {raw_from}, {start}) AS began, {end}, eventType, {name}, domainId, category, color,
-                    endGlobalTid, uint64Value, coalesce(int64Value, uint32Value, int32Value), coalesce(doubleValue, floatValue), {json}
-             FROM {TABLE} WHERE eventType IN (34, 59, 60, 70, 71) ORDER BY globalTid, began, end IS NOT NULL, end DESC, rowid"
+                    endGlobalTid, uint64Value, coalesce(int64Value, uint32Value, int32Value), coalesce(doubleValue, floatValue), {json}, length({binary})
+             FROM {TABLE} WHERE eventType IN ({MARKS_AND_RANGES}) ORDER BY globalTid, began, end IS NOT NULL, end DESC, rowid"
         );
         let (mut foreign_ends, mut last) = (BTreeMap::<_, Vec<_>>::new(), None);
         database.each(TABLE, &query, |row| {
@@ -73,6 +76,9 @@ impl Import<'_> {
             let (name, start) = (bytes(row, 4)?, number(row, 1)?);
             let arguments =
                 Some(bytes(row, 12)?).filter(|json| is_usable(json)).unwrap_or_default();
+            if arguments.is_empty() && number(row, 13)? > 0 {
+                self.notes.unread("extended NVTX payloads", 1);
+            }
             let (thread, out) = self.thread(own);
             let id = thread.event(
                 out,
@@ -91,7 +97,7 @@ impl Import<'_> {
         }
 
         let query = format!(
-            "SELECT globalTid, eventType, {name}, domainId, category, {start} FROM {TABLE} WHERE eventType IN (33, 39, 75)"
+            "SELECT globalTid, eventType, {name}, domainId, category, {start} FROM {TABLE} WHERE eventType NOT IN ({MARKS_AND_RANGES})"
         );
         database.each(TABLE, &query, |row| {
             let ((pid, tid), name, domain, ticks) = (
@@ -103,7 +109,13 @@ impl Import<'_> {
             let record = match number(row, 1)? {
                 33 => Record::Category { domain, id: number(row, 4)? as u32, name, ticks },
                 39 => Record::ThreadName { tid, name, ticks },
-                _ => Record::Domain { id: domain, name },
+                75 => Record::Domain { id: domain, name },
+                // The end of a domain.
+                76 => return Ok(()),
+                other => {
+                    self.notes.unread(&format!("{TABLE} of type {other}"), 1);
+                    return Ok(());
+                }
             };
             self.record(pid, &record)
         })

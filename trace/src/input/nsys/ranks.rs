@@ -1,0 +1,75 @@
+//! The ranks of an export's processes.
+
+use super::database::{Database, TABLES, ids, number, optional, text};
+use crate::input::error::Cause;
+use foldhash::HashMap;
+use nvtx_settings::rank::Placement;
+
+pub struct Ranks {
+    /// What `-t mpi` saw, by pid.
+    from_mpi: HashMap<u32, u32>,
+    /// What the environment says of the program that nsys started.
+    launched: Placement,
+    /// That program started several ranks itself, so its own rank is not theirs.
+    is_launcher: bool,
+}
+
+fn environment(database: &Database) -> Result<HashMap<String, String>, Cause> {
+    let mut variables = HashMap::default();
+    // The first is nsys's own, in one row. The second is the program's, with what `-e` added.
+    for (table, name) in [
+        ("TARGET_INFO_SYSTEM_ENV", "DeviceEnvironment"),
+        ("META_DATA_CAPTURE", "PROCESS_0:ENVIRONMENT_VARIABLE"),
+    ] {
+        database.each(
+            table,
+            &format!("SELECT value FROM {table} WHERE name = '{name}'"),
+            |row| {
+                let settings = text(row, 0)?;
+                for (name, value) in
+                    settings.split([';', '\0']).filter_map(|one| one.split_once('='))
+                {
+                    variables.insert(name.to_owned(), value.trim_matches('"').to_owned());
+                }
+                Ok(())
+            },
+        )?;
+    }
+    Ok(variables)
+}
+
+fn several_run_kernels(database: &Database) -> bool {
+    database.one(TABLES[1], "min(globalPid) < max(globalPid)", "1").unwrap_or(false)
+}
+
+impl Ranks {
+    pub fn read(database: &Database) -> Result<Self, Cause> {
+        let mut from_mpi = HashMap::default();
+        let query =
+            format!("SELECT {} FROM MPI_RANKS", database.columns("MPI_RANKS", "globalTid, rank"));
+        database.each("MPI_RANKS", &query, |row| {
+            let (pid, _) = ids(number(row, 0)?);
+            from_mpi.extend(optional::<u32>(row, 1)?.map(|rank| (pid, rank)));
+            Ok(())
+        })?;
+        let variables = environment(database)?;
+        let launched = Placement::read(|name| variables.get(name).cloned());
+        let is_launcher = match from_mpi.is_empty() {
+            true => launched.rank.is_some() && several_run_kernels(database),
+            false => from_mpi.values().any(|rank| Some(*rank) != launched.rank),
+        };
+        Ok(Self { from_mpi, launched, is_launcher })
+    }
+
+    pub fn of(&self, pid: u32) -> Placement {
+        match self.is_launcher {
+            true => Placement { rank: self.from_mpi.get(&pid).copied(), size: None },
+            false => self.launched,
+        }
+    }
+
+    /// Whether the job has more ranks, in other files.
+    pub fn is_part_of_job(&self) -> bool {
+        self.launched.has_peers()
+    }
+}
