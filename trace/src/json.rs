@@ -183,9 +183,21 @@ impl<'a> Raw<'a> {
         String::from_utf8_lossy(&self.bytes()).into()
     }
 
-    /// A number, in quotes or not.
+    /// A number, in quotes or not. An integer may end in `.0`, as one does that went through pandas.
     pub fn number<T: std::str::FromStr>(self) -> Option<T> {
+        self.as_written().or_else(|| Self(self.bare().strip_suffix(b".0")?).as_written())
+    }
+
+    /// Like [`Self::number`], but `3.0` is no integer.
+    pub fn as_written<T: std::str::FromStr>(self) -> Option<T> {
         str::from_utf8(self.bare()).ok()?.parse().ok()
+    }
+
+    /// Whether it is an object with something in it.
+    #[inline]
+    pub fn has_fields(self) -> bool {
+        let mut cursor = Cursor::new(self.0);
+        cursor.expect(b'{').is_ok() && cursor.peek() == Ok(b'"')
     }
 
     /// An object's keys and values. Several objects in a row count as one.
@@ -232,7 +244,7 @@ impl<'a> Raw<'a> {
             ),
             [b'[', ..] => Value::List(self.items().map(inner).collect()),
             [b'"', ..] => Value::Text(self.text()),
-            _ => (self.number().map(Value::Integer))
+            _ => (self.as_written().map(Value::Integer))
                 .or_else(|| self.number().map(Value::Float))
                 .unwrap_or_else(|| Value::Text(self.text())),
         }

@@ -51,23 +51,29 @@ fn open_file(path: &Path) -> Result<Source, Cause> {
 }
 
 fn is_named_as_trace(path: &Path) -> bool {
-    is_xplane(path)
-        || path
-            .file_name()
-            .is_some_and(|name| name.to_string_lossy().to_lowercase().contains(".msgpack"))
+    path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains(".msgpack"))
 }
 
-/// The files in a folder that are traces, or are named as if they were. A file of another format
-/// beside our own traces is most likely their export, so those count only if there is none of ours.
+/// Those in the folder itself, or else those that JAX has put below it.
 fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     // A spool that nothing writes holds the last events of a job whose shipping was killed too.
     let is_abandoned = |path: &PathBuf| {
         matches!(fs::File::open(path).and_then(|file| Liveness::of(&file)), Ok(None))
     };
     let spools = spool_folders_in(folder).flat_map(|spool| files_in(&spool)).flatten();
-    let sessions = sessions_in(folder).into_iter().flat_map(|session| files_in(&session)).flatten();
     let mut files = files_in(folder)?;
-    files.extend(spools.filter(is_abandoned).chain(sessions));
+    files.extend(spools.filter(is_abandoned));
+    let own = traces_among(files);
+    if !own.is_empty() {
+        return Ok(own);
+    }
+    let sessions = sessions_in(folder).into_iter().flat_map(|session| files_in(&session));
+    Ok(traces_among(sessions.flatten().collect()))
+}
+
+/// The files that are traces, or are named as if they were. A file of another format beside our own
+/// traces is most likely their export, so those count only if there is none of ours.
+fn traces_among(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
     drop_repeats(&mut files);
     let files: Vec<_> = files.into_iter().map(|path| (Format::of_path(&path), path)).collect();
     let has_ours = files.iter().any(|(format, _)| matches!(format, Some(Format::Native)));
@@ -76,7 +82,8 @@ fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
         Some(Format::Native | Format::Unreadable(_)) => true,
         Some(Format::Foreign(_)) => !has_ours,
         Some(Format::Export(_)) => !has_ours && !has_foreign,
-        _ if is_xplane(path) => !has_ours,
+        // It cannot be read, but its error helps where there is nothing else.
+        _ if is_xplane(path) => !has_ours && !has_foreign,
         _ => is_named_as_trace(path),
     };
     let mut paths = Vec::from_iter(files.into_iter().filter(is_trace).map(|(_, path)| path));
@@ -89,7 +96,7 @@ fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     if !paths.iter().all(is_excerpt) {
         paths.retain(|path| !is_excerpt(path));
     }
-    Ok(paths)
+    paths
 }
 
 /// As a folder would be opened, but with only the largest file of a trace and its copies. It reads
@@ -114,7 +121,7 @@ fn open_folder(folder: &Path) -> io::Result<(Vec<Source>, Vec<ReadError>)> {
         match open_file(&path) {
             Ok(source) => sources.push(source),
             // Such as a database that belongs to some other program.
-            Err(Cause::Other(_)) if !is_named_as_trace(&path) => {}
+            Err(Cause::Other(_)) if !is_named_as_trace(&path) && !is_xplane(&path) => {}
             Err(cause) => unreadable.push(ReadError { path, cause }),
         }
     }

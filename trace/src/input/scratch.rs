@@ -16,7 +16,7 @@ pub fn blame_tmpdir(error: impl Display) -> io::Error {
 
 impl ScratchFile {
     pub fn new() -> io::Result<Self> {
-        let file = tempfile::tempfile().map_err(|error| blame_tmpdir(error.kind()))?;
+        let file = tempfile::tempfile().map_err(blame_tmpdir)?;
         Ok(Self(BufWriter::with_capacity(BUFFER_BYTES, file)))
     }
 

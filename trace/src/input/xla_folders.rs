@@ -13,12 +13,13 @@ const PERFETTO_COPY: &str = "perfetto_trace.json.gz";
 
 /// The folder of each date, if `folder` is one of the three above them.
 pub fn sessions_in(folder: &Path) -> Vec<PathBuf> {
-    let profiles = match name_of(folder).as_str() {
-        "profile" if folder.parent().is_some_and(|above| name_of(above) == "plugins") => {
-            folder.into()
-        }
-        "plugins" => folder.join("profile"),
-        _ => folder.join("plugins").join("profile"),
+    let real = folder.canonicalize().unwrap_or_default();
+    let profiles = if real.ends_with("plugins/profile") {
+        folder.into()
+    } else if real.ends_with("plugins") {
+        folder.join("profile")
+    } else {
+        folder.join("plugins").join("profile")
     };
     entries_of(&profiles).unwrap_or_default().into_iter().filter(|path| path.is_dir()).collect()
 }

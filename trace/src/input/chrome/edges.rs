@@ -33,14 +33,17 @@ struct Progress {
     run: i64,
 }
 
-struct Edge {
+/// Most ends are used at once, and so never own their bytes.
+struct Edge<Bytes = Vec<u8>> {
     group: i64,
     time_ns: i64,
     run: i64,
     /// Its place among the sorted edges.
     serial: u64,
-    bytes: Vec<u8>,
+    bytes: Bytes,
 }
+
+type End<'a> = Edge<&'a [u8]>;
 
 struct Joiner<'a> {
     progress: &'a [Option<Progress>],
@@ -55,6 +58,8 @@ struct Joiner<'a> {
     waiting: Vec<Edge>,
     /// Ranges that have ended inside one with the same start, which must be sorted before them.
     held: Vec<(Edge, i64)>,
+    /// Buffers of ranges that are done, to be filled again.
+    spare: Vec<Vec<u8>>,
     strays: u64,
 }
 
@@ -106,6 +111,7 @@ impl Edges {
             open: Vec::new(),
             waiting: Vec::new(),
             held: Vec::new(),
+            spare: Vec::new(),
             strays: 0,
         };
         joiner.join(self.sorter)?;
@@ -116,14 +122,21 @@ impl Edges {
     }
 }
 
-impl Edge {
+impl<Bytes: AsRef<[u8]>> Edge<Bytes> {
+    #[inline]
     fn slice(&self) -> Slice<'_> {
-        Slice::from_entry([self.group, self.time_ns, 0], &self.bytes)
+        Slice::from_entry([self.group, self.time_ns, 0], self.bytes.as_ref())
+    }
+
+    #[inline]
+    fn with_bytes<Other>(&self, bytes: Other) -> Edge<Other> {
+        Edge { group: self.group, time_ns: self.time_ns, run: self.run, serial: self.serial, bytes }
     }
 
     /// Whether this beginning is known to come before `end`. The edges of an id may be on several
     /// threads, so their order in the file tells nothing.
-    fn surely_precedes(&self, end: &Edge) -> bool {
+    #[inline]
+    fn surely_precedes(&self, end: &End) -> bool {
         self.time_ns < end.time_ns
             || self.group >= 0 && self.run == end.run && self.serial < end.serial
     }
@@ -137,29 +150,34 @@ impl Joiner<'_> {
             let [group, time_ns, run] = key;
             match last.replace(key) {
                 Some([other, ..]) if other != group => self.finish_group()?,
-                Some([_, earlier_ns, _]) if earlier_ns != time_ns => self.finish_instant()?,
+                Some([_, earlier_ns, _]) if earlier_ns != time_ns && !self.waiting.is_empty() => {
+                    self.finish_instant()?
+                }
                 _ => {}
             }
             serial += 1;
-            self.add(Edge { group, time_ns, run, serial, bytes: bytes.to_vec() })
+            self.add(Edge { group, time_ns, run, serial, bytes })
         })?;
         self.finish_group()
     }
 
-    fn add(&mut self, edge: Edge) -> io::Result<()> {
-        if edge.slice().role != Role::End {
-            self.open.push(edge);
+    fn add(&mut self, edge: Edge<&[u8]>) -> io::Result<()> {
+        let Slice { role, name, arguments, .. } = edge.slice();
+        if role != Role::End {
+            let mut bytes = self.spare.pop().unwrap_or_default();
+            edge.bytes.clone_into(&mut bytes);
+            self.open.push(edge.with_bytes(bytes));
             return Ok(());
         }
-        let found = match edge.slice().name {
+        let found = match name {
             [] => self.innermost(|begun| begun.surely_precedes(&edge)),
-            _ => self.namesake(&edge),
+            _ => self.namesake(&edge, name),
         };
         match found {
-            Some(position) => self.close(position, &edge),
-            None if self.is_in_order(edge.group) => self.close_any(edge),
+            Some(position) => self.close(position, edge.time_ns, arguments),
+            None if self.is_in_order(edge.group) => self.close_any(&edge),
             None => {
-                self.waiting.push(edge);
+                self.waiting.push(edge.with_bytes(edge.bytes.to_vec()));
                 Ok(())
             }
         }
@@ -175,33 +193,34 @@ impl Joiner<'_> {
         Some(first + self.open[first..].iter().rposition(is_meant)?)
     }
 
-    fn namesake(&self, end: &Edge) -> Option<usize> {
-        let name = end.slice().name;
+    fn namesake(&self, end: &End, name: &[u8]) -> Option<usize> {
         let has_name = |begun: &Edge| begun.slice().name == name;
         self.innermost(|begun| begun.surely_precedes(end) && has_name(begun))
             .or_else(|| self.innermost(has_name))
     }
 
     /// For an end that can wait no longer.
-    fn close_any(&mut self, end: Edge) -> io::Result<()> {
-        let found = self
-            .namesake(&end)
-            .or_else(|| self.innermost(|begun| begun.surely_precedes(&end)))
+    fn close_any(&mut self, end: &End) -> io::Result<()> {
+        let Slice { name, arguments, .. } = end.slice();
+        let found = Some(name)
+            .filter(|name| !name.is_empty())
+            .and_then(|name| self.namesake(end, name))
+            .or_else(|| self.innermost(|begun| begun.surely_precedes(end)))
             .or(self.open.len().checked_sub(1));
         match found {
-            Some(position) => self.close(position, &end),
+            Some(position) => self.close(position, end.time_ns, arguments),
             None => {
-                self.strays += u64::from(!self.try_other_processes(&end)?);
+                self.strays += u64::from(!self.try_other_processes(end)?);
                 Ok(())
             }
         }
     }
 
-    fn close(&mut self, position: usize, end: &Edge) -> io::Result<()> {
+    fn close(&mut self, position: usize, end_ns: i64, arguments: &[u8]) -> io::Result<()> {
         let mut begun = self.open.remove(position);
-        begun.bytes.extend_from_slice(end.slice().arguments);
+        begun.bytes.extend_from_slice(arguments);
         let start_ns = begun.time_ns;
-        self.held.push((begun, end.time_ns));
+        self.held.push((begun, end_ns));
         if self.open.last().is_some_and(|other| other.time_ns == start_ns) {
             return Ok(());
         }
@@ -211,14 +230,16 @@ impl Joiner<'_> {
 
     fn release(&mut self, from: usize) -> io::Result<()> {
         self.held[from..].sort_unstable_by_key(|(begun, _)| begun.serial);
-        self.held.drain(from..).try_for_each(|(begun, end_ns)| {
+        for (begun, end_ns) in self.held.drain(from..) {
             let slice = Slice { end_ns, ..begun.slice() };
-            slice.push_to(self.slices, slice.thread.into())
-        })
+            slice.push_to(self.slices, slice.thread.into())?;
+            self.spare.push(begun.bytes);
+        }
+        Ok(())
     }
 
     /// False if the edge has no partner there either.
-    fn try_other_processes(&mut self, edge: &Edge) -> io::Result<bool> {
+    fn try_other_processes(&mut self, edge: &Edge<impl AsRef<[u8]>>) -> io::Result<bool> {
         let may_cross = edge.group < 0 && edge.group & MAY_CROSS_PROCESSES != 0;
         let Some(unmatched) = self.unmatched.as_mut().filter(|_| may_cross) else {
             return Ok(false);
@@ -229,7 +250,8 @@ impl Joiner<'_> {
     }
 
     fn finish_instant(&mut self) -> io::Result<()> {
-        std::mem::take(&mut self.waiting).into_iter().try_for_each(|end| self.close_any(end))
+        let waiting = std::mem::take(&mut self.waiting);
+        waiting.iter().try_for_each(|end| self.close_any(&end.with_bytes(&end.bytes[..])))
     }
 
     fn finish_group(&mut self) -> io::Result<()> {

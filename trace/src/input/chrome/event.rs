@@ -40,7 +40,7 @@ impl<'a> Event<'a> {
                 b"id" | b"id2" => event.id = value,
                 b"scope" => event.scope = value,
                 b"tts" | b"tdur" => event.has_cpu_time = true,
-                b"args" if value.fields().next().is_some() => event.arguments = value,
+                b"args" if value.has_fields() => event.arguments = value,
                 b"ts" => event.start_ns = nanoseconds(value.bare()),
                 b"dur" => event.length_ns = nanoseconds(value.bare()).filter(|ns| *ns >= 0),
                 _ => {}
@@ -69,6 +69,11 @@ pub fn nanoseconds(text: &[u8]) -> Option<i64> {
             }
             _ => return None,
         }
+    }
+    // Nearly every time has at most three decimals, and needs no wide arithmetic.
+    if let Some(scale) = usize::try_from(exponent).ok().and_then(|at| [1, 10, 100, 1000].get(at)) {
+        let ns = digits.checked_mul(*scale).filter(|ns| i128::from(*ns) < LATEST_NS)?;
+        return Some(sign * ns as i64);
     }
     let (digits, scale) = (i128::from(digits), 10_i128.pow(exponent.unsigned_abs().min(30)));
     let ns = if exponent < 0 { (digits + scale / 2) / scale } else { digits.checked_mul(scale)? };

@@ -4,7 +4,7 @@
 //! exactly there, so a wrong guess costs time and nothing else.
 
 use super::collect::Collector;
-use super::damage::{end_of_list, events_in, next_event};
+use super::damage::{PHASE_KEY, end_of_list, events_in, next_event};
 use super::event::Event;
 use super::meaning::{Meaning, meaning};
 use crate::input::error::Cause;
@@ -210,8 +210,12 @@ impl<R: Read> Buffer<R> {
         loop {
             let begins_events = self.parse(|cursor| {
                 let Some(key) = cursor.key()? else { return Ok(None) };
-                if key.bare() == b"traceEvents" && cursor.take(b'[')? {
-                    return Ok(Some(true));
+                // This is an event, so the bracket that seemed to end the list was damage.
+                if key.0 == PHASE_KEY {
+                    return Err(Error::Malformed);
+                }
+                if key.bare() == b"traceEvents" {
+                    return Ok(cursor.take(b'[')?.then_some(true));
                 }
                 collector.describe(key, cursor.value()?);
                 Ok(Some(false))
@@ -258,6 +262,9 @@ pub fn read(file: impl Read, collector: &mut Collector) -> Result<Outcome, Cause
     };
     while is_whole && buffer.skip_to_event()? {
         is_whole = buffer.rest(collector, is_bare)?;
+    }
+    if is_whole && memchr::memmem::find(buffer.text(), PHASE_KEY).is_some() {
+        is_whole = buffer.skip_last_event() && buffer.object(collector)?;
     }
     if !buffer.has_events {
         return Err(Cause::Chrome("it has no list named traceEvents".into()));

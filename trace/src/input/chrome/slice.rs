@@ -5,6 +5,8 @@ use std::io;
 
 /// The end of a range that never ended.
 pub const UNFINISHED: i64 = i64::MAX;
+/// An entry begins with the role, the thread, the domain, the label and the name's length.
+const NUMBERS_BYTES: usize = 5 * size_of::<u32>();
 
 #[derive(Clone, Copy, PartialEq, strum::FromRepr)]
 pub enum Role {
@@ -51,10 +53,18 @@ impl<'a> Slice<'a> {
 
     #[inline]
     pub fn from_entry([_, start_ns, negated_end]: Key, bytes: &'a [u8]) -> Self {
-        let number = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
-        let [role, thread, domain, label, length] = [0, 1, 2, 3, 4].map(number);
-        let (name, arguments) = bytes[20..].split_at(length as usize);
-        let role = Role::from_repr(role as usize).expect("`push_to` wrote it");
-        Self { role, thread, domain, label, start_ns, end_ns: -negated_end, name, arguments }
+        let (numbers, texts) = bytes.split_at(NUMBERS_BYTES);
+        let number = |index: usize| u32::from_le_bytes(numbers.as_chunks().0[index]);
+        let (name, arguments) = texts.split_at(number(4) as usize);
+        Self {
+            role: Role::from_repr(number(0) as usize).expect("`push_with_key` wrote it"),
+            thread: number(1),
+            domain: number(2),
+            label: number(3),
+            start_ns,
+            end_ns: -negated_end,
+            name,
+            arguments,
+        }
     }
 }

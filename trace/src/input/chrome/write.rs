@@ -169,7 +169,7 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> Re
         if slice.role == Role::Sample {
             let (counter, value): (&CounterName, _) =
                 (&counters[slice.label as usize], Raw(slice.arguments));
-            let value = (value.number().map(CounterValue::Int))
+            let value = (value.as_written().map(CounterValue::Int))
                 .unwrap_or_else(|| CounterValue::Float(value.number().unwrap_or(f64::NAN)));
             return writer.sample(out, counter, slice.start_ns.abs_diff(origin_ns), value);
         }
@@ -192,7 +192,7 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> Re
         }
     }
     let lost = losses([
-        (outcome.malformed, "events left out because they are not valid JSON"),
+        (outcome.malformed, "events or other values left out because they are not valid JSON"),
         (untimed + span.untimed, "events left out because they have no time"),
         (oversized, "events whose arguments were left out for their size"),
     ]);

@@ -28,7 +28,8 @@ impl Database {
     pub fn open(path: &Path) -> Result<Self, Cause> {
         let connection = Connection::open_with_flags(
             Path::new(".").join(path),
-            OpenFlags::SQLITE_OPEN_READ_ONLY,
+            // Only this thread uses it, and a lock for each value read would cost a good part of the time.
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
         )?;
         connection
             .execute_batch("PRAGMA trusted_schema = OFF; SELECT count(*) FROM sqlite_schema")?;

@@ -39,7 +39,7 @@ impl Importer for NsysExport {
         let id = fingerprint((wall_ns, &host, path.metadata()?.len()));
         let ranks = Ranks::read(database)?;
         // The ranks' files in one folder are one run.
-        let job = ranks.is_part_of_job().then(|| "nsys".into());
+        let job = ranks.job();
         out.write_all(&Header::encode(id, &Description { job, ..Description::default() }))?;
         let head = Head { boot: id, host, wall_ns, ..Head::default() };
         let mut import = Import {

@@ -2,8 +2,13 @@
 
 use super::database::{Database, TABLES, ids, number, optional, text};
 use crate::input::error::Cause;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use nvtx_protocol::fingerprint;
 use nvtx_settings::rank::Placement;
+
+/// The variables in which launchers tell one run from the next.
+const RUN_IDS: [&str; 5] =
+    ["SLURM_JOB_ID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "FLUX_JOB_ID", "TORCHELASTIC_RUN_ID"];
 
 pub struct Ranks {
     /// What `-t mpi` saw, by pid.
@@ -12,6 +17,8 @@ pub struct Ranks {
     launched: Placement,
     /// That program started several ranks itself, so its own rank is not theirs.
     is_launcher: bool,
+    /// The same in all files of a run.
+    run: u64,
 }
 
 fn environment(database: &Database) -> Result<HashMap<String, String>, Cause> {
@@ -58,18 +65,27 @@ impl Ranks {
             true => launched.rank.is_some() && several_run_kernels(database),
             false => from_mpi.values().any(|rank| Some(*rank) != launched.rank),
         };
-        Ok(Self { from_mpi, launched, is_launcher })
+        let run = fingerprint(RUN_IDS.map(|name| variables.get(name)));
+        Ok(Self { from_mpi, launched, is_launcher, run })
     }
 
     pub fn of(&self, pid: u32) -> Placement {
-        match self.is_launcher {
-            true => Placement { rank: self.from_mpi.get(&pid).copied(), size: None },
-            false => self.launched,
+        if !self.is_launcher {
+            return self.launched;
         }
+        // A launcher that has a rank belongs to another job, whose size is not ours.
+        let size = self.launched.size.filter(|_| self.launched.rank.is_none());
+        Placement { rank: self.from_mpi.get(&pid).copied(), size }
     }
 
-    /// Whether the job has more ranks, in other files.
-    pub fn is_part_of_job(&self) -> bool {
-        self.launched.has_peers()
+    /// A name for the job, if it has more ranks in other files.
+    pub fn job(&self) -> Option<String> {
+        let ranks_here = HashSet::from_iter(self.from_mpi.values()).len();
+        let has_more = match self.launched {
+            Placement { rank: None, size: None } => ranks_here == 1,
+            Placement { rank: None, size: Some(size) } => (1..size as usize).contains(&ranks_here),
+            launched => launched.has_peers(),
+        };
+        has_more.then(|| format!("nsys-{:x}", self.run))
     }
 }
