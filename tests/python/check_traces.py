@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 STYLES = {
     "kernel": "kernel",
@@ -26,7 +26,22 @@ STYLES = {
     "cuda_runtime": "api_call",
     "cuda_driver": "api_call",
     "runtime": "api_call",
+    "xpu_runtime": "api_call",
+    "xpu_driver": "api_call",
+    "privateuse1_runtime": "api_call",
+    "privateuse1_driver": "api_call",
 }
+# These become no range.
+NOTES = (
+    "gpu_user_annotation",
+    "cuda_event",
+    "cuda_profiler_range",
+    "graph_event_node",
+    "graph_host_node",
+    "xpu_sync",
+)
+# Older exports of nsys repeat a call under this class, to give its backtrace.
+BACKTRACE_CLASS = 67
 TABLES = {
     "KERNEL": "kernel",
     "MEMCPY": "memcpy",
@@ -53,6 +68,17 @@ def nanoseconds(microseconds):
     return int((Decimal(microseconds) * 1000).quantize(Decimal(1), ROUND_HALF_UP))
 
 
+def xla_style(event: dict[str, Any], process: str) -> str:
+    """The style of an event without a category, in the process of that name."""
+    arguments = event.get("args", {})
+    if "correlation_id" in arguments and "/host:" in process:
+        return "api_call"
+    if "correlation_id" in arguments and "/device:GPU" in process:
+        kinds = (kind for kind in ("memcpy", "memset") if f"{kind}_details" in arguments)
+        return next(kinds, "kernel")
+    return "range"
+
+
 def chrome_events(path):
     """None if the file is not a trace."""
     raw = path.read_bytes()
@@ -63,11 +89,12 @@ def chrome_events(path):
         return None
     events, begun = [], defaultdict(list)
     timed = [event for event in listed if "ts" in event]
+    processes = {e["pid"]: e["args"]["name"] for e in listed if e.get("name") == "process_name"}
     for event in sorted(timed, key=lambda event: Decimal(event["ts"])):
         phase, start = event.get("ph", ""), nanoseconds(event["ts"])
         category, name = event.get("cat", "").lower(), event.get("name", "")
         owner = (event.get("pid"), event.get("tid") if phase.isupper() else str(event.get("id")))
-        is_note = category == "gpu_user_annotation" or str(event.get("tid")).endswith("Profiler")
+        is_note = category in NOTES or str(event.get("tid")).lower().strip("_").endswith("profiler")
         if phase in ("B", "b"):
             begun[owner].append((name, start))
         elif phase in ("E", "e") and begun[owner]:
@@ -75,6 +102,9 @@ def chrome_events(path):
             events.append(Event("range", name, first, start - first))
         elif phase == "X" and event.get("dur", -1) >= 0 and not is_note:
             style, device = STYLES.get(category, "range"), event.get("args", {}).get("device")
+            if not category:
+                style = xla_style(event, processes.get(event.get("pid"), ""))
+                device = event.get("pid")
             # CUPTI gives the time zero to what it could not time.
             if start or style not in WORK or len(timed) < 1000:
                 events.append(Event(style, name, start, nanoseconds(event["dur"]), device))
@@ -95,7 +125,8 @@ def nsys_events(path):
             for row in rows(f"CUPTI_ACTIVITY_KIND_{table}"):
                 name = strings.get(row.get("demangledName", row.get("nameId")), "")
                 device = (row.get("globalPid"), row.get("deviceId"))
-                if (style, name) != ("api_call", "launch"):
+                is_repeat = row.get("eventClass") == BACKTRACE_CLASS
+                if (style, name) != ("api_call", "launch") and not is_repeat:
                     events.append(
                         Event(style, name, row["start"], row["end"] - row["start"], device)
                     )

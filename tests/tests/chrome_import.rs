@@ -1,6 +1,6 @@
 //! Chrome's general trace format as a TRACE, and our own export read back.
 
-use nvtx_tests::{Device, Puppet, Run, Sandbox};
+use nvtx_tests::{Device, Puppet, Run, Sandbox, viewer_path};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -68,25 +68,6 @@ fn a_file_as_people_save_it_gives_the_same() {
 }
 
 #[test]
-fn the_gpu_events_of_jax_are_read() {
-    let sandbox = holding(
-        r#"{"traceEvents":[{"ph":"M","pid":1,"name":"process_name","args":{"name":"/device:GPU:2"}},
-        {"ph":"M","pid":1,"tid":9,"name":"thread_name","args":{"name":"Stream #13(Compute)"}},
-        {"ph":"X","pid":7,"tid":5,"ts":1,"dur":9,"name":"jit_step"},
-        {"ph":"X","pid":7,"tid":5,"ts":2,"dur":1,"name":"cuLaunchKernel","args":{"correlation_id":"4"}},
-        {"ph":"X","pid":1,"tid":9,"ts":20,"dur":6,"name":"fusion_1",
-         "args":{"correlation_id":"4","kernel_details":"regs:16 grid:4,1,1 block:32,1,1"}},{}]}"#,
-    );
-    let events = sandbox.export_of("a.json");
-    let kernel = events.one("fusion_1");
-    assert_eq!(
-        (kernel.device, kernel.stream, &kernel.payload["grid"]),
-        (Some(2), Some(13), &json!([4, 1, 1]))
-    );
-    assert_eq!(sandbox.stats_of("a.json").row("jit_step")["gpu_ns"], 6000);
-}
-
-#[test]
 fn other_json_and_deep_nesting_are_refused() {
     let deep = format!(r#"[{{"ph":"X","args":{}"#, "[".repeat(1 << 20));
     for (text, cause) in [
@@ -112,6 +93,133 @@ fn a_damaged_event_costs_only_itself() {
         ),
         (0, 1, 2, 1)
     );
+}
+
+/// Three operators with lists and objects among their arguments, between values of the file's own.
+const BRACKETS: &str = r#"{"deviceProperties":[{"id":0,"name":"a"},{"id":1,"name":"b"}],"traceEvents":[
+{"ph":"X","name":"one","pid":1,"tid":1,"ts":1,"dur":1,"args":{"Input Dims":[[8,16],[]]}},
+{"ph":"X","name":"two","pid":1,"tid":1,"ts":3,"dur":1,"args":{"Input Dims":[[8]],"of":[{"a":1},{"b":2}]}},
+{"ph":"X","name":"three","pid":1,"tid":1,"ts":5,"dur":1,"args":{"n":1}}
+],"WARNING":["the end was read"]}"#;
+
+#[test]
+fn a_damaged_bracket_costs_only_its_event() {
+    let end_of_events = BRACKETS.rfind("\n]").unwrap();
+    for (at, bracket) in BRACKETS[..end_of_events].match_indices(['[', ']', '{', '}']).skip(1) {
+        let line = BRACKETS[..at].matches('\n').count();
+        for wrong in ["[", "]", "{", "}", ""].into_iter().filter(|wrong| *wrong != bracket) {
+            let text = [&BRACKETS[..at], wrong, &BRACKETS[at + 1..]].concat();
+            let stats = holding(&text).stats_of("a.json");
+            let counts = ["one", "two", "three"].map(|name| stats.count(name));
+            for (index, count) in counts.into_iter().enumerate() {
+                assert!(count == 1 || index + 1 == line, "{text}\n{stats:?}");
+            }
+            assert!(!counts.contains(&0) || stats.warned("skipped_events") == 1, "{text}");
+            assert_eq!(stats.warned("profiler_warning"), 1, "{text}");
+        }
+    }
+}
+
+#[test]
+fn damage_that_spans_many_blocks_is_counted_and_passed() {
+    let damaged = r#"{"ph":"X","name":"a"b","pid":1,"tid":1,"ts":1,"dur":1},"#.repeat(100_000);
+    let text = format!(r#"[{damaged}{{"ph":"X","name":"last","pid":1,"tid":1,"ts":1,"dur":1}}]"#);
+    let stats = holding(text).stats_of("a.json");
+    assert_eq!(stats.count("last"), 1);
+    assert_eq!(
+        stats.warnings[0]["message"],
+        "events or other values left out because they are not valid JSON: 100000"
+    );
+}
+
+/// The name and the duration in µs of each range in a list of events of one thread, by start.
+fn ranges_of(events: &[Value]) -> Vec<(String, u64)> {
+    let sandbox = holding(json!(events).to_string());
+    let mut ranges = sandbox.export_of("a.json").0;
+    ranges.retain(|event| event.kind == "range");
+    ranges.sort_by_key(|range| (range.start_ns, range.depth));
+    ranges.iter().map(|range| (range.name.clone(), range.duration_ns() / 1000)).collect()
+}
+
+/// An event from words such as `B first 10`. The name `-` stands for none.
+fn edge(words: &str) -> Value {
+    let [phase, name, time] = Vec::from_iter(words.split(' '))[..] else { panic!("{words}") };
+    let name = Some(name).filter(|name| *name != "-");
+    json!({ "ph": phase, "name": name, "ts": time.parse::<u64>().unwrap(), "pid": 1, "tid": 1, "id": 7 })
+}
+
+#[test]
+fn edges_at_one_time_find_their_partners() {
+    for (edges, expected) in [
+        ("B b 10,E b 30,B a 0,E a 10", "a 10,b 20"),
+        ("B b 10,E - 30,B a 0,E - 10", "a 10,b 20"),
+        ("B a 10,E a 30,B a 0,E a 10", "a 10,a 20"),
+        ("b a 10,e a 30,b a 0,e a 10", "a 10,a 20"),
+        ("E a 9,E z 5,B z 5,B a 0", "a 9,z 0"),
+        ("B inner 0,E inner 5,B outer 0,E outer 9", "outer 9,inner 5"),
+        ("B outer 0,B inner 0,E outer 9,E inner 9", "outer 9,inner 9"),
+        // A range without length stays one, in a file that is sorted or not.
+        ("B a 0,B z 5,E - 5,E - 9", "a 9,z 0"),
+        ("B b 20,E - 30,B a 0,B z 5,E - 5,E - 9", "a 9,z 0,b 10"),
+        // Ends may be called anything.
+        ("B b 20,E end 30,B a 0,B z 5,E end 5,E end 9", "a 9,z 0,b 10"),
+        // The file begins inside a range.
+        ("E a 0,B a 0,E a 9", "a 9"),
+    ] {
+        let ranges = ranges_of(&Vec::from_iter(edges.split(',').map(edge)));
+        let ranges = Vec::from_iter(ranges.iter().map(|(name, us)| format!("{name} {us}")));
+        assert_eq!(ranges.join(","), expected, "{edges}");
+    }
+}
+
+#[test]
+fn an_id_is_kept_apart_by_its_scope_and_ends_in_its_own_process_first() {
+    let with = |words, key: &str, value: Value| {
+        let mut event = edge(words);
+        event[key] = value;
+        event
+    };
+    let durations =
+        |events: &[Value]| Vec::from_iter(ranges_of(events).into_iter().map(|one| one.1));
+    for (key, one, other) in [("scope", json!("x"), json!("y")), ("pid", json!(1), json!(2))] {
+        let events = [
+            with("b a 0", key, one.clone()),
+            with("b a 10", key, other.clone()),
+            with("e a 20", key, one),
+            with("e a 500", key, other),
+        ];
+        assert_eq!(durations(&events), [20, 490], "{key}");
+    }
+    assert_eq!(durations(&[edge("b call 0"), with("e call 50", "pid", json!(2))]), [50]);
+}
+
+#[test]
+fn what_is_not_read_is_told_once_for_a_folder() {
+    let sandbox = Sandbox::default();
+    for (file, phases) in [("a.json", "s f P"), ("b.json", "P N P")] {
+        let unread = phases.split(' ').map(|phase| edge(&format!("{phase} x 1")));
+        let events = Vec::from_iter(unread.chain([edge("i tick 1"), json!({})]));
+        std::fs::write(sandbox.path(file), json!(events).to_string()).unwrap();
+    }
+    let warnings = sandbox.stats_of(".").warnings;
+    assert_eq!(warnings.len(), 1);
+    assert_eq!(
+        warnings[0]["subject"],
+        "flow events (phases s, t and f): 2; CPU samples (phase P): 3; object events (phases N, O and D): 1"
+    );
+    holding(json!([edge("P x 1")]).to_string()).viewer("stats a.json").refuses("(phase P): 1");
+}
+
+#[test]
+fn an_unusable_temporary_folder_is_named() {
+    let sandbox = holding(GENERAL);
+    sandbox.viewer("stats a.json").env("TMPDIR", "absent").refuses("room in TMPDIR (absent)");
+    let long = Vec::from_iter((0..2000).map(|time| edge(&format!("i tick{time} {time}"))));
+    std::fs::write(sandbox.path("a.json"), json!(long).to_string()).unwrap();
+    let script =
+        "mkdir small && mount -t tmpfs -o size=4k none small && TMPDIR=small $0 stats a.json";
+    let mut full = sandbox.untraced("unshare");
+    full.args(["-rm", "sh", "-c", script]).arg(viewer_path()).refuses("TMPDIR (small): No space");
 }
 
 /// Compares all but what the format cannot hold: how the recording ended, and what it cost.

@@ -1,6 +1,6 @@
 //! Exports of Nsight Systems that no run here can make, built with its tables and columns.
 
-use nvtx_tests::{Run, Sandbox, python};
+use nvtx_tests::{Run, Sandbox, kept_path, python};
 use serde_json::{Value, json};
 
 /// Process 100 with its thread 100.
@@ -116,4 +116,115 @@ fn a_call_that_began_before_the_session_keeps_its_length() {
         json!([call["name"], call["total_ns"], stats["ranges"][0]["gpu_ns"]]),
         json!(["cudaStreamSynchronize", 705, 1_000_000])
     );
+}
+
+#[test]
+fn a_call_that_is_repeated_for_its_backtrace_counts_once() {
+    let calls = "ALTER TABLE CUPTI_ACTIVITY_KIND_RUNTIME ADD nameId;
+        ALTER TABLE CUPTI_ACTIVITY_KIND_RUNTIME ADD eventClass;
+        INSERT INTO StringIds VALUES (2, 'cudaMemcpy_v3020'), (3, 'cudaMemcpy');
+        INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME (start, end, correlationId, nameId, eventClass)
+            VALUES (99, 301, 8, 3, 67), (100, 300, 8, 2, 0), (400, 450, 9, 3, 67);";
+    let call = &stats(&export(0, calls), "a.sqlite")["api_calls"][0];
+    assert_eq!(
+        json!([call["name"], call["count"], call["total_ns"]]),
+        json!(["cudaMemcpy", 2, 250])
+    );
+}
+
+/// SQL for what nsys keeps of its own environment.
+fn environment(variables: &str) -> String {
+    format!(
+        "CREATE TABLE TARGET_INFO_SYSTEM_ENV (name, value);
+        INSERT INTO TARGET_INFO_SYSTEM_ENV VALUES ('DeviceEnvironment', '{variables}');"
+    )
+}
+
+/// The rank of each process, in the order of their pids.
+fn ranks(rows: &str) -> Value {
+    let lines = export(0, rows).viewer("export a.sqlite --format jsonl").ok().stdout;
+    let events = lines.lines().map(|line| line.parse::<Value>().unwrap());
+    let ranks = events.map(|event| (event["pid"].as_u64(), event["rank"].clone()));
+    std::collections::BTreeMap::from_iter(ranks).into_values().collect()
+}
+
+#[test]
+fn ranks_come_from_mpi_and_from_the_environment() {
+    let second = 200_u64 << 24;
+    let helper = format!(
+        "INSERT INTO NVTX_EVENTS (start, end, eventType, text, globalTid) VALUES (0, 9, 59, 'load', {second} + 200);"
+    );
+    let launched = environment("HOME=/home;RANK=3;WORLD_SIZE=4");
+    assert_eq!(ranks(&helper), json!([null, null]));
+    assert_eq!(ranks(&format!("{helper}{launched}")), json!([3, 3]));
+    assert_eq!(ranks(&environment("A=b' || char(0) || 'PMI_RANK=2")), json!([2]));
+    let given = r#"CREATE TABLE META_DATA_CAPTURE (name, value);
+        INSERT INTO META_DATA_CAPTURE VALUES ('PROCESS_0:ENVIRONMENT_VARIABLE', 'RANK="1"');"#;
+    assert_eq!(ranks(&format!("{launched}{given}")), json!([1]));
+
+    // In these two, nsys started a launcher, whose own rank is not that of its workers.
+    let task = environment("SLURM_PROCID=0");
+    let mpi = format!(
+        "CREATE TABLE MPI_RANKS (globalTid, rank); INSERT INTO MPI_RANKS VALUES ({THREAD}, 1), ({second} + 200, 0);"
+    );
+    assert_eq!(ranks(&format!("{helper}{task}{mpi}")), json!([1, 0]));
+    let kernel = format!(
+        "INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL (start, end, deviceId, globalPid) VALUES (1, 5, 1, {second});"
+    );
+    assert_eq!(ranks(&format!("{helper}{task}{KERNEL}{kernel}")), json!([null, null]));
+}
+
+#[test]
+fn the_files_of_one_launch_are_one_run() {
+    let folder = Sandbox::default();
+    for (job, rank) in [(7, 0), (7, 1), (8, 0), (8, 1)] {
+        let variables = environment(&format!("SLURM_JOB_ID={job};RANK={rank};WORLD_SIZE=2"));
+        let start = format!("UPDATE TARGET_INFO_SESSION_START_TIME SET utcEpochNs = {job}{rank};");
+        let file = folder.path(format!("{job}-{rank}.sqlite"));
+        std::fs::copy(export(0, &(variables + &start)).path("a.sqlite"), file).unwrap();
+    }
+    let compared = folder.viewer("diff . . --format json").ok().stdout;
+    assert_eq!(compared.parse::<Value>().unwrap()["runs"], json!([2, 2]));
+}
+
+const SAMPLES: &str =
+    "CREATE TABLE COMPOSITE_EVENTS (id); INSERT INTO COMPOSITE_EVENTS VALUES (5), (9);";
+
+#[test]
+fn tables_that_are_not_read_and_the_warnings_of_nsys_are_told() {
+    let rest = r#"CREATE TABLE "NEW ""KIND""" (a); INSERT INTO "NEW ""KIND""" VALUES (1);
+        CREATE TABLE OSRT_API (a);
+        CREATE TABLE ENUM_ANY (a); INSERT INTO ENUM_ANY VALUES (1);
+        CREATE TABLE DIAGNOSTIC_EVENT (severity, text);
+        INSERT INTO DIAGNOSTIC_EVENT VALUES (1, 'Started.'), (2, 'Few' || char(10) || 'events.'), (3, 'Lost.'), (4, 'Chat.');"#;
+    let sandbox = export(0, &format!("{SAMPLES}{rest}"));
+    let warnings = sandbox.stats_of("a.sqlite").warnings;
+    let unread = r#"CPU samples (COMPOSITE_EVENTS): 2; NEW "KIND": 1"#;
+    assert_eq!(
+        Value::from_iter(warnings.iter().map(|one| json!([one["code"], one["subject"]]))),
+        json!([
+            ["profiler_warning", "nsys says: Few events."],
+            ["profiler_warning", "nsys says: Lost."],
+            ["unread_data", unread],
+        ])
+    );
+    for command in ["stacks", "explain"] {
+        let told = sandbox.viewer(&format!("{command} a.sqlite")).run().stderr;
+        assert!(told.contains(unread) && !told.contains("has no samples"), "{told}");
+    }
+}
+
+#[test]
+fn an_export_with_nothing_to_read_says_what_it_has_and_is_not_replaced() {
+    let tables = ["KERNEL", "MEMCPY", "GRAPH_TRACE", "RUNTIME"];
+    let dropped = tables.map(|table| format!("DROP TABLE CUPTI_ACTIVITY_KIND_{table};")).concat();
+    let rows = format!(
+        "{SAMPLES}{dropped} DROP TABLE NVTX_EVENTS; CREATE TABLE ANALYSIS_DETAILS (duration);"
+    );
+    let sandbox = export(0, &rows);
+    sandbox.viewer("stats a.sqlite").refuses("CPU samples (COMPOSITE_EVENTS): 2");
+    sandbox
+        .viewer("export -o a.sqlite")
+        .arg(kept_path("v1-gpu.msgpack.zst"))
+        .refuses("was left alone");
 }
