@@ -104,6 +104,21 @@ fn the_files_of_real_profilers_are_read() {
 }
 
 #[test]
+fn the_exports_of_nsys_have_their_ranks() {
+    let sandbox = Sandbox::default();
+    for rank in ["0", "1"] {
+        let mut command = nsys(&sandbox);
+        command.arg(Puppet::path()).env("RANK", rank).env("WORLD_SIZE", "2");
+        Puppet::play(&mut command, "burst 5");
+        std::fs::rename(sandbox.path("nsys.sqlite"), sandbox.path(format!("{rank}.sqlite")))
+            .unwrap();
+    }
+    let job: serde_json::Value =
+        sandbox.viewer("ranks . --format json").ok().stdout.parse().unwrap();
+    assert_eq!([&job["ranks"][0]["rank"], &job["ranks"][1]["rank"]], [0, 1]);
+}
+
+#[test]
 fn a_dali_pipeline_has_its_domain_and_named_threads() {
     let (sandbox, words) = (Sandbox::default(), framework("dali_pipeline.py"));
     sandbox.traced(&words[0]).args(&words[1..]).ok();

@@ -6,7 +6,8 @@ use super::names::{files_for, files_in, spool_folders_in};
 use super::open::open;
 use super::sniff::{Format, decompressed};
 use super::source::{Source, read_header};
-use nvtx_protocol::header::Header;
+use super::xla_folders::{drop_repeats, is_xplane, sessions_in, xplane_refusal};
+use nvtx_protocol::header::{Header, HeaderError};
 use nvtx_protocol::limits;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -18,10 +19,12 @@ use std::{fs, io};
 pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), ReadError> {
     allow_many_files();
     let (mut sources, mut unreadable) = (Vec::new(), Vec::new());
-    for path in &paths.iter().flat_map(|path| files_for(path)).collect::<Vec<_>>() {
+    let mut paths = Vec::from_iter(paths.iter().flat_map(|path| files_for(path)));
+    drop_repeats(&mut paths);
+    for path in &paths {
         let failed = |cause| ReadError { path: path.clone(), cause };
         if !path.is_dir() {
-            sources.push(open(path).map_err(failed)?);
+            sources.push(open_file(path).map_err(failed)?);
             continue;
         }
         let (found, errors) = open_folder(path).map_err(|error| failed(error.into()))?;
@@ -37,26 +40,50 @@ pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), Read
     Ok((sources, unreadable))
 }
 
+fn open_file(path: &Path) -> Result<Source, Cause> {
+    open(path).map_err(|cause| match cause {
+        // It has no magic number.
+        Cause::Header(HeaderError::Foreign) | Cause::Other(_) if is_xplane(path) => {
+            xplane_refusal()
+        }
+        cause => cause,
+    })
+}
+
 fn is_named_as_trace(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().to_lowercase().contains(".msgpack"))
 }
 
-/// The files in a folder that are traces, or are named as if they were. A file of another format
-/// beside our own traces is most likely their export, so those count only if there is none of ours.
+/// Those in the folder itself, or else those that JAX has put below it.
 fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     // A spool that nothing writes holds the last events of a job whose shipping was killed too.
     let is_abandoned = |path: &PathBuf| {
         matches!(fs::File::open(path).and_then(|file| Liveness::of(&file)), Ok(None))
     };
     let spools = spool_folders_in(folder).flat_map(|spool| files_in(&spool)).flatten();
-    let files = files_in(folder)?.into_iter().chain(spools.filter(is_abandoned));
-    let files: Vec<_> = files.map(|path| (Format::of_path(&path), path)).collect();
+    let mut files = files_in(folder)?;
+    files.extend(spools.filter(is_abandoned));
+    let own = traces_among(files);
+    if !own.is_empty() {
+        return Ok(own);
+    }
+    let sessions = sessions_in(folder).into_iter().flat_map(|session| files_in(&session));
+    Ok(traces_among(sessions.flatten().collect()))
+}
+
+/// The files that are traces, or are named as if they were. A file of another format beside our own
+/// traces is most likely their export, so those count only if there is none of ours.
+fn traces_among(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+    drop_repeats(&mut files);
+    let files: Vec<_> = files.into_iter().map(|path| (Format::of_path(&path), path)).collect();
     let has_ours = files.iter().any(|(format, _)| matches!(format, Some(Format::Native)));
     let has_foreign = files.iter().any(|(format, _)| matches!(format, Some(Format::Foreign(_))));
     let is_trace = |(format, path): &(Option<Format>, PathBuf)| match format {
         Some(Format::Native | Format::Unreadable(_)) => true,
         Some(Format::Foreign(_)) => !has_ours,
         Some(Format::Export(_)) => !has_ours && !has_foreign,
+        // It cannot be read, but its error helps where there is nothing else.
+        _ if is_xplane(path) => !has_ours && !has_foreign,
         _ => is_named_as_trace(path),
     };
     let mut paths = Vec::from_iter(files.into_iter().filter(is_trace).map(|(_, path)| path));
@@ -69,7 +96,7 @@ fn traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     if !paths.iter().all(is_excerpt) {
         paths.retain(|path| !is_excerpt(path));
     }
-    Ok(paths)
+    paths
 }
 
 /// As a folder would be opened, but with only the largest file of a trace and its copies. It reads
@@ -91,10 +118,10 @@ pub fn distinct_traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
 fn open_folder(folder: &Path) -> io::Result<(Vec<Source>, Vec<ReadError>)> {
     let (mut sources, mut unreadable) = (Vec::new(), Vec::new());
     for path in traces_in(folder)? {
-        match open(&path) {
+        match open_file(&path) {
             Ok(source) => sources.push(source),
             // Such as a database that belongs to some other program.
-            Err(Cause::Other(_)) if !is_named_as_trace(&path) => {}
+            Err(Cause::Other(_)) if !is_named_as_trace(&path) && !is_xplane(&path) => {}
             Err(cause) => unreadable.push(ReadError { path, cause }),
         }
     }

@@ -4,13 +4,14 @@ use super::error::{Cause, ReadError};
 use super::importer::{Extent, Importer};
 use super::liveness::Liveness;
 use super::scan::{Scan, find_frame, stable_frame};
+use super::scratch::ScratchFile;
 use super::sniff::{Format, WINDOW, decompressed};
 use super::source::{Source, read_header};
 use nvtx_protocol::frame::{ChunkId, FRAME_BYTES, Frame};
 use nvtx_protocol::header::Header;
 use nvtx_protocol::{fingerprint, limits};
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use sync_file::{RandomAccessFile, ReadAt};
 
@@ -116,15 +117,15 @@ fn from_stream(path: &Path, mut stream: impl Read) -> Result<Source, Cause> {
 
 /// `content` is `path`, or its unpacked copy.
 fn imported(importer: &dyn Importer, path: &Path, content: &Path) -> Result<Source, Cause> {
-    let mut out = BufWriter::new(tempfile::tempfile()?);
+    let mut out = ScratchFile::new()?;
     let is_cut = importer.import(content, &mut out)? == Extent::Cut;
-    Ok(Source { is_cut, ..from_file(path, out.into_inner().map_err(io::Error::from)?)? })
+    Ok(Source { is_cut, ..from_file(path, out.finish()?)? })
 }
 
 /// Copies a ring that is being written. A chunk counts only if it was still in its slot after it
 /// was copied.
 fn copy_of_ring(ring: &Source) -> io::Result<File> {
-    let (mut copy, mut body) = (BufWriter::new(tempfile::tempfile()?), Vec::new());
+    let (mut copy, mut body) = (ScratchFile::new()?, Vec::new());
     for piece in Scan::of(ring, 0)?.pieces {
         body.resize(piece.part.length as usize, 0);
         let frame_at = piece.part.at - FRAME_BYTES as u64;
@@ -137,5 +138,5 @@ fn copy_of_ring(ring: &Source) -> io::Result<File> {
             copy.write_all(&body)?;
         }
     }
-    Ok(copy.into_inner()?)
+    copy.finish()
 }

@@ -19,6 +19,9 @@ pub enum Code {
     MissingChunks,
     UnknownRecords,
     SkippedEvents,
+    UnreadData,
+    ProfilerLoss,
+    ProfilerWarning,
     UnplacedEvents,
     GpuWorkWithoutLaunch,
     GpuTailLost,
@@ -49,6 +52,8 @@ pub(super) enum Wording {
     Counted(&'static str),
     /// This text, the count, and the subject, which names a few examples.
     Listed(&'static str),
+    /// This text, then the subject, which is a list of names and counts from `tally`.
+    Tallied(&'static str),
     Fixed(&'static str),
     /// The subject is the whole cause, such as an error's text.
     Cause,
@@ -57,7 +62,7 @@ pub(super) enum Wording {
 impl Code {
     fn meaning(self, subject: &str) -> (Severity, Wording) {
         use Severity::{Loss, Notice};
-        use Wording::{Cause, Counted, Fixed, Listed};
+        use Wording::{Cause, Counted, Fixed, Listed, Tallied};
         match self {
             Self::NewerCounters => {
                 (Notice, Counted("diagnostics of kinds that only a newer nvtx-viewer knows"))
@@ -74,7 +79,9 @@ impl Code {
             ),
             Self::MissingChunks => (Loss, Counted("chunks missing between others of their thread")),
             Self::UnknownRecords => (Notice, Counted("records of a newer kind, skipped")),
-            Self::SkippedEvents => (Loss, Cause),
+            Self::SkippedEvents | Self::ProfilerLoss => (Loss, Cause),
+            Self::UnreadData => (Notice, Tallied("recorded, but not read by nvtx-viewer")),
+            Self::ProfilerWarning => (Notice, Cause),
             Self::UnplacedEvents => (
                 Loss,
                 Counted(

@@ -5,4 +5,4 @@ mod codes;
 mod stored;
 
 pub use codes::{AFTER_LOSS, Code};
-pub use stored::{Warning, merge_warnings};
+pub use stored::{Warning, merge_warnings, tally};

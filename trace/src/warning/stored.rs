@@ -49,6 +49,7 @@ impl Warning {
         match self.wording() {
             Wording::Counted(what) => format!("{what}: {count}"),
             Wording::Listed(what) => format!("{what}: {count} ({subject})"),
+            Wording::Tallied(what) => format!("{what}: {subject}"),
             Wording::Fixed(text) => text.into(),
             Wording::Cause => subject.clone(),
         }
@@ -59,16 +60,35 @@ impl Warning {
     }
 }
 
+/// Writes `a: 3; b: 4`, with the counts of equal names added up.
+pub fn tally<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
+    let mut sums: IndexMap<&str, u64> = IndexMap::new();
+    for (name, count) in counts {
+        let sum = sums.entry(name).or_default();
+        *sum = sum.saturating_add(count);
+    }
+    Vec::from_iter(sums.iter().map(|(name, sum)| format!("{name}: {sum}"))).join("; ")
+}
+
+fn counts_in(tally: &str) -> impl Iterator<Item = (&str, u64)> {
+    let parts = tally.split("; ").filter_map(|part| part.rsplit_once(": "));
+    parts.filter_map(|(name, count)| Some((name, count.parse().ok()?)))
+}
+
 /// Adds up the warnings that have the same code and subject, in the order first seen. Lists of
 /// examples are added up by code alone, or a job would get a warning for every rank.
 pub fn merge_warnings(warnings: impl IntoIterator<Item = Warning>) -> Vec<Warning> {
     let mut merged: IndexMap<(String, Option<String>), Warning> = IndexMap::new();
     for warning in warnings {
-        let is_list = matches!(warning.wording(), Wording::Listed(_));
+        let is_tally = matches!(warning.wording(), Wording::Tallied(_))
+            && counts_in(&warning.subject).next().is_some();
+        let is_list = is_tally || matches!(warning.wording(), Wording::Listed(_));
         let key = (warning.code.clone(), (!is_list).then(|| warning.subject.clone()));
         let add = |known: &mut Warning| {
             known.count = known.count.saturating_add(warning.count);
-            if known.subject != warning.subject && !known.subject.ends_with(MORE) {
+            if is_tally {
+                known.subject = tally(counts_in(&known.subject).chain(counts_in(&warning.subject)));
+            } else if known.subject != warning.subject && !known.subject.ends_with(MORE) {
                 known.subject.push_str(MORE);
             }
         };
@@ -108,7 +128,7 @@ fn subject_in<'a>(code: &str, message: &'a str) -> &'a str {
         Wording::Listed(_) => {
             message.split_once(" (").and_then(|(_, list)| list.strip_suffix(')')).unwrap_or("")
         }
-        Wording::Cause => message,
+        Wording::Cause | Wording::Tallied(_) => message,
     }
 }
 

@@ -6,6 +6,7 @@ use super::progress::ProgressBar;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nvtx_analysis::stacks::Profile;
 use nvtx_protocol::sampling::State;
+use nvtx_trace::Code;
 use nvtx_viewer::report::stacks::{StacksFormat, write_stacks};
 use std::path::PathBuf;
 
@@ -29,10 +30,18 @@ impl Stacks {
         let progress = ProgressBar::new();
         let (trace, filter) = self.input.open(&progress)?;
         refuse_to_replace(self.output.as_deref(), trace.sources.iter().map(|source| &source.path))?;
-        anyhow::ensure!(
-            !trace.samples().is_empty(),
-            "the trace has no samples; record it with --sample"
-        );
+        if trace.samples().is_empty() {
+            // An imported file may have samples that were left out.
+            match trace.warnings.iter().find(|warning| warning.is(Code::UnreadData)) {
+                Some(unread) => {
+                    self.input.conclude(std::slice::from_ref(unread));
+                    anyhow::bail!(
+                        "no samples were read from the trace; `record --sample` makes some that can be"
+                    );
+                }
+                None => anyhow::bail!("the trace has no samples; record it with --sample"),
+            }
+        }
         let mut profile = Profile::of(&trace, &filter, &progress);
         profile.times.retain(|(_, state), _| {
             self.states.is_empty() || self.states.iter().any(|name| name == state.name())

@@ -15,9 +15,13 @@ pub struct Event<'a> {
     pub tid: Raw<'a>,
     /// Its `id`, or its `id2`.
     pub id: Raw<'a>,
+    /// Keeps equal ids apart.
+    pub scope: Raw<'a>,
     pub arguments: Raw<'a>,
     pub start_ns: Option<i64>,
     pub length_ns: Option<i64>,
+    /// It has a `tts` or a `tdur`.
+    pub has_cpu_time: bool,
 }
 
 impl<'a> Event<'a> {
@@ -34,7 +38,9 @@ impl<'a> Event<'a> {
                 b"pid" => event.pid = value,
                 b"tid" => event.tid = value,
                 b"id" | b"id2" => event.id = value,
-                b"args" if value.fields().next().is_some() => event.arguments = value,
+                b"scope" => event.scope = value,
+                b"tts" | b"tdur" => event.has_cpu_time = true,
+                b"args" if value.has_fields() => event.arguments = value,
                 b"ts" => event.start_ns = nanoseconds(value.bare()),
                 b"dur" => event.length_ns = nanoseconds(value.bare()).filter(|ns| *ns >= 0),
                 _ => {}
@@ -63,6 +69,11 @@ pub fn nanoseconds(text: &[u8]) -> Option<i64> {
             }
             _ => return None,
         }
+    }
+    // Nearly every time has at most three decimals, and needs no wide arithmetic.
+    if let Some(scale) = usize::try_from(exponent).ok().and_then(|at| [1, 10, 100, 1000].get(at)) {
+        let ns = digits.checked_mul(*scale).filter(|ns| i128::from(*ns) < LATEST_NS)?;
+        return Some(sign * ns as i64);
     }
     let (digits, scale) = (i128::from(digits), 10_i128.pow(exponent.unsigned_abs().min(30)));
     let ns = if exponent < 0 { (digits + scale / 2) / scale } else { digits.checked_mul(scale)? };

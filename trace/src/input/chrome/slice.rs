@@ -5,6 +5,8 @@ use std::io;
 
 /// The end of a range that never ended.
 pub const UNFINISHED: i64 = i64::MAX;
+/// An entry begins with the role, the thread, the domain, the label and the name's length.
+const NUMBERS_BYTES: usize = 5 * size_of::<u32>();
 
 #[derive(Clone, Copy, PartialEq, strum::FromRepr)]
 pub enum Role {
@@ -37,21 +39,32 @@ impl<'a> Slice<'a> {
     /// Slices sort by `group`, then by start, and then the longest first.
     #[inline]
     pub fn push_to(&self, sorter: &mut Sorter, group: i64) -> io::Result<()> {
+        self.push_with_key(sorter, [group, self.start_ns, -self.end_ns])
+    }
+
+    /// Its times are kept only in `key`.
+    #[inline]
+    pub fn push_with_key(&self, sorter: &mut Sorter, key: Key) -> io::Result<()> {
         let numbers =
             [self.role as u32, self.thread, self.domain, self.label, self.name.len() as u32];
         let numbers = numbers.map(u32::to_le_bytes);
-        sorter.push(
-            [group, self.start_ns, -self.end_ns],
-            [numbers.as_flattened(), self.name, self.arguments],
-        )
+        sorter.push(key, [numbers.as_flattened(), self.name, self.arguments])
     }
 
     #[inline]
     pub fn from_entry([_, start_ns, negated_end]: Key, bytes: &'a [u8]) -> Self {
-        let number = |index: usize| u32::from_le_bytes(bytes.as_chunks().0[index]);
-        let [role, thread, domain, label, length] = [0, 1, 2, 3, 4].map(number);
-        let (name, arguments) = bytes[20..].split_at(length as usize);
-        let role = Role::from_repr(role as usize).expect("`push_to` wrote it");
-        Self { role, thread, domain, label, start_ns, end_ns: -negated_end, name, arguments }
+        let (numbers, texts) = bytes.split_at(NUMBERS_BYTES);
+        let number = |index: usize| u32::from_le_bytes(numbers.as_chunks().0[index]);
+        let (name, arguments) = texts.split_at(number(4) as usize);
+        Self {
+            role: Role::from_repr(number(0) as usize).expect("`push_with_key` wrote it"),
+            thread: number(1),
+            domain: number(2),
+            label: number(3),
+            start_ns,
+            end_ns: -negated_end,
+            name,
+            arguments,
+        }
     }
 }
