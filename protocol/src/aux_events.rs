@@ -18,6 +18,9 @@ encode_as_array!(PayloadCopy { kind, bytes; address });
 /// The kind of a [`PayloadCopy`] that holds a registered string. Its address is the handle.
 pub const STRING_COPY: u64 = 1021;
 
+/// The kind of a [`PayloadCopy`] whose bytes are JSON.
+pub const JSON_COPY: i64 = 1020;
+
 /// An event whose payloads hold its own timestamps.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Submitted {
@@ -103,6 +106,9 @@ pub struct MemoryChange {
     pub change: Change,
 }
 encode_as_array!(MemoryChange { ticks, domain, change });
+
+/// The heap of a region that counts towards none. An excerpt has a heap's level as a counter.
+pub const NO_HEAP: u64 = u64::MAX;
 
 /// What happened to a heap or to a region in it. Heap zero stands for the whole process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

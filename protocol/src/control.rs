@@ -19,6 +19,8 @@ pub const PAUSED: u64 = 1;
 pub const RESUMED: u64 = 2;
 /// The last time, on the monotonic clock, at which `record` saw the processes that it watches.
 pub(crate) const ALIVE_NS: usize = 5;
+/// A length that the file has had. Unlike the cursor, it moves only once the bytes are written.
+pub(crate) const REACHED: usize = 6;
 /// The lineages of some writers. A lineage is an id of a process that survives `exec`.
 const RECENT_WRITERS: Range<usize> = 8..24;
 pub(crate) const COUNTER_WORDS: Range<usize> = 24..24 + COUNTERS;
@@ -77,6 +79,10 @@ impl<'a> Control<'a> {
 
     pub fn allocated(self) -> u64 {
         self.words[CURSOR].load(Ordering::Relaxed)
+    }
+
+    pub fn note_reached(self, length: u64) {
+        self.words[REACHED].fetch_max(length, Ordering::Relaxed);
     }
 
     pub fn note_freed(self, bytes: u64) {

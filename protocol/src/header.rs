@@ -7,6 +7,7 @@
 //!     description      a map
 //! ```
 
+use crate::frame::{COUNTS_THREAD, ChunkId};
 use crate::{control, limits, msgpack};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,9 @@ pub const ALIGNMENT: usize = 64;
 const CONTROL_BIN_START: usize = 18;
 /// Begins the job name that `record` generates when the user gives none.
 pub const GENERATED_JOB_PREFIX: &str = "run-";
+
+/// The last chunk of an excerpt that has a [`Description::start_unix_ns`]. It shows that none is missing.
+pub const EXCERPT_END: ChunkId = ChunkId { process: 0, thread: COUNTS_THREAD, sequence: 0 };
 
 /// What never changes in a trace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +51,9 @@ pub struct Description {
     /// It was cut from another trace.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub excerpt: bool,
+    /// Set in an excerpt: the time from which the trace that it was cut from counts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_unix_ns: Option<u64>,
     /// Set in a spool, the local trace from which `record` ships chunks: their destination.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ships_to: Option<String>,
@@ -192,6 +199,11 @@ impl Header {
         let allocated = self.control[control::CURSOR];
         (self.description.ring.is_none() && allocated > 0)
             .then(|| self.chunks_offset().saturating_add(allocated))
+    }
+
+    /// A length that the file is known to have had. Zero if no writer has said.
+    pub fn reached_length(&self) -> u64 {
+        self.control[control::REACHED]
     }
 
     /// Whether any chunk was handed out, or anything counted.

@@ -278,6 +278,9 @@ impl TraceFile {
         parts.extend(zeros(blank));
         os::write_all_at(file, &mut parts, place.offset)?;
         self.reached.fetch_max(end, Ordering::Release);
+        if let Some(control) = self.mapped_control() {
+            control.note_reached(end);
+        }
         Ok(())
     }
 

@@ -117,6 +117,7 @@ fn shaping_options(filter: &Filter) -> Vec<String> {
         group_by,
         attribute,
         tracks: _,
+        is_repeated: _,
     } = filter;
     let single = [
         from_ns.map(|ns| format!("--from {ns}ns")),

@@ -8,6 +8,7 @@ use nvtx_settings::fold::fold_numbers;
 use nvtx_settings::format;
 use nvtx_settings::selector::{DEFAULT_DOMAIN, Selector};
 use nvtx_trace::model::{DomainId, EventKind, Site, Trace};
+use nvtx_trace::protocol::sampling::State;
 use nvtx_trace::{Code, Warning};
 use std::borrow::Cow;
 
@@ -53,6 +54,8 @@ pub struct Filter {
     pub attribute: Attribute,
     /// The timeline's filter of tracks: each thread, domain and kind to keep.
     pub tracks: Option<HashSet<(usize, DomainId, EventKind)>>,
+    /// It has cut the trace already, and has said then what matched nothing.
+    pub is_repeated: bool,
 }
 
 impl Filter {
@@ -107,6 +110,45 @@ impl Filter {
             .chain(self.domains.iter().map(|domain| format!("--domain {domain}")))
             .chain(self.conditions.iter().map(|condition| format!("--where {condition}")))
             .collect()
+    }
+
+    pub fn leaves_events_out(&self) -> bool {
+        !self.choices().is_empty()
+    }
+
+    /// Whether it chooses by more than time. Of samples it then keeps those inside the chosen ranges.
+    pub fn chooses_ranges(&self) -> bool {
+        Self { from_ns: None, to_ns: None, ..self.clone() }.leaves_events_out()
+    }
+
+    /// Whether it asks for the states of threads themselves, by a state's title or by their stack.
+    pub fn names_states(&self) -> bool {
+        let is_title = |selector: &Selector| {
+            State::ALL.iter().any(|state| selector.to_string() == state.title())
+        };
+        self.ranges.iter().any(is_title)
+            || self.conditions.iter().any(|condition| condition.field.eq_ignore_ascii_case("stack"))
+    }
+
+    /// Its [`Self::choices`] without their names and values, which may be those of what is cut.
+    pub fn outline(&self) -> String {
+        let nameless = Self { conditions: Vec::new(), ..self.of_all_names() };
+        let named = [
+            ("--range …", self.ranges.is_empty()),
+            ("--domain …", self.domains.is_empty()),
+            ("--where …", self.conditions.is_empty()),
+        ];
+        let given = named.into_iter().filter(|(_, is_unused)| !is_unused);
+        let mut words = nameless.choices();
+        words.extend(given.map(|(option, _)| option.into()));
+        words.join(" ")
+    }
+
+    /// The same for the excerpt that it has cut, where skipping again would lose more.
+    pub fn repeated(&self) -> Self {
+        // An end that never comes keeps `hides_children` true without `skip`.
+        let to_ns = self.to_ns.or((self.skip > 0).then_some(u64::MAX));
+        Self { skip: 0, to_ns, is_repeated: true, ..self.clone() }
     }
 
     /// The same, without its choice of names and domains.

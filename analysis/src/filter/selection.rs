@@ -5,14 +5,14 @@ use super::fields::{Condition, Suffix, field};
 use super::warm_up::{InstanceOrder, NameInProcess, last_skipped, name_in_process};
 use foldhash::HashMap;
 use nvtx_trace::model::{
-    DomainId, Mark, Node, Operation, Range, Resource, SampleDetail, Site, Trace, Visitor,
-    payload_of,
+    Covered, DomainId, EventClass, EventKind, Mark, Node, Operation, Range, Resource, SampleDetail,
+    Site, Trace, Visitor, payload_of,
 };
 use nvtx_trace::protocol::payload::Value;
 use nvtx_trace::protocol::site::Payload;
 use nvtx_trace::{Code, Progress, Warning};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 /// A filter made ready for one trace.
 pub struct Selection<'a> {
@@ -26,6 +26,9 @@ pub struct Selection<'a> {
     found_fields: Vec<AtomicBool>,
     /// The last instance of each name that is skipped.
     skipped_until: HashMap<NameInProcess, InstanceOrder>,
+    /// The time inside the chosen ranges, once a sample has needed it. `None` if the filter
+    /// keeps samples wherever they are.
+    sampled: OnceLock<Option<Covered>>,
 }
 
 impl<'a> Selection<'a> {
@@ -38,6 +41,41 @@ impl<'a> Selection<'a> {
             matched: filter.ranges.iter().map(|_| AtomicBool::new(false)).collect(),
             found_fields: filter.fields().map(|_| AtomicBool::new(false)).collect(),
             skipped_until: last_skipped(trace, filter, progress),
+            sampled: OnceLock::new(),
+        }
+    }
+
+    fn time_of_ranges(&self) -> Option<&Covered> {
+        let find = || {
+            let (visitors, _) = self.trace.walk(|| self.apply(Covered::default()), &());
+            Covered::joined(visitors.into_iter().map(|visitor| visitor.inner))
+        };
+        let is_needed = || self.filter.chooses_ranges() && !self.filter.names_states();
+        self.sampled
+            .get_or_init(|| (!self.trace.samples().is_empty() && is_needed()).then(find))
+            .as_ref()
+    }
+
+    /// The parts of a thread's time whose samples are kept: those in the window, and inside a chosen
+    /// range if the filter chooses ranges.
+    pub fn sampled_times(&self, thread: usize) -> Vec<std::ops::Range<u64>> {
+        let std::ops::Range { start, end } = self.window;
+        match self.time_of_ranges() {
+            Some(ranges) => ranges.within(thread, start, end).collect(),
+            None => vec![self.window.clone()],
+        }
+    }
+
+    /// Whether a thread's state was seen by a sample that is kept. Else its stack is of what was cut.
+    fn keeps_state(&self, thread: usize, state: &Range) -> bool {
+        let has_sample = |times: std::ops::Range<u64>| {
+            self.trace.samples().between(thread, times.start, times.end).next().is_some()
+        };
+        let end_ns = state.end_ns.saturating_add(u64::from(state.duration_ns() == 0));
+        let end_ns = end_ns.min(self.window.end);
+        match self.time_of_ranges() {
+            Some(ranges) => ranges.within(thread, state.start_ns, end_ns).any(has_sample),
+            None => state.end_ns <= self.window.end || has_sample(state.start_ns..end_ns),
         }
     }
 
@@ -74,12 +112,13 @@ impl<'a> Selection<'a> {
             .filter(|(_, found)| !found.load(Ordering::Relaxed));
         let fields = missing.map(|(name, _)| format!("no payload has a field {name}"));
         let warn = |cause| Warning::new(Code::NoMatch, cause, 1);
-        ranges.map(warn).chain(domains).chain(fields.map(warn))
+        let all = ranges.map(warn).chain(domains).chain(fields.map(warn));
+        all.filter(|_| !self.filter.is_repeated)
     }
 
     fn admits(&self, domain: DomainId, names: [&str; 2]) -> bool {
-        let (mut any, domain_name) =
-            (self.filter.ranges.is_empty(), self.trace.domain_name(domain));
+        let mut any = self.filter.ranges.is_empty();
+        let domain_name = &self.trace.domains[domain as usize];
         for (selector, matched) in self.filter.ranges.iter().zip(&self.matched) {
             if selector.matches(names[0], domain_name)
                 || names[1] != names[0] && selector.matches(names[1], domain_name)
@@ -114,7 +153,7 @@ impl<'a> Selection<'a> {
             site.name = format!("{}{}", site.name, Suffix(&group)).into();
             Arc::make_mut(site.details.get_or_insert_default()).group = Some(Value::Fields(group));
         }
-        Some(site)
+        Some(self.trace.hidden_site(&site).unwrap_or(site))
     }
 
     /// `None` if all of the site's events are kept as they are.
@@ -133,8 +172,15 @@ impl<'a> Selection<'a> {
             && is_in_window
             && skipped_until.is_none()
             && filter.min_duration_ns == 0
-            && self.found_fields.is_empty();
-        (!keeps_all || grouped.is_some()).then_some(Decision { admitted, skipped_until, grouped })
+            && self.found_fields.is_empty()
+            && site.kind != EventKind::ThreadState;
+        let keeps_name = matches!(
+            site.kind.class(),
+            EventClass::Sample | EventClass::GpuOperation | EventClass::GpuApi
+        );
+        let hidden = self.trace.hidden_site(if keeps_name { site } else { shown });
+        let is_plain = keeps_all && grouped.is_none() && hidden.is_none();
+        (!is_plain).then_some(Decision { admitted, skipped_until, grouped, hidden })
     }
 }
 
@@ -143,11 +189,19 @@ struct Decision {
     admitted: bool,
     skipped_until: Option<InstanceOrder>,
     grouped: Option<Site>,
+    /// The site as it is shown, if a user's name may have been taken out of it.
+    hidden: Option<Site>,
 }
 
-static PLAIN: Decision = Decision { admitted: true, skipped_until: None, grouped: None };
+static PLAIN: Decision =
+    Decision { admitted: true, skipped_until: None, grouped: None, hidden: None };
 
 impl Decision {
+    #[inline(always)]
+    fn shown<'a>(&'a self, site: &'a Site) -> &'a Site {
+        self.hidden.as_ref().or(self.grouped.as_ref()).unwrap_or(site)
+    }
+
     #[inline(always)]
     fn keeps(&self, selection: &Selection, order: InstanceOrder) -> bool {
         self.admitted
@@ -208,10 +262,10 @@ impl<V: Visitor> Filtered<'_, V> {
         if decision.keeps(selection, order)
             && duration_ns.is_none_or(|ns| ns >= selection.filter.min_duration_ns)
         {
-            let site = decision.grouped.as_ref().unwrap_or(site);
+            let grouped = decision.grouped.as_ref().unwrap_or(site);
             if selection.found_fields.is_empty() {
-                deliver(&mut self.inner, site, memo);
-            } else if let Some(site) = selection.by_payload(site, number) {
+                deliver(&mut self.inner, decision.shown(site), memo);
+            } else if let Some(site) = selection.by_payload(grouped, number) {
                 deliver(&mut self.inner, &site, &mut Default::default());
             }
         }
@@ -241,7 +295,7 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
             return self.inner.enter(site, &mut memo.inner, parent);
         }
         let (decision, memo) = self.decided(site, memo);
-        self.inner.enter(decision.grouped.as_ref().unwrap_or(site), memo, parent)
+        self.inner.enter(decision.shown(site), memo, parent)
     }
 
     #[inline(always)]
@@ -249,10 +303,15 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         if memo.is_plain {
             return self.inner.range(site, &mut memo.inner, range);
         }
+        let selection = self.selection;
         let (range, order) = (*range, InstanceOrder::new(site, range.start_ns, range.depth));
         let tested =
             Candidate { order, duration_ns: Some(range.duration_ns()), number: range.payload };
-        self.pass_on(site, memo, tested, move |inner, site, memo| inner.range(site, memo, &range));
+        self.pass_on(site, memo, tested, move |inner, site, memo| {
+            if site.kind != EventKind::ThreadState || selection.keeps_state(site.thread, &range) {
+                inner.range(site, memo, &range);
+            }
+        });
     }
 
     #[inline(always)]
@@ -271,7 +330,7 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         if decision.keeps(self.selection, InstanceOrder::new(site, sample.time_ns, 0))
             && self.selection.filter.conditions.is_empty()
         {
-            self.inner.sample(site, memo, sample);
+            self.inner.sample(decision.hidden.as_ref().unwrap_or(site), memo, sample);
         }
     }
 
@@ -281,7 +340,7 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
             && operation.duration_ns() >= selection.filter.min_duration_ns
         {
             if selection.found_fields.is_empty() {
-                self.inner.operation(site, memo, operation);
+                self.inner.operation(decision.hidden.as_ref().unwrap_or(site), memo, operation);
             } else if let Some(site) = selection.by_payload(site, None) {
                 self.inner.operation(&site, &mut Default::default(), operation);
             }
@@ -292,7 +351,8 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         if self.selection.window.contains(&resource.created_ns)
             && self.selection.admits(resource.domain, [&resource.name; 2])
         {
-            self.inner.resource(resource);
+            let name = self.selection.trace.shown_name(&resource.name).into();
+            self.inner.resource(&Resource { name, ..*resource });
         }
     }
 

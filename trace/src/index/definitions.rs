@@ -1,7 +1,8 @@
 //! A process's schemas, scopes, clocks and counters, and the payloads that they explain.
 
+use crate::json::Raw;
 use foldhash::HashMap;
-use nvtx_protocol::aux_events::PayloadCopy;
+use nvtx_protocol::aux_events::{JSON_COPY, PayloadCopy};
 use nvtx_protocol::definition::{Defined, Definition, Space};
 use nvtx_protocol::headers::scope;
 use nvtx_protocol::limits;
@@ -74,6 +75,16 @@ impl Definitions {
     }
 
     pub fn decode(&self, domain: u32, copies: &[PayloadCopy], base: Option<u64>) -> Decoded {
+        // An excerpt gives the value as JSON, after the copies that describe the event.
+        if let [described @ .., PayloadCopy { kind: JSON_COPY, bytes, .. }] = copies {
+            let mut found = self.decode_by_schemas(domain, described, base);
+            found.value = Some(Raw(bytes).decoded());
+            return found;
+        }
+        self.decode_by_schemas(domain, copies, base)
+    }
+
+    fn decode_by_schemas(&self, domain: u32, copies: &[PayloadCopy], base: Option<u64>) -> Decoded {
         let blob = |copy| Blob {
             kind: self.type_of(copy).map_or(copy.kind as u64, |defined| defined.id),
             // Without an address, nothing points into it.

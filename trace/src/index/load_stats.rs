@@ -16,8 +16,10 @@ pub struct LoadStats {
     pub unreadable: Vec<ReadError>,
     pub damaged_chunks: u64,
     pub damaged_headers: u64,
-    /// Files that end inside a chunk, or whose compressed stream broke off.
+    /// How many of `are_cut` are true.
     pub cut_files: u64,
+    /// For each source, whether it is known to end early.
+    pub are_cut: Vec<bool>,
     pub missing_chunks: u64,
     pub unknown_records: u64,
     /// Warnings that the library wrote.
@@ -55,7 +57,9 @@ impl LoadStats {
     pub fn add_source(&mut self, source: &Source, scan: &Scan) {
         let is_live = source.live.is_some();
         self.is_live |= is_live;
-        self.cut_files += u64::from(scan.cut && !is_live || source.is_cut);
+        let is_cut = scan.ends_early(source);
+        self.cut_files += u64::from(is_cut);
+        self.are_cut.push(is_cut);
         let Some(header) = &source.header else {
             self.damaged_headers += 1;
             self.damaged_chunks += scan.damaged_regions.saturating_sub(1);
@@ -65,12 +69,21 @@ impl LoadStats {
         self.stopped |= header.stopped();
         self.was_paused |= header.was_switched();
         let is_short = header.expected_length().is_some_and(|expected| scan.length < expected);
-        self.short_files +=
-            u64::from(is_short && !is_live && !header.stopped() && !scan.cut && !source.is_cut);
+        self.short_files += u64::from(is_short && !is_live && !header.stopped() && !is_cut);
         // A trace and a copy of it count once.
         if header.trace_id() == 0 || self.trace_ids.insert(header.trace_id()) {
             for (total, count) in self.counters.iter_mut().zip(header.counters()) {
                 *total = total.saturating_add(*count);
+            }
+        }
+    }
+
+    /// Counts the files that were truncated while they were being indexed.
+    pub fn add_shrunk_sources(&mut self, sources: &[Source]) {
+        for (source, is_cut) in sources.iter().zip(&mut self.are_cut) {
+            if !*is_cut && source.has_shrunk() {
+                *is_cut = true;
+                self.cut_files += 1;
             }
         }
     }

@@ -54,6 +54,8 @@ pub fn from_file(path: &Path, file: File) -> Result<Source, Cause> {
         trace_id,
         is_cut: false,
         is_turning: false,
+        is_copied: false,
+        scanned_bytes: 0.into(),
     };
     source.is_turning = source.live.is_some() && source.is_ring();
     Ok(source)
@@ -65,7 +67,10 @@ impl Source {
         if self.is_turning {
             let copy = copy_of_ring(self)
                 .map_err(|error| ReadError { path: self.path.clone(), cause: error.into() })?;
-            (self.file, self.is_turning) = (copy.into(), false);
+            self.file = copy.into();
+            self.is_turning = false;
+            self.is_copied = true;
+            self.scanned_bytes = 0.into();
         }
         Ok(())
     }

@@ -3,9 +3,9 @@
 use super::pieces::{Part, Piece};
 use super::source::{Source, read_header};
 use nvtx_protocol::frame::{FRAME_BYTES, Frame, MARKER};
-use nvtx_protocol::header::MAGIC;
-
+use nvtx_protocol::header::{EXCERPT_END, MAGIC};
 use std::io;
+use std::sync::atomic::Ordering;
 use sync_file::{RandomAccessFile, ReadAt};
 
 const SMALLEST_WINDOW: usize = 256;
@@ -42,7 +42,22 @@ pub fn stable_frame(read: impl Fn(&mut [u8]) -> io::Result<()>) -> Option<Frame>
 
 impl Scan {
     pub fn of(source: &Source, index: u32) -> io::Result<Self> {
-        Self::up_to(source.file.metadata()?.len(), &source.file, source.live.is_some(), index)
+        let length = source.file.metadata()?.len();
+        let scan = Self::up_to(length, &source.file, source.live.is_some(), index)?;
+        let end = scan.pieces.last().map_or(0, |last| last.part.at + u64::from(last.part.length));
+        source.scanned_bytes.store(end, Ordering::Relaxed);
+        Ok(scan)
+    }
+
+    /// Whether the file is known to lack its end. A writer that is killed can leave it shorter than
+    /// the room that was handed out, but never in one of these ways.
+    pub fn ends_early(&self, source: &Source) -> bool {
+        let header = source.header.as_ref().filter(|_| !source.is_copied);
+        let was_longer = header.is_some_and(|header| self.length < header.reached_length());
+        let lacks_last_chunk = header
+            .is_some_and(|header| header.description.start_unix_ns.is_some())
+            && !self.pieces.iter().any(|piece| piece.frame.id == EXCERPT_END);
+        self.cut && source.live.is_none() || source.is_cut || was_longer || lacks_last_chunk
     }
 
     fn up_to(length: u64, file: &RandomAccessFile, is_live: bool, index: u32) -> io::Result<Self> {

@@ -3,6 +3,7 @@
 use super::liveness::Liveness;
 use nvtx_protocol::header::{Description, Header, HeaderError};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use sync_file::{RandomAccessFile, ReadAt};
 
 pub struct Source {
@@ -19,6 +20,10 @@ pub struct Source {
     pub is_cut: bool,
     /// It is a ring that is being written, and `file` is not yet a copy.
     pub is_turning: bool,
+    /// `file` has a ring's chunks without their padding, so its length says nothing.
+    pub is_copied: bool,
+    /// Where the last chunk that a scan found in `file` ends.
+    pub(super) scanned_bytes: AtomicU64,
 }
 
 impl Source {
@@ -28,6 +33,12 @@ impl Source {
 
     pub fn description(&self) -> Option<&Description> {
         self.header.as_ref().map(|header| &header.description)
+    }
+
+    /// Whether it has been truncated since its chunks were found.
+    pub fn has_shrunk(&self) -> bool {
+        let scanned = self.scanned_bytes.load(Ordering::Relaxed);
+        self.file.metadata().is_ok_and(|now| now.len() < scanned)
     }
 
     pub fn is_ring(&self) -> bool {

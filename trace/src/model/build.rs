@@ -45,7 +45,11 @@ impl Trace {
             *began
                 - i128::from(converters.get(id).map_or(0, |(_, lead_ns)| *lead_ns).max(sampled_ns))
         };
-        let start = processes.iter().map(earliest).min().unwrap_or(0);
+        // An excerpt's times count from the start of the trace that it was cut from.
+        let given_starts = sources.iter().filter_map(|source| source.description()?.start_unix_ns);
+        let start =
+            processes.iter().map(earliest).chain(given_starts.map(i128::from)).min().unwrap_or(0);
+        stats.add_shrunk_sources(&sources);
         let filters = processes
             .iter()
             .flat_map(|(.., process_index)| &process_index.description)
@@ -66,6 +70,9 @@ impl Trace {
             processes: Vec::new(),
             track_groups: Vec::new(),
             domains: Vec::new(),
+            shown_domains: Vec::new(),
+            hidden_users: None,
+            recorded_warnings: Vec::new(),
             span: (LATEST_NS, 0),
             start_unix_ns: start.clamp(0, u64::MAX.into()) as u64,
             warnings: Vec::new(),
@@ -75,6 +82,7 @@ impl Trace {
                 .collect(),
             tables: Default::default(),
             sources,
+            were_cut: stats.are_cut.clone(),
             chunks: Vec::new(),
             lost_events: false,
             undecoded: 0,
@@ -86,7 +94,9 @@ impl Trace {
             is_measured: processes.iter().any(|(.., process_index)| process_index.is_measured),
         };
         for (began, id, process_index) in &mut processes {
-            let (head, source) = (&process_index.head, trace.source_of(process_index));
+            let head = &process_index.head;
+            let source_index = source_of(process_index);
+            let source = source_index.map(|index| &trace.sources[index]);
             let parent = process_index.description.as_ref().map(|process| process.parent_pid);
             let circumstances = Circumstances {
                 is_running: (source.and_then(|source| source.live.as_ref()))
@@ -94,6 +104,7 @@ impl Trace {
                 was_replaced: lineage(process_index)
                     .is_some_and(|own| last_of_lineage[&own] != *id),
                 recording_stopped: stats.recording_stopped(),
+                is_file_cut: source_index.is_some_and(|index| stats.are_cut[index]),
                 has_traced_parent: parent.is_some_and(|pid| pids.contains(&(head.boot, pid))),
                 watched_until_ns: (source.and_then(|source| source.header.as_ref()))
                     .map_or(0, |header| header.alive_ns()),
@@ -105,6 +116,7 @@ impl Trace {
             };
             let (ending, lived_until) = Ending::of(process_index, circumstances);
             let lived_ns = lived_until.saturating_sub(head.clock.origin.ns);
+            trace.recorded_warnings.extend_from_slice(&process_index.warnings);
             stats.recorded.append(&mut process_index.warnings);
             for (selector, matched) in std::mem::take(&mut process_index.selectors) {
                 *stats.selectors.entry(selector).or_default() |= matched;
@@ -123,6 +135,7 @@ impl Trace {
             .times()
             .fold(trace.span, |span, time| (span.0.min(time), span.1.max(time)));
         trace.span.0 = trace.span.0.min(trace.span.1);
+        trace.shown_domains.clone_from(&domains.names);
         trace.domains = domains.names;
         trace.undecoded = stats.undecoded;
         trace.lost_events = stats.lost_events();
@@ -136,11 +149,6 @@ impl Trace {
         trace.warnings =
             load_warnings(stats, &trace.processes, trace.held, &Vec::from_iter(unfinished));
         trace
-    }
-
-    fn source_of(&self, process_index: &ProcessIndex) -> Option<&Source> {
-        let mut chunks = process_index.threads.values().flat_map(|thread| &thread.chunks);
-        Some(&self.sources[chunks.find_map(|chunk| chunk.parts.first())?.source as usize])
     }
 
     fn add_process(
@@ -284,6 +292,12 @@ impl Trace {
         );
         self.processes.push(process);
     }
+}
+
+/// The index of the source that has the process's first chunk.
+fn source_of(process_index: &ProcessIndex) -> Option<usize> {
+    let mut chunks = process_index.threads.values().flat_map(|thread| &thread.chunks);
+    Some(chunks.find_map(|chunk| chunk.parts.first())?.source as usize)
 }
 
 /// Each process with its start in Unix time. Processes that share a monotonic clock are placed

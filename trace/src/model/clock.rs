@@ -63,8 +63,6 @@ impl Stopwatch {
 
 pub struct Clock {
     segments: Vec<Segment>,
-    /// One for each segment, and then the newest.
-    pairs: Vec<ClockPair>,
 }
 
 fn slope(from: ClockPair, to: ClockPair) -> Option<u64> {
@@ -97,22 +95,12 @@ impl Clock {
             let ticks = (room / u128::from(slope.max(1))).min(covered.into()) as u64;
             Segment { first_tick: from.ticks, ticks, first_ns, slope }
         };
-        Self {
-            segments: kept.iter().enumerate().map(segment).collect(),
-            pairs: [kept, vec![newest]].concat(),
-        }
+        Self { segments: kept.iter().enumerate().map(segment).collect() }
     }
 
     /// Until this time, no later pair changes the conversion.
     pub fn settled_ns(&self) -> u64 {
         self.segments[self.segments.len() - 1].first_ns
-    }
-
-    /// The pairs that give the same conversion from one time to another.
-    pub fn pairs_for(&self, from_ns: u64, to_ns: u64) -> impl Iterator<Item = ClockPair> {
-        let after = |ns| self.segments.partition_point(|segment| segment.first_ns <= ns);
-        let last = after(to_ns.max(from_ns)).min(self.segments.len() - 1);
-        self.pairs[after(from_ns).saturating_sub(1)..=last].iter().chain(self.pairs.last()).copied()
     }
 
     pub fn ns(&self, ticks: u64) -> u64 {

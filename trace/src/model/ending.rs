@@ -19,7 +19,7 @@ pub enum Ending {
     Replaced,
     /// With the cause, if `record` saw it.
     CutShort(Option<Death>),
-    /// Recording stopped before the process did.
+    /// Recording stopped before the process did, or the file is cut.
     Unknown,
 }
 
@@ -60,6 +60,8 @@ pub(super) struct Circumstances {
     pub is_running: bool,
     pub was_replaced: bool,
     pub recording_stopped: bool,
+    /// Its file ends early, and so may lack the process's end.
+    pub is_file_cut: bool,
     pub has_traced_parent: bool,
     /// The last time at which `record` saw the processes that it watches, on the monotonic clock.
     pub watched_until_ns: u64,
@@ -92,7 +94,7 @@ impl Ending {
             (Self::Running, if around.recording_stopped { 0 } else { around.now_ns })
         } else if around.was_replaced {
             (Self::Replaced, 0)
-        } else if around.recording_stopped {
+        } else if around.recording_stopped || around.is_file_cut && process.ended.is_none() {
             (Self::Unknown, 0)
         } else if is_usual_for_worker && !description.buffered && !process.has_open_ranges() {
             (Self::Exited, until)

@@ -71,6 +71,11 @@ impl Process {
         self.head.boot
     }
 
+    /// A time of the trace, on the process's monotonic clock.
+    pub(super) fn monotonic_ns(&self, time_ns: u64) -> i64 {
+        self.head.clock.origin.ns.wrapping_add(time_ns).wrapping_sub(self.origin_ns) as i64
+    }
+
     pub(super) fn domain(&self, id: u32) -> DomainId {
         self.domains.get(&id).copied().unwrap_or(0)
     }

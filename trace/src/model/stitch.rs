@@ -286,7 +286,8 @@ impl Stitcher {
                 self.leave_unfinished(part, trace.process_of(thread).until_ns, visitor);
             }
         }
-        let lost_events = trace.lost_events || self.damaged > 0;
+        let cut_files = trace.files_cut_since();
+        let lost_events = trace.lost_events || self.damaged > 0 || cut_files > 0;
         let mut starts: Vec<_> = std::mem::take(&mut self.starts).into_iter().collect();
         starts.sort_by_key(|(id, _)| *id);
         for ((process, id), mut part) in starts {
@@ -319,9 +320,11 @@ impl Stitcher {
             Warning::counted(Code::SelfTimeOverstated, self.partial_self),
         ];
         let mut known = trace.warnings.clone();
-        match known.iter_mut().find(|warning| warning.is(Code::DamagedChunks)) {
-            Some(warning) => warning.count += self.damaged,
-            None => known.extend(Warning::counted(Code::DamagedChunks, self.damaged)),
+        for (code, count) in [(Code::TraceCut, cut_files), (Code::DamagedChunks, self.damaged)] {
+            match known.iter_mut().find(|warning| warning.is(code)) {
+                Some(warning) => warning.count += count,
+                None => known.extend(Warning::counted(code, count)),
+            }
         }
         let warnings = known.into_iter().chain(warnings.into_iter().flatten()).collect();
         WalkResult { warnings, unfinished: self.unfinished }

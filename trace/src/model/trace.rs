@@ -6,6 +6,7 @@ use super::process::{DomainId, Process};
 use super::samples::Samples;
 use super::tables::Tables;
 use super::track_group::TrackGroup;
+use super::user_names::UserNames;
 use crate::index::{Contents, ThreadKey};
 use crate::input::{Part, Source};
 use crate::warning::Warning;
@@ -21,6 +22,10 @@ pub struct Trace {
     pub track_groups: Vec<TrackGroup>,
     /// Equal names are one domain, in every process. The default one is "".
     pub domains: Vec<Arc<str>>,
+    /// The same, as they are shown.
+    pub(super) shown_domains: Vec<Arc<str>>,
+    /// Set by [`Self::hide_users`].
+    pub(super) hidden_users: Option<UserNames>,
     /// The times of the first and the last event, or of the end of an open range.
     pub span: (u64, u64),
     /// If a flight recorder has overwritten events, the span of which it still has all.
@@ -29,7 +34,11 @@ pub struct Trace {
     pub start_unix_ns: u64,
     /// The warnings found on opening, before any walk.
     pub warnings: Vec<Warning>,
+    /// Those of them that the trace's writers put into it.
+    pub(super) recorded_warnings: Vec<Warning>,
     pub sources: Vec<Source>,
+    /// For each source, whether opening found that it ends early.
+    pub(super) were_cut: Vec<bool>,
     /// The settings that left events out, each with its value.
     pub filters: std::collections::BTreeSet<(String, String)>,
     /// By how much each host's clock was set back, if they were aligned on an event.
@@ -102,7 +111,7 @@ impl Trace {
     }
 
     pub fn domain_name(&self, domain: DomainId) -> &Arc<str> {
-        &self.domains[domain as usize]
+        &self.shown_domains[domain as usize]
     }
 
     pub fn gpus(&self) -> &Gpus {
@@ -147,6 +156,12 @@ impl Trace {
             .iter()
             .map(|process| process.overhead)
             .fold(Overhead::default(), Overhead::merged)
+    }
+
+    /// How many files were whole when the trace was opened, and have been truncated since.
+    pub(super) fn files_cut_since(&self) -> u64 {
+        let sources = self.sources.iter().zip(&self.were_cut);
+        sources.filter(|(source, was_cut)| !**was_cut && source.has_shrunk()).count() as u64
     }
 
     pub fn is_live(&self) -> bool {

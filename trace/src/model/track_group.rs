@@ -32,8 +32,11 @@ impl TrackGroup {
     /// Above the number of every real thread.
     pub(super) const FIRST_SYNTHETIC: u32 = nvtx_protocol::limits::THREADS + 1;
 
+    /// Begins the name of each thread on which PyTorch runs `backward()`.
+    pub(super) const AUTOGRAD_PREFIX: &str = "pt_autograd_";
+
     pub(super) fn is_autograd_name(name: &str) -> bool {
-        name.starts_with("pt_autograd_")
+        name.starts_with(Self::AUTOGRAD_PREFIX)
     }
 
     pub fn known_tid(&self) -> Option<u32> {

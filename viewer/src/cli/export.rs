@@ -6,7 +6,6 @@ use super::progress::ProgressBar;
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 use nvtx_viewer::export;
-use nvtx_viewer::page::TraceView;
 use nvtx_viewer::timeline::Timeline;
 use std::path::PathBuf;
 
@@ -65,17 +64,17 @@ impl Export {
             has_columns || self.columns.is_empty(),
             "only parquet and arrow take --columns"
         );
-        let (trace, filter) = self.input.open(&progress)?;
+        let (mut trace, filter) = self.input.open(&progress)?;
         refuse_to_replace(output, trace.sources.iter().map(|source| &source.path))?;
+        if !matches!(format, ExportFormat::Html) {
+            trace.hide_users();
+        }
         let warnings = match format {
             ExportFormat::Jsonl => {
                 write_to(output, |out| export::write_jsonl(out, &trace, &filter, &progress))?
             }
             ExportFormat::Html => {
-                let trace_view = TraceView::new(trace, filter, &progress);
-                let coarsened =
-                    write_to(output, |out| export::write_html(out, &trace_view, &progress))?;
-                trace_view.timeline.walk_result.warnings.into_iter().chain(coarsened).collect()
+                write_to(output, |out| export::write_page(out, trace, filter, &progress))?
             }
             ExportFormat::Sqlite => write_by_name(output, |path| {
                 Ok(export::write_sqlite(path, &trace, &filter, &progress)?)

@@ -61,6 +61,7 @@ impl FilterArgs {
         ensure!(to_ns.is_none_or(|to| to > from_ns.unwrap_or(0)), "--to must be later than --from");
         Ok(Filter {
             tracks: None,
+            is_repeated: false,
             from_ns,
             to_ns,
             times_of_day: [self.from, self.to].map(|given| given?.1),

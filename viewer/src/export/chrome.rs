@@ -6,7 +6,7 @@ use crate::timeline::{Layout, TrackKind};
 use foldhash::HashSet;
 use nvtx_analysis::filter::Filter;
 use nvtx_trace::input::{CHROME_EXPORT_START, CHROME_TRACK};
-use nvtx_trace::model::{EventKind, Operation, Site, Trace};
+use nvtx_trace::model::{EventKind, Operation, Site, Trace, TrackGroupKind};
 use nvtx_trace::{Progress, Warning};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
@@ -23,6 +23,8 @@ struct Writer<'a> {
     /// Each track is at its id minus one.
     tracks: Vec<ChromeTrack>,
     counters: HashSet<(u32, Option<String>, Option<String>)>,
+    /// The process and the index of each GPU that has a track.
+    devices: HashSet<(usize, u32)>,
 }
 
 struct ChromeTrack {
@@ -97,6 +99,9 @@ impl Sink for Writer<'_> {
         let thread = self.trace.track_groups[site.thread].name.as_deref().unwrap_or("thread");
         let title = name.iter().fold(thread.to_owned(), |thread, name| format!("{thread}: {name}"));
         let group = &self.trace.track_groups[site.thread];
+        if let TrackGroupKind::Gpu(device, _) = group.kind {
+            self.devices.insert((group.process, device));
+        }
         let owners = [
             None,
             group.known_tid().map(|_| format!("{thread} {own}")),
@@ -191,13 +196,21 @@ pub fn write_chrome(
     // Start with a harmless event, so that every later one can be written after a comma.
     let pid = threads.first().map_or(0, |ids| ids.0);
     write!(out, "{CHROME_EXPORT_START},\"pid\":{pid},\"args\":{{\"sort_index\":0}}}}")?;
-    let (tracks, counters) = Default::default();
-    let warnings =
-        lay_out(trace, filter, progress, &mut Writer { trace, out, threads, tracks, counters })?;
+    let mut writer = Writer {
+        trace,
+        out,
+        threads,
+        tracks: Vec::new(),
+        counters: HashSet::default(),
+        devices: HashSet::default(),
+    };
+    let warnings = lay_out(trace, filter, progress, &mut writer)?;
+    let Writer { out, devices, .. } = writer;
     let products = trace
         .gpus()
         .devices
         .iter()
+        .filter(|device| devices.contains(&(device.process, device.index)))
         .filter_map(|device| Some((device.index, device.product.as_ref()?)));
     let products = BTreeMap::from_iter(products)
         .into_iter()

@@ -1,13 +1,14 @@
 //! The timeline page with its data inside, as one file.
 
+use super::self_times;
 use crate::page::{self, Scope, TraceView};
 use crate::text;
 use crate::timeline::{Item, Located, Row, Span, TrackSet, Window};
 use foldhash::{HashMap, HashSet};
-use nvtx_analysis::filter::Selection;
+use nvtx_analysis::filter::{Filter, Selection};
 use nvtx_analysis::gpu::Attribution;
-use nvtx_analysis::stats::Breakdown;
-use nvtx_trace::model::{DetailVisitor, EventKey, Operation, Range, Site};
+use nvtx_analysis::stats::{Breakdown, Stats};
+use nvtx_trace::model::{DetailVisitor, EventKey, Operation, Range, Site, Trace};
 use nvtx_trace::{Code, Progress, Warning};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -71,10 +72,36 @@ fn most_items(trace_view: &TraceView) -> u64 {
     }
 }
 
+/// The trace from which a page's excerpt was cut, and by what. Only numbers are taken from it.
+#[derive(Clone, Copy)]
+pub struct Whole<'a> {
+    pub trace: &'a Trace,
+    pub filter: &'a Filter,
+}
+
+/// The statistics of all that the page has, by name and as a tree.
+fn statistics(trace_view: &TraceView, whole: Option<Whole>, group: bool) -> Json {
+    let scope = Scope { group, ..Scope::default() };
+    let [mut names, mut tree] = [Breakdown::Names, Breakdown::Tree]
+        .map(|breakdown| trace_view.stats_up_to(STATS_ROWS, &scope, breakdown));
+    if let Some(Whole { trace, filter }) = whole {
+        if filter.hides_children() {
+            let filter = Filter { skip: filter.skip, ..trace_view.filter_of(&scope).clone() };
+            let stats = Stats::of(trace, &filter, Breakdown::Names, &());
+            self_times::restore(&mut names, &mut tree, &stats);
+        }
+        for document in [&mut names, &mut tree] {
+            document["warnings"] = json!(trace_view.timeline.walk_result.warnings);
+        }
+    }
+    as_json(BTreeMap::from([("names", names), ("tree", tree)]))
+}
+
 /// Returns a warning if the file has less detail than the trace.
 pub fn write_html(
     out: &mut dyn Write,
     trace_view: &TraceView,
+    whole: Option<Whole>,
     progress: &dyn Progress,
 ) -> io::Result<Option<Warning>> {
     let timeline = &trace_view.timeline;
@@ -182,16 +209,9 @@ pub fn write_html(
     info["live"] = false.into();
     info["warnings"] =
         json!(timeline.walk_result.warnings.iter().chain(&warning).collect::<Vec<_>>());
-    let whole = |group| {
-        let of = |breakdown| {
-            as_json(trace_view.stats_up_to(
-                STATS_ROWS,
-                &Scope { group, ..Scope::default() },
-                breakdown,
-            ))
-        };
-        as_json(BTreeMap::from([("names", of(Breakdown::Names)), ("tree", of(Breakdown::Tree))]))
-    };
+    if let Some(whole) = whole {
+        info["part"] = whole.filter.outline().into();
+    }
     let is_whole = window.is_none() && !trace_view.filter.hides_children();
     // The page can work out statistics of time, and only if it has every range.
     let needs_stats =
@@ -207,9 +227,11 @@ pub fn write_html(
         findings: trace_view.findings(None),
         ranks: trace_view.ranks(),
         samples: trace_view.embedded_samples(),
-        stats: needs_stats.then(|| [whole(false), whole(true)]),
+        stats: needs_stats.then(|| [false, true].map(|group| statistics(trace_view, whole, group))),
     });
-    out.write_all(page::html(Some(data.get())).as_bytes()).map(|()| warning)
+    // Some answers read names from the trace's tables, past the filter that hides users in them.
+    let data = trace_view.trace.shown_json(data.get().as_bytes());
+    out.write_all(page::html(Some(&String::from_utf8_lossy(&data))).as_bytes()).map(|()| warning)
 }
 
 /// `None` if the item stands for several spans.

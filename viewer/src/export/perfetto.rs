@@ -2,7 +2,9 @@
 
 use super::events::{Body, Event, distinct_ids};
 use super::tracks::{Edge, Sink, Track, annotations, lay_out};
-use nvtx_analysis::filter::Filter;
+use foldhash::HashSet;
+use indexmap::IndexSet;
+use nvtx_analysis::filter::{Filter, Selection};
 use nvtx_trace::model::{EventKind, Stretch, Trace};
 use nvtx_trace::{Progress, Warning};
 use prost::Message;
@@ -112,6 +114,14 @@ struct Writer<'a> {
     buffer: Vec<u8>,
     /// Each track's uuid, at its id minus one.
     uuids: Vec<u64>,
+    /// Each track group's pid and tid.
+    ids: Vec<(u32, u32)>,
+    /// The uuids of the threads and processes that the file has.
+    introduced: HashSet<u64>,
+    /// These three are what the samples so far have used.
+    modules: IndexSet<&'a str>,
+    functions: HashSet<u32>,
+    stacks: HashSet<u32>,
 }
 
 impl Writer<'_> {
@@ -136,47 +146,75 @@ impl Writer<'_> {
         })
     }
 
-    /// As the samples of `perf`, of which Perfetto draws flame graphs.
-    fn samples(&mut self, window: std::ops::Range<u64>) -> io::Result<()> {
-        let (all, ids) = (self.trace.samples(), distinct_ids(self.trace));
-        let (mut modules, mut stacks) = (indexmap::IndexSet::new(), foldhash::HashSet::default());
-        self.packet(Packet { flags: Some(BEGINS_INTERNING), ..Packet::default() })?;
-        for (function, id) in all.functions.iter().zip(1..) {
-            let ((module, is_new), text) = (modules.insert_full(&function.module), |id, text| {
-                Some(Text { id, text: Some(text) })
-            });
-            let (id, module) = (Some(id), Some(module as u64 + 1));
+    /// Names a track group and its process, the first time that something lies on it.
+    fn introduce(&mut self, group: usize) -> io::Result<()> {
+        let trace = self.trace;
+        let (pid, tid) = self.ids[group];
+        let process_uuid = PROCESSES + trace.track_groups[group].process as u64;
+        if self.introduced.insert(process_uuid) {
+            let name = Some(trace.process_of(group).program.clone());
+            let process = Some(Process { pid: Some(pid), name });
+            self.describe(process_uuid, Descriptor { process, ..Descriptor::default() })?;
+        }
+        let thread_uuid = THREADS + group as u64;
+        if self.introduced.insert(thread_uuid) {
+            let name = trace.track_groups[group].name.as_deref().map(String::from);
+            let thread = Some(Thread { pid: Some(pid), tid: Some(tid), name });
+            self.describe(thread_uuid, Descriptor { thread, ..Descriptor::default() })?;
+        }
+        Ok(())
+    }
+
+    /// Returns the id of a function's frame.
+    fn intern_function(&mut self, index: u32) -> io::Result<u64> {
+        let id = u64::from(index) + 1;
+        if self.functions.insert(index) {
+            let all = self.trace.samples();
+            let module_name = &all.functions[index as usize].module;
+            let (module, is_new) = self.modules.insert_full(module_name);
+            let module = Some(module as u64 + 1);
+            let frame = Some(id);
             self.intern(Interned {
-                function: text(id, all.title(id.unwrap_or(1) as u32 - 1)),
-                frame: Some(Frame { id, function: id, mapping: module, address: id }),
-                path: text(module, function.module.clone()).filter(|_| is_new),
+                function: Some(Text { id: frame, text: Some(all.title(index)) }),
+                frame: Some(Frame { id: frame, function: frame, mapping: module, address: frame }),
+                path: is_new.then(|| Text { id: module, text: Some(module_name.clone()) }),
                 mapping: is_new.then_some(Mapping { id: module, path: module }),
                 stack: None,
             })?;
         }
-        for own in all.threads.iter().filter(|own| !own.is_idle()) {
-            for Stretch { stack, ticks, .. } in
-                own.stretches(own.ticks_in(window.start, window.end)).filter(|one| one.stack != 0)
-            {
-                if stacks.insert(stack) {
-                    let mut frames = Vec::from_iter(
-                        all.frames(stack).map(|frame| u64::from(frame.function) + 1),
-                    );
-                    frames.reverse();
-                    self.intern(Interned {
-                        stack: Some(Callstack { id: stack.into(), frames }),
-                        ..Interned::default()
-                    })?;
-                }
+        Ok(id)
+    }
+
+    fn intern_stack(&mut self, stack: u32) -> io::Result<()> {
+        if !self.stacks.insert(stack) {
+            return Ok(());
+        }
+        let frames = self.trace.samples().frames(stack);
+        let mut frames: Vec<_> =
+            frames.map(|frame| self.intern_function(frame.function)).collect::<io::Result<_>>()?;
+        frames.reverse();
+        let stack = Some(Callstack { id: stack.into(), frames });
+        self.intern(Interned { stack, ..Interned::default() })
+    }
+
+    /// As the samples of `perf`, of which Perfetto draws flame graphs.
+    fn samples(&mut self, selection: &Selection) -> io::Result<()> {
+        for own in self.trace.samples().threads.iter().filter(|own| !own.is_idle()) {
+            let (pid, tid) = self.ids[own.thread];
+            let times = selection.sampled_times(own.thread).into_iter();
+            let stretches =
+                times.flat_map(|times| own.stretches(own.ticks_in(times.start, times.end)));
+            for Stretch { stack, ticks, .. } in stretches.filter(|one| one.stack != 0) {
+                self.introduce(own.thread)?;
+                self.intern_stack(stack)?;
                 for tick in ticks {
-                    let sample = Some(Sample {
-                        pid: Some(ids[own.thread].0),
-                        tid: Some(ids[own.thread].1),
-                        stack: Some(stack.into()),
-                    });
                     self.packet(Packet {
                         timestamp: Some(own.time_ns(tick)),
-                        sample,
+                        sample: Some(Sample {
+                            pid: Some(pid),
+                            tid: Some(tid),
+                            stack: Some(stack.into()),
+                        }),
                         flags: Some(NEEDS_INTERNED),
                         ..Packet::default()
                     })?;
@@ -189,6 +227,7 @@ impl Writer<'_> {
 
 impl Sink for Writer<'_> {
     fn track(&mut self, Track { id, site, name }: Track) -> io::Result<()> {
+        self.introduce(site.thread)?;
         let thread = THREADS + site.thread as u64;
         self.uuids.push(if name.is_some() { id } else { thread });
         let counter = site.gauge().map(|gauge| Counter { unit: Some(gauge.unit.clone()) });
@@ -236,30 +275,20 @@ pub fn write_perfetto(
     filter: &Filter,
     progress: &dyn Progress,
 ) -> io::Result<Vec<Warning>> {
-    let mut writer = Writer { trace, out, buffer: Vec::new(), uuids: Vec::new() };
-    for (index, (thread, (pid, tid))) in
-        trace.track_groups.iter().zip(distinct_ids(trace)).enumerate()
-    {
-        if index == 0 || trace.track_groups[index - 1].process != thread.process {
-            let process =
-                Process { pid: Some(pid), name: Some(trace.process_of(index).program.clone()) };
-            writer.describe(
-                PROCESSES + thread.process as u64,
-                Descriptor { process: Some(process), ..Descriptor::default() },
-            )?;
-        }
-        let thread = Thread {
-            pid: Some(pid),
-            tid: Some(tid),
-            name: thread.name.as_deref().map(String::from),
-        };
-        writer.describe(
-            THREADS + index as u64,
-            Descriptor { thread: Some(thread), ..Descriptor::default() },
-        )?;
-    }
+    let mut writer = Writer {
+        trace,
+        out,
+        buffer: Vec::new(),
+        uuids: Vec::new(),
+        ids: distinct_ids(trace),
+        introduced: HashSet::default(),
+        modules: IndexSet::new(),
+        functions: HashSet::default(),
+        stacks: HashSet::default(),
+    };
+    writer.packet(Packet { flags: Some(BEGINS_INTERNING), ..Packet::default() })?;
     if !trace.samples().is_empty() {
-        writer.samples(filter.window())?;
+        writer.samples(&Selection::new(trace, filter, progress))?;
     }
     lay_out(trace, filter, progress, &mut writer)
 }

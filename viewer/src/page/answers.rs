@@ -164,11 +164,19 @@ impl TraceView {
         self.stats_up_to(STATS_ROWS, scope, breakdown)
     }
 
+    fn groups_in(&self, scope: &Scope) -> bool {
+        scope.group || scope.span.is_none() && self.trace.has_mostly_unique_names()
+    }
+
+    /// The page's filter, with the grouping of names that statistics of the scope have.
+    pub fn filter_of(&self, scope: &Scope) -> &Filter {
+        if self.groups_in(scope) { &self.grouping.filter } else { &self.filter }
+    }
+
     pub fn stats_up_to(&self, most_rows: usize, scope: &Scope, breakdown: Breakdown) -> Value {
-        let &Scope { span, ref tracks, group } = scope;
-        let must_group = span.is_none() && self.trace.has_mostly_unique_names();
-        let group = group || must_group;
-        let mut filter = if group { &self.grouping.filter } else { &self.filter }.clone();
+        let &Scope { span, ref tracks, .. } = scope;
+        let group = self.groups_in(scope);
+        let mut filter = self.filter_of(scope).clone();
         if breakdown == Breakdown::Tree {
             filter.group_by.clear();
         }

@@ -39,11 +39,13 @@ impl TraceView {
         if self.timeline.exact.is_some() {
             return json!([]);
         }
-        let may_have_suspects = self
-            .trace
-            .processes
-            .iter()
-            .any(|one| one.rank.is_some() && one.ending != Ending::Exited);
+        // In a cut, a rank may seem silent or missing only because its events were left out.
+        let may_have_suspects = !self.filter.is_repeated
+            && self
+                .trace
+                .processes
+                .iter()
+                .any(|one| one.rank.is_some() && one.ending != Ending::Exited);
         let status = may_have_suspects
             .then(|| Watch::new(RankOptions::default(), here(), true).look_at(&self.trace));
         let filter = Filter { ranges: Vec::new(), ..self.filter.clone() };

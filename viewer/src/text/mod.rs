@@ -13,4 +13,6 @@ pub use kernels::{function_name, kernel_essence};
 pub use nvtx_settings::format::{
     count, counted, duration, interval, percent, qualified, quantity, signed_duration, size,
 };
-pub use titles::{clock_offsets, notes, process_title, thread_title, trace_title};
+pub use titles::{
+    clock_offsets, command_title, notes, process_title, settings_note, thread_title, trace_title,
+};

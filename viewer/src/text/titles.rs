@@ -2,10 +2,15 @@
 
 use nvtx_settings::format::duration;
 use nvtx_trace::model::{Process, Trace};
+use std::fmt::Display;
 
 /// The first process's command, without the folders of its paths.
 pub fn trace_title(trace: &Trace) -> String {
-    let words = trace.processes.first().map_or(&[][..], |process| &process.command);
+    command_title(trace.processes.first())
+}
+
+pub fn command_title(process: Option<&Process>) -> String {
+    let words = process.map_or(&[][..], |process| &process.command);
     let names: Vec<_> = words
         .iter()
         .map(|word| word.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(word))
@@ -46,9 +51,14 @@ pub fn clock_offsets(offsets: &std::collections::BTreeMap<String, i64>) -> Optio
 
 /// Which settings left events out, and how clocks were aligned.
 pub fn notes(trace: &Trace) -> Vec<String> {
-    let settings: Vec<_> =
-        trace.filters.iter().map(|(setting, value)| format!("{setting} = {value}")).collect();
-    let filters =
-        (!settings.is_empty()).then(|| format!("Recorded only in part: {}", settings.join("; ")));
+    let filters = settings_note(trace.filters.iter().map(|(setting, value)| (setting, value)));
     filters.into_iter().chain(clock_offsets(&trace.clock_offsets)).collect()
+}
+
+/// `None` if no setting left events out.
+pub fn settings_note<'a>(
+    settings: impl Iterator<Item = (&'a String, impl Display)>,
+) -> Option<String> {
+    let settings = Vec::from_iter(settings.map(|(setting, value)| format!("{setting} = {value}")));
+    (!settings.is_empty()).then(|| format!("Recorded only in part: {}", settings.join("; ")))
 }

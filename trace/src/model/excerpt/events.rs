@@ -1,11 +1,13 @@
 //! Copies the chosen ranges and marks of one process, a thread at a time.
 
-use super::super::Process;
 use super::super::trace::Chunk;
-use super::Excerpt;
-use super::records::Records;
+use super::super::{Process, Trace};
+use super::names::Names;
+use super::payloads::append_rewritten;
+use super::plan::Excerpt;
 use nvtx_protocol::decode::{self, Body, Item};
-use nvtx_protocol::record::{Head, HeadClock, RANGE_COUNT_BITS, Record, starter_of};
+use nvtx_protocol::measured::Measured;
+use nvtx_protocol::record::{RANGE_COUNT_BITS, Record, StartedRange, starter_of};
 use nvtx_protocol::site::{Attributes, Kind, Payload};
 use nvtx_protocol::writer::{Event, ThreadWriter};
 use std::io::{self, Write};
@@ -14,8 +16,6 @@ use std::io::{self, Write};
 enum Step<'a> {
     /// A start also has its range's id.
     Begin(u64, Event<'a>, u64),
-    /// The ids of the pushes that a chunk continues, which it has just listed.
-    Continued(&'a [u64]),
     Pop(Option<usize>, u64),
     End(u64, u64),
     Payloads(&'a [u8]),
@@ -24,8 +24,11 @@ enum Step<'a> {
 
 /// `None` once the body stops making sense, which opening the trace has counted.
 fn each_step(chunk: &Chunk, body: &[u8], mut take: impl FnMut(Step) -> Option<()>) -> Option<()> {
-    let (mut body, mut sites) = (Body::new(body), Vec::<(Attributes, Vec<u8>)>::new());
-    let (mut ticks, mut range_id, mut ids) = (0_u64, 0_u64, chunk.first_id..);
+    let mut body = Body::new(body);
+    let mut sites = Vec::<(Attributes, Vec<u8>)>::new();
+    let mut ticks = 0_u64;
+    let mut range_id = 0_u64;
+    let mut ids = chunk.first_id..;
     fn event(
         sites: &[(Attributes, Vec<u8>)],
         site: usize,
@@ -41,7 +44,10 @@ fn each_step(chunk: &Chunk, body: &[u8], mut take: impl FnMut(Step) -> Option<()
         })
     }
     loop {
-        let mut after = |elapsed| (ticks = ticks.saturating_add(elapsed), ticks).1;
+        let mut after = |elapsed| {
+            ticks = ticks.saturating_add(elapsed);
+            ticks
+        };
         match body.next_item().ok()?? {
             Item::Site => sites.push((*body.site().0, body.site().1.into())),
             Item::Event { site, elapsed, payload } => {
@@ -58,16 +64,13 @@ fn each_step(chunk: &Chunk, body: &[u8], mut take: impl FnMut(Step) -> Option<()
             Item::Leaf { .. } => return None,
             Item::Record(encoded) => match decode::record(encoded) {
                 Some(Record::Head(head)) => {
-                    (ticks, range_id) = (head.ticks, head.range_id);
-                    take(Step::Continued(&chunk.carried_ids))?
+                    ticks = head.ticks;
+                    range_id = head.range_id;
                 }
                 Some(Record::Open(ranges)) => {
                     for ((range, id), _) in ranges.iter().zip(&chunk.carried_ids).zip(&mut ids) {
-                        take(Step::Begin(
-                            *id,
-                            event(&sites, range.site as usize, range.start, range.payload)?,
-                            0,
-                        ))?;
+                        let event = event(&sites, range.site as usize, range.start, range.payload)?;
+                        take(Step::Begin(*id, event, 0))?;
                     }
                 }
                 Some(record) => take(Step::Record(record, encoded))?,
@@ -77,186 +80,249 @@ fn each_step(chunk: &Chunk, body: &[u8], mut take: impl FnMut(Step) -> Option<()
     }
 }
 
-pub struct ThreadCopier<'a> {
+/// Calls `take` with each record of a chunk, and reads as little else as it can.
+pub fn each_record(trace: &Trace, chunk: &Chunk, mut take: impl FnMut(Record)) {
+    let mut body = Vec::new();
+    trace.read_records(chunk, &mut body);
+    each_step(chunk, &body, |step| {
+        if let Step::Record(record, _) = step {
+            take(record);
+        }
+        Some(())
+    });
+}
+
+pub struct EventCopier<'a> {
     excerpt: &'a Excerpt<'a>,
     process: &'a Process,
-    records: Records<'a>,
+    /// The process's chunks, by thread and sequence, each with whether it may have a chosen event.
+    chunks: Vec<(&'a Chunk, bool)>,
     /// The ids that the chosen start/end ranges had, in order. Each thread numbers its own anew.
     starts: Vec<u64>,
     body: Vec<u8>,
 }
 
-impl<'a> ThreadCopier<'a> {
-    pub fn new(excerpt: &'a Excerpt<'a>, process: usize, chunks: &[&Chunk]) -> Self {
-        let (trace, mut body) = (excerpt.trace, Vec::new());
-        let process = &trace.processes[process];
-        let is_chosen = |id: u64| excerpt.ids.binary_search(&id).is_ok();
-        let copies = process
-            .copied_starts
-            .iter()
-            .zip(process.first_copied_id..)
-            .filter(|(_, id)| is_chosen(*id));
-        let mut starts = Vec::from_iter(copies.map(|(copy, _)| copy.id));
-        for chunk in chunks
-            .iter()
-            .filter(|chunk| chunk.span.1 >= excerpt.span.0 && chunk.span.0 <= excerpt.span.1)
-        {
+impl<'a> EventCopier<'a> {
+    /// `chunks` are the process's, by thread and sequence.
+    pub fn new(excerpt: &'a Excerpt<'a>, process: &'a Process, chunks: &[&'a Chunk]) -> Self {
+        let trace = excerpt.trace;
+        let ids = &excerpt.chosen.ids;
+        let next_ids = chunks.iter().skip(1).map(|next| next.first_id);
+        let with_choice = |(chunk, next_id): (&&'a Chunk, u64)| {
+            let continues_one = chunk.carried_ids.iter().any(|id| ids.contains(*id));
+            (*chunk, continues_one || ids.may_have_any(chunk.first_id..next_id))
+        };
+        let chunks = chunks.iter().zip(next_ids.chain([process.first_copied_id]));
+        let chunks = Vec::from_iter(chunks.map(with_choice));
+
+        let copies = process.copied_starts.iter().zip(process.first_copied_id..);
+        let chosen_copies = copies.filter(|(_, id)| ids.contains(*id));
+        let mut starts = Vec::from_iter(chosen_copies.map(|(copy, _)| copy.id));
+        let mut body = Vec::new();
+        for (chunk, _) in chunks.iter().filter(|(chunk, has_chosen)| {
+            *has_chosen
+                && chunk.contents.has_starts
+                && excerpt.chosen.starters.contains(&chunk.thread)
+        }) {
             trace.read_body(trace.chunk_id(chunk), &chunk.parts, &mut body);
-            each_step(chunk, &body, |step| match step {
-                Step::Begin(id, event, range_id)
-                    if event.attributes.kind == Kind::Start && is_chosen(id) =>
+            each_step(chunk, &body, |step| {
+                if let Step::Begin(id, event, range_id) = step
+                    && event.attributes.kind == Kind::Start
+                    && ids.contains(id)
                 {
                     starts.push(range_id);
-                    Some(())
                 }
-                _ => Some(()),
+                Some(())
             });
         }
         starts.sort_unstable();
-        Self { excerpt, process, records: Records::new(excerpt, process), starts, body }
-    }
-
-    fn new_range_id(starts: &[u64], old: u64) -> Option<u64> {
-        let base = u64::from(starter_of(old)) << RANGE_COUNT_BITS;
-        Some(
-            base + (starts.binary_search(&old).ok()? - starts.partition_point(|id| *id < base))
-                as u64
-                + 1,
-        )
+        Self { excerpt, process, chunks, starts, body }
     }
 
     pub fn copy(
         &mut self,
         out: &mut dyn Write,
+        writer: &mut ThreadWriter,
+        names: &mut Names,
         thread: usize,
-        chunks: &[&Chunk],
     ) -> io::Result<()> {
-        let Self { excerpt, process, records, starts, body } = self;
-        let (trace, group, origin) =
-            (excerpt.trace, &excerpt.trace.track_groups[thread], process.head.clock.origin);
-        let head = Head {
-            tid: group.tid,
-            clock: HeadClock { origin, latest: origin },
-            ticks: 0,
-            ..process.head.clone()
+        let trace = self.excerpt.trace;
+        let number = trace.track_groups[thread].number;
+        let is_own_copy = |copy: &&StartedRange| {
+            starter_of(copy.id) == number && self.starts.binary_search(&copy.id).is_ok()
         };
-        let mut writer = ThreadWriter::new(excerpt.new_id(process.id), group.number, head);
-        // Those whose start was overwritten, the latest first.
-        let copies = process.copied_starts.iter().rev().filter(|copy| {
-            starter_of(copy.id) == group.number && starts.binary_search(&copy.id).is_ok()
-        });
-        let mut copies = Vec::from_iter(copies);
-        let mut write_copies = |writer: &mut ThreadWriter, out: &mut dyn Write, until: u64| {
-            while let Some(copy) = copies.pop_if(|copy| copy.ticks <= until) {
-                let attributes = Attributes {
-                    kind: Kind::Start,
-                    domain: copy.domain,
-                    category: copy.category,
-                    color: copy.color,
-                    payload_type: copy.payload.map_or(0, |_| 1),
-                };
-                writer.begin(
-                    out,
-                    Event {
-                        attributes,
-                        name: copy.name.as_bytes(),
-                        start: copy.ticks,
-                        payload: copy.payload,
-                        arguments: &[],
-                    },
-                    &[],
-                )?;
-            }
-            io::Result::Ok(())
+        let mut copier = ThreadCopier {
+            excerpt: self.excerpt,
+            starts: &self.starts,
+            copies: self.process.copied_starts.iter().rev().filter(is_own_copy).collect(),
+            out,
+            writer,
+            names,
+            open: Vec::new(),
+            listed: 0,
+            payloads: Vec::new(),
+            metrics: Vec::new(),
+            measured: None,
         };
-        // Each open push's id, and its serial if it was chosen. A chunk lists the first few again.
-        let (mut open, mut listed) = (Vec::<(u64, Option<u64>)>::new(), 0);
-        let (mut details, mut metrics, mut outcome) = (Vec::new(), Vec::new(), Ok(()));
-        for chunk in chunks {
-            match chunk.overlaps(&(excerpt.span.0..excerpt.span.1.saturating_add(1))) {
-                true => _ = trace.read_body(trace.chunk_id(chunk), &chunk.parts, body),
-                false => trace.read_records(chunk, body),
+        let first = self.chunks.partition_point(|(chunk, _)| chunk.thread < thread);
+        let own = self.chunks[first..].iter().take_while(|(chunk, _)| chunk.thread == thread);
+        for (chunk, has_chosen) in own {
+            copier.continue_with(&chunk.carried_ids)?;
+            if !has_chosen && (self.starts.is_empty() || !chunk.contents.has_ends) {
+                continue;
             }
-            let mut take = |step: Step| {
-                match step {
-                    Step::Payloads(encoded) => {
-                        details.extend([&[0xc0], encoded].concat());
-                        return Ok(());
-                    }
-                    Step::Record(Record::Metrics(_), encoded) => {
-                        metrics = encoded.to_vec();
-                        return Ok(());
-                    }
-                    Step::Record(Record::Measured(_), encoded) => {
-                        details.extend([&metrics, encoded].concat());
-                        return Ok(());
-                    }
-                    Step::Record(record, _) => {
-                        return records
-                            .keep(record, group.number)
-                            .iter()
-                            .try_for_each(|record| writer.record(out, record));
-                    }
-                    Step::Continued(ids) => {
-                        let gone = Vec::from_iter(
-                            open.extract_if(.., |(id, _)| !ids.contains(id))
-                                .filter_map(|(_, serial)| serial),
-                        );
-                        gone.into_iter().try_for_each(|serial| writer.abandon(out, serial))?;
-                        listed = 0;
-                    }
-                    Step::Begin(id, ..)
-                        if open.get(listed).is_some_and(|(known, _)| *known == id) =>
-                    {
-                        listed += 1
-                    }
-                    Step::Begin(id, event, _) => {
-                        let is_chosen = excerpt.ids.binary_search(&id).is_ok();
-                        write_copies(
-                            &mut writer,
-                            out,
-                            if event.attributes.kind == Kind::Start {
-                                u64::MAX
-                            } else {
-                                event.start
-                            },
-                        )?;
-                        let serial =
-                            is_chosen.then(|| writer.begin(out, event, &details)).transpose()?;
-                        if event.attributes.kind == Kind::Push {
-                            open.insert(listed.min(open.len()), (id, serial));
-                            listed += 1;
-                        }
-                    }
-                    Step::Pop(position, ticks) => {
-                        let position = position
-                            .or(open.len().checked_sub(1))
-                            .filter(|position| *position < open.len());
-                        if let Some((_, Some(serial))) =
-                            position.map(|position| open.remove(position))
-                        {
-                            write_copies(&mut writer, out, ticks)?;
-                            writer.end(out, (serial, None), ticks, &details)?;
-                        }
-                        listed = open.len();
-                    }
-                    Step::End(old, ticks) => {
-                        if let Some(id) = Self::new_range_id(starts, old) {
-                            write_copies(&mut writer, out, ticks)?;
-                            writer.end(out, (0, Some(id)), ticks, &details)?;
-                        }
-                    }
-                }
-                details.clear();
-                io::Result::Ok(())
+            trace.read_body(trace.chunk_id(chunk), &chunk.parts, &mut self.body);
+            let mut outcome = Ok(());
+            each_step(chunk, &self.body, |step| {
+                outcome = copier.take(step);
+                outcome.as_ref().ok().copied()
+            });
+            outcome?;
+        }
+        copier.write_copies(u64::MAX)
+    }
+}
+
+struct OpenPush {
+    id: u64,
+    /// The writer's number for it, if it was chosen.
+    serial: Option<u64>,
+}
+
+struct ThreadCopier<'a, 'b> {
+    excerpt: &'a Excerpt<'a>,
+    starts: &'a [u64],
+    /// The chosen start/end ranges whose start was overwritten, the latest first.
+    copies: Vec<&'a StartedRange>,
+    out: &'a mut dyn Write,
+    writer: &'a mut ThreadWriter,
+    names: &'a mut Names<'b>,
+    open: Vec<OpenPush>,
+    /// A chunk lists the open pushes again. So many of `open` have been seen in this one.
+    listed: usize,
+    /// The encoded payloads of the next event, pop or end.
+    payloads: Vec<u8>,
+    /// The encoded record that names the values in `measured`.
+    metrics: Vec<u8>,
+    measured: Option<Measured>,
+}
+
+impl ThreadCopier<'_, '_> {
+    /// Begins a chunk that continues the pushes with these ids.
+    fn continue_with(&mut self, ids: &[u64]) -> io::Result<()> {
+        self.listed = 0;
+        let gone = self.open.extract_if(.., |push| !ids.contains(&push.id));
+        let serials = Vec::from_iter(gone.filter_map(|push| push.serial));
+        serials.into_iter().try_for_each(|serial| self.writer.abandon(self.out, serial))
+    }
+
+    fn take(&mut self, step: Step) -> io::Result<()> {
+        match step {
+            Step::Payloads(encoded) => encoded.clone_into(&mut self.payloads),
+            Step::Record(Record::Metrics(_), encoded) => encoded.clone_into(&mut self.metrics),
+            Step::Record(Record::Measured(measured), _) => self.measured = Some(measured),
+            Step::Record(..) => {}
+            Step::Begin(id, ..) if self.open.get(self.listed).is_some_and(|push| push.id == id) => {
+                self.listed += 1
+            }
+            Step::Begin(id, event, _) => self.begin(id, event)?,
+            Step::Pop(position, ticks) => {
+                let position = position.unwrap_or(self.open.len().wrapping_sub(1));
+                let popped = (position < self.open.len()).then(|| self.open.remove(position));
+                self.listed = self.open.len();
+                self.end(popped.and_then(|push| Some((push.serial?, None))), ticks)?;
+            }
+            Step::End(old, ticks) => {
+                self.end(self.new_range_id(old).map(|id| (0, Some(id))), ticks)?
+            }
+        }
+        Ok(())
+    }
+
+    fn new_range_id(&self, old: u64) -> Option<u64> {
+        let base = u64::from(starter_of(old)) << RANGE_COUNT_BITS;
+        let first_of_thread = self.starts.partition_point(|id| *id < base);
+        Some(base + (self.starts.binary_search(&old).ok()? - first_of_thread) as u64 + 1)
+    }
+
+    fn forget_details(&mut self) {
+        self.payloads.clear();
+        self.measured = None;
+    }
+
+    /// The items that go before a chosen event, pop or end.
+    fn take_details(&mut self) -> Vec<u8> {
+        let mut items = Vec::new();
+        if !self.payloads.is_empty() {
+            append_rewritten(&mut items, &self.payloads, self.names);
+        }
+        if let Some(mut measured) = self.measured.take() {
+            measured.began = self.names.process.clock.ns(measured.began);
+            measured.ended = self.names.process.clock.ns(measured.ended);
+            for name in &mut measured.kernel_names {
+                *name = self.names.trace.shown_name(name).into();
+            }
+            items.extend(&self.metrics);
+            Record::Measured(measured).append_to(&mut items);
+        }
+        items
+    }
+
+    fn begin(&mut self, id: u64, event: Event) -> io::Result<()> {
+        let kind = event.attributes.kind;
+        let mut serial = None;
+        if self.excerpt.chosen.ids.contains(id) {
+            self.write_copies(if kind == Kind::Start { u64::MAX } else { event.start })?;
+            let details = self.take_details();
+            serial = Some(self.write_event(event, &details)?);
+        }
+        self.forget_details();
+        if kind == Kind::Push {
+            self.open.insert(self.listed.min(self.open.len()), OpenPush { id, serial });
+            self.listed += 1;
+        }
+        Ok(())
+    }
+
+    /// `range` is as [`ThreadWriter::end`] takes it, or `None` if the range was not chosen.
+    fn end(&mut self, range: Option<(u64, Option<u64>)>, ticks: u64) -> io::Result<()> {
+        if let Some(range) = range {
+            self.write_copies(ticks)?;
+            let details = self.take_details();
+            self.writer.end(self.out, range, self.names.process.clock.ns(ticks), &details)?;
+        }
+        self.forget_details();
+        Ok(())
+    }
+
+    fn write_event(&mut self, event: Event, details: &[u8]) -> io::Result<u64> {
+        let Attributes { domain, category, .. } = event.attributes;
+        self.names.use_domain(domain);
+        self.names.use_category(domain, category);
+        let name = self.names.trace.shown_bytes(event.name);
+        let start = self.names.process.clock.ns(event.start);
+        self.writer.begin(self.out, Event { name: &name, start, ..event }, details)
+    }
+
+    fn write_copies(&mut self, until_ticks: u64) -> io::Result<()> {
+        while let Some(copy) = self.copies.pop_if(|copy| copy.ticks <= until_ticks) {
+            let attributes = Attributes {
+                kind: Kind::Start,
+                domain: copy.domain,
+                category: copy.category,
+                color: copy.color,
+                payload_type: copy.payload.map_or(0, |_| 1),
             };
-            each_step(chunk, body, |step| take(step).map_err(|error| outcome = Err(error)).ok());
-            std::mem::replace(&mut outcome, Ok(()))?;
+            let name = copy.name.as_bytes();
+            let event = Event {
+                attributes,
+                name,
+                start: copy.ticks,
+                payload: copy.payload,
+                arguments: &[],
+            };
+            self.write_event(event, &[])?;
         }
-        write_copies(&mut writer, out, u64::MAX)?;
-        if !chunks.is_empty() {
-            records.opening().iter().try_for_each(|record| writer.record(out, record))?;
-        }
-        writer.finish(out)
+        Ok(())
     }
 }

@@ -1,19 +1,31 @@
-//! Copies the ticks of a sampler's chunk that lie in the window, with the stacks that they use.
+//! Writes the kept samples of the sampler's chunks, with the threads and the stacks that they use.
 
-use super::Excerpt;
-use crate::input::Part;
+use super::plan::{Breadth, Excerpt};
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use nvtx_protocol::decode::{self, Body, Item};
 use nvtx_protocol::frame::{ChunkId, Frame};
-use nvtx_protocol::record::Record;
-use nvtx_protocol::sampling::{Samples, Stack, Tick};
-use std::collections::BTreeMap;
+use nvtx_protocol::record::{Head, Record};
+use nvtx_protocol::sampling::{SampledThread, Samples, Stack, State, Tick};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-/// Numbers anew the stacks and functions that are used.
+/// When a thread's process was first seen, its pid, and the thread's tid.
+type ThreadId = (u64, u32, u32);
+
+/// What a thread is doing, in the numbers of the chunk that is read.
+#[derive(Clone, Copy, PartialEq)]
+struct Doing {
+    /// The thread's latest entry in the chunk's list.
+    listing: u32,
+    state: u32,
+    stack: u32,
+}
+
+/// Numbers anew the threads, stacks and functions that are used.
 #[derive(Default)]
 struct Used {
+    threads: IndexSet<u32>,
     numbers: HashMap<u32, u32>,
     stacks: Vec<Stack>,
     functions: IndexSet<u32>,
@@ -42,69 +54,171 @@ impl Used {
     }
 }
 
-pub fn copy(out: &mut dyn Write, excerpt: &Excerpt, id: ChunkId, parts: &[Part]) -> io::Result<()> {
-    let (trace, mut bytes) = (excerpt.trace, Vec::new());
-    trace.read_body(id, parts, &mut bytes);
-    let (mut body, mut opening, mut offset_ns) = (Body::new(&bytes), Vec::new(), None);
-    let (mut all, mut used, mut current, mut last_ns) =
-        (Samples::default(), Used::default(), BTreeMap::new(), None);
-    while let Ok(Some(Item::Record(encoded))) = body.next_item() {
-        let mut samples = match decode::record(encoded) {
-            Some(Record::Samples(samples)) => samples,
-            other => {
-                if let Some(Record::Head(head)) = other {
-                    let own = trace
-                        .processes
-                        .iter()
-                        .find(|process| (&process.host, process.boot()) == (&head.host, head.boot));
-                    offset_ns = own.map(|own| own.origin_ns.wrapping_sub(own.head.clock.origin.ns));
-                }
-                opening.extend(encoded);
-                continue;
+/// By boot, pid and tid, the track groups whose samples may be kept.
+type Candidates = HashMap<(u64, u32, u32), Vec<usize>>;
+
+struct ChunkCopier<'a> {
+    excerpt: &'a Excerpt<'a>,
+    candidates: &'a Candidates,
+    boot: u64,
+    /// The trace's time, less the monotonic clock's.
+    offset_ns: u64,
+    /// The chunk's lists so far, and the ticks that are kept.
+    all: Samples,
+    used: Used,
+    doing: BTreeMap<ThreadId, Doing>,
+    /// What the kept ticks say so far.
+    written: HashMap<ThreadId, Doing>,
+    /// The threads that the next kept tick must look at.
+    due: BTreeSet<ThreadId>,
+    last_ns: Option<u64>,
+}
+
+fn id_of(thread: &SampledThread) -> ThreadId {
+    (thread.since_ns, thread.pid, thread.tid)
+}
+
+impl ChunkCopier<'_> {
+    fn groups(&self, (_, pid, tid): ThreadId) -> &[usize] {
+        self.candidates.get(&(self.boot, pid, tid)).map_or(&[], Vec::as_slice)
+    }
+
+    fn note(&mut self, id: ThreadId, doing: Doing) {
+        if !self.groups(id).is_empty() {
+            self.doing.insert(id, doing);
+            self.due.insert(id);
+        }
+    }
+
+    fn add(&mut self, mut samples: Samples) {
+        for thread in samples.threads {
+            let listing = self.all.threads.len() as u32;
+            if let Some(doing) = self.doing.get(&id_of(&thread)) {
+                self.note(id_of(&thread), Doing { listing, ..*doing });
             }
-        };
-        all.threads.append(&mut samples.threads);
-        all.functions.append(&mut samples.functions);
-        all.stacks.append(&mut samples.stacks);
+            self.all.threads.push(thread);
+        }
+        self.all.functions.append(&mut samples.functions);
+        self.all.stacks.append(&mut samples.stacks);
         let mut ns = samples.after_ns;
         for Tick { elapsed_ns, changes } in samples.ticks {
+            let before_ns = ns;
             ns = ns.saturating_add(elapsed_ns);
-            current.extend(
-                changes
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&[thread, state, stack]| (thread, [state, stack])),
-            );
-            if offset_ns.is_some_and(|offset_ns| {
-                excerpt.window.contains(&ns.wrapping_add(offset_ns).min(u64::MAX - 1))
-            }) {
-                let before_ns = last_ns
-                    .replace(ns)
-                    .unwrap_or_else(|| (all.after_ns = ns - elapsed_ns, all.after_ns).1);
-                let changes = std::mem::take(&mut current).into_iter().flat_map(
-                    |(thread, [state, stack])| [thread, state, used.number(&all.stacks, stack)],
-                );
-                all.ticks.push(Tick {
-                    elapsed_ns: ns.saturating_sub(before_ns),
-                    changes: changes.collect(),
-                });
-                all.cost = samples.cost;
+            for &[listing, state, stack] in changes.as_chunks().0 {
+                let Some(id) = self.all.threads.get(listing as usize).map(id_of) else { continue };
+                let listing =
+                    self.doing.get(&id).map_or(listing, |known| known.listing.max(listing));
+                self.note(id, Doing { listing, state, stack });
+            }
+            let time_ns = ns.wrapping_add(self.offset_ns).min(u64::MAX - 1);
+            if self.excerpt.window.contains(&time_ns) {
+                if self.last_ns.is_none() {
+                    self.all.after_ns = before_ns;
+                }
+                let elapsed_ns = ns.saturating_sub(self.last_ns.replace(ns).unwrap_or(before_ns));
+                let changes = self.changes_at(time_ns);
+                self.all.ticks.push(Tick { elapsed_ns, changes });
+                self.all.cost = samples.cost;
             }
         }
     }
-    if all.ticks.is_empty() {
-        return Ok(());
+
+    /// Outside the kept times, a thread is written as one that is not sampled.
+    fn changes_at(&mut self, time_ns: u64) -> Vec<u32> {
+        let unsampled = State::code(None);
+        let mut changes = Vec::new();
+        for id in &self.due {
+            let keeps = |group: &usize| self.excerpt.keeps_sample(*group, time_ns);
+            let doing = self.doing[id];
+            let change = if doing.state != unsampled && self.groups(*id).iter().any(keeps) {
+                Some(doing).filter(|_| self.written.insert(*id, doing) != Some(doing))
+            } else {
+                self.written.remove(id).map(|last| Doing { state: unsampled, stack: 0, ..last })
+            };
+            if let Some(Doing { listing, state, stack }) = change {
+                let thread = self.used.threads.insert_full(listing).0 as u32;
+                changes.extend([thread, state, self.used.number(&self.all.stacks, stack)]);
+            }
+        }
+        // A range may begin or end while its thread's state stays the same.
+        if self.excerpt.breadth != Breadth::Ranges {
+            self.due.clear();
+        }
+        changes
     }
-    let functions = used
-        .functions
-        .iter()
-        .map(|old| all.functions.get(*old as usize).cloned().unwrap_or_default())
-        .collect();
-    Record::Samples(Samples { functions, stacks: used.stacks, ..all }).append_to(&mut opening);
-    out.write_all(
-        &Frame::piece(ChunkId { process: excerpt.new_id(id.process), ..id }, 0, &opening, true)
-            .encode(),
-    )
-    .and_then(|()| out.write_all(&opening))
+
+    /// `None` if no sample was kept.
+    fn finish(self) -> Option<Samples> {
+        let Self { all, used, .. } = self;
+        let listed = |old: &u32| all.threads[*old as usize].clone();
+        let mut threads = Vec::from_iter(used.threads.iter().map(listed));
+        let function = |old: &u32| all.functions.get(*old as usize).cloned().unwrap_or_default();
+        let mut functions = Vec::from_iter(used.functions.iter().map(function));
+        if let Some(users) = &self.excerpt.trace.hidden_users {
+            functions.iter_mut().for_each(|function| users.hide_in_function(function));
+            for thread in &mut threads {
+                thread.name = users.hide_in_name(&thread.name).into();
+                thread.program = users.hide_in_program(&thread.program);
+            }
+        }
+        (!threads.is_empty()).then_some(Samples { threads, functions, stacks: used.stacks, ..all })
+    }
+}
+
+/// `None` if the chunk has nothing to keep.
+fn kept_body(excerpt: &Excerpt, candidates: &Candidates, bytes: &[u8]) -> Option<Vec<u8>> {
+    let trace = excerpt.trace;
+    let mut body = Body::new(bytes);
+    let items = std::iter::from_fn(|| body.next_item().ok()?);
+    let mut records = items.filter_map(|item| match item {
+        Item::Record(encoded) => decode::record(encoded),
+        _ => None,
+    });
+    let (Record::Head(head), sampler @ Record::Sampler(_)) = (records.next()?, records.next()?)
+    else {
+        return None;
+    };
+    let neighbour = (trace.processes.iter())
+        .find(|process| process.host == head.host && process.boot() == head.boot)?;
+    let offset_ns = neighbour.origin_ns.wrapping_sub(neighbour.head.clock.origin.ns);
+    let mut copier = ChunkCopier {
+        excerpt,
+        candidates,
+        boot: head.boot,
+        offset_ns,
+        all: Samples::default(),
+        used: Used::default(),
+        doing: BTreeMap::new(),
+        written: HashMap::default(),
+        due: BTreeSet::new(),
+        last_ns: None,
+    };
+    for record in records {
+        if let Record::Samples(samples) = record {
+            copier.add(samples);
+        }
+    }
+    let wall_ns = trace.start_unix_ns.wrapping_add(head.clock.origin.ns.wrapping_add(offset_ns));
+    let kept = [Record::Head(Head { wall_ns, ..head }), sampler, Record::Samples(copier.finish()?)];
+    Some(kept.map(|record| record.encoded()).concat())
+}
+
+pub fn write(out: &mut dyn Write, excerpt: &Excerpt) -> io::Result<()> {
+    let trace = excerpt.trace;
+    let mut candidates = Candidates::default();
+    for own in trace.samples().threads.iter().filter(|own| excerpt.may_keep_samples(own.thread)) {
+        let process = trace.process_of(own.thread);
+        let key = (process.boot(), process.pid, trace.track_groups[own.thread].tid);
+        candidates.entry(key).or_default().push(own.thread);
+    }
+    let mut bytes = Vec::new();
+    for (id, parts) in trace.sampler_chunks.iter().filter(|_| !candidates.is_empty()) {
+        trace.read_body(*id, parts, &mut bytes);
+        if let Some(body) = kept_body(excerpt, &candidates, &bytes) {
+            let id = ChunkId { process: excerpt.new_id(id.process), ..*id };
+            out.write_all(&Frame::piece(id, 0, &body, true).encode())?;
+            out.write_all(&body)?;
+        }
+    }
+    Ok(())
 }

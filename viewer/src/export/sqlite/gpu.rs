@@ -20,6 +20,7 @@ impl Writer<'_> {
         times: [u64; 2],
         correlation: u32,
     ) -> Result<()> {
+        self.is_used[thread] = true;
         let (name, [start, end]) = (self.string(name)?, times.map(|ns| ns as i64));
         self.insert(
             "CUPTI_ACTIVITY_KIND_RUNTIME (start, end, globalTid, correlationId, nameId)",

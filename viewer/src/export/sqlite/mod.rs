@@ -1,12 +1,13 @@
 //! A database with the tables of an Nsight Systems export, so that `nsys stats` and scripts read it.
 
+mod describe;
 mod gpu;
 
 use super::events::{Body, Event, arguments, distinct_ids, in_batches};
 use foldhash::HashMap;
 use nvtx_analysis::filter::Filter;
 use nvtx_protocol::site::Payload;
-use nvtx_trace::model::{Device, EventKind, SampleDetail, Site, Trace};
+use nvtx_trace::model::{EventKind, SampleDetail, Site, Trace};
 use nvtx_trace::{Progress, Warning};
 use rusqlite::{Connection, Result, params};
 use std::collections::BTreeSet;
@@ -27,6 +28,8 @@ struct Writer<'a> {
     strings: HashMap<Arc<str>, i64>,
     /// Processes, domains and categories whose names are written.
     named: BTreeSet<(usize, u32, u32)>,
+    /// For each track group, whether a row refers to it.
+    is_used: Vec<bool>,
     last_launch: Option<(usize, u64)>,
     started: i64,
 }
@@ -60,59 +63,12 @@ impl Writer<'_> {
         }
     }
 
-    fn describe(&mut self) -> Result<()> {
-        let trace = self.trace;
-        self.insert(
-            "META_DATA_EXPORT",
-            params!["EXPORT_PRODUCT_VERSION", env!("CARGO_PKG_VERSION")],
-        )?;
-        self.insert(
-            "TARGET_INFO_SESSION_START_TIME (utcEpochNs)",
-            params![trace.start_unix_ns as i64],
-        )?;
-        self.insert(
-            "ANALYSIS_DETAILS",
-            params![1_i64 << 48, trace.span.1 as i64, 0, trace.span.1 as i64],
-        )?;
-        trace.processes.first().map_or(Ok(()), |first| {
-            self.insert("TARGET_INFO_SYSTEM_ENV (name, value)", params!["Hostname", first.host])
-        })?;
-        // nsys's reports join on the number alone, so each may occur only once.
-        let mut devices: Vec<_> = trace.gpus().devices.iter().collect();
-        devices.sort_by_key(|device| device.index);
-        for same in devices.chunk_by(|a, b| a.index == b.index) {
-            let agreed = |field: fn(&Device) -> &Option<String>| {
-                field(same[0])
-                    .as_ref()
-                    .filter(|_| same.iter().all(|one| field(one) == field(same[0])))
-            };
-            let (name, uuid) = (agreed(|device| &device.product), agreed(|device| &device.uuid));
-            self.insert("TARGET_INFO_GPU", params![same[0].index, name, uuid])?;
-        }
-        for (index, thread) in trace.track_groups.iter().enumerate() {
-            let global = self.global_tids[index];
-            if index == 0 || trace.track_groups[index - 1].process != thread.process {
-                self.insert(
-                    "PROCESSES",
-                    params![
-                        global >> 24 << 24,
-                        global >> 24 & 0xff_ffff,
-                        trace.process_of(index).program
-                    ],
-                )?;
-            }
-            if let Some(name) = thread.name.as_ref().map(|name| self.string(name)) {
-                self.insert("ThreadNames", params![name?, 0, global])?;
-            }
-        }
-        Ok(())
-    }
-
     fn name_context(&mut self, site: &Site) -> Result<()> {
         let (trace, target) =
             (self.trace, "NVTX_EVENTS (start, eventType, text, globalTid, domainId, category)");
         let (process, global) =
             (trace.track_groups[site.thread].process, self.global_tids[site.thread]);
+        self.is_used[site.thread] = true;
         if site.domain != 0 && self.named.insert((process, site.domain, 0)) {
             self.insert(
                 target,
@@ -181,6 +137,7 @@ impl Writer<'_> {
             ),
             Body::Mark(_) => (MARK, None),
         };
+        end.iter().for_each(|(_, thread)| self.is_used[*thread] = true);
         self.started += i64::from(kind == START_END);
         let (id, ender) = (
             (kind == START_END).then_some(self.started),
@@ -234,11 +191,12 @@ pub fn write_sqlite(
         global_tids,
         strings: HashMap::default(),
         named: BTreeSet::new(),
+        is_used: vec![false; trace.track_groups.len()],
         last_launch: None,
         started: 0,
     };
-    writer.describe()?;
     let warnings =
         in_batches(trace, filter, SampleDetail::None, progress, |events, _| writer.batch(events))?;
+    writer.describe()?;
     database.execute_batch("COMMIT").map(|()| warnings)
 }

@@ -2,6 +2,7 @@
 
 mod bars;
 mod geometry;
+mod heading;
 mod plot;
 mod ruler;
 
@@ -9,6 +10,7 @@ use crate::text::{self, for_xml};
 use crate::timeline::{Item, LabelId, Layout, Timeline, Track, TrackKind, Window};
 use bars::{Bars, ROW_HEIGHT, fitted};
 use geometry::{LEFT, MARGIN, PLOT_WIDTH, WIDTH};
+use heading::Heading;
 use nvtx_analysis::filter::Filter;
 use nvtx_settings::fold::fold_numbers;
 use nvtx_trace::model::Trace;
@@ -55,7 +57,7 @@ pub fn write_svg(
         rows_hidden: 0,
         unnamed: BTreeMap::new(),
     };
-    picture.heading();
+    picture.heading(Heading::of(trace, timeline, filter));
     picture.y += 26.0;
     let top = picture.y;
     picture.processes();
@@ -84,9 +86,9 @@ impl Picture<'_> {
         self.text(MARGIN, self.y, class, words, WIDTH - 2.0 * MARGIN);
     }
 
-    fn heading(&mut self) {
+    fn heading(&mut self, Heading { title, notes, warnings }: Heading) {
         self.y += 12.0;
-        self.text(MARGIN, self.y, "title", &text::trace_title(self.trace), WIDTH - 2.0 * MARGIN);
+        self.text(MARGIN, self.y, "title", &title, WIDTH - 2.0 * MARGIN);
         let count = |is_meant: fn(TrackKind) -> bool| {
             let tracks = self.timeline.tracks.iter().filter(|track| is_meant(track.kind));
             tracks
@@ -106,8 +108,8 @@ impl Picture<'_> {
                 text::duration((self.window.to - self.window.from) as f64)
             ),
         );
-        text::notes(self.trace).iter().for_each(|note| self.line_of_text("dim", note));
-        for warning in self.timeline.walk_result.warnings.iter().take(20) {
+        notes.iter().for_each(|note| self.line_of_text("dim", note));
+        for warning in warnings.iter().take(20) {
             self.line_of_text("warning", &format!("Warning: {}", warning.message()));
         }
     }

@@ -1,0 +1,154 @@
+//! Writes one process's kept GPU work, waits and calls.
+
+use super::super::{GpuSite, Operation, Site};
+use super::names::Names;
+use super::plan::Excerpt;
+use crate::table::Table;
+use foldhash::HashMap;
+use nvtx_protocol::definition::Definition;
+use nvtx_protocol::evolution::Variant;
+use nvtx_protocol::gpu::{self, CudaEvent, Kernel, Launch, Properties, Work};
+use nvtx_protocol::payload::Value;
+use nvtx_protocol::record::Record;
+use std::io;
+
+/// Calls and operations are written this many to a record.
+const BATCH: usize = 4096;
+
+struct Writer<'a, 'b> {
+    names: &'a mut Names<'b>,
+    /// By index of the site: an operation of it, but for its times and its correlation id.
+    shapes: HashMap<usize, gpu::Operation>,
+    /// By index of the site, the number of the function's name.
+    functions: HashMap<usize, u32>,
+    /// By launching thread and time, the number of the name of each kernel that never finished.
+    unfinished: HashMap<(usize, u64), u32>,
+    launches: Vec<Launch>,
+    operations: Vec<gpu::Operation>,
+    events: Vec<CudaEvent>,
+}
+
+/// The stream for whose event a wait waits.
+fn awaited_stream(site: &Site) -> Option<u32> {
+    let Some(Value::Fields(fields)) = site.data() else { return None };
+    let (_, stream) = fields.iter().find(|(name, _)| &**name == "wait_on_stream")?;
+    stream.integer()?.try_into().ok()
+}
+
+/// `process` is the process's index.
+pub fn write(
+    excerpt: &Excerpt,
+    process: usize,
+    kept: &Table<Operation>,
+    names: &mut Names,
+    write_record: &mut dyn FnMut(&Record) -> io::Result<()>,
+) -> io::Result<()> {
+    let trace = excerpt.trace;
+    let unfinished = (trace.gpus().unfinished.iter())
+        .filter(|kernel| trace.track_groups[kernel.thread].process == process)
+        .filter(|kernel| excerpt.covers(kernel.thread, kernel.launch_ns))
+        .map(|kernel| ((kernel.thread, kernel.launch_ns), names.object(0, &kernel.name)))
+        .collect();
+    let mut writer = Writer {
+        names,
+        shapes: HashMap::default(),
+        functions: HashMap::default(),
+        unfinished,
+        launches: Vec::new(),
+        operations: Vec::new(),
+        events: Vec::new(),
+    };
+    for operation in kept.iter() {
+        let site = trace.gpus().site(&operation);
+        match site.gpu() {
+            Some(place) => writer.add_work(site, place, &operation),
+            None => writer.add_call(site, &operation),
+        }
+        if writer.launches.len() + writer.operations.len() >= BATCH {
+            writer.flush(write_record)?;
+        }
+    }
+    writer.add_unfinished_without_calls();
+    // Even an empty list says that GPU work was recorded.
+    if trace.gpus().traced.binary_search(&process).is_ok() {
+        writer.flush(write_record)?;
+    }
+    Ok(())
+}
+
+impl Writer<'_, '_> {
+    fn flush(&mut self, write_record: &mut dyn FnMut(&Record) -> io::Result<()>) -> io::Result<()> {
+        write_record(&Record::Launches(std::mem::take(&mut self.launches)))?;
+        write_record(&Record::Operations(std::mem::take(&mut self.operations)))?;
+        write_record(&Record::CudaEvents(std::mem::take(&mut self.events)))
+    }
+
+    fn launch(&self, thread: usize, correlation: u32, start: u64, end: u64) -> Launch {
+        let tid = self.names.trace.track_groups[thread].tid;
+        Launch { correlation, tid, start, length: end - start, name: None, kernel: None }
+    }
+
+    fn add_call(&mut self, site: &Site, call: &Operation) {
+        let function = self.functions.entry(call.site_index());
+        let name = Some(*function.or_insert_with(|| self.names.object(0, site.symbol())));
+        let kernel = self.unfinished.remove(&(site.thread, call.start_ns));
+        let launch = self.launch(site.thread, call.correlation, call.start_ns, call.end_ns);
+        self.launches.push(Launch { name, kernel, ..launch });
+    }
+
+    /// Where calls were not recorded, such a kernel's launch has neither a length nor an id.
+    fn add_unfinished_without_calls(&mut self) {
+        let mut unfinished = Vec::from_iter(self.unfinished.drain());
+        unfinished.sort_unstable();
+        let unused_ids = (0..=u32::MAX).rev();
+        for (((thread, start), kernel), correlation) in unfinished.into_iter().zip(unused_ids) {
+            let launch = self.launch(thread, correlation, start, start);
+            self.launches.push(Launch { kernel: Some(kernel), ..launch });
+        }
+    }
+
+    fn add_work(&mut self, site: &Site, place: &GpuSite, operation: &Operation) {
+        let Operation { correlation, start_ns, .. } = *operation;
+        if let Some(call) = self.names.trace.unnamed_launch(operation) {
+            let launch = self.launch(call.thread, correlation, call.start_ns, call.end_ns);
+            // The nodes of a graph share one launch.
+            if self.launches.last() != Some(&launch) {
+                self.launches.push(launch);
+            }
+        }
+        let shape = match self.shapes.get(&operation.site_index()) {
+            Some(shape) => *shape,
+            None => self.shape(site, place),
+        };
+        self.shapes.insert(operation.site_index(), shape);
+        let length = operation.duration_ns();
+        self.operations.push(gpu::Operation { correlation, start: start_ns, length, ..shape });
+    }
+
+    fn shape(&mut self, site: &Site, place: &GpuSite) -> gpu::Operation {
+        let trace = self.names.trace;
+        let work = match place.work {
+            Work::Kernel(kernel) => {
+                Work::Kernel(Kernel { name: self.names.object(0, site.symbol()), ..kernel })
+            }
+            other => other,
+        };
+        let arguments = trace.shown_json(place.properties.arguments.as_bytes());
+        let arguments = String::from_utf8_lossy(&arguments).into();
+        let properties = Properties { arguments, ..place.properties.clone() };
+        // One event for each stream, put there before any call, tells what a wait waits for.
+        let is_imported = place.properties.arguments.contains("wait_on_stream");
+        let event = awaited_stream(site).filter(|_| !is_imported);
+        self.events.extend(event.map(|stream| CudaEvent { correlation: 0, stream, event: stream }));
+        gpu::Operation {
+            correlation: 0,
+            device: trace.gpus().devices[place.device].index,
+            stream: place.stream,
+            start: 0,
+            length: 0,
+            work: Variant::Known(work),
+            properties: Some(self.names.share(0, Definition::Operation(properties))),
+            event,
+        }
+    }
+}
