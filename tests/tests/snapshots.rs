@@ -136,32 +136,14 @@ fn an_excerpt_has_the_events_that_its_filters_choose() {
             sandbox.viewer(&format!("export whole.msgpack -o cut.msgpack {filter}")).ok();
             let [whole, cut] = [format!("whole.msgpack {filter}"), "cut.msgpack".into()]
                 .map(|words| sandbox.export_of(&words));
-            // Without its parents a range is less deep, and a trace with other earliest events begins later.
-            let shift = |events: &Exported| {
-                events
-                    .0
-                    .iter()
-                    .filter(|event| event.kind == "range")
-                    .map(|event| event.start_ns)
-                    .min()
-                    .unwrap_or(0)
-            };
+            // A cut also has the samples and the work of its ranges, which may be less deep in it.
             let own = |events: Exported| {
-                let (origin, is_own) = (shift(&events), |event: &Event| {
-                    ["range", "mark"].contains(&&*event.kind)
-                        && event.tid != 0
-                        && name != "extended"
-                });
-                let moved = |event: Event| Event {
-                    depth: 0,
-                    start_ns: event.start_ns.wrapping_sub(origin),
-                    end_ns: event.end_ns.map(|end| end - origin),
-                    ..event
-                };
+                let is_own = |event: &Event| ["range", "mark"].contains(&&*event.kind);
+                let flat = |event: Event| Event { depth: 0, ..event };
                 if filter.is_empty() {
                     events
                 } else {
-                    Exported(events.0.into_iter().filter(is_own).map(moved).collect())
+                    Exported(events.0.into_iter().filter(is_own).map(flat).collect())
                 }
             };
             let [whole, cut] = [whole, cut].map(|events| plain(own(events)));

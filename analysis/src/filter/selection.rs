@@ -347,9 +347,11 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         }
     }
 
+    /// It has no payload that could meet a condition.
     fn resource(&mut self, resource: &Resource) {
         if self.selection.window.contains(&resource.created_ns)
             && self.selection.admits(resource.domain, [&resource.name; 2])
+            && self.selection.filter.conditions.is_empty()
         {
             let name = self.selection.trace.shown_name(&resource.name).into();
             self.inner.resource(&Resource { name, ..*resource });

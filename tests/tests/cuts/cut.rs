@@ -108,20 +108,22 @@ impl Cut {
             && (!tests_payload || event.size.is_some_and(|size| size >= self.min_size.unwrap_or(0)))
     }
 
-    /// Whether the event is a sample, a call or a launch from the time that the cut is about.
-    pub fn covers(&self, job: &Job, event: &Event) -> bool {
-        let ns = if event.kind == Kind::Kernel { event.launch_ns } else { event.start_ns };
-        let is_around = |range: &Event| {
+    /// Whether a chosen range is open on the event's thread when it happens, or is launched.
+    pub fn surrounds(&self, job: &Job, event: &Event) -> bool {
+        job.events.iter().any(|range| {
             matches!(range.kind, Kind::Push | Kind::StartEnd)
                 && range.thread == event.thread
-                && (range.start_ns..range.end_ns).contains(&ns)
+                && (range.start_ns..range.end_ns).contains(&event.launch_ns)
                 && self.chooses(job, range)
-        };
-        let is_by_time =
-            Self { from_ns: None, to_ns: None, ..self.clone() }.arguments(job).is_empty();
+        })
+    }
+
+    /// Whether the event is a sample, a call or a launch from the time that the cut is about.
+    pub fn covers(&self, job: &Job, event: &Event) -> bool {
+        let others = Self { from_ns: None, to_ns: None, ..self.clone() }.arguments(job);
         matches!(event.kind, Kind::Sample | Kind::Call | Kind::Kernel)
-            && self.is_in_window(ns)
-            && (is_by_time || job.events.iter().any(is_around))
+            && self.is_in_window(event.launch_ns)
+            && (others.is_empty() || self.surrounds(job, event))
     }
 }
 

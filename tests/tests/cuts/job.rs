@@ -55,7 +55,7 @@ pub struct Event {
     pub size: Option<u64>,
     /// What else the event says. The writers know what each is for its kind.
     pub texts: Vec<String>,
-    /// When a kernel was launched.
+    /// When a kernel was launched. Any other event has its start here.
     pub launch_ns: u64,
 }
 
@@ -273,7 +273,9 @@ impl Job {
         let ticks = sample_times().filter(|ns| (from_ns..to_ns).contains(ns));
         for (index, ns) in ticks.enumerate() {
             match self.events.last().filter(|_| index % 3 != 0).cloned() {
-                Some(before) => self.events.push(Event { start_ns: ns, end_ns: ns, ..before }),
+                Some(before) => {
+                    self.events.push(Event { start_ns: ns, end_ns: ns, launch_ns: ns, ..before })
+                }
                 None => _ = self.add(Kind::Sample, thread, ns, ns),
             }
         }

@@ -83,7 +83,10 @@ fn required<'a>(job: &'a Job, cut: &Cut, event: &'a Event, format: &str) -> Vec<
 /// The words that an export has and should not, and those that it lacks.
 fn faults(job: &Job, cut: &Cut, format: &str, found: &Words) -> (Words, Words) {
     let kept = job.events.iter().filter(|event| cut.chooses(job, event) || cut.covers(job, event));
-    let allowed = words_of(kept.clone().flat_map(|event| job.texts_of(event)));
+    // A chosen range is drawn on each GPU that it used, even after the window's end.
+    let work = job.events.iter().filter(|one| one.kind == Kind::Kernel && cut.surrounds(job, one));
+    let devices = work.map(|kernel| &job.processes[job.threads[kernel.thread].process].device);
+    let allowed = words_of(kept.clone().flat_map(|event| job.texts_of(event)).chain(devices));
     let needed = words_of(kept.flat_map(|event| required(job, cut, event, format)));
     (found - &allowed, &needed - found)
 }
@@ -167,6 +170,22 @@ fn a_leak_is_seen_in_every_format_and_a_whole_export_names_no_user() {
             assert!(!leaked.is_empty() && !found.contains(USER), "{origin:?} {format}: {leaked:?}");
         }
     }
+}
+
+/// What `write_page` has put into a page.
+fn page_data(sandbox: &Sandbox, input: &str, arguments: &[String]) -> Value {
+    let page = String::from_utf8(export(sandbox, input, "html", arguments)).unwrap();
+    let data = &page[page.find("{\"info\":").unwrap()..];
+    serde_json::Deserializer::from_str(data).into_iter().next().unwrap().unwrap()
+}
+
+#[test]
+fn a_page_does_not_take_the_work_that_was_cut_for_idle_time() {
+    let (sandbox, _) = written(7, Origin::Native);
+    let use_of_gpus = |option: &str| {
+        page_data(&sandbox, "whole", &[option.into()])["stats"][0]["names"]["gpu"].clone()
+    };
+    assert!(use_of_gpus("--to=1s").is_object() && use_of_gpus("--min-duration=20us").is_null());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Cuts of what the library and the sampler really write.
 
-use crate::{export, formats};
+use crate::{export, formats, page_data};
 use nvtx_tests::{Puppet, Run, Sandbox, python};
 use serde_json::Value;
 
@@ -54,10 +54,7 @@ fn the_page_of_a_cut_has_the_self_times_of_the_whole_trace() {
     let step = "push step; push load; sleep 5; pop; pop";
     Puppet::play(&mut sandbox.traced(Puppet::path()), &[step; 3].join("; "));
     let arguments = ["--range=step".into(), "--skip=1".into()];
-    let page = String::from_utf8(export(&sandbox, "trace.msgpack", "html", &arguments)).unwrap();
-    let data = &page[page.find("{\"info\":").unwrap()..];
-    let data =
-        serde_json::Deserializer::from_str(data).into_iter::<Value>().next().unwrap().unwrap();
+    let data = page_data(&sandbox, "trace.msgpack", &arguments);
     let [names, tree] = ["names", "tree"].map(|table| &data["stats"][0][table]["ranges"][0]);
     let stats = sandbox.stats_of("trace.msgpack --range step --skip 1");
     for field in ["count", "total_ns", "self_ns"] {

@@ -22,7 +22,7 @@ pub fn warning_without_names(warning: &Warning) -> Warning {
     } else if warning.message() == warning.subject {
         format!("{}, whose cause is {LEFT_OUT}", warning.code)
     } else {
-        format!("names are {LEFT_OUT}")
+        format!("details are {LEFT_OUT}")
     };
     Warning { subject, ..warning.clone() }
 }
