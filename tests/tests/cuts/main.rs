@@ -12,7 +12,7 @@ use cut::Cut;
 use job::{Event, Job, Kind, Origin, USER, WORD_END, WORD_LENGTH, WORD_START};
 use nvtx_tests::{Run, Sandbox};
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
 type Words = BTreeSet<String>;
@@ -186,6 +186,26 @@ fn a_page_does_not_take_the_work_that_was_cut_for_idle_time() {
         page_data(&sandbox, "whole", &[option.into()])["stats"][0]["names"]["gpu"].clone()
     };
     assert!(use_of_gpus("--to=1s").is_object() && use_of_gpus("--min-duration=20us").is_null());
+}
+
+#[test]
+fn a_range_keeps_the_work_that_autograd_launched_for_it() {
+    let event = |name, category, tid, ts, dur, correlation| {
+        let args = json!({ "correlation": correlation, "device": 0, "stream": 7 });
+        json!({ "ph": "X", "name": name, "cat": category, "pid": 1, "tid": tid, "ts": ts, "dur": dur, "args": args })
+    };
+    let events = json!([
+        event("step", "cpu_op", 1, 0, 100, 0),
+        event("cudaLaunchKernel", "cuda_runtime", 1, 10, 1, 1),
+        event("forward", "kernel", 7, 12, 3, 1),
+        event("autograd::engine::evaluate_function: MmBackward0", "cpu_op", 2, 40, 20, 0),
+        event("cudaLaunchKernel", "cuda_runtime", 2, 50, 1, 2),
+        event("backward", "kernel", 7, 52, 5, 2),
+    ]);
+    let sandbox = Sandbox::default();
+    std::fs::write(sandbox.path("whole"), events.to_string()).unwrap();
+    export(&sandbox, "whole", "msgpack", &["--range=step".into()]);
+    assert_eq!(sandbox.stats_of("out").row("step")["gpu_ns"], 8000);
 }
 
 #[test]

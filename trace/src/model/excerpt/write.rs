@@ -215,8 +215,9 @@ impl ProcessPart<'_> {
     fn thread_names(&self, thread: usize) -> impl Iterator<Item = Record> {
         let group = &self.excerpt.trace.track_groups[thread];
         let name = group.name.as_deref().unwrap_or_default().to_owned();
-        let role =
-            (group.is_autograd && !name.is_empty()).then(|| TrackGroup::AUTOGRAD_PREFIX.into());
+        // The ranges that showed it to be autograd's may be cut. A given name, even an empty one,
+        // keeps this one from being shown.
+        let role = group.is_autograd.then(|| TrackGroup::AUTOGRAD_PREFIX.into());
         [
             Record::OsName(role.unwrap_or_default()),
             Record::ThreadName { tid: group.tid, name, ticks: 0 },
