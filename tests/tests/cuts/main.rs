@@ -209,6 +209,15 @@ fn a_range_keeps_the_work_that_autograd_launched_for_it() {
 }
 
 #[test]
+fn a_payload_that_outgrows_its_chunk_costs_only_itself() {
+    let sandbox = Sandbox::default();
+    std::fs::write(sandbox.path("whole"), native::with_raw_payload(vec![200; 4 << 20])).unwrap();
+    export(&sandbox, "whole", "msgpack", &[]);
+    let stats = sandbox.stats_of("out");
+    assert_eq!((stats.count("large"), stats.warning_counts()), (1, vec![("dropped_payloads", 1)]));
+}
+
+#[test]
 fn an_export_for_nsys_has_the_ranks_where_nsys_keeps_them() {
     let (sandbox, job) = written(6, Origin::Native);
     let query = "import sqlite3; ask = sqlite3.connect('out').execute

@@ -15,7 +15,9 @@ use nvtx_protocol::evolution::Variant;
 use nvtx_protocol::frame::{ChunkId, Frame};
 use nvtx_protocol::gpu::{Dim3, GpuName, Kernel, Launch, Operation, PmSample, PmSamples, Work};
 use nvtx_protocol::header::{Description, Header};
-use nvtx_protocol::headers::{FIRST_CHOSEN_ID, entry_flag, entry_type, schema_role, schema_type};
+use nvtx_protocol::headers::{
+    FIRST_CHOSEN_ID, blob_type, entry_flag, entry_type, schema_role, schema_type,
+};
 use nvtx_protocol::measured::{KernelValues, Measured, Metric};
 use nvtx_protocol::record::{self, ClockPair, Head, HeadClock, NamedThread, Record, Setting};
 use nvtx_protocol::sampling::{Function, SampledThread, Sampler, Samples, Stack, State, Tick};
@@ -80,6 +82,20 @@ pub fn write(job: &mut Job) -> Vec<u8> {
     // One sampler for each host.
     [0..2, 2..3].into_iter().for_each(|processes| writer.sampler(processes));
     writer.out
+}
+
+/// A trace of one mark, which is called `large`.
+pub fn with_raw_payload(bytes: Vec<u8>) -> Vec<u8> {
+    let mut out = Header::encode(1, &Description::default());
+    let mut writer = ThreadWriter::new(1, 1, Head::default());
+    let copy = PayloadCopy { kind: blob_type::RAW as i64, bytes: bytes.into(), address: None };
+    let attributes = site::Attributes { kind: site::Kind::Mark, ..Default::default() };
+    let mark =
+        writer::Event { attributes, name: b"large", start: 0, payload: None, arguments: &[] };
+    writer.begin(&mut out, mark, &encode::payloads(&[copy])).unwrap();
+    writer.record(&mut out, &Record::Exit { ticks: 0, threads: Vec::new() }).unwrap();
+    writer.finish(&mut out).unwrap();
+    out
 }
 
 impl Writer<'_> {

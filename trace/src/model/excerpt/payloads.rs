@@ -7,9 +7,14 @@
 use super::names::Names;
 use nvtx_protocol::aux_events::{JSON_COPY, PayloadCopy};
 use nvtx_protocol::definition::{Definition, Entry, Schema};
+use nvtx_protocol::diagnostic::Diagnostic;
 use nvtx_protocol::headers::{entry_flag, entry_type, schema_type};
 use nvtx_protocol::payload::Value;
-use nvtx_protocol::{decode, encode};
+use nvtx_protocol::record::Record;
+use nvtx_protocol::{decode, encode, limits};
+
+/// A value must fit into a chunk, beside what that has already.
+const MOST_JSON_BYTES: usize = limits::CHUNK_BYTES - (1 << 20);
 
 /// The payloads of one event.
 pub struct Copies<'a, 'b> {
@@ -66,11 +71,14 @@ impl<'a, 'b> Copies<'a, 'b> {
     }
 
     pub fn value(&mut self, value: Option<&Value>) {
-        if let Some(value) = value {
-            let json = serde_json::to_vec(value).expect("a value's keys are text");
-            let bytes = self.names.trace.shown_json(&json).into_owned().into();
-            self.all.push(PayloadCopy { kind: JSON_COPY, bytes, address: None });
+        let Some(value) = value else { return };
+        let json = serde_json::to_vec(value).expect("a value's keys are text");
+        if json.len() > MOST_JSON_BYTES {
+            let code = Diagnostic::DroppedPayload.code().into();
+            return self.names.records.push(Record::Warning { code, message: String::new() });
         }
+        let bytes = self.names.trace.shown_json(&json).into_owned().into();
+        self.all.push(PayloadCopy { kind: JSON_COPY, bytes, address: None });
     }
 }
 
