@@ -264,9 +264,8 @@ impl ProcessIndex {
 
     pub fn describe(&mut self, record: Record) {
         let Record::Process(description) = record else { return };
-        let is_window = |setting: &Setting| {
-            ["capture", "delay", "duration", "excerpt"].contains(&setting.key.as_str())
-        };
+        let is_window =
+            |setting: &Setting| ["capture", "delay", "duration"].contains(&setting.key.as_str());
         self.aux.gpu.has_window |= description.filters.iter().any(is_window);
         if self.description.as_ref().and_then(|held| held.revision) <= description.revision {
             self.description = Some(description);

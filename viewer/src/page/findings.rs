@@ -35,15 +35,17 @@ impl TraceView {
         if let Some(status) = followed.filter(|_| self.trace.is_live()) {
             return self.status_lines(status).into();
         }
-        // They would hold up the reading of the timeline.
-        if self.timeline.exact.is_some() {
+        // They would hold up the reading of the timeline, or take what was cut for idle time.
+        if self.timeline.exact.is_some() || self.filter.has_left_gaps() {
             return json!([]);
         }
-        let may_have_suspects = self
-            .trace
-            .processes
-            .iter()
-            .any(|one| one.rank.is_some() && one.ending != Ending::Exited);
+        // In a cut, a rank may seem silent or missing only because its events were left out.
+        let may_have_suspects = !self.filter.is_repeated
+            && self
+                .trace
+                .processes
+                .iter()
+                .any(|one| one.rank.is_some() && one.ending != Ending::Exited);
         let status = may_have_suspects
             .then(|| Watch::new(RankOptions::default(), here(), true).look_at(&self.trace));
         let filter = Filter { ranges: Vec::new(), ..self.filter.clone() };

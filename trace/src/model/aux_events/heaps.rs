@@ -5,7 +5,7 @@ use crate::model::tables::{Point, Series};
 use crate::model::{EventKind, Gauge, Range, Site, TrackGroupKind};
 use foldhash::HashMap;
 use nvtx_protocol::aux_events::{
-    self, Change, Heap, MemoryChange, Reference, RegionName, Resize, definition_of,
+    self, Change, Heap, MemoryChange, NO_HEAP, Reference, RegionName, Resize, definition_of,
 };
 use nvtx_protocol::site::Payload;
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,6 +38,9 @@ fn key(domain: u32, heap: u64) -> (u32, Option<u32>) {
 
 impl Heaps<'_, '_> {
     fn account(&mut self, (domain, heap): (u32, u64), time_ns: u64, freed: u64, taken: u64) {
+        if heap == NO_HEAP {
+            return;
+        }
         let process = self.layout.process;
         let (series, used) = self.series.entry(key(domain, heap)).or_insert_with(|| {
             let name = Some(process.definitions.object(heap).1)
