@@ -126,10 +126,17 @@ encode_as_array!(Tick { elapsed_ns; changes });
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SamplerCost {
     pub cpu_ns: u64,
-    /// Ticks that were due, and could not be taken or stored.
+    /// Ticks that were due, and could not be taken or sent. Those that the trace had no room for are
+    /// in its own counters instead.
     pub lost_ticks: u64,
+    /// Samples of running threads for which no perf event could be had, and so no native frame.
+    pub unprobed_samples: u64,
+    /// Processes that the sampler was not allowed to look at.
+    pub refused_processes: u64,
+    /// Samplers that died before their program. The launcher writes this, as a sampler with no tick.
+    pub early_ends: u64,
 }
-encode_as_array!(SamplerCost { cpu_ns, lost_ticks });
+encode_as_array!(SamplerCost { cpu_ns, lost_ticks; unprobed_samples, refused_processes, early_ends });
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -20,11 +20,13 @@ pub struct Archive {
     trace: TraceFile,
     present: BTreeMap<u64, Option<Presence>>,
     partial: BTreeMap<ChunkId, PartialChunk>,
+    /// Off for a sender that counts what its refused pieces held.
+    pub(crate) counts_refusals: bool,
 }
 
 impl Archive {
     pub fn new(trace: TraceFile) -> Self {
-        Self { trace, present: BTreeMap::new(), partial: BTreeMap::new() }
+        Self { trace, present: BTreeMap::new(), partial: BTreeMap::new(), counts_refusals: true }
     }
 
     pub fn trace(&self) -> &TraceFile {
@@ -45,7 +47,7 @@ impl Archive {
             None if body.is_empty() => Ok(()),
             None => self.trace.reserve(*frame, body, 0).map(drop),
         };
-        if stored.is_err() && !body.is_empty() {
+        if stored.is_err() && !body.is_empty() && self.counts_refusals {
             let _ = self.trace.edit_control(|control| control.count(Diagnostic::DroppedChunks, 1));
         }
         stored

@@ -18,7 +18,7 @@ const PIPE_PIECE_BYTES: usize = libc::PIPE_BUF - FRAME_BYTES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
-    /// The piece is lost, and the trace has counted it.
+    /// The piece is lost, and the trace has counted it unless that was left to the sender.
     #[error(transparent)]
     Refused(Refusal),
     /// The outlet can no longer be used. A new one must be sent each chunk from its start, unless
@@ -65,6 +65,14 @@ impl Outlet {
             ..Refusal::temporary(Diagnostic::DroppedBacklog, error.to_string())
         })?;
         Ok(Self(Transport::Wire { connection, piece_bytes, is_unconfirmed: false }))
+    }
+
+    /// For a sender that knows how many events a refused piece held, and counts those itself.
+    pub fn leaving_refusals_uncounted(mut self) -> Self {
+        if let Transport::File(archive) = &mut self.0 {
+            archive.counts_refusals = false;
+        }
+        self
     }
 
     /// Sends the bytes that belong at `offset` in a chunk's body; `last` ends the chunk. With a

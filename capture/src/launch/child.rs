@@ -14,7 +14,6 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
 const IDLE_INTERVAL: Duration = Duration::from_millis(500);
-const STOPS: [i32; 4] = [libc::SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU];
 const ASKS_TO_END: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 
 /// Stands in for the program, towards our parent and whoever signals us.
@@ -33,7 +32,8 @@ impl Supervisor {
         Self { witness, signals, was_asked_to_end: false, was_asked_to_stop: false }
     }
 
-    /// Makes the processes that outlive their parents ours, for [`Self::wait_for_orphans`].
+    /// Makes the processes that outlive their parents ours, for [`Self::wait_for_orphans`] or for the
+    /// sampler.
     pub fn adopt_orphans(&self) -> io::Result<()> {
         Ok(set_child_subreaper(Some(getpid()))?)
     }
@@ -52,10 +52,6 @@ impl Supervisor {
             let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
             while let Some((pid, status)) = wait(options)? {
                 match pid == program {
-                    // The sampler's thread has paused it.
-                    true if status
-                        .stopping_signal()
-                        .is_some_and(|signal| !STOPS.contains(&signal)) => {}
                     true if status.stopped() || status.continued() => {
                         stopped_by = status.stopping_signal()
                     }

@@ -1,8 +1,8 @@
 //! Starts the sampler beside the program, and ends it.
 
 use super::os;
-use crate::sampler::{Job, sample};
-use nvtx_settings::WINDOW_VARIABLE;
+use crate::sampler::{Job, note_early_end, sample};
+use nvtx_settings::{Settings, WINDOW_VARIABLE};
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
@@ -16,13 +16,16 @@ pub const SAMPLE_COMMAND: &str = "sample-threads";
 
 pub struct Sampling {
     socket: UnixStream,
+    /// `None` where the sampler is a thread.
     process: Option<Child>,
+    settings: Settings,
 }
 
 impl Sampling {
     /// Call it with signals blocked.
     pub fn start(job: Job, variables: &[(String, OsString)]) -> io::Result<Self> {
         let (mut socket, theirs) = UnixStream::pair()?;
+        let settings = job.settings.clone();
         // Ubuntu lets only a process's ancestors look at it, so there the sampler is a thread of ours.
         let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
         let process = if scope.is_ok_and(|scope| scope.trim() == "1") {
@@ -34,11 +37,16 @@ impl Sampling {
             os::block_signals_in(command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()));
             Some(command.spawn()?)
         };
-        socket.read_exact(&mut [0]).map(|()| Self { socket, process })
+        socket.read_exact(&mut [0]).map(|()| Self { socket, process, settings })
     }
 
     pub fn pid(&self) -> Option<u32> {
         self.process.as_ref().map(Child::id)
+    }
+
+    /// Whether it can look only at our descendants, and so would lose a process whose parent ends.
+    pub fn sees_only_descendants(&self) -> bool {
+        self.process.is_none()
     }
 
     pub fn follow(&self, program: u32) {
@@ -50,6 +58,9 @@ impl Sampling {
         let _ = self.socket.shutdown(Shutdown::Write);
         let is_whole = self.socket.read_exact(&mut [0]).is_ok();
         let _ = self.process.map(|mut process| process.wait());
+        if !is_whole {
+            let _ = note_early_end(&self.settings);
+        }
         is_whole
     }
 }

@@ -1,7 +1,10 @@
 //! Encodes ticks into chunks, each of which defines all that it uses.
+//!
+//! Stacks are remembered only until the chunk ends, so a program with ever-new ones costs no more
+//! memory as it runs on.
 
+use super::symbol_table::NamedFrame;
 use foldhash::HashMap;
-use indexmap::IndexSet;
 use nvtx_trace::protocol::sampling::{Function, SampledThread, Samples, Stack, State, Tick};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,63 +12,51 @@ use std::sync::Arc;
 /// More than the numbers of any one entry take.
 const ENTRY_BYTES: usize = 16;
 
-/// Every function and stack so far. A stack's number is one more than its index.
-#[derive(Default)]
-pub struct Stacks {
-    pub functions: IndexSet<Function, foldhash::fast::RandomState>,
-    pub stacks: IndexSet<Stack, foldhash::fast::RandomState>,
+/// A thread as one tick found it.
+#[derive(Clone, PartialEq)]
+pub struct Seen {
+    pub about: Arc<SampledThread>,
+    pub state: Option<State>,
+    /// The outermost first.
+    pub stack: Arc<[NamedFrame]>,
 }
-
-/// A thread's description, its state and the number of its stack.
-pub type Seen = (Arc<SampledThread>, Option<State>, u32);
 
 /// The numbers that the chunk under way has given out, and the record that it gets next.
 #[derive(Default)]
 pub struct Chunk {
     threads: HashMap<u32, (Arc<SampledThread>, u32)>,
     threads_listed: u32,
-    functions: HashMap<u32, u32>,
-    stacks: HashMap<u32, u32>,
+    functions: HashMap<Arc<Function>, u32>,
+    stacks: HashMap<Stack, u32>,
     pub pending: Samples,
     /// At least what its ticks and definitions take.
     pub bytes: usize,
 }
 
 impl Chunk {
-    fn function(&mut self, all: &Stacks, number: u32) -> u32 {
-        let next = self.functions.len() as u32;
-        *self.functions.entry(number).or_insert_with(|| {
-            let function = all.functions[number as usize].clone();
-            let Function { name, module, file, scope, .. } = &function;
-            self.bytes += ENTRY_BYTES
-                + [name, module]
-                    .into_iter()
-                    .chain(file)
-                    .chain(scope)
-                    .map(String::len)
-                    .sum::<usize>();
-            self.pending.functions.push(function);
-            next
-        })
+    fn function(&mut self, function: &Arc<Function>) -> u32 {
+        if let Some(number) = self.functions.get(function) {
+            return *number;
+        }
+        let Function { name, module, file, scope, .. } = &**function;
+        let texts = [name, module].into_iter().chain(file).chain(scope);
+        self.bytes += ENTRY_BYTES + texts.map(String::len).sum::<usize>();
+        self.pending.functions.push((**function).clone());
+        let number = self.functions.len() as u32;
+        self.functions.insert(function.clone(), number);
+        number
     }
 
-    fn stack(&mut self, all: &Stacks, mut number: u32) -> u32 {
-        let mut undefined = Vec::new();
-        while number != 0 && !self.stacks.contains_key(&number) {
-            undefined.push(number);
-            number = all.stacks[number as usize - 1].caller;
-        }
-        undefined.into_iter().rev().fold(
-            self.stacks.get(&number).copied().unwrap_or(0),
-            |caller, number| {
-                let Stack { function, line, .. } = all.stacks[number as usize - 1];
-                let stack = Stack { caller, function: self.function(all, function), line };
+    fn stack(&mut self, frames: &[NamedFrame]) -> u32 {
+        frames.iter().fold(0, |caller, (function, line)| {
+            let stack = Stack { caller, function: self.function(function), line: *line };
+            let next = self.stacks.len() as u32 + 1;
+            *self.stacks.entry(stack).or_insert_with(|| {
                 self.pending.stacks.push(stack);
-                self.stacks.insert(number, self.stacks.len() as u32 + 1);
                 self.bytes += ENTRY_BYTES;
-                self.stacks.len() as u32
-            },
-        )
+                next
+            })
+        })
     }
 
     fn thread(&mut self, number: u32, about: &Arc<SampledThread>) -> u32 {
@@ -73,28 +64,19 @@ impl Chunk {
             self.threads.insert(number, (about.clone(), self.threads_listed));
             self.threads_listed += 1;
             self.pending.threads.push((**about).clone());
-            self.bytes += 2 * ENTRY_BYTES + about.name.len() + about.program.len();
+            self.bytes += 3 * ENTRY_BYTES + about.name.len() + about.program.len();
         }
         self.threads[&number].1
     }
 
     /// Adds a tick that lists these threads, if the chunk then has at most `room` bytes. After a
     /// refusal, it must get no more.
-    pub fn add(
-        &mut self,
-        all: &Stacks,
-        elapsed_ns: u64,
-        listed: &BTreeMap<u32, Seen>,
-        room: usize,
-    ) -> bool {
+    pub fn add(&mut self, elapsed_ns: u64, listed: &BTreeMap<u32, Seen>, room: usize) -> bool {
         let Samples { threads, functions, stacks, .. } = &self.pending;
-        let (before, mut changes) = ([threads.len(), functions.len(), stacks.len()], Vec::new());
-        for (number, (about, state, stack)) in listed {
-            changes.extend([
-                self.thread(*number, about),
-                State::code(*state),
-                self.stack(all, *stack),
-            ]);
+        let before = [threads.len(), functions.len(), stacks.len()];
+        let mut changes = Vec::new();
+        for (number, Seen { about, state, stack }) in listed {
+            changes.extend([self.thread(*number, about), State::code(*state), self.stack(stack)]);
         }
         self.bytes += ENTRY_BYTES + 3 * changes.len();
         if self.bytes > room {

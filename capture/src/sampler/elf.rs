@@ -2,8 +2,10 @@
 //!
 //! They are read and not mapped, since a build may rewrite the file meanwhile.
 
+use super::loaded_image::{Section, copy_sections};
+use super::memory::Memory;
 use gimli::UnwindSection;
-use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{CompressedData, CompressionFormat, LittleEndian as Le, ReadCache};
 use std::fs::File;
@@ -11,6 +13,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
 
+/// The start of a file, which is loaded as it is and holds its headers.
+pub const HEAD_BYTES: usize = 4096;
 /// A larger section is left unread, and its lines unknown.
 const LARGEST_SECTION: u64 = 1 << 30;
 const SYSTEM_FILES: [&str; 11] = [
@@ -31,18 +35,17 @@ pub struct Elf {
     pub name: String,
     /// It is the C runtime, or a part of Python itself.
     pub is_system: bool,
-    file: File,
-    sections: Vec<(Vec<u8>, SectionHeader64<Le>)>,
+    sections: Sections,
     /// Each loaded segment's span in the file, and its address.
     segments: Vec<(Range<u64>, u64)>,
     /// `.eh_frame` and `.eh_frame_hdr`.
     unwind_tables: OnceLock<[Option<Section>; 2]>,
 }
 
-#[derive(Clone)]
-pub struct Section {
-    pub addresses: Range<u64>,
-    pub bytes: Arc<[u8]>,
+enum Sections {
+    InFile(File, Vec<(Vec<u8>, SectionHeader64<Le>)>),
+    /// From the memory of a process.
+    Copied(Vec<(&'static str, Section)>),
 }
 
 pub struct Symbol<'a> {
@@ -51,32 +54,58 @@ pub struct Symbol<'a> {
     pub is_function: bool,
 }
 
+fn read_section(file: &File, header: &SectionHeader64<Le>) -> Option<Section> {
+    let (offset, size) = header.file_range(Le).filter(|(_, size)| *size <= LARGEST_SECTION)?;
+    let mut bytes = Arc::from_iter(std::iter::repeat_n(0, size as usize));
+    file.read_exact_at(Arc::get_mut(&mut bytes)?, offset).ok()?;
+    if header.sh_flags(Le) & u64::from(elf::SHF_COMPRESSED) != 0 {
+        let (how, data) = object::from_bytes::<elf::CompressionHeader64<Le>>(&bytes).ok()?;
+        let is_zlib = how.ch_type.get(Le) == elf::ELFCOMPRESS_ZLIB;
+        let format = if is_zlib { CompressionFormat::Zlib } else { CompressionFormat::Zstandard };
+        let uncompressed_size =
+            Some(how.ch_size.get(Le)).filter(|size| *size <= LARGEST_SECTION)?;
+        bytes = CompressedData { format, data, uncompressed_size }.decompress().ok()?.into();
+    }
+    Some(Section { addresses: header.sh_addr(Le)..header.sh_addr(Le).saturating_add(size), bytes })
+}
+
 impl Elf {
-    pub fn parse(path: &str, file: File) -> Option<Self> {
-        let name = path.rsplit('/').next()?.to_owned();
+    fn new(path: &str, headers: &[ProgramHeader64<Le>], sections: Sections) -> Self {
+        let name = path.rsplit('/').next().unwrap_or(path).to_owned();
         let is_system = SYSTEM_FILES.iter().any(|prefix| name.starts_with(prefix))
             || path.contains("/lib-dynload/");
+        let segment = |one: &ProgramHeader64<Le>| {
+            (one.p_offset(Le)..one.p_offset(Le).saturating_add(one.p_filesz(Le)), one.p_vaddr(Le))
+        };
+        let loaded = headers.iter().filter(|one| one.p_type(Le) == elf::PT_LOAD);
+        let segments = loaded.map(segment).collect();
+        Self { name, is_system, sections, segments, unwind_tables: OnceLock::new() }
+    }
+
+    pub fn parse(path: &str, file: File) -> Option<Self> {
         let data = &ReadCache::new(&file);
         let header = FileHeader64::<Le>::parse(data).ok()?;
-        let loaded = header
-            .program_headers(Le, data)
-            .ok()?
-            .iter()
-            .filter(|one| one.p_type(Le) == elf::PT_LOAD);
-        let segments = loaded
-            .map(|one| {
-                (
-                    one.p_offset(Le)..one.p_offset(Le).saturating_add(one.p_filesz(Le)),
-                    one.p_vaddr(Le),
-                )
-            })
-            .collect();
+        let headers = header.program_headers(Le, data).ok()?.to_vec();
         let table = header.sections(Le, data).ok()?;
         let named = |section: &SectionHeader64<Le>| {
             Some((table.section_name(Le, section).ok()?.to_vec(), *section))
         };
         let sections = table.iter().filter_map(named).collect();
-        Some(Self { name, is_system, file, sections, segments, unwind_tables: OnceLock::new() })
+        Some(Self::new(path, &headers, Sections::InFile(file, sections)))
+    }
+
+    /// It has only what a loader needs, so of the symbols only the exported ones. `head` is what lies
+    /// at `base`.
+    pub fn from_memory(path: &str, memory: &Memory, base: u64, head: &[u8]) -> Option<Self> {
+        let headers = FileHeader64::<Le>::parse(head).ok()?.program_headers(Le, head).ok()?;
+        Some(Self::new(path, headers, Sections::Copied(copy_sections(memory, base, headers)?)))
+    }
+
+    pub fn head_of(file: &File) -> Option<Vec<u8>> {
+        let mut head = vec![0; HEAD_BYTES];
+        let length = file.read_at(&mut head, 0).ok()?;
+        head.truncate(length);
+        Some(head)
     }
 
     /// What the loader added to the file's addresses, given one of its mappings.
@@ -89,24 +118,20 @@ impl Elf {
         Some(mapped.start.wrapping_sub(offset).wrapping_add(span.start).wrapping_sub(*address))
     }
 
-    pub fn section(&self, name: &str) -> Option<Section> {
-        let (_, header) = self.sections.iter().find(|(own, _)| own == name.as_bytes())?;
-        let (offset, size) = header.file_range(Le).filter(|(_, size)| *size <= LARGEST_SECTION)?;
-        let mut bytes = Arc::from_iter(std::iter::repeat_n(0, size as usize));
-        self.file.read_exact_at(Arc::get_mut(&mut bytes)?, offset).ok()?;
-        if header.sh_flags(Le) & u64::from(elf::SHF_COMPRESSED) != 0 {
-            let (how, data) = object::from_bytes::<elf::CompressionHeader64<Le>>(&bytes).ok()?;
-            let is_zlib = how.ch_type.get(Le) == elf::ELFCOMPRESS_ZLIB;
-            let format =
-                if is_zlib { CompressionFormat::Zlib } else { CompressionFormat::Zstandard };
-            let uncompressed_size =
-                Some(how.ch_size.get(Le)).filter(|size| *size <= LARGEST_SECTION)?;
-            bytes = CompressedData { format, data, uncompressed_size }.decompress().ok()?.into();
+    pub fn has_section(&self, name: &str) -> bool {
+        match &self.sections {
+            Sections::InFile(_, all) => all.iter().any(|(own, _)| own == name.as_bytes()),
+            Sections::Copied(all) => all.iter().any(|(own, _)| *own == name),
         }
-        Some(Section {
-            addresses: header.sh_addr(Le)..header.sh_addr(Le).saturating_add(size),
-            bytes,
-        })
+    }
+
+    pub fn section(&self, name: &str) -> Option<Section> {
+        match &self.sections {
+            Sections::InFile(file, all) => {
+                read_section(file, &all.iter().find(|(own, _)| own == name.as_bytes())?.1)
+            }
+            Sections::Copied(all) => Some(all.iter().find(|(own, _)| *own == name)?.1.clone()),
+        }
     }
 
     /// `table` is `.symtab` or `.dynsym`.

@@ -1,15 +1,13 @@
 //! Reads another process's memory. Nothing in it is trusted.
 
-use std::fs::File;
-use std::io;
-use std::os::unix::fs::FileExt;
+use super::descriptors::{PolledFile, Purpose};
 
-pub struct Memory(File);
+pub struct Memory(PolledFile);
 
 impl Memory {
-    /// It sees only the program that the process runs now, and nothing after an `exec`.
-    pub fn open(pid: u32) -> io::Result<Self> {
-        File::open(format!("/proc/{pid}/mem")).map(Self)
+    /// It is good until the process's next `exec`. If that may not be looked at, every read fails.
+    pub fn open(pid: u32) -> Self {
+        Self(PolledFile::new(format!("/proc/{pid}/mem"), Purpose::Memory))
     }
 
     /// At most `most` bytes. There are fewer where a mapping ends.

@@ -1,12 +1,15 @@
 //! Samples the states and stacks of a tree of processes, from outside and without root.
 //!
 //! At each tick `/proc` tells what every thread is doing. A blocked thread's stack is read where it
-//! lies. A running one's registers come from a perf event, or where those are refused, from a pause of
-//! some microseconds. Python's frames are read from the interpreter's memory.
+//! lies. A running one's registers come from a perf event, where those are allowed. Python's frames
+//! are read from the interpreter's memory. No thread is ever stopped, traced, signalled or written to.
 
 mod chunk;
+mod descriptors;
 mod elf;
 mod frames;
+mod loaded_image;
+mod looks;
 mod memory;
 mod modules;
 mod observation;
@@ -17,6 +20,7 @@ mod proc_files;
 mod process;
 mod python;
 mod run;
+mod symbol_table;
 mod symbols;
 mod thread;
 mod tree;
@@ -26,4 +30,4 @@ mod window;
 mod writer;
 
 pub use peek::{Peeker, is_stopped};
-pub use run::{Job, sample};
+pub use run::{Job, note_early_end, sample};

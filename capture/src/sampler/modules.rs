@@ -1,41 +1,92 @@
 //! Which code lies where in a process.
 
-use super::elf::Elf;
+use super::descriptors::Purpose;
+use super::elf::{Elf, HEAD_BYTES};
 use super::memory::Memory;
 use foldhash::HashMap;
 use std::fs::File;
-use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
-/// The files that some process has mapped, by device, inode, size and time of change.
+/// A library that was seen in its place this recently is taken to be there still.
+const TRUSTED: Duration = Duration::from_millis(1);
+const DELETED: &str = " (deleted)";
+
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    File {
+        device: u64,
+        inode: u64,
+        bytes: u64,
+        changed: (i64, i64),
+    },
+    /// What was copied from memory. `head` has the headers and, as a rule, the build's id.
+    Image {
+        path: String,
+        inode: u64,
+        head: Vec<u8>,
+    },
+}
+
+/// The programs and libraries in use, so that all processes share one reading of each.
 #[derive(Default)]
-pub struct Files(HashMap<[u64; 4], Weak<Elf>>);
+pub struct Files(HashMap<Identity, Weak<Elf>>);
 
-/// An executable mapping.
-#[derive(Clone)]
+impl Files {
+    fn shared(&mut self, key: Identity, read: impl FnOnce() -> Option<Elf>) -> Option<Arc<Elf>> {
+        if let Some(known) = self.0.get(&key).and_then(Weak::upgrade) {
+            return Some(known);
+        }
+        let elf = Arc::new(read()?);
+        self.0.retain(|_, other| other.strong_count() > 0);
+        self.0.insert(key, Arc::downgrade(&elf));
+        Some(elf)
+    }
+}
+
+/// A mapping. Only the executable ones are kept.
 pub struct Region {
     pub addresses: Range<u64>,
+    is_executable: bool,
     offset: u64,
+    /// Zero for what comes from no file.
     inode: u64,
     /// Empty for generated code.
     pub path: String,
-    /// The file, and what the loader added to its addresses. The outer `None` is before the first use.
-    opened: Option<Option<(Arc<Elf>, u64)>>,
+    is_deleted: bool,
+    /// Where the start of its file is mapped.
+    base: u64,
+    /// `None` before the first use.
+    opened: Option<Opened>,
+}
+
+struct Opened {
+    /// With what the loader added to its addresses. `None` for generated code.
+    file: Option<(Arc<Elf>, u64)>,
+    /// What lies at `base` for as long as that file is loaded. `None` until that is known.
+    head: Option<Vec<u8>>,
+    checked: Option<Instant>,
 }
 
 impl Region {
     fn parse(line: &str) -> Option<Self> {
+        let hex = |text| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, ' ');
-        let (span, access) = (fields.next()?, fields.next()?);
-        access.contains('x').then_some(())?;
-        let (hex, (from, to)) = (|text| u64::from_str_radix(text, 16).ok(), span.split_once('-')?);
+        let (from, to) = fields.next()?.split_once('-')?;
+        let is_executable = fields.next()?.contains('x');
+        let offset = hex(fields.next()?)?;
+        let inode = fields.nth(1)?.parse().ok()?;
+        let path = fields.next().filter(|_| is_executable).unwrap_or_default().trim();
         Some(Self {
             addresses: hex(from)?..hex(to)?,
-            offset: hex(fields.next()?)?,
-            inode: fields.nth(1)?.parse().ok()?,
-            path: fields.next().unwrap_or_default().trim().trim_end_matches(" (deleted)").into(),
+            is_executable,
+            offset,
+            inode,
+            path: path.trim_end_matches(DELETED).into(),
+            is_deleted: path.ends_with(DELETED),
+            base: hex(from)?,
             opened: None,
         })
     }
@@ -45,27 +96,51 @@ impl Region {
     }
 
     fn is_same(&self, other: &Self) -> bool {
-        (&self.addresses, self.offset, self.inode) == (&other.addresses, other.offset, other.inode)
+        self.addresses == other.addresses
+            && self.offset == other.offset
+            && self.inode == other.inode
     }
 
-    fn file(&self, pid: u32, memory: &Memory) -> Option<File> {
-        if self.path == "[vdso]" {
-            let mut copy =
-                File::from(rustix::fs::memfd_create("vdso", rustix::fs::MemfdFlags::CLOEXEC).ok()?);
-            let length = (self.addresses.end - self.addresses.start) as usize;
-            return copy.write_all(&memory.some(self.addresses.start, length)).ok().map(|()| copy);
-        }
-        // A deleted program can still be opened through the process.
-        let paths = [format!("/proc/{pid}/root{}", self.path), format!("/proc/{pid}/exe")];
-        let is_it = |path: &&String| {
-            std::fs::metadata(path).is_ok_and(|found| found.is_file() && found.ino() == self.inode)
+    fn file(&self, pid: u32) -> Option<File> {
+        let named = format!("/proc/{pid}/root{}", self.path);
+        // A deleted program can still be opened through the process, and by root a library too.
+        let program = format!("/proc/{pid}/exe");
+        let Range { start, end } = self.addresses;
+        let mapped = format!("/proc/{pid}/map_files/{start:x}-{end:x}");
+        let inode_of = |path: &String| {
+            std::fs::metadata(path).ok().filter(|found| found.is_file()).map(|found| found.ino())
         };
-        let named =
-            || paths.first().filter(|path| self.inode != 0 && std::path::Path::new(path).is_file());
+        let same =
+            [&named, &program, &mapped].into_iter().find(|path| inode_of(path) == Some(self.inode));
         // Some overlay file systems give one file two inode numbers.
-        File::open(paths.iter().find(is_it).or_else(named)?).ok()
+        let by_name = || Some(&named).filter(|path| !self.is_deleted && inode_of(path).is_some());
+        File::open(same.or_else(by_name)?).ok()
     }
 
+    /// With the file's own head.
+    fn read_file(&self, pid: u32, files: &mut Files) -> Option<(Arc<Elf>, Vec<u8>)> {
+        let file = self.file(pid)?;
+        let found = file.metadata().ok()?;
+        let identity = Identity::File {
+            device: found.dev(),
+            inode: found.ino(),
+            bytes: found.len(),
+            changed: (found.mtime(), found.mtime_nsec()),
+        };
+        let head = Elf::head_of(&file)?;
+        let read =
+            || Elf::parse(&self.path, Some(file).filter(|own| Purpose::Library.may_keep(own))?);
+        Some((files.shared(identity, read)?, head))
+    }
+
+    fn read_image(&self, memory: &Memory, files: &mut Files) -> Option<Arc<Elf>> {
+        let head = memory.some(self.base, HEAD_BYTES);
+        let identity =
+            Identity::Image { path: self.path.clone(), inode: self.inode, head: head.clone() };
+        files.shared(identity, || Elf::from_memory(&self.path, memory, self.base, &head))
+    }
+
+    /// Its file, and what the loader added to that file's addresses. `None` for generated code.
     pub fn open(
         &mut self,
         pid: u32,
@@ -73,21 +148,41 @@ impl Region {
         files: &mut Files,
     ) -> Option<(Arc<Elf>, u64)> {
         if self.opened.is_none() {
-            let mut open = || {
-                let file = self.file(pid, memory)?;
-                let key = file
-                    .metadata()
-                    .map(|found| [found.dev(), found.ino(), found.len(), found.mtime() as u64])
-                    .ok()?;
-                let known = files.0.get(&key).and_then(Weak::upgrade);
-                let elf = known.or_else(|| Elf::parse(&self.path, file).map(Arc::new))?;
-                files.0.retain(|_, other| other.strong_count() > 0);
-                files.0.insert(key, Arc::downgrade(&elf));
-                elf.bias(&self.addresses, self.offset).map(|bias| (elf, bias))
-            };
-            self.opened = Some(open());
+            let (elf, head) =
+                (self.inode != 0).then(|| self.read_file(pid, files)).flatten().unzip();
+            let has_image = self.inode != 0 || self.path == "[vdso]";
+            let elf = elf.or_else(|| has_image.then(|| self.read_image(memory, files))?);
+            let file =
+                elf.and_then(|elf| Some((elf.clone(), elf.bias(&self.addresses, self.offset)?)));
+            self.opened = Some(Opened { file, head, checked: None });
         }
-        self.opened.clone()?
+        self.opened.as_ref()?.file.clone()
+    }
+
+    /// A library can be unloaded and another loaded in its place, with no sign but the mappings, which
+    /// are too long to read for every sample. So this compares the first page of the file with what
+    /// lies there now, and returns that if it is something else, or is not yet known to be right.
+    pub fn changed_head(&mut self, memory: &Memory, now: Instant) -> Option<Vec<u8>> {
+        let opened = self.opened.as_mut().filter(|_| self.inode != 0)?;
+        let is_trusted = opened.checked.is_some_and(|then| now - then < TRUSTED);
+        // A compiler at run time may map its code from a file, and write to that all the time.
+        if is_trusted || opened.file.is_none() && opened.head.is_some() {
+            return None;
+        }
+        opened.checked = Some(now);
+        let found = memory.some(self.base, HEAD_BYTES);
+        let is_same = opened.head.as_ref().is_some_and(|head| found.starts_with(head));
+        (!is_same).then_some(found)
+    }
+
+    /// Opens it anew. The mappings must have been read after `head` was.
+    pub fn reopen(&mut self, pid: u32, memory: &Memory, files: &mut Files, head: Vec<u8>) {
+        // While this lives, a file that is still the same is not read again.
+        let _earlier = self.opened.take();
+        self.open(pid, memory, files);
+        if let Some(opened) = &mut self.opened {
+            opened.head = Some(head);
+        }
     }
 }
 
@@ -98,17 +193,25 @@ impl Regions {
     /// Reads them again. Returns whether some file's mapping has gone or moved.
     pub fn refresh(&mut self, pid: u32) -> bool {
         let maps = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-        let mut fresh: Vec<_> =
-            String::from_utf8_lossy(&maps).lines().filter_map(Region::parse).collect();
-        let mut kept = 0;
-        for region in &mut fresh {
-            let old = self.at(region.addresses.start).filter(|old| old.is_same(region));
-            region.opened = old.and_then(|old| old.opened.clone());
-            kept += usize::from(matches!(region.opened, Some(Some(_))));
+        // The process, or at least its first thread, has ended. The last samples still need them.
+        if maps.is_empty() {
+            return false;
         }
-        let had = self.0.iter().filter(|old| matches!(old.opened, Some(Some(_)))).count();
-        self.0 = fresh;
-        kept < had
+        let mut fresh = Vec::new();
+        let mut bases = HashMap::default();
+        for mut region in String::from_utf8_lossy(&maps).lines().filter_map(Region::parse) {
+            if region.offset == 0 {
+                bases.insert(region.inode, region.base);
+            }
+            if region.is_executable {
+                region.base = bases.get(&region.inode).copied().unwrap_or(region.base);
+                let old = self.at(region.addresses.start).filter(|old| old.is_same(&region));
+                region.opened = old.and_then(|old| old.opened.take());
+                fresh.push(region);
+            }
+        }
+        let replaced = std::mem::replace(&mut self.0, fresh);
+        replaced.iter().flat_map(|old| &old.opened).any(|opened| opened.file.is_some())
     }
 
     pub fn at(&mut self, address: u64) -> Option<&mut Region> {

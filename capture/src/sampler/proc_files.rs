@@ -1,36 +1,5 @@
 //! What `/proc` says of a thread.
 
-use rustix::process::{Resource, getrlimit};
-use std::fs::File;
-use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
-
-/// A file that is read at every tick. It stays open while descriptors are plentiful.
-pub struct PolledFile {
-    path: String,
-    kept: Option<File>,
-}
-
-impl PolledFile {
-    pub fn new(path: String) -> Self {
-        let plenty = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2;
-        Self {
-            kept: File::open(&path).ok().filter(|file| (file.as_raw_fd() as u64) < plenty),
-            path,
-        }
-    }
-
-    pub fn read<T>(&self, parse: impl FnOnce(&str) -> Option<T>) -> io::Result<T> {
-        let mut bytes = [0; 256];
-        let length = match &self.kept {
-            Some(file) => file.read_at(&mut bytes, 0),
-            None => File::open(&self.path)?.read_at(&mut bytes, 0),
-        };
-        parse(&String::from_utf8_lossy(&bytes[..length?])).ok_or(io::ErrorKind::InvalidData.into())
-    }
-}
-
 /// From `schedstat`. A wait for a core is added only once it is over.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Schedule {
@@ -66,6 +35,13 @@ impl Blocked {
         let [sp, pc] = *numbers.last_chunk()?;
         Some(Some(Self { call, arguments: *numbers.first_chunk()?, sp, pc }))
     }
+
+    /// After a stop, the kernel goes on with a timed wait under the number of `restart_syscall`.
+    /// This gives it back its own number, if `earlier` is the same wait.
+    pub fn continuing(self, earlier: Option<Self>) -> Self {
+        let is_same = |earlier: &Self| Self { call: libc::SYS_restart_syscall, ..*earlier } == self;
+        earlier.filter(is_same).unwrap_or(self)
+    }
 }
 
 pub struct Status {
@@ -74,8 +50,8 @@ pub struct Status {
     pub state: char,
     pub pid: u32,
     pub parent_pid: u32,
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
-    pub is_traced: bool,
+    /// A thread that is ending has given it up.
+    pub has_memory: bool,
     /// The ids that the thread knows itself by, which differ in a namespace of its own.
     pub own_pid: u32,
     pub own_tid: u32,
@@ -93,11 +69,16 @@ impl Status {
             state: field("State")?.chars().next()?,
             pid: number("Tgid")?,
             parent_pid: number("PPid")?,
-            is_traced: number("TracerPid")? != 0,
+            has_memory: field("VmSize").is_some(),
             own_pid: number("NStgid").or(number("Tgid"))?,
             own_tid: number("NSpid").unwrap_or(tid),
         })
     }
+}
+
+/// The kernel's function in which a thread sleeps. Some kernels do not say.
+pub fn wait_channel(tid: u32) -> String {
+    std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/wchan")).unwrap_or_default()
 }
 
 /// The numbered entries of a folder.

@@ -4,19 +4,18 @@ use super::frames::{Frame, merged};
 use super::memory::Memory;
 use super::modules::Files;
 use super::proc_files::{self, Blocked, Status};
-use super::python::{Activation, Interpreter};
+use super::python::{Activation, Interpreter, ThreadStates};
 use super::thread::Thread;
 use super::unwind::{AddressSpace, COPY_BYTES, NativeStack, Registers, Snapshot};
-use foldhash::HashMap;
 use nvtx_settings::rank::Placement;
 use nvtx_store::published_window::WINDOW_SYMBOL;
 use nvtx_trace::protocol::sampling::SampledThread;
-use std::io;
 use std::sync::Arc;
 
 /// How often a thread's name, and the list of Python's threads, may be read again.
 const NAMING_NS: u64 = 250_000_000;
 const LISTING_NS: u64 = 20_000_000;
+const LISTING_NS_PER_THREAD: u64 = 100_000;
 /// A process this young may be loading its libraries.
 const YOUNG_NS: u64 = 500_000_000;
 
@@ -28,7 +27,8 @@ pub struct Program {
     pub since_ns: u64,
     space: AddressSpace,
     pub interpreter: Option<Interpreter>,
-    python_threads: (HashMap<u32, u64>, u64),
+    python_threads: ThreadStates,
+    listed_ns: u64,
     /// The address of the library's published window.
     pub window: Option<u64>,
     /// The starts of the regions that were searched for those two.
@@ -39,8 +39,10 @@ pub struct Process {
     pub pid: u32,
     /// What its threads share.
     pub about: SampledThread,
-    pub program: io::Result<Program>,
+    pub program: Program,
     pub threads: Vec<Thread>,
+    /// Whether it is counted among those that may not be looked at.
+    pub was_refused: bool,
 }
 
 fn auxiliary_vector(pid: u32) -> Vec<u8> {
@@ -58,33 +60,26 @@ impl Process {
         let mut process = Self {
             pid: status.pid,
             about,
-            program: Err(io::ErrorKind::NotFound.into()),
+            program: Program::new(status.pid, auxiliary_vector(status.pid), now_ns),
             threads: Vec::new(),
+            was_refused: false,
         };
-        process.follow_exec(now_ns);
+        process.describe();
         process
     }
 
     pub fn follow_exec(&mut self, now_ns: u64) {
-        let (pid, auxiliary_vector) = (self.pid, auxiliary_vector(self.pid));
-        if self.program.as_ref().is_ok_and(|program| {
-            program.auxiliary_vector == auxiliary_vector || auxiliary_vector.is_empty()
-        }) {
-            return;
+        let auxiliary_vector = auxiliary_vector(self.pid);
+        if !auxiliary_vector.is_empty() && auxiliary_vector != self.program.auxiliary_vector {
+            self.program = Program::new(self.pid, auxiliary_vector, now_ns);
+            self.describe();
         }
-        let (space, interpreter, python_threads, window, searched) = Default::default();
-        self.program = Memory::open(pid).map(|memory| Program {
-            memory,
-            auxiliary_vector,
-            since_ns: now_ns,
-            space,
-            interpreter,
-            python_threads,
-            window,
-            searched,
-        });
-        let (command, environment) =
-            (proc_files::strings(pid, "cmdline"), proc_files::strings(pid, "environ"));
+    }
+
+    /// Takes its name and its rank from the program that it runs now.
+    fn describe(&mut self) {
+        let command = proc_files::strings(self.pid, "cmdline");
+        let environment = proc_files::strings(self.pid, "environ");
         let variable = |name: &str| {
             environment
                 .iter()
@@ -108,6 +103,20 @@ impl Process {
 }
 
 impl Program {
+    fn new(pid: u32, auxiliary_vector: Vec<u8>, since_ns: u64) -> Self {
+        Self {
+            memory: Memory::open(pid),
+            auxiliary_vector,
+            since_ns,
+            space: AddressSpace::default(),
+            interpreter: None,
+            python_threads: ThreadStates::default(),
+            listed_ns: 0,
+            window: None,
+            searched: Vec::new(),
+        }
+    }
+
     /// Looks for Python and for our library among what the process has loaded by now.
     pub fn follow_libraries(
         &mut self,
@@ -147,31 +156,29 @@ impl Program {
 
     /// Empty for a thread that runs no Python. `None` if the stack is torn.
     pub fn python_stack(&mut self, thread: &mut Thread, now_ns: u64) -> Option<Vec<Activation>> {
-        let (memory, tid, (listed, listed_ns)) =
-            (&self.memory, thread.about.tid, &mut self.python_threads);
+        let memory = &self.memory;
+        let tid = thread.about.tid;
         let Some(interpreter) = self.interpreter.as_mut().filter(|found| found.is_known()) else {
             return Some(Vec::new());
         };
-        if !interpreter.locate(memory, &mut thread.python, tid, listed) {
-            // A thread of a native pool never gets a state, so the list is not read for each of them.
-            let pause_ns = if thread.is_new(now_ns) {
-                0
-            } else {
-                LISTING_NS.max(100_000 * listed.len() as u64)
-            };
-            if now_ns - *listed_ns > pause_ns {
-                (*listed, *listed_ns) = (interpreter.threads(memory), now_ns);
-            }
-            if !interpreter.locate(memory, &mut thread.python, tid, listed) {
-                return Some(Vec::new());
-            }
+        let states = interpreter.locate(memory, &mut thread.python, tid, &self.python_threads);
+        // A thread of a native pool never gets a state, so the list is not read for each of them.
+        let pause_ns = if states == 0 && thread.is_new(now_ns) {
+            0
+        } else {
+            LISTING_NS.max(LISTING_NS_PER_THREAD * self.python_threads.len() as u64)
+        };
+        // Where there are several interpreters, a thread may enter or leave one at any time.
+        if now_ns - self.listed_ns > pause_ns && (states != 1 || interpreter.has_siblings(memory)) {
+            self.python_threads = interpreter.threads(memory);
+            self.listed_ns = now_ns;
+            interpreter.locate(memory, &mut thread.python, tid, &self.python_threads);
         }
         interpreter.stack(memory, &mut thread.python)
     }
 
     pub fn name(&self, thread: &mut Thread, python: &[Activation], now_ns: u64) {
-        let is_threading =
-            python.first().is_some_and(|outer| outer.frames[0].0.module == "threading");
+        let is_threading = python.first().is_some_and(|outer| outer.begins_in("threading"));
         if now_ns - thread.named_ns < NAMING_NS
             && is_threading == thread.has_python_name
             && !thread.is_new(now_ns)

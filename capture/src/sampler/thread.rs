@@ -1,8 +1,9 @@
 //! One sampled thread: what it is doing, and which of its samples were waits for a core.
 
+use super::descriptors::{PolledFile, Purpose};
 use super::observation::{Observation, Place, Recent};
 use super::os::Probe;
-use super::proc_files::{Blocked, PolledFile, Schedule};
+use super::proc_files::{Blocked, Schedule};
 use super::python::{Activation, PythonThread};
 use nvtx_trace::protocol::sampling::{SampledThread, State};
 use std::collections::VecDeque;
@@ -37,11 +38,15 @@ pub struct Thread {
     pub awaiting: Option<(Vec<Place>, Option<Vec<Activation>>)>,
     /// Whether its last observation has a state.
     pub is_observed: bool,
+    /// It has ended, or may no longer be looked at.
+    pub is_gone: bool,
     since_ns: u64,
     schedule_file: PolledFile,
     call_file: PolledFile,
     schedule: Option<Schedule>,
     blocked: Option<Blocked>,
+    /// The wait that it was last seen in, which may be over.
+    latest_wait: Option<Blocked>,
     /// When it was last known to have run.
     pub progressed_ns: u64,
     /// Its latest samples that count as running, each with its time and weight.
@@ -52,7 +57,8 @@ pub struct Thread {
 
 impl Thread {
     pub fn new(number: u32, pid: u32, tid: u32, about: SampledThread, since_ns: u64) -> Self {
-        let file = |name| PolledFile::new(format!("/proc/{pid}/task/{tid}/{name}"));
+        let file =
+            |name| PolledFile::new(format!("/proc/{pid}/task/{tid}/{name}"), Purpose::ThreadFile);
         Self {
             number,
             tid,
@@ -63,11 +69,13 @@ impl Thread {
             probe: Probe::default(),
             awaiting: None,
             is_observed: false,
+            is_gone: false,
             since_ns,
             schedule_file: file("schedstat"),
             call_file: file("syscall"),
             schedule: None,
             blocked: None,
+            latest_wait: None,
             progressed_ns: 0,
             running: VecDeque::new(),
             unshown_wait_ns: 0,
@@ -114,7 +122,11 @@ impl Thread {
         }
         Ok(match blocked {
             Some(_) if blocked == was_blocked && before == Some(schedule) => Activity::Unchanged,
-            Some(blocked) => Activity::Blocked(blocked),
+            Some(blocked) => {
+                let wait = blocked.continuing(self.latest_wait);
+                self.latest_wait = Some(wait);
+                Activity::Blocked(wait)
+            }
             None => Activity::Ready,
         })
     }

@@ -1,6 +1,7 @@
 //! Follows the threads and processes that a program starts.
 
-use super::proc_files::{self, PolledFile, Status};
+use super::descriptors::{PolledFile, Purpose};
+use super::proc_files::{self, Status};
 use super::process::Process;
 use super::thread::Thread;
 use foldhash::HashSet;
@@ -28,15 +29,13 @@ pub struct Tree {
 impl Tree {
     /// Call it before the program starts.
     pub fn new(mark: String) -> Self {
-        let (load_file, examined) =
-            (PolledFile::new("/proc/loadavg".into()), proc_files::ids_in("/proc").collect());
         Self {
             processes: Vec::new(),
             mark,
-            load_file,
+            load_file: PolledFile::new("/proc/loadavg".into(), Purpose::ThreadFile),
             last_id: 0,
             unseen: Vec::new(),
-            examined,
+            examined: proc_files::ids_in("/proc").collect(),
             searched_ns: 0,
             threads_seen: 0,
         }

@@ -1,6 +1,6 @@
 //! Why a thread is blocked, by its system call.
 
-use super::proc_files::{Blocked, Status};
+use super::proc_files::{Blocked, Status, wait_channel};
 use libc::*;
 use nvtx_trace::protocol::sampling::State;
 use std::ops::Range;
@@ -18,10 +18,20 @@ const OPEN: c_long = OLDER[4];
 const FUTEX_WAITV: c_long = 449;
 const SENDFILE: c_long = if cfg!(target_arch = "x86_64") { 40 } else { 71 };
 
+/// Which timed wait the kernel goes on with, for a thread that was not seen in it before its stop.
+fn restarted_call(tid: u32) -> c_long {
+    let channel = wait_channel(tid);
+    [("futex", SYS_futex), ("nanosleep", SYS_nanosleep), ("poll", SYS_ppoll)]
+        .into_iter()
+        .find(|(word, _)| channel.contains(word))
+        .map_or(SYS_restart_syscall, |(_, call)| call)
+}
+
 /// `interpreter` is the memory of Python's runtime, in which its GIL lies.
 #[allow(non_upper_case_globals)]
 pub fn wait_reason(tid: u32, blocked: &Blocked, interpreter: Option<&Range<u64>>) -> State {
-    match (blocked.call, blocked.arguments) {
+    let call = if blocked.call == SYS_restart_syscall { restarted_call(tid) } else { blocked.call };
+    match (call, blocked.arguments) {
         (SYS_futex, [address, _]) if interpreter.is_some_and(|span| span.contains(&address)) => {
             State::Gil
         }

@@ -1,82 +1,82 @@
 //! Names the frames and writes the ticks, on a thread of its own, since reading symbols takes long.
 
-use super::chunk::{Chunk, Seen, Stacks};
-use super::frames::Frame;
+use super::chunk::{Chunk, Seen};
 use super::observation::{Observation, Tick};
 use super::symbols::Symbols;
-use super::wait_reason::waits_for_gpu;
-use crossbeam_channel::{RecvTimeoutError, Sender};
-use foldhash::HashMap;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use nvtx_settings::Settings;
 use nvtx_store::{Outlet, Route, SendError, Target, os};
 use nvtx_trace::protocol::control::{Control, FIXED_WORDS, PAUSED};
 use nvtx_trace::protocol::frame::{ChunkId, FRAME_BYTES};
 use nvtx_trace::protocol::header::Ring;
 use nvtx_trace::protocol::record::{ClockPair, Head, HeadClock, Record};
-use nvtx_trace::protocol::sampling::{Function, Sampler, SamplerCost, Stack, State, TRUNCATED};
+use nvtx_trace::protocol::sampling::{Sampler, SamplerCost, Samples};
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 /// Each chunk repeats the functions that it uses, so chunks are large.
-const CHUNK_BYTES: usize = 8 << 20;
-/// What a chunk's opening records take at most, and a record's own fields.
-const PROLOGUE_BYTES: usize = 600;
-const RECORD_BYTES: usize = 100;
-const WAITING_BATCHES: usize = 1000;
+const CHUNK_BYTES: usize = 4 << 20;
+/// What a record's own fields take at most.
+const RECORD_BYTES: usize = 160;
+/// Ticks, observations and frames that may wait for the writer. Each takes under 64 bytes.
+const LARGEST_BACKLOG: usize = 1 << 20;
 const SWITCH_POLL: Duration = Duration::from_millis(20);
 const LONGEST_SEND: Duration = Duration::from_secs(2);
+/// How long a batch waits for debug information. A kill would lose whatever is not yet written.
+const LINES_PATIENCE: Duration = Duration::from_millis(30);
 
-pub struct Batch {
-    pub ticks: Vec<Tick>,
-    /// Both count from the start.
-    pub lost_ticks: u64,
-    pub cpu_ns: u64,
+struct Batch {
+    ticks: Vec<Tick>,
+    /// Since the start.
+    cost: SamplerCost,
+    /// Its part of the backlog.
+    size: usize,
 }
 
-pub fn thread_cpu_ns() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+/// The sampler's end of the writer.
+pub struct Writing {
+    batches: Sender<Batch>,
+    backlog: Arc<AtomicUsize>,
+    thread: JoinHandle<()>,
 }
 
-/// The functions and lines at an address, and whether one of them waits for the GPU.
-type Resolved = (Vec<(u32, u32)>, bool);
-
-struct Writer {
+struct Writer<'a> {
     target: Target,
     outlet: Option<Outlet>,
+    /// The counters of losses, until they are sent.
+    control: Control<'a>,
     /// The head and the sampler's record.
     prologue: Vec<u8>,
     interval_ns: u64,
+    /// For a chunk's ticks and definitions.
     room: usize,
     id: ChunkId,
     /// How much of the chunk was sent.
     offset: usize,
     chunk: Chunk,
-    all: Stacks,
     symbols: Symbols,
-    /// By the address of the file, which `symbols` keeps, and the address in it.
-    resolved: HashMap<(usize, u64), Resolved>,
     /// Each sampled thread as of the last tick.
     current: BTreeMap<u32, Seen>,
     last_ns: Option<u64>,
     cost: SamplerCost,
+    /// As the trace has it.
+    stored_cost: SamplerCost,
     unstored_ticks: u64,
 }
 
-/// It keeps `is_paused` as the trace has it.
-pub fn start(
-    settings: &Settings,
-    sampler: Sampler,
-    is_paused: Arc<AtomicBool>,
-) -> io::Result<(Sender<Batch>, JoinHandle<()>)> {
-    let (target, ns) =
-        (Route::for_process(settings, &std::env::current_dir()?).target, os::monotonic_ns());
+fn thread_cpu_ns() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+fn head() -> Head {
+    let ns = os::monotonic_ns();
     let origin = ClockPair { ticks: ns, ns };
-    let head = Head {
+    Head {
         host: os::host_name(),
         program: "sampler".into(),
         pid: std::process::id(),
@@ -84,136 +84,140 @@ pub fn start(
         wall_ns: UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64),
         boot: os::boot_id(),
         ..Head::default()
-    };
-    // A collector may write a ring.
-    let slot = settings.max_size.filter(|_| settings.keep_newest).map(Ring::slot_bytes_for);
-    let slot = slot.or(matches!(target, Target::Collector { .. }).then_some(Ring::LARGEST_SLOT));
-    let (batches, received) = crossbeam_channel::bounded::<Batch>(WAITING_BATCHES);
-    let write = move || {
-        let (chunk, all, symbols, resolved, current, last_ns, cost, unstored_ticks) =
-            Default::default();
-        let mut writer = Writer {
-            outlet: Outlet::open(&target).ok(),
-            target,
-            interval_ns: sampler.interval_ns,
-            prologue: [Record::Head(head), Record::Sampler(sampler)]
-                .map(|record| record.encoded())
-                .concat(),
-            room: slot.map_or(CHUNK_BYTES, |slot| slot as usize) - FRAME_BYTES - PROLOGUE_BYTES,
-            id: ChunkId { process: os::random_id(), thread: 1, sequence: 0 },
-            offset: 0,
-            chunk,
-            all,
-            symbols,
-            resolved,
-            current,
-            last_ns,
-            cost,
-            unstored_ticks,
-        };
-        let words = [const { AtomicU64::new(0) }; FIXED_WORDS];
-        let control = Control::new(&words);
-        is_paused.load(Relaxed).then(|| control.begin_paused());
-        loop {
-            match received.recv_timeout(SWITCH_POLL) {
-                Ok(batch) => writer.write(batch),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return writer.finish(),
-            }
-            let _ = writer
-                .outlet
-                .as_mut()
-                .map(|outlet| outlet.send_counts(writer.id.process, control, &|_| false));
-            is_paused.store(control.switch().load(Relaxed) == PAUSED, Relaxed);
-        }
-    };
-    Ok((batches, std::thread::Builder::new().spawn(write)?))
+    }
 }
 
-impl Writer {
-    fn function(all: &mut Stacks, function: &Function) -> u32 {
-        all.functions
-            .get_index_of(function)
-            .unwrap_or_else(|| all.functions.insert_full(function.clone()).0) as u32
+fn open(target: &Target) -> Option<Outlet> {
+    Outlet::open(target).ok().map(Outlet::leaving_refusals_uncounted)
+}
+
+impl Writing {
+    /// It keeps `is_paused` as the trace has it.
+    pub fn start(
+        settings: &Settings,
+        sampler: Sampler,
+        is_paused: Arc<AtomicBool>,
+    ) -> io::Result<Self> {
+        let target = Route::for_process(settings, &std::env::current_dir()?).target;
+        let interval_ns = sampler.interval_ns;
+        let prologue = [Record::Head(head()), Record::Sampler(sampler)];
+        let prologue = prologue.map(|record| record.encoded()).concat();
+        // A collector may write a ring.
+        let slot = settings.max_size.filter(|_| settings.keep_newest).map(Ring::slot_bytes_for);
+        let slot =
+            slot.or(matches!(target, Target::Collector { .. }).then_some(Ring::LARGEST_SLOT));
+        // A chunk's last record may hold no tick.
+        let overhead = FRAME_BYTES + prologue.len() + RECORD_BYTES;
+        let room = slot.map_or(CHUNK_BYTES, |slot| slot as usize) - overhead;
+        let (batches, received) = crossbeam_channel::unbounded();
+        let backlog = Arc::new(AtomicUsize::new(0));
+        let writers_backlog = backlog.clone();
+        let write = move || {
+            let words = [const { AtomicU64::new(0) }; FIXED_WORDS];
+            let writer = Writer {
+                outlet: open(&target),
+                target,
+                control: Control::new(&words),
+                prologue,
+                interval_ns,
+                room,
+                id: ChunkId { process: os::random_id(), thread: 1, sequence: 0 },
+                offset: 0,
+                chunk: Chunk::default(),
+                symbols: Symbols::default(),
+                current: BTreeMap::new(),
+                last_ns: None,
+                cost: SamplerCost::default(),
+                stored_cost: SamplerCost::default(),
+                unstored_ticks: 0,
+            };
+            writer.run(&received, &writers_backlog, &is_paused);
+        };
+        Ok(Self { batches, backlog, thread: std::thread::Builder::new().spawn(write)? })
     }
 
-    fn seen(&mut self, Observation { about, mut state, stack: frames, .. }: Observation) -> Seen {
-        let (all, mut stack) = (&mut self.all, 0);
-        let mut add = |all: &mut Stacks, (function, line)| {
-            stack = all.stacks.insert_full(Stack { caller: stack, function, line }).0 as u32 + 1
-        };
-        for frame in frames.iter() {
-            match frame {
-                Frame::Truncated => {
-                    let function = Self::function(
-                        all,
-                        &Function {
-                            name: TRUNCATED.into(),
-                            is_system: true,
-                            ..Function::default()
-                        },
-                    );
-                    add(all, (function, 0))
+    /// `cost` gets the CPU time of the calling thread.
+    pub fn send(&self, ticks: Vec<Tick>, cost: SamplerCost) {
+        let observations = ticks.iter().flat_map(|tick| &tick.observations);
+        let size = ticks.len() + observations.map(|one| 1 + one.stack.len()).sum::<usize>();
+        self.backlog.fetch_add(size, Relaxed);
+        let cost = SamplerCost { cpu_ns: thread_cpu_ns(), ..cost };
+        let _ = self.batches.send(Batch { ticks, cost, size });
+    }
+
+    /// Whether so much waits to be written that no more should be sampled.
+    pub fn is_behind(&self) -> bool {
+        self.backlog.load(Relaxed) > LARGEST_BACKLOG
+    }
+
+    /// Returns once all is in the trace.
+    pub fn finish(self) {
+        drop(self.batches);
+        let _ = self.thread.join();
+    }
+}
+
+impl Writer<'_> {
+    fn run(mut self, batches: &Receiver<Batch>, backlog: &AtomicUsize, is_paused: &AtomicBool) {
+        if is_paused.load(Relaxed) {
+            self.control.begin_paused();
+        }
+        loop {
+            match batches.recv_timeout(SWITCH_POLL) {
+                Ok(Batch { ticks, cost, size }) => {
+                    self.write(ticks, cost);
+                    backlog.fetch_sub(size, Relaxed);
                 }
-                Frame::Python(function, line) => {
-                    let function = Self::function(all, function);
-                    add(all, (function, *line))
-                }
-                Frame::Native(code) => {
-                    let key = (
-                        code.file.as_ref().map_or(0, |file| Arc::as_ptr(file).addr()),
-                        code.address,
-                    );
-                    let (inlined, is_gpu_wait) = self.resolved.entry(key).or_insert_with(|| {
-                        let found = self.symbols.resolve(code);
-                        let is_gpu_wait =
-                            found.iter().any(|(function, _)| waits_for_gpu(&function.name));
-                        (
-                            found
-                                .iter()
-                                .map(|(function, line)| (Self::function(all, function), *line))
-                                .collect(),
-                            is_gpu_wait,
-                        )
-                    });
-                    inlined.iter().for_each(|frame| add(all, *frame));
-                    state = state.map(|state| if *is_gpu_wait { State::Gpu } else { state });
-                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return self.finish(),
+            }
+            self.send_counts();
+            is_paused.store(self.control.switch().load(Relaxed) == PAUSED, Relaxed);
+        }
+    }
+
+    fn send_counts(&mut self) {
+        if let Some(outlet) = &mut self.outlet {
+            let _ = outlet.send_counts(self.id.process, self.control, &|_| false);
+        }
+    }
+
+    /// Brings `current` up to date, and returns the threads that differ from before.
+    fn changes(&mut self, observations: Vec<Observation>, until: Instant) -> BTreeMap<u32, Seen> {
+        let mut changed = BTreeMap::new();
+        for Observation { thread, about, state, stack } in observations {
+            let (state, stack) =
+                state.map(|state| self.symbols.name(state, &stack, Some(until))).unzip();
+            let seen = Seen { about, state, stack: stack.unwrap_or_default().into() };
+            let is_news = match state {
+                Some(_) => self.current.insert(thread, seen.clone()).as_ref() != Some(&seen),
+                None => self.current.remove(&thread).is_some(),
+            };
+            if is_news {
+                changed.insert(thread, seen);
             }
         }
-        (about, state, stack)
+        changed
     }
 
-    fn write(&mut self, Batch { ticks, lost_ticks, cpu_ns }: Batch) {
-        self.cost = SamplerCost {
-            cpu_ns: cpu_ns + thread_cpu_ns(),
-            lost_ticks: lost_ticks + self.unstored_ticks,
-        };
+    fn write(&mut self, ticks: Vec<Tick>, cost: SamplerCost) {
+        let deadline = Instant::now() + LINES_PATIENCE;
+        self.cost = SamplerCost { cpu_ns: cost.cpu_ns + thread_cpu_ns(), ..cost };
         for Tick { ns, observations } in ticks {
-            let mut changed = BTreeMap::new();
-            for observation in observations {
-                let (number, seen) = (observation.thread, self.seen(observation));
-                let before = if seen.1.is_some() {
-                    self.current.insert(number, seen.clone())
-                } else {
-                    self.current.remove(&number)
-                };
-                changed.extend(
-                    (before.as_ref() != Some(&seen) && before.is_some() | seen.1.is_some())
-                        .then_some((number, seen)),
-                );
-            }
+            let changed = self.changes(observations, deadline);
             let after_ns = self.last_ns.replace(ns).unwrap_or(ns.saturating_sub(self.interval_ns));
             if changed.is_empty() && self.current.is_empty() {
-                self.send(false);
+                self.flush();
             } else if !self.add(after_ns, ns, &changed) {
-                self.send(true);
+                self.end_chunk();
+                // This one tick is too large for a chunk.
                 if !self.add(after_ns, ns, &changed) {
-                    (self.chunk, self.unstored_ticks) = (Chunk::default(), self.unstored_ticks + 1);
+                    self.chunk = Chunk::default();
+                    self.unstored_ticks += 1;
                 }
             }
         }
-        self.send(false);
+        self.flush();
     }
 
     fn add(&mut self, after_ns: u64, ns: u64, changed: &BTreeMap<u32, Seen>) -> bool {
@@ -222,41 +226,64 @@ impl Writer {
             self.chunk.pending.after_ns = after_ns;
             self.chunk.bytes += RECORD_BYTES;
         }
-        self.chunk.add(&self.all, ns - after_ns, listed, self.room)
+        self.chunk.add(ns - after_ns, listed, self.room)
+    }
+
+    fn total_cost(&self) -> SamplerCost {
+        SamplerCost { lost_ticks: self.cost.lost_ticks + self.unstored_ticks, ..self.cost }
+    }
+
+    fn flush(&mut self) {
+        if !self.chunk.pending.ticks.is_empty() {
+            self.send(false);
+        }
+    }
+
+    fn end_chunk(&mut self) {
+        if self.offset > 0 || !self.chunk.pending.ticks.is_empty() {
+            self.send(true);
+        }
+        self.chunk = Chunk::default();
     }
 
     /// Sends what is pending. After the chunk's last piece, or one that is lost, another chunk begins.
     fn send(&mut self, is_last: bool) {
-        let samples = nvtx_trace::protocol::sampling::Samples {
-            cost: self.cost,
-            ..std::mem::take(&mut self.chunk.pending)
-        };
-        let count = samples.ticks.len() as u64;
-        if count == 0 && (!is_last || self.offset == 0) {
-            self.chunk =
-                if self.offset == 0 { Chunk::default() } else { std::mem::take(&mut self.chunk) };
-            return;
-        }
+        let cost = self.total_cost();
+        let samples = Samples { cost, ..std::mem::take(&mut self.chunk.pending) };
+        let ticks = samples.ticks.len() as u64;
         let mut body = if self.offset == 0 { self.prologue.clone() } else { Vec::new() };
         Record::Samples(samples).append_to(&mut body);
-        self.outlet = self.outlet.take().or_else(|| Outlet::open(&self.target).ok());
+        self.outlet = self.outlet.take().or_else(|| open(&self.target));
         let piece = (self.id, self.offset, is_last);
         let sent = self
             .outlet
             .as_mut()
             .map(|outlet| outlet.send(piece, &body, &|waited| waited < LONGEST_SEND));
-        self.outlet.take_if(|_| matches!(sent, Some(Err(SendError::Broken(_)))));
         self.offset += body.len();
-        let is_stored = matches!(sent, Some(Ok(())));
-        self.unstored_ticks += if is_stored { 0 } else { count };
-        if is_last || !is_stored {
-            (self.chunk, self.offset, self.id.sequence) =
-                (Chunk::default(), 0, self.id.sequence + 1);
+        self.chunk.bytes = self.offset - self.prologue.len();
+        match &sent {
+            Some(Ok(())) => self.stored_cost = cost,
+            // The trace's own counters have room even when its chunks have none.
+            Some(Err(SendError::Refused(refusal))) => self.control.count(refusal.diagnostic, ticks),
+            Some(Err(SendError::Broken(_))) | None => {
+                self.outlet = None;
+                self.unstored_ticks += ticks;
+            }
+        }
+        if is_last || !matches!(sent, Some(Ok(()))) {
+            self.chunk = Chunk::default();
+            self.offset = 0;
+            self.id.sequence += 1;
         }
     }
 
     fn finish(mut self) {
-        self.send(true);
+        let has_untold_loss = SamplerCost { cpu_ns: self.stored_cost.cpu_ns, ..self.total_cost() }
+            != self.stored_cost;
+        if self.offset > 0 || has_untold_loss {
+            self.send(true);
+        }
+        self.send_counts();
         if let Some(outlet) = &mut self.outlet {
             let _ = outlet.confirm(&|waited| waited < LONGEST_SEND);
             outlet.depart(self.id.process);

@@ -63,6 +63,8 @@ pub struct SamplerIndex {
     pub cost: SamplerCost,
     pub ticks: Ticks,
     pub tick_count: u64,
+    /// The time in gaps so long that no tick stands for it.
+    pub uncovered_ns: u64,
     /// By their process's first time, its pid and their tid.
     pub threads: IndexMap<(u64, u32, u32), ThreadRuns, RandomState>,
     /// Those that were sampled at the last tick, among others.
@@ -114,6 +116,8 @@ impl SamplerIndex {
                 .filter(|ns| *ns < 1 << 62 && times.last() <= Some(ns))?;
             times.push(ns);
             self.tick_count += 1;
+            self.uncovered_ns =
+                self.uncovered_ns.saturating_add(tick.elapsed_ns.saturating_sub(longest_ns));
             covered_ns.push(
                 covered_ns
                     .last()

@@ -5,6 +5,7 @@ use super::clock::{Clock, LATEST_NS};
 use super::ending::Circumstances;
 use super::load_warnings::load_warnings;
 use super::overhead::Overhead;
+use super::sample_warnings::sample_warnings;
 use super::trace::{Chunk, Outlasting};
 use super::{DomainId, Ending, Process, Trace, TrackGroup, TrackGroupKind};
 use crate::index::{LoadStats, ProcessIndex};
@@ -116,6 +117,7 @@ impl Trace {
             let placement = Placement { id: *id, origin_ns, ending, lived_ns, converter };
             trace.add_process(std::mem::take(process_index), placement, &mut domains, &mut stats);
         }
+        stats.recorded.extend(sample_warnings(&stats.samples));
         trace.tables.samples.finish(std::mem::take(&mut stats.samples));
         trace.chunks.sort_by_key(|chunk| (chunk.span.0, chunk.thread, chunk.sequence));
         trace.span = trace

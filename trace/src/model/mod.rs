@@ -22,6 +22,7 @@ mod open;
 mod overhead;
 mod process;
 mod route;
+mod sample_warnings;
 mod samples;
 mod site;
 mod state_events;

@@ -5,6 +5,7 @@
 
 use crate::index::{Run, SampleIndex, Ticks};
 use crate::table::Table;
+use foldhash::HashMap;
 use nvtx_protocol::sampling::{Function, Stack, State, TRUNCATED};
 use serde::Serialize;
 use std::ops::Range;
@@ -126,13 +127,14 @@ impl Samples {
         (self.functions, self.stacks) =
             (index.functions.into_iter().collect(), index.stacks.into_iter().collect());
         self.threads.sort_by_key(|own| own.thread);
+        self.join_functions();
         self.own_functions.push(None);
         for &Stack { caller, function, .. } in &self.stacks {
             let own =
                 Some(function).filter(|function| !self.functions[*function as usize].is_system);
             self.own_functions.push(own.or(self.own_functions[caller as usize]));
         }
-        for one in index.samplers.into_values() {
+        for one in index.samplers.into_values().filter(|one| one.tick_count > 0) {
             let (method, interval_ns) = (one.sampler.method, one.sampler.interval_ns);
             let all = self.sampler.get_or_insert(SamplerSummary {
                 method,
@@ -144,6 +146,29 @@ impl Samples {
             all.ticks += one.tick_count;
             all.lost_ticks = all.lost_ticks.saturating_add(one.cost.lost_ticks);
             all.cpu_ns = all.cpu_ns.saturating_add(one.cost.cpu_ns);
+        }
+    }
+
+    /// The sampler names a function without its file while it is still reading the debug information.
+    /// This joins those samples to the later ones, where only one function can be meant.
+    fn join_functions(&mut self) {
+        let mut with_file = HashMap::default();
+        for (number, Function { name, module, file, .. }) in self.functions.iter().enumerate() {
+            if file.is_some() {
+                let make_ambiguous = |known: &mut Option<u32>| *known = None;
+                with_file
+                    .entry((name, module))
+                    .and_modify(make_ambiguous)
+                    .or_insert(Some(number as u32));
+            }
+        }
+        for stack in &mut self.stacks {
+            let Function { name, module, file, .. } = &self.functions[stack.function as usize];
+            if file.is_none()
+                && let Some(Some(number)) = with_file.get(&(name, module))
+            {
+                stack.function = *number;
+            }
         }
     }
 

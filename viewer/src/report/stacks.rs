@@ -126,7 +126,7 @@ fn write_tables(
     profile: &Profile,
     is_of_ranges: bool,
 ) -> io::Result<()> {
-    let (states, unseen_ns) = (profile.states(), profile.time_ns(|stack| stack == 0));
+    let states = profile.states();
     if profile.times.is_empty() {
         return writeln!(out, "No sample is among those chosen.");
     }
@@ -149,8 +149,12 @@ fn write_tables(
         table.keep_first_of(FUNCTIONS_SHOWN.min(table.len()), table.len());
         writeln!(out).and_then(|()| table.write_plain(out))?;
     }
-    if unseen_ns > states.total_ns() / 200 {
-        writeln!(out, "\nFor {} the stack could not be seen.", text::duration(unseen_ns as f64))?;
+    let gaps = [
+        (profile.time_ns(|stack| stack == 0), "the stack could not be seen"),
+        (profile.time_ns(|stack| samples.is_truncated(stack)), "the outer frames are missing"),
+    ];
+    for (ns, gap) in gaps.into_iter().filter(|(ns, _)| *ns > 0) {
+        writeln!(out, "\nFor {} {gap}.", text::duration(ns as f64))?;
     }
     Ok(())
 }

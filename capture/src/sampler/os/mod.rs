@@ -1,80 +1,62 @@
 //! Gets the registers of a thread that is running, which `/proc` does not give.
+//!
+//! Only a perf event is used for that. ptrace could give them where perf events are refused, but no
+//! use of it is safe. Its stop acts as a signal does, and nothing tells beforehand whether the thread
+//! is in a system call, which would then return early. And a thread has one tracer at most, so a
+//! debugger or a leak checker would find the place taken.
 
-#[cfg(target_arch = "x86_64")]
-mod pause;
 mod perf;
-#[cfg(target_arch = "x86_64")]
-mod transfer;
 
-use super::memory::Memory;
 use super::unwind::Snapshot;
+use std::io;
 use std::task::Poll;
 
-/// A process this young may be about to start a setuid program, which must not be traced.
-#[cfg(target_arch = "x86_64")]
-const YOUNG_NS: u64 = 20_000_000;
+/// An event that has not been armed for this long is closed.
+const UNUSED_NS: u64 = 500_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     /// With `true`, a thread is seen inside the kernel too.
     Perf(bool),
-    Pause,
+    /// Perf events are refused, so a running thread's registers stay unknown.
+    Proc,
 }
 
 impl Method {
     pub fn best() -> Self {
-        let works = |in_kernel: &bool| perf::Event::open(0, *in_kernel).is_some();
-        [true, false].into_iter().find(works).map_or(Self::Pause, Self::Perf)
+        let works = |in_kernel: &bool| perf::Event::open(0, *in_kernel).is_ok();
+        [true, false].into_iter().find(works).map_or(Self::Proc, Self::Perf)
     }
 }
 
 #[derive(Default)]
 pub struct Probe {
     event: Option<perf::Event>,
-    #[cfg(target_arch = "x86_64")]
-    pause: Option<pause::Pause>,
+    asked_ns: u64,
 }
 
 impl Probe {
-    /// Returns whether an answer will come. The process is `age_ns` old.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    pub fn ask(&mut self, method: Method, pid: u32, tid: u32, age_ns: u64) -> bool {
-        match method {
-            Method::Perf(in_kernel) => {
-                self.event = self.event.take().or_else(|| perf::Event::open(tid, in_kernel));
-                self.event.as_mut().is_some_and(perf::Event::arm)
-            }
-            #[cfg(target_arch = "x86_64")]
-            Method::Pause if self.pause.is_none() && age_ns > YOUNG_NS => {
-                self.pause = pause::Pause::begin(pid, tid);
-                self.pause.is_some()
-            }
-            Method::Pause => false,
-        }
+    /// After a success, [`Self::poll`] will have an answer.
+    pub fn ask(&mut self, method: Method, tid: u32, now_ns: u64) -> io::Result<()> {
+        let Method::Perf(in_kernel) = method else {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        };
+        let mut event = self.event.take().map_or_else(|| perf::Event::open(tid, in_kernel), Ok)?;
+        event.arm()?;
+        self.event = Some(event);
+        self.asked_ns = now_ns;
+        Ok(())
     }
 
-    /// Whether the thread needs [`Self::poll`] to go on, even if nobody wants the answer.
-    pub fn holds_thread(&self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        return self.pause.is_some();
-        #[cfg(not(target_arch = "x86_64"))]
-        false
-    }
-
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-    pub fn poll(&mut self, memory: Option<&Memory>) -> Poll<Option<Snapshot>> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(pause) = &mut self.pause {
-            let answer = pause.poll(memory);
-            self.pause.take_if(|pause| pause.is_over());
-            return answer;
-        }
+    pub fn poll(&mut self) -> Poll<Option<Snapshot>> {
         self.event.as_mut().map_or(Poll::Ready(None), perf::Event::poll)
     }
 
-    /// Frees the locked memory of its perf event, of which a user has little.
-    pub fn rest(&mut self) {
-        self.event = None;
+    /// Frees an unused event's descriptor and locked memory, of which a user has little.
+    pub fn rest(&mut self, now_ns: u64) {
+        if now_ns - self.asked_ns > UNUSED_NS {
+            self.event = None;
+        }
     }
 
     /// The answer is no longer wanted.

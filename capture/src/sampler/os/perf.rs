@@ -1,11 +1,12 @@
 //! A perf event that takes one sample of one thread when asked, and otherwise costs it nothing.
 
+use super::super::descriptors::Purpose;
 use super::super::memory::word_in;
 use super::super::unwind::{COPY_BYTES, Registers, Snapshot};
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -30,7 +31,7 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn open(tid: u32, in_kernel: bool) -> Option<Self> {
+    pub fn open(tid: u32, in_kernel: bool) -> io::Result<Self> {
         let mut attributes = perf::perf_event_attr {
             type_: perf::PERF_TYPE_SOFTWARE,
             size: perf::PERF_ATTR_SIZE_VER3,
@@ -55,7 +56,13 @@ impl Event {
                 -1,
                 perf::PERF_FLAG_FD_CLOEXEC.into(),
             );
-            let file = (descriptor >= 0).then(|| File::from_raw_fd(descriptor))?;
+            if descriptor < 0 {
+                return Err(io::Error::last_os_error());
+            }
+            let file = File::from_raw_fd(descriptor);
+            if !Purpose::PerfEvent.may_keep(&file) {
+                return Err(io::ErrorKind::QuotaExceeded.into());
+            }
             let access = ProtFlags::READ | ProtFlags::WRITE;
             let pages = mmap(
                 std::ptr::null_mut(),
@@ -64,10 +71,9 @@ impl Event {
                 MapFlags::SHARED,
                 &file,
                 0,
-            )
-            .ok()?
+            )?
             .cast();
-            Some(Self { file, pages, page_bytes, ring_bytes, is_owed: false, armed_at_ns: 0 })
+            Ok(Self { file, pages, page_bytes, ring_bytes, is_owed: false, armed_at_ns: 0 })
         }
     }
 
@@ -77,14 +83,15 @@ impl Event {
         self.file.read_exact(&mut count).map_or(u64::MAX, |()| u64::from_ne_bytes(count))
     }
 
-    pub fn arm(&mut self) -> bool {
+    pub fn arm(&mut self) -> io::Result<()> {
         self.armed_at_ns = self.counted_ns();
-        let (descriptor, is_owed) =
-            (self.file.as_raw_fd(), std::mem::replace(&mut self.is_owed, true));
+        let descriptor = self.file.as_raw_fd();
+        let is_owed = std::mem::replace(&mut self.is_owed, true);
         // SAFETY: neither request touches our memory.
-        0 == unsafe {
+        let outcome = unsafe {
             if is_owed { ioctls::ENABLE(descriptor, 0) } else { ioctls::REFRESH(descriptor, 1) }
-        }
+        };
+        if outcome == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
     fn ends(&self) -> [&AtomicU64; 2] {

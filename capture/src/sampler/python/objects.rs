@@ -20,6 +20,13 @@ pub struct CodeObject {
     pub line_table: Vec<u8>,
 }
 
+impl CodeObject {
+    /// From 3.13, CPython puts a frame of its own under a constructor's, to check what it returns.
+    pub fn is_shim(&self) -> bool {
+        self.function.name == "__init__" && self.function.file.as_deref() == Some("__init__")
+    }
+}
+
 /// The dotted name of a file's module, and whether it is one of Python's own.
 fn module_of(file: &str) -> (String, bool) {
     if let Some(frozen) = file.strip_prefix("<frozen ") {

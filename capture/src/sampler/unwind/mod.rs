@@ -21,8 +21,11 @@ const MOST_STEPS: u32 = 4 * MOST_FRAMES as u32;
 const SEARCH_BYTES: u64 = 64 << 10;
 const LARGEST_STACK: u64 = 8 << 20;
 const PROLOGUE_BYTES: u64 = 64;
-/// The mappings are read again this often, and for an address outside them all, that often.
-const REFRESH: [Duration; 2] = [Duration::from_secs(2), Duration::from_millis(20)];
+/// How often the mappings are read again: as a rule; for generated code, in whose place a library
+/// may have come; and for an address outside them all.
+const USUAL_REFRESH: Duration = Duration::from_secs(2);
+const GENERATED_REFRESH: Duration = Duration::from_millis(250);
+const URGENT_REFRESH: Duration = Duration::from_millis(20);
 const FRESH: Duration = Duration::from_millis(2);
 
 /// A thread's registers, and its stack from their `sp` on.
@@ -38,6 +41,12 @@ pub struct Code {
     /// As in the file.
     pub address: u64,
     pub function_start: Option<u64>,
+}
+
+impl Code {
+    pub fn is_in(&self, file: &Arc<Elf>) -> bool {
+        self.file.as_ref().is_some_and(|own| Arc::ptr_eq(own, file))
+    }
 }
 
 pub struct NativeFrame {
@@ -71,24 +80,30 @@ struct Walk<'a> {
     memory: &'a Memory,
     files: &'a mut Files,
     snapshot: Snapshot,
+    began: Instant,
     frames: Vec<NativeFrame>,
     steps: u32,
     may_be_stale: bool,
 }
 
 impl AddressSpace {
-    /// Returns whether it read the mappings.
-    fn refresh_after(&mut self, pid: u32, age: Duration) -> bool {
-        let is_due = self.refreshed.is_none_or(|then| then.elapsed() >= age);
-        if is_due && self.regions.refresh(pid) {
-            (self.unwinder, self.added, self.known) = Default::default();
-        }
-        self.refreshed = is_due.then(Instant::now).or(self.refreshed);
-        is_due
+    fn forget_code(&mut self) {
+        self.unwinder = Unwinder::default();
+        self.added.clear();
+        self.known.clear();
     }
 
-    pub fn refresh(&mut self, pid: u32, is_urgent: bool) -> bool {
-        self.refresh_after(pid, REFRESH[usize::from(is_urgent)])
+    fn refresh_after(&mut self, pid: u32, age: Duration) {
+        if self.refreshed.is_none_or(|then| then.elapsed() >= age) {
+            if self.regions.refresh(pid) {
+                self.forget_code();
+            }
+            self.refreshed = Some(Instant::now());
+        }
+    }
+
+    pub fn refresh(&mut self, pid: u32, is_urgent: bool) {
+        self.refresh_after(pid, if is_urgent { URGENT_REFRESH } else { USUAL_REFRESH });
     }
 
     pub fn unwind(
@@ -105,6 +120,7 @@ impl AddressSpace {
             memory,
             files,
             snapshot,
+            began: Instant::now(),
             frames: Vec::new(),
             steps: 0,
             may_be_stale: false,
@@ -133,15 +149,39 @@ fn stack_word(snapshot: &mut Snapshot, memory: &Memory, address: u64) -> Option<
 }
 
 impl Walk<'_> {
+    /// Makes sure that the region at `address` is what the process has there now. `None` if there
+    /// is none, or it cannot be read.
+    fn update_region(&mut self, address: u64) -> Option<()> {
+        let space = &mut *self.space;
+        if space.regions.at(address).is_none() {
+            space.refresh(self.pid, true);
+            self.may_be_stale = space.refreshed.is_some_and(|then| then.elapsed() > FRESH);
+        }
+        let region = space.regions.at(address)?;
+        let is_named = region.open(self.pid, self.memory, self.files).is_some();
+        match region.changed_head(self.memory, self.began) {
+            Some(head) if !head.is_empty() => {
+                space.refresh_after(self.pid, Duration::ZERO);
+                space.forget_code();
+                space.regions.at(address)?.reopen(self.pid, self.memory, self.files, head);
+            }
+            // The library was unloaded, or the process has ended.
+            Some(_) => {
+                space.refresh_after(self.pid, Duration::ZERO);
+                is_named.then_some(())?;
+            }
+            None if !is_named => space.refresh_after(self.pid, GENERATED_REFRESH),
+            None => {}
+        }
+        Some(())
+    }
+
     /// `None` if no code is there.
-    fn code_at(&mut self, address: u64, may_be_new: bool) -> Option<Code> {
+    fn code_at(&mut self, address: u64) -> Option<Code> {
+        self.update_region(address)?;
         let space = &mut *self.space;
         if let Some(code) = space.known.get(&address) {
             return Some(code.clone());
-        }
-        if may_be_new && space.regions.at(address).is_none() {
-            space.refresh(self.pid, true);
-            self.may_be_stale = space.refreshed.is_some_and(|then| then.elapsed() > FRESH);
         }
         let region = space.regions.at(address)?;
         let Some((file, bias)) = region.open(self.pid, self.memory, self.files) else {
@@ -172,7 +212,7 @@ impl Walk<'_> {
     /// Adds the frames from there outwards, and returns whether they reach the thread's root.
     fn from(&mut self, mut address: FrameAddress, given: Registers) -> bool {
         let mut registers = arch::for_unwinding(given);
-        let Some(mut code) = self.code_at(address.address_for_lookup(), true) else { return false };
+        let Some(mut code) = self.code_at(address.address_for_lookup()) else { return false };
         while self.frames.len() < MOST_FRAMES && self.steps < MOST_STEPS {
             self.steps += 1;
             let (sp, has_table) = (registers.sp(), code.function_start.is_some());
@@ -188,7 +228,7 @@ impl Walk<'_> {
                 _ => None,
             };
             match caller
-                .and_then(|caller| Some((caller, self.code_at(caller.address_for_lookup(), true)?)))
+                .and_then(|caller| Some((caller, self.code_at(caller.address_for_lookup())?)))
             {
                 Some(found) => (address, code) = found,
                 None => return self.search(address.address_for_lookup(), sp),

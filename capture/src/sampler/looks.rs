@@ -1,0 +1,269 @@
+//! What the sampler does at a tick: it looks at every thread, and reads the stacks that have changed.
+
+use super::modules::Files;
+use super::observation::Recent;
+use super::os::Method;
+use super::proc_files::{Blocked, Status};
+use super::process::{Process, Program};
+use super::thread::{Activity, Thread};
+use super::tree::Tree;
+use super::unwind::Snapshot;
+use super::wait_reason::wait_reason;
+use super::window::Windows;
+use nvtx_store::os::monotonic_ns;
+use nvtx_trace::protocol::sampling::{SamplerCost, State};
+use std::io;
+use std::path::Path;
+use std::task::Poll;
+use std::time::Duration;
+
+/// The first and the longest pause between two looks for a probe's answer.
+const FIRST_PAUSE_NS: u64 = 200_000;
+const LONGEST_PAUSE_NS: u64 = 800_000;
+
+pub struct Looks {
+    tree: Tree,
+    windows: Windows,
+    method: Method,
+    files: Files,
+    pub recent: Recent,
+    pub cost: SamplerCost,
+    /// The time of the latest tick, and the time since the one before.
+    time: (u64, u64),
+    /// Whether some process's window was open at the latest tick.
+    is_wanted: bool,
+    has_seen_any: bool,
+}
+
+/// A thread that is not as it was at the tick before.
+struct Change {
+    /// Its place among its process's threads.
+    thread: usize,
+    /// `Ok(None)` once its window has closed.
+    outcome: io::Result<Option<Activity>>,
+}
+
+/// What serving one process's changes needs.
+struct Reader<'a> {
+    pid: u32,
+    program: &'a mut Program,
+    files: &'a mut Files,
+    recent: &'a mut Recent,
+}
+
+/// Whether a look failed for lack of permission, and not because the thread has ended.
+fn is_refusal(error: &io::Error, pid: u32, tid: u32) -> bool {
+    match error.kind() {
+        // The files of a thread that is ending belong to root.
+        io::ErrorKind::PermissionDenied => Status::of(tid).is_some_and(|status| status.has_memory),
+        // Some sandboxes' `/proc` lacks the files.
+        io::ErrorKind::NotFound => {
+            let folder = format!("/proc/{pid}/task/{tid}");
+            let lacks = |name| !Path::new(&folder).join(name).exists();
+            (lacks("syscall") || lacks("schedstat")) && !lacks("status")
+        }
+        _ => false,
+    }
+}
+
+impl Looks {
+    pub fn new(tree: Tree, windows: Windows, method: Method, start_ns: u64) -> Self {
+        Self {
+            is_wanted: windows.is_open(None, None, start_ns, start_ns),
+            tree,
+            windows,
+            method,
+            files: Files::default(),
+            recent: Recent::default(),
+            cost: SamplerCost::default(),
+            time: (start_ns, 0),
+            has_seen_any: false,
+        }
+    }
+
+    /// Whether the very first look was refused.
+    pub fn is_shut_out(&self) -> bool {
+        !self.has_seen_any && self.cost.refused_processes > 0
+    }
+
+    /// Counts ticks that were due and not taken. With every window closed, they lose nothing.
+    pub fn miss(&mut self, ticks: u64) {
+        if self.is_wanted {
+            self.cost.lost_ticks += ticks;
+        }
+    }
+
+    pub fn tick(&mut self, now_ns: u64) {
+        self.time = (now_ns, now_ns - self.time.0);
+        self.poll_probes();
+        self.tree.discover(now_ns);
+        self.recent.begin_tick(now_ns);
+        for (index, changes) in self.find_changes().into_iter().enumerate() {
+            self.serve(index, changes);
+        }
+    }
+
+    /// For each process. All states are read before any stack, so that they are those of the tick's
+    /// instant. Idle threads, which seldom change, come last.
+    fn find_changes(&mut self) -> Vec<Vec<Change>> {
+        let (now_ns, weight_ns) = self.time;
+        let is_open = |Process { program, about, .. }: &Process| {
+            let published = program.window.map(|address| (&program.memory, address));
+            self.windows.is_open(published, about.rank, about.since_ns, now_ns)
+        };
+        let are_open = Vec::from_iter(self.tree.processes.iter().map(is_open));
+        self.is_wanted = are_open.contains(&true);
+        let mut changes = Vec::from_iter(are_open.iter().map(|_| Vec::new()));
+        for is_idle in [false, true] {
+            for (index, process) in self.tree.processes.iter_mut().enumerate() {
+                for (place, thread) in process.threads.iter_mut().enumerate() {
+                    if thread.looked_ns == now_ns || thread.is_idle(now_ns) != is_idle {
+                        continue;
+                    }
+                    thread.looked_ns = now_ns;
+                    if thread.awaiting.is_none() {
+                        thread.probe.rest(now_ns);
+                    }
+                    let activity = thread.look(now_ns, weight_ns, &mut self.recent);
+                    self.has_seen_any |= activity.is_ok();
+                    match activity.map(|activity| are_open[index].then_some(activity)) {
+                        Ok(Some(Activity::Unchanged)) => {}
+                        Ok(None) if !thread.is_observed => {}
+                        outcome => changes[index].push(Change { thread: place, outcome }),
+                    }
+                }
+            }
+        }
+        changes
+    }
+
+    /// Makes an observation of each change in one process, and forgets its threads that are gone.
+    fn serve(&mut self, index: usize, changes: Vec<Change>) {
+        let now_ns = self.time.0;
+        let process = &mut self.tree.processes[index];
+        if changes.is_empty() && !self.windows.differ() {
+            return;
+        }
+        process.follow_exec(now_ns);
+        let Process { pid, program, threads, was_refused, .. } = process;
+        program.follow_libraries(*pid, &mut self.files, now_ns, self.windows.differ());
+        let mut reader =
+            Reader { pid: *pid, program, files: &mut self.files, recent: &mut self.recent };
+        for Change { thread, outcome } in changes {
+            let thread = &mut threads[thread];
+            match outcome {
+                Ok(Some(Activity::Blocked(blocked))) => reader.blocked(thread, blocked, self.time),
+                Ok(Some(_)) => {
+                    let asked = reader.running(thread, self.method, self.time);
+                    // A thread that has just ended has no frames to miss.
+                    if asked.is_err_and(|error| error.raw_os_error() != Some(libc::ESRCH)) {
+                        self.cost.unprobed_samples += 1;
+                    }
+                }
+                Ok(None) => reader.unobserved(thread, self.time),
+                Err(error) => {
+                    if !*was_refused && is_refusal(&error, *pid, thread.tid) {
+                        *was_refused = true;
+                        self.cost.refused_processes += 1;
+                    }
+                    reader.unobserved(thread, self.time);
+                    thread.is_gone = true;
+                }
+            }
+        }
+        threads.retain(|thread| !thread.is_gone);
+    }
+
+    /// Returns whether some probe has yet to answer.
+    fn poll_probes(&mut self) -> bool {
+        let mut is_pending = false;
+        for Process { pid, program, threads, .. } in &mut self.tree.processes {
+            let mut reader =
+                Reader { pid: *pid, program, files: &mut self.files, recent: &mut self.recent };
+            for thread in threads.iter_mut().filter(|thread| thread.awaiting.is_some()) {
+                is_pending |= reader.poll(thread).is_pending();
+            }
+        }
+        is_pending
+    }
+
+    pub fn collect_answers(&mut self, until_ns: u64) {
+        let mut pause_ns = FIRST_PAUSE_NS;
+        while self.poll_probes() && monotonic_ns() + pause_ns < until_ns {
+            std::thread::sleep(Duration::from_nanos(pause_ns));
+            pause_ns = (2 * pause_ns).min(LONGEST_PAUSE_NS);
+        }
+    }
+}
+
+impl Reader<'_> {
+    fn unobserved(&mut self, thread: &mut Thread, time: (u64, u64)) {
+        thread.probe.cancel();
+        self.answer(thread, None);
+        thread.observe(None, time, self.recent);
+    }
+
+    fn blocked(&mut self, thread: &mut Thread, blocked: Blocked, time: (u64, u64)) {
+        if thread.awaiting.is_some() {
+            thread.probe.cancel();
+            self.answer(thread, None);
+        }
+        let program = &mut *self.program;
+        let python = program.python_stack(thread, time.0);
+        program.name(thread, python.as_deref().unwrap_or_default(), time.0);
+        let whole = python
+            .as_ref()
+            .map(|python| program.blocked_stack(self.pid, self.files, blocked, python));
+        let runtime = program.interpreter.as_ref().map(|own| &own.runtime);
+        let state = wait_reason(thread.tid, &blocked, runtime);
+        // A zombie has no stack, and waits only for its parent.
+        let place = thread.observe((blocked.sp != 0).then_some(state), time, self.recent);
+        let whole = whole.filter(|_| thread.is_still_blocked());
+        if whole.as_ref().is_none_or(|(_, may_be_stale)| *may_be_stale) {
+            thread.forget_wait();
+        }
+        // If the wait ended as its native frames were read, only Python's can be trusted.
+        let stack = whole
+            .map(|(stack, _)| stack)
+            .or_else(|| Some(program.stack(self.pid, self.files, None, &python?)));
+        if let Some((stack, observation)) = stack.zip(self.recent.get(place)) {
+            observation.stack = stack;
+        }
+    }
+
+    /// After an error, the sample has only Python's frames.
+    fn running(&mut self, thread: &mut Thread, method: Method, time: (u64, u64)) -> io::Result<()> {
+        let mut asked = Ok(());
+        if thread.awaiting.is_none() {
+            asked = thread.probe.ask(method, thread.tid, time.0);
+            let python = self.program.python_stack(thread, time.0);
+            self.program.name(thread, python.as_deref().unwrap_or_default(), time.0);
+            thread.awaiting = Some((Vec::new(), python));
+        }
+        let place = thread.observe(Some(State::Running), time, self.recent);
+        thread.awaiting.iter_mut().for_each(|(places, _)| places.push(place));
+        // With no event, the answer is there at once.
+        let _ = self.poll(thread);
+        asked
+    }
+
+    fn poll(&mut self, thread: &mut Thread) -> Poll<()> {
+        thread.probe.poll().map(|snapshot| {
+            if snapshot.is_some() {
+                thread.progressed_ns = thread.looked_ns;
+            }
+            self.answer(thread, snapshot);
+        })
+    }
+
+    /// Gives a thread's waiting samples their stack.
+    fn answer(&mut self, thread: &mut Thread, snapshot: Option<Snapshot>) {
+        let Some((places, Some(python))) = thread.awaiting.take() else { return };
+        let stack = self.program.stack(self.pid, self.files, snapshot, &python);
+        for place in places {
+            if let Some(observation) = self.recent.get(place) {
+                observation.stack = stack.clone();
+            }
+        }
+    }
+}
