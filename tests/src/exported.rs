@@ -122,10 +122,10 @@ impl Stats {
             .map_or(0, |(_, count)| count)
     }
 
-    /// Sorted by code.
+    /// Sorted by code. It leaves out `missed_samples`, which any busy machine causes.
     pub fn warning_counts(&self) -> Vec<(&str, u64)> {
         let mut counts = BTreeMap::new();
-        for warning in &self.warnings {
+        for warning in self.warnings.iter().filter(|warning| warning["code"] != "missed_samples") {
             *counts.entry(warning["code"].as_str().unwrap()).or_default() +=
                 warning["count"].as_u64().unwrap();
         }

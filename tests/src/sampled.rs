@@ -16,6 +16,16 @@ pub fn alone() -> MutexGuard<'static, ()> {
     CORES.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
+/// The pid of the sampler that `record` has started.
+pub fn sampler_of(record: i32) -> i32 {
+    let children =
+        std::fs::read_to_string(format!("/proc/{record}/task/{record}/children")).unwrap();
+    let is_sampler = |pid: &&str| {
+        std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap().contains("sample-threads")
+    };
+    children.split_whitespace().find(is_sampler).unwrap().parse().unwrap()
+}
+
 impl Sandbox {
     /// `record --sample` on copies of the product and of `file`, which any user can run.
     pub fn sample(&self, way: &str, flags: &str, file: &Path) -> Command {
@@ -98,14 +108,15 @@ pub fn check_python_stacks(python: &Path, way: &str) -> Ran {
         (&all.function("doze")["line"], &all.function("doze")["module"]),
         (&(line.unwrap() + 1).into(), &"waits".into())
     );
-    let through_c = folded
-        .lines()
-        .find(|line| line.contains(";compare;spin") && line.contains("qsort"))
-        .unwrap_or_else(|| panic!("{folded}"));
+    let mut in_callback = folded.lines().filter(|line| line.contains(";compare;spin"));
+    // Without perf events, a running thread has only Python's frames.
+    let outer_frames = match way {
+        "perf" => &[";__libc_start_main;", ";<module>;main;sort_in_c;", "qsort"][..],
+        _ => &["<module>;main;sort_in_c;compare"],
+    };
     assert!(
-        through_c.contains(";__libc_start_main;")
-            && through_c.contains(";<module>;main;sort_in_c;"),
-        "{through_c}"
+        in_callback.any(|line| outer_frames.iter().all(|part| line.contains(part))),
+        "{folded}"
     );
     for line in folded.lines().filter(|line| line.contains(";even") || line.contains(";odd")) {
         assert!(
@@ -119,6 +130,51 @@ pub fn check_python_stacks(python: &Path, way: &str) -> Ran {
         sandbox.export().0.iter().any(|event| {
             event.thread.as_deref().is_some_and(|name| name.starts_with("größe of a l"))
         });
-    assert!(is_named && sandbox.stats().warning_counts().is_empty());
+    assert!(is_named);
+    let stats = sandbox.stats();
+    let codes = Vec::from_iter(stats.warning_counts().into_iter().map(|(code, _)| code));
+    assert_eq!(codes, if way == "perf" { &[][..] } else { &["native_frames_missing"] });
     ran
+}
+
+fn sample_odd_stacks(python: &Path, way: &str, scene: &str) -> Sandbox {
+    let sandbox = Sandbox::default();
+    let script = root().join("tests/python/odd_stacks.py");
+    sandbox.sample(way, "", &script).arg(python).args(["odd_stacks.py", scene]).ok();
+    sandbox
+}
+
+pub fn check_deep_python_stack(python: &Path, way: &str) {
+    let sandbox = sample_odd_stacks(python, way, "deep");
+    let stacks = sandbox.stacks("");
+    assert!(stacks.total_ms("spin") > 200.0, "{}", stacks.0);
+    assert!(stacks.0["truncated_ns"].as_f64().unwrap() / 1e6 >= stacks.total_ms("spin"));
+    assert!(sandbox.folded("").contains("[truncated];descend;descend;"));
+}
+
+/// What differs between Python's versions: deep stacks, a constructor's frame and its line in a
+/// second thread, subinterpreters, and a program whose name does not tell its version.
+pub fn check_odd_python_stacks(python: &Path, version: &str) {
+    check_deep_python_stack(python, "perf");
+    let sandbox = sample_odd_stacks(python, "no-perf", "in_thread");
+    assert!(!sandbox.folded("").contains("__init__;Built.__init__"), "{}", sandbox.folded(""));
+    let script = std::fs::read_to_string(sandbox.path("odd_stacks.py")).unwrap();
+    let first =
+        script.lines().position(|line| line.ends_with("the constructor's loop")).unwrap() + 1;
+    let stacks = sandbox.stacks("");
+    let line = stacks.function("__init__")["line"].as_u64().unwrap() as usize;
+    assert!([first, first + 1].contains(&line), "{}", stacks.0);
+    if version.starts_with("3.14") || version == "3.15" {
+        let folded = sample_odd_stacks(python, "no-perf", "interpreters").folded("");
+        for path in [
+            "Thread.run;build",
+            "interpreters;Interpreter.exec;<module>;in_guest",
+            "interpreters;spin",
+        ] {
+            assert!(folded.contains(path), "{path} in {folded}");
+        }
+    }
+    sandbox.untraced(python).args(["-m", "venv", "--copies", "--without-pip", "copy"]).ok();
+    let copied = sample_odd_stacks(&sandbox.path("copy/bin/python"), "no-perf", "in_thread");
+    assert!(copied.stacks("").total_ms("build") > 200.0);
 }

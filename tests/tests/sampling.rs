@@ -1,6 +1,6 @@
 //! `record --sample`, on programs whose waits and hot functions are known.
 
-use nvtx_tests::sampled::{WAYS, alone, check_python_stacks};
+use nvtx_tests::sampled::{WAYS, alone, check_python_stacks, sampler_of};
 use nvtx_tests::{Build, Puppet, Run, Sandbox, program, python, root, signal, wait_until};
 use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;
@@ -27,7 +27,8 @@ fn each_state_and_function_has_its_true_share() {
             / stats.row("shared core")["total_ns"].as_f64().unwrap();
         for (range, states, expected) in [
             ("compute", &["running", "runnable"][..], 1.0),
-            ("gpu", &["gpu"], 1.0),
+            // Only a running thread's native frames show that it spins for the GPU.
+            ("gpu", if way == "perf" { &["gpu"] } else { &["running", "runnable"] }, 1.0),
             ("waits", &["lock"], 0.25),
             ("waits", &["io"], 0.25),
             ("waits", &["sleep"], 0.5),
@@ -49,7 +50,10 @@ fn each_state_and_function_has_its_true_share() {
         for (name, ms) in
             [("hot_large", 750.0), ("hot_small", 250.0), ("spin", 1000.0), ("_start", 1000.0)]
         {
-            compute.has(name, ms);
+            match way {
+                "perf" => compute.has(name, ms),
+                _ => assert_eq!(compute.total_ms(name), 0.0),
+            }
         }
         for (name, ms) in
             [("take_lock", 500.0), ("read_pipe", 500.0), ("doze", 1000.0), ("main", 2000.0)]
@@ -137,12 +141,7 @@ fn a_killed_sampler_leaves_the_program_running_and_a_killed_program_its_samples(
     let (_alone, sandbox) = (alone(), Sandbox::default());
     let mut puppet = Puppet::start(&mut sandbox.record("--sample", Puppet::path()));
     puppet.tell("push before; sleep 600; pop");
-    let children =
-        std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", puppet.id())).unwrap();
-    let is_sampler = |pid: &&str| {
-        std::fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap().contains("sample-threads")
-    };
-    signal(children.split_whitespace().find(is_sampler).unwrap().parse().unwrap(), 9);
+    signal(sampler_of(puppet.id()), 9);
     let ran = puppet.finish("push after; sleep 100; pop; say alive");
     assert!(
         ran.status.success() && ran.stdout == "alive\n" && ran.stderr.contains("ended early"),
@@ -152,7 +151,7 @@ fn a_killed_sampler_leaves_the_program_running_and_a_killed_program_its_samples(
     assert!(
         share(stats.row("before"), &["sleep"]) > 0.9
             && stats.row("after")["states"].is_null()
-            && stats.warning_counts().is_empty()
+            && stats.warning_counts() == [("sampler_cut_short", 1)]
     );
 
     let sandbox = Sandbox::default();
@@ -173,7 +172,10 @@ fn a_program_that_may_not_be_looked_at_has_a_whole_trace_and_one_line() {
         "{ran:#?}"
     );
     assert!(sandbox.stats().count("step") == 20 && sandbox.stats().row("step")["states"].is_null());
-    sandbox.viewer("stacks trace.msgpack").refuses("no samples");
+    assert_eq!(sandbox.stats().warning_counts(), [("processes_not_sampled", 1)]);
+    sandbox
+        .viewer("stacks trace.msgpack")
+        .refuses("no samples; processes that the sampler was not allowed");
 }
 
 #[test]
@@ -195,12 +197,14 @@ fn where_only_ancestors_may_look_the_launcher_samples() {
     let ran = command
         .arg(sample.get_program())
         .args(sample.get_args())
-        .args(["sh", "-c", "./transfers; ps -o args= --ppid $PPID; exit 7"])
+        .args(["sh", "-c", "./transfers; (sleep 1 &); ps -o args= --ppid $PPID; exit 7"])
         .run();
     assert!(
         ran.status.code() == Some(7)
             && ran.stdout.starts_with("whole\n")
-            && !ran.stdout.contains("sample-threads"),
+            && !ran.stdout.contains("sample-threads")
+            // An orphan stays a descendant of the sampler.
+            && ran.stdout.matches("sleep 1").count() == 2,
         "{ran:#?}"
     );
     assert!(sandbox.stacks("").total_ms("receive") > 0.0);

@@ -5,7 +5,7 @@ use super::observation::Recent;
 use super::os::Method;
 use super::proc_files::{Blocked, Status};
 use super::process::{Process, Program};
-use super::thread::{Activity, Thread};
+use super::thread::{Activity, Awaiting, Thread};
 use super::tree::Tree;
 use super::unwind::Snapshot;
 use super::wait_reason::wait_reason;
@@ -20,6 +20,8 @@ use std::time::Duration;
 /// The first and the longest pause between two looks for a probe's answer.
 const FIRST_PAUSE_NS: u64 = 200_000;
 const LONGEST_PAUSE_NS: u64 = 800_000;
+/// A thread keeps its perf event for this long without using it, unless another thread lacks one.
+const UNUSED_EVENT_NS: u64 = 500_000_000;
 
 pub struct Looks {
     tree: Tree,
@@ -33,6 +35,8 @@ pub struct Looks {
     /// Whether some process's window was open at the latest tick.
     is_wanted: bool,
     has_seen_any: bool,
+    /// Whether a running thread got no perf event at the latest tick.
+    lacks_events: bool,
 }
 
 /// A thread that is not as it was at the tick before.
@@ -78,6 +82,7 @@ impl Looks {
             cost: SamplerCost::default(),
             time: (start_ns, 0),
             has_seen_any: false,
+            lacks_events: false,
         }
     }
 
@@ -107,6 +112,8 @@ impl Looks {
     /// instant. Idle threads, which seldom change, come last.
     fn find_changes(&mut self) -> Vec<Vec<Change>> {
         let (now_ns, weight_ns) = self.time;
+        let unused_ns =
+            if std::mem::take(&mut self.lacks_events) { weight_ns } else { UNUSED_EVENT_NS };
         let is_open = |Process { program, about, .. }: &Process| {
             let published = program.window.map(|address| (&program.memory, address));
             self.windows.is_open(published, about.rank, about.since_ns, now_ns)
@@ -122,7 +129,7 @@ impl Looks {
                     }
                     thread.looked_ns = now_ns;
                     if thread.awaiting.is_none() {
-                        thread.probe.rest(now_ns);
+                        thread.probe.rest_if_unused(now_ns.saturating_sub(unused_ns));
                     }
                     let activity = thread.look(now_ns, weight_ns, &mut self.recent);
                     self.has_seen_any |= activity.is_ok();
@@ -158,6 +165,7 @@ impl Looks {
                     // A thread that has just ended has no frames to miss.
                     if asked.is_err_and(|error| error.raw_os_error() != Some(libc::ESRCH)) {
                         self.cost.unprobed_samples += 1;
+                        self.lacks_events = true;
                     }
                 }
                 Ok(None) => reader.unobserved(thread, self.time),
@@ -233,18 +241,32 @@ impl Reader<'_> {
 
     /// After an error, the sample has only Python's frames.
     fn running(&mut self, thread: &mut Thread, method: Method, time: (u64, u64)) -> io::Result<()> {
-        let mut asked = Ok(());
-        if thread.awaiting.is_none() {
-            asked = thread.probe.ask(method, thread.tid, time.0);
-            let python = self.program.python_stack(thread, time.0);
-            self.program.name(thread, python.as_deref().unwrap_or_default(), time.0);
-            thread.awaiting = Some((Vec::new(), python));
+        if thread.awaiting.is_some() {
+            self.still_awaiting(thread, time);
+            return Ok(());
         }
+        let asked = thread.probe.ask(method, thread.tid, time.0);
+        let python = self.program.python_stack(thread, time.0);
+        self.program.name(thread, python.as_deref().unwrap_or_default(), time.0);
         let place = thread.observe(Some(State::Running), time, self.recent);
-        thread.awaiting.iter_mut().for_each(|(places, _)| places.push(place));
-        // With no event, the answer is there at once.
-        let _ = self.poll(thread);
+        thread.awaiting = python.map(|python| Awaiting { places: vec![place], python });
+        match thread.awaiting {
+            // With no event, the answer is there at once.
+            Some(_) => _ = self.poll(thread),
+            None => thread.probe.cancel(),
+        }
         asked
+    }
+
+    /// The thread has had no core since it was asked. Its samples may be written before it gets one,
+    /// so they have Python's frames meanwhile.
+    fn still_awaiting(&mut self, thread: &mut Thread, time: (u64, u64)) {
+        let place = thread.observe(Some(State::Running), time, self.recent);
+        if let Some(awaiting) = &mut thread.awaiting {
+            awaiting.places.retain(|place| self.recent.get(*place).is_some());
+            awaiting.places.push(place);
+            self.fill(awaiting, None);
+        }
     }
 
     fn poll(&mut self, thread: &mut Thread) -> Poll<()> {
@@ -256,12 +278,17 @@ impl Reader<'_> {
         })
     }
 
-    /// Gives a thread's waiting samples their stack.
+    /// Gives a thread's waiting samples their stack for good.
     fn answer(&mut self, thread: &mut Thread, snapshot: Option<Snapshot>) {
-        let Some((places, Some(python))) = thread.awaiting.take() else { return };
-        let stack = self.program.stack(self.pid, self.files, snapshot, &python);
+        if let Some(awaiting) = thread.awaiting.take() {
+            self.fill(&awaiting, snapshot);
+        }
+    }
+
+    fn fill(&mut self, Awaiting { places, python }: &Awaiting, snapshot: Option<Snapshot>) {
+        let stack = self.program.stack(self.pid, self.files, snapshot, python);
         for place in places {
-            if let Some(observation) = self.recent.get(place) {
+            if let Some(observation) = self.recent.get(*place) {
                 observation.stack = stack.clone();
             }
         }

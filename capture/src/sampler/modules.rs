@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 /// A library that was seen in its place this recently is taken to be there still.
 const TRUSTED: Duration = Duration::from_millis(1);
+const VDSO: &str = "[vdso]";
 const DELETED: &str = " (deleted)";
 
 #[derive(PartialEq, Eq, Hash)]
@@ -32,16 +33,21 @@ enum Identity {
 
 /// The programs and libraries in use, so that all processes share one reading of each.
 #[derive(Default)]
-pub struct Files(HashMap<Identity, Weak<Elf>>);
+pub struct Files {
+    by_identity: HashMap<Identity, Weak<Elf>>,
+    /// By a mapping's path and inode, which are all that is known of a process that has ended.
+    by_mapping: HashMap<(String, u64), Weak<Elf>>,
+}
 
 impl Files {
     fn shared(&mut self, key: Identity, read: impl FnOnce() -> Option<Elf>) -> Option<Arc<Elf>> {
-        if let Some(known) = self.0.get(&key).and_then(Weak::upgrade) {
+        if let Some(known) = self.by_identity.get(&key).and_then(Weak::upgrade) {
             return Some(known);
         }
         let elf = Arc::new(read()?);
-        self.0.retain(|_, other| other.strong_count() > 0);
-        self.0.insert(key, Arc::downgrade(&elf));
+        self.by_identity.retain(|_, other| other.strong_count() > 0);
+        self.by_mapping.retain(|_, other| other.strong_count() > 0);
+        self.by_identity.insert(key, Arc::downgrade(&elf));
         Some(elf)
     }
 }
@@ -58,7 +64,7 @@ pub struct Region {
     is_deleted: bool,
     /// Where the start of its file is mapped.
     base: u64,
-    /// `None` before the first use.
+    /// `None` before the first use, and for plain memory.
     opened: Option<Opened>,
 }
 
@@ -95,6 +101,11 @@ impl Region {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
+    /// Whether it may be a part of a program or library, as opposed to plain memory.
+    fn has_image(&self) -> bool {
+        self.inode != 0 || self.path == VDSO
+    }
+
     fn is_same(&self, other: &Self) -> bool {
         self.addresses == other.addresses
             && self.offset == other.offset
@@ -102,6 +113,9 @@ impl Region {
     }
 
     fn file(&self, pid: u32) -> Option<File> {
+        if self.inode == 0 {
+            return None;
+        }
         let named = format!("/proc/{pid}/root{}", self.path);
         // A deleted program can still be opened through the process, and by root a library too.
         let program = format!("/proc/{pid}/exe");
@@ -135,6 +149,9 @@ impl Region {
 
     fn read_image(&self, memory: &Memory, files: &mut Files) -> Option<Arc<Elf>> {
         let head = memory.some(self.base, HEAD_BYTES);
+        if head.is_empty() {
+            return files.by_mapping.get(&(self.path.clone(), self.inode))?.upgrade();
+        }
         let identity =
             Identity::Image { path: self.path.clone(), inode: self.inode, head: head.clone() };
         files.shared(identity, || Elf::from_memory(&self.path, memory, self.base, &head))
@@ -147,13 +164,13 @@ impl Region {
         memory: &Memory,
         files: &mut Files,
     ) -> Option<(Arc<Elf>, u64)> {
-        if self.opened.is_none() {
-            let (elf, head) =
-                (self.inode != 0).then(|| self.read_file(pid, files)).flatten().unzip();
-            let has_image = self.inode != 0 || self.path == "[vdso]";
-            let elf = elf.or_else(|| has_image.then(|| self.read_image(memory, files))?);
-            let file =
-                elf.and_then(|elf| Some((elf.clone(), elf.bias(&self.addresses, self.offset)?)));
+        if self.opened.is_none() && self.has_image() {
+            let (elf, head) = self.read_file(pid, files).unzip();
+            let elf = elf.or_else(|| self.read_image(memory, files));
+            let file = elf.and_then(|elf| {
+                files.by_mapping.insert((self.path.clone(), self.inode), Arc::downgrade(&elf));
+                elf.bias(&self.addresses, self.offset).map(|bias| (elf, bias))
+            });
             self.opened = Some(Opened { file, head, checked: None });
         }
         self.opened.as_ref()?.file.clone()
@@ -163,16 +180,21 @@ impl Region {
     /// are too long to read for every sample. So this compares the first page of the file with what
     /// lies there now, and returns that if it is something else, or is not yet known to be right.
     pub fn changed_head(&mut self, memory: &Memory, now: Instant) -> Option<Vec<u8>> {
-        let opened = self.opened.as_mut().filter(|_| self.inode != 0)?;
-        let is_trusted = opened.checked.is_some_and(|then| now - then < TRUSTED);
-        // A compiler at run time may map its code from a file, and write to that all the time.
-        if is_trusted || opened.file.is_none() && opened.head.is_some() {
+        let opened = self.opened.as_mut()?;
+        let is_trusted = match opened.file {
+            Some(_) => self.path == VDSO || opened.checked.is_some_and(|then| now - then < TRUSTED),
+            // A compiler at run time may map its code from a file, and write to that all the time.
+            None => opened.head.is_some(),
+        };
+        if is_trusted {
             return None;
         }
-        opened.checked = Some(now);
         let found = memory.some(self.base, HEAD_BYTES);
-        let is_same = opened.head.as_ref().is_some_and(|head| found.starts_with(head));
-        (!is_same).then_some(found)
+        if opened.head.as_ref().is_some_and(|head| found.starts_with(head)) {
+            opened.checked = Some(now);
+            return None;
+        }
+        Some(found)
     }
 
     /// Opens it anew. The mappings must have been read after `head` was.

@@ -76,6 +76,12 @@ impl Status {
     }
 }
 
+/// It costs far less than [`Status::of`].
+pub fn name_of(tid: u32) -> Option<String> {
+    let line = std::fs::read(format!("/proc/{tid}/task/{tid}/comm")).ok()?;
+    Some(String::from_utf8_lossy(line.strip_suffix(b"\n")?).into())
+}
+
 /// The kernel's function in which a thread sleeps. Some kernels do not say.
 pub fn wait_channel(tid: u32) -> String {
     std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/wchan")).unwrap_or_default()

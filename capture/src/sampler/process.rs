@@ -190,9 +190,8 @@ impl Program {
             .as_ref()
             .filter(|_| is_threading)
             .and_then(|own| own.thread_name(&self.memory, &thread.python));
-        let name = given.or_else(|| {
-            Some(Status::of(thread.tid).filter(|_| is_threading || !thread.has_python_name)?.name)
-        });
+        let keeps_python_name = thread.has_python_name && !is_threading;
+        let name = given.or_else(|| proc_files::name_of(thread.tid).filter(|_| !keeps_python_name));
         (thread.named_ns, thread.has_python_name) =
             (now_ns, thread.has_python_name || is_threading);
         if let Some(name) = name.filter(|name| *name != thread.about.name) {

@@ -25,6 +25,12 @@ pub enum Activity {
     Ready,
 }
 
+/// The samples that wait for the probe's answer, and Python's frames as of the first.
+pub struct Awaiting {
+    pub places: Vec<Place>,
+    pub python: Vec<Activation>,
+}
+
 pub struct Thread {
     pub number: u32,
     pub tid: u32,
@@ -34,8 +40,7 @@ pub struct Thread {
     pub named_ns: u64,
     pub looked_ns: u64,
     pub probe: Probe,
-    /// The samples that wait for the probe's answer, and Python's frames as of the first.
-    pub awaiting: Option<(Vec<Place>, Option<Vec<Activation>>)>,
+    pub awaiting: Option<Awaiting>,
     /// Whether its last observation has a state.
     pub is_observed: bool,
     /// It has ended, or may no longer be looked at.

@@ -6,6 +6,7 @@ use super::progress::ProgressBar;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nvtx_analysis::stacks::Profile;
 use nvtx_protocol::sampling::State;
+use nvtx_trace::{Code, Warning};
 use nvtx_viewer::report::stacks::{StacksFormat, write_stacks};
 use std::path::PathBuf;
 
@@ -29,10 +30,16 @@ impl Stacks {
         let progress = ProgressBar::new();
         let (trace, filter) = self.input.open(&progress)?;
         refuse_to_replace(self.output.as_deref(), trace.sources.iter().map(|source| &source.path))?;
-        anyhow::ensure!(
-            !trace.samples().is_empty(),
-            "the trace has no samples; record it with --sample"
-        );
+        if trace.samples().is_empty() {
+            let is_cause = |warning: &&Warning| {
+                [Code::ProcessesNotSampled, Code::SamplerCutShort]
+                    .into_iter()
+                    .any(|code| warning.is(code))
+            };
+            let cause = trace.warnings.iter().find(is_cause).map(Warning::message);
+            let advice = cause.unwrap_or("record it with --sample".into());
+            anyhow::bail!("the trace has no samples; {advice}");
+        }
         let mut profile = Profile::of(&trace, &filter, &progress);
         profile.times.retain(|(_, state), _| {
             self.states.is_empty() || self.states.iter().any(|name| name == state.name())

@@ -11,9 +11,6 @@ use super::unwind::Snapshot;
 use std::io;
 use std::task::Poll;
 
-/// An event that has not been armed for this long is closed.
-const UNUSED_NS: u64 = 500_000_000;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {
     /// With `true`, a thread is seen inside the kernel too.
@@ -52,9 +49,10 @@ impl Probe {
         self.event.as_mut().map_or(Poll::Ready(None), perf::Event::poll)
     }
 
-    /// Frees an unused event's descriptor and locked memory, of which a user has little.
-    pub fn rest(&mut self, now_ns: u64) {
-        if now_ns - self.asked_ns > UNUSED_NS {
+    /// Frees the event's descriptor and locked memory, of which a user has little, if it has not been
+    /// armed since `since_ns`.
+    pub fn rest_if_unused(&mut self, since_ns: u64) {
+        if self.asked_ns < since_ns {
             self.event = None;
         }
     }
