@@ -245,6 +245,9 @@ impl Reader<'_> {
             self.still_awaiting(thread, time);
             return Ok(());
         }
+        if method != Method::Proc {
+            self.program.verify_libraries(self.pid, self.files);
+        }
         let asked = thread.probe.ask(method, thread.tid, time.0);
         let python = self.program.python_stack(thread, time.0);
         self.program.name(thread, python.as_deref().unwrap_or_default(), time.0);

@@ -66,6 +66,8 @@ pub struct Region {
     base: u64,
     /// `None` before the first use, and for plain memory.
     opened: Option<Opened>,
+    /// When a stack last passed through it.
+    pub used: Option<Instant>,
 }
 
 struct Opened {
@@ -94,6 +96,7 @@ impl Region {
             is_deleted: path.ends_with(DELETED),
             base: hex(from)?,
             opened: None,
+            used: None,
         })
     }
 
@@ -198,12 +201,20 @@ impl Region {
     }
 
     /// Opens it anew. The mappings must have been read after `head` was.
-    pub fn reopen(&mut self, pid: u32, memory: &Memory, files: &mut Files, head: Vec<u8>) {
+    pub fn reopen(
+        &mut self,
+        pid: u32,
+        memory: &Memory,
+        files: &mut Files,
+        head: Vec<u8>,
+        now: Instant,
+    ) {
         // While this lives, a file that is still the same is not read again.
         let _earlier = self.opened.take();
         self.open(pid, memory, files);
         if let Some(opened) = &mut self.opened {
             opened.head = Some(head);
+            opened.checked = Some(now);
         }
     }
 }
@@ -227,8 +238,10 @@ impl Regions {
             }
             if region.is_executable {
                 region.base = bases.get(&region.inode).copied().unwrap_or(region.base);
-                let old = self.at(region.addresses.start).filter(|old| old.is_same(&region));
-                region.opened = old.and_then(|old| old.opened.take());
+                if let Some(old) = self.at(region.addresses.start) {
+                    region.used = old.used;
+                    region.opened = if old.is_same(&region) { old.opened.take() } else { None };
+                }
                 fresh.push(region);
             }
         }

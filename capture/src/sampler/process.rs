@@ -11,6 +11,7 @@ use nvtx_settings::rank::Placement;
 use nvtx_store::published_window::WINDOW_SYMBOL;
 use nvtx_trace::protocol::sampling::SampledThread;
 use std::sync::Arc;
+use std::time::Instant;
 
 /// How often a thread's name, and the list of Python's threads, may be read again.
 const NAMING_NS: u64 = 250_000_000;
@@ -154,6 +155,11 @@ impl Program {
         }
     }
 
+    /// Call it before a running thread is asked for its stack.
+    pub fn verify_libraries(&mut self, pid: u32, files: &mut Files) {
+        self.space.verify_used(pid, &self.memory, files);
+    }
+
     /// Empty for a thread that runs no Python. `None` if the stack is torn.
     pub fn python_stack(&mut self, thread: &mut Thread, now_ns: u64) -> Option<Vec<Activation>> {
         let memory = &self.memory;
@@ -208,7 +214,11 @@ impl Program {
         python: &[Activation],
     ) -> (Arc<[Frame]>, bool) {
         let registers = Registers { pc, sp, frame_pointer: None, link: None };
-        let snapshot = Snapshot { registers, stack: self.memory.some(sp, COPY_BYTES / 4) };
+        let snapshot = Snapshot {
+            registers,
+            stack: self.memory.some(sp, COPY_BYTES / 4),
+            taken: Instant::now(),
+        };
         let native = self.space.unwind(pid, &self.memory, files, snapshot);
         let may_be_stale = native.may_be_stale;
         (merged(native, python, self.interpreter.as_ref()).into(), may_be_stale)

@@ -11,6 +11,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::task::Poll;
+use std::time::Instant;
 
 /// The sample comes once the thread has run this long.
 const PERIOD_NS: u64 = 15_000;
@@ -27,7 +28,9 @@ pub struct Event {
     ring_bytes: usize,
     /// The kernel still owes a sample, and takes one as soon as the event is on.
     is_owed: bool,
+    /// The thread's counted time, and the clock's, when the event was last armed.
     armed_at_ns: u64,
+    armed: Instant,
 }
 
 impl Event {
@@ -73,7 +76,15 @@ impl Event {
                 0,
             )?
             .cast();
-            Ok(Self { file, pages, page_bytes, ring_bytes, is_owed: false, armed_at_ns: 0 })
+            Ok(Self {
+                file,
+                pages,
+                page_bytes,
+                ring_bytes,
+                is_owed: false,
+                armed_at_ns: 0,
+                armed: Instant::now(),
+            })
         }
     }
 
@@ -85,6 +96,7 @@ impl Event {
 
     pub fn arm(&mut self) -> io::Result<()> {
         self.armed_at_ns = self.counted_ns();
+        self.armed = Instant::now();
         let descriptor = self.file.as_raw_fd();
         let is_owed = std::mem::replace(&mut self.is_owed, true);
         // SAFETY: neither request touches our memory.
@@ -142,6 +154,7 @@ impl Event {
                 pc: register(count - 1)?,
             },
             stack: stack.get(..word_in(stack, room)? as usize)?.into(),
+            taken: self.armed,
         })
     }
 

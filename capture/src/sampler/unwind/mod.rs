@@ -6,7 +6,7 @@ pub use arch::Registers;
 
 use super::elf::Elf;
 use super::memory::{Memory, word_in};
-use super::modules::{Files, Regions};
+use super::modules::{Files, Region, Regions};
 use arch::{Cache, Unwinder};
 use foldhash::{HashMap, HashSet};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
@@ -26,12 +26,16 @@ const PROLOGUE_BYTES: u64 = 64;
 const USUAL_REFRESH: Duration = Duration::from_secs(2);
 const GENERATED_REFRESH: Duration = Duration::from_millis(250);
 const URGENT_REFRESH: Duration = Duration::from_millis(20);
+/// How long after a stack has passed through a library it counts as in use.
+const IN_USE: Duration = Duration::from_millis(200);
 const FRESH: Duration = Duration::from_millis(2);
 
 /// A thread's registers, and its stack from their `sp` on.
 pub struct Snapshot {
     pub registers: Registers,
     pub stack: Vec<u8>,
+    /// For a running thread, when it was asked for. It has run for only microseconds in between.
+    pub taken: Instant,
 }
 
 #[derive(Clone)]
@@ -80,7 +84,6 @@ struct Walk<'a> {
     memory: &'a Memory,
     files: &'a mut Files,
     snapshot: Snapshot,
-    began: Instant,
     frames: Vec<NativeFrame>,
     steps: u32,
     may_be_stale: bool,
@@ -106,6 +109,46 @@ impl AddressSpace {
         self.refresh_after(pid, if is_urgent { URGENT_REFRESH } else { USUAL_REFRESH });
     }
 
+    /// Makes sure that the region at `address` is what the process had there at `time`. `None` if
+    /// there is none, or it cannot be read.
+    fn verify(
+        &mut self,
+        pid: u32,
+        memory: &Memory,
+        files: &mut Files,
+        address: u64,
+        time: Instant,
+    ) -> Option<()> {
+        let region = self.regions.at(address)?;
+        let is_named = region.open(pid, memory, files).is_some();
+        match region.changed_head(memory, time) {
+            Some(head) if !head.is_empty() => {
+                self.refresh_after(pid, Duration::ZERO);
+                self.forget_code();
+                self.regions.at(address)?.reopen(pid, memory, files, head, time);
+            }
+            // The library was unloaded, or the process has ended.
+            Some(_) => {
+                self.refresh_after(pid, Duration::ZERO);
+                is_named.then_some(())?;
+            }
+            None if !is_named => self.refresh_after(pid, GENERATED_REFRESH),
+            None => {}
+        }
+        Some(())
+    }
+
+    /// A running thread's stack is walked some time after it is asked for, when another library may lie
+    /// where its code did. So those that are in use are verified beforehand.
+    pub fn verify_used(&mut self, pid: u32, memory: &Memory, files: &mut Files) {
+        let now = Instant::now();
+        let is_used = |region: &&Region| region.used.is_some_and(|then| now - then < IN_USE);
+        let used = self.regions.0.iter().filter(is_used);
+        for start in Vec::from_iter(used.map(|region| region.addresses.start)) {
+            self.verify(pid, memory, files, start, now);
+        }
+    }
+
     pub fn unwind(
         &mut self,
         pid: u32,
@@ -120,7 +163,6 @@ impl AddressSpace {
             memory,
             files,
             snapshot,
-            began: Instant::now(),
             frames: Vec::new(),
             steps: 0,
             may_be_stale: false,
@@ -149,37 +191,15 @@ fn stack_word(snapshot: &mut Snapshot, memory: &Memory, address: u64) -> Option<
 }
 
 impl Walk<'_> {
-    /// Makes sure that the region at `address` is what the process has there now. `None` if there
-    /// is none, or it cannot be read.
-    fn update_region(&mut self, address: u64) -> Option<()> {
+    /// `None` if no code is there.
+    fn code_at(&mut self, address: u64) -> Option<Code> {
         let space = &mut *self.space;
         if space.regions.at(address).is_none() {
             space.refresh(self.pid, true);
             self.may_be_stale = space.refreshed.is_some_and(|then| then.elapsed() > FRESH);
         }
-        let region = space.regions.at(address)?;
-        let is_named = region.open(self.pid, self.memory, self.files).is_some();
-        match region.changed_head(self.memory, self.began) {
-            Some(head) if !head.is_empty() => {
-                space.refresh_after(self.pid, Duration::ZERO);
-                space.forget_code();
-                space.regions.at(address)?.reopen(self.pid, self.memory, self.files, head);
-            }
-            // The library was unloaded, or the process has ended.
-            Some(_) => {
-                space.refresh_after(self.pid, Duration::ZERO);
-                is_named.then_some(())?;
-            }
-            None if !is_named => space.refresh_after(self.pid, GENERATED_REFRESH),
-            None => {}
-        }
-        Some(())
-    }
-
-    /// `None` if no code is there.
-    fn code_at(&mut self, address: u64) -> Option<Code> {
-        self.update_region(address)?;
-        let space = &mut *self.space;
+        space.verify(self.pid, self.memory, self.files, address, self.snapshot.taken)?;
+        space.regions.at(address)?.used = Some(self.snapshot.taken);
         if let Some(code) = space.known.get(&address) {
             return Some(code.clone());
         }
