@@ -6,7 +6,9 @@ use super::layout::Layout;
 
 /// Of a deeper stack, the innermost are kept.
 const MOST_FRAMES: usize = 2048;
-const TRIES: usize = 4;
+const MOST_READINGS: usize = 24;
+/// So many times in a row, a reading must agree with the one before for a new root to be believed.
+const NEW_ROOT_AGREEMENTS: usize = 3;
 const PAGE_BYTES: u64 = 4096;
 /// From 3.12, a frame with this owner or a later one only marks a call from C.
 const ENTRY_OWNER: u8 = 3;
@@ -36,6 +38,16 @@ pub struct ThreadState {
     pub root: u64,
 }
 
+/// Before 3.11, a frame that has just returned has no caller, and so looks like a root. This gives the
+/// place of the byte that tells them apart, and its value in a frame that is being run.
+fn executing_mark(layout: &Layout) -> Option<(u64, u8)> {
+    match layout.minor {
+        9 => Some((116, 1)),
+        10 => Some((108, 0)),
+        _ => None,
+    }
+}
+
 impl Chain {
     /// `None` if the stack is torn.
     fn read(layout: &Layout, memory: &Memory, state: u64) -> Option<Self> {
@@ -52,7 +64,9 @@ impl Chain {
         }?;
         let mut frames = Vec::<RawFrame>::new();
         let mut page = (0, Vec::new());
-        let length = layout.instruction.max(layout.owner).max(layout.copy_number) + 8;
+        let mark = executing_mark(layout);
+        let last_field = layout.instruction.max(layout.owner).max(layout.copy_number);
+        let length = last_field.max(mark.map_or(0, |(offset, _)| offset)) + 8;
         for _ in 0..MOST_FRAMES {
             if address == 0 {
                 break;
@@ -91,6 +105,9 @@ impl Chain {
                 }
             }
             address = word_in(bytes, layout.caller)?;
+            if address == 0 && mark.is_some_and(|(offset, value)| bytes[offset as usize] != value) {
+                return None;
+            }
         }
         frames.reverse();
         let is_cut = address != 0;
@@ -124,23 +141,28 @@ impl Chain {
 impl ThreadState {
     /// `None` if no two readings agree.
     pub fn steady_chain(&mut self, layout: &Layout, memory: &Memory) -> Option<Chain> {
-        let mut earlier = None::<Chain>;
+        // A torn reading may end at a false root. So those that end at the known one are compared
+        // with each other, whatever comes between them.
+        let mut at_known_root = None::<Chain>;
+        let mut elsewhere = None::<Chain>;
         let mut agreements = 0;
-        for _ in 0..2 * TRIES {
+        for _ in 0..MOST_READINGS {
             let Some(mut chain) = Chain::read(layout, memory, self.address) else { continue };
+            let has_known_root = chain.root() == self.root && !chain.is_cut;
+            let earlier = if has_known_root { &mut at_known_root } else { &mut elsewhere };
             let shared = earlier.as_mut().map(|earlier| chain.shared_with(earlier));
-            if let Some(shared) = shared.filter(|shared| *shared > 0 || chain.frames.is_empty()) {
-                agreements += 1;
-                // Before 3.11 a frame that has just returned looks like a root.
-                if chain.is_cut || chain.root() == self.root || agreements == TRIES - 1 {
-                    self.root = if chain.is_cut { self.root } else { chain.root() };
-                    chain.frames.truncate(shared);
-                    return Some(chain);
+            match shared.filter(|shared| *shared > 0 || chain.frames.is_empty()) {
+                Some(shared) => {
+                    agreements += 1;
+                    if has_known_root || chain.is_cut || agreements == NEW_ROOT_AGREEMENTS {
+                        self.root = if chain.is_cut { self.root } else { chain.root() };
+                        chain.frames.truncate(shared);
+                        return Some(chain);
+                    }
                 }
-            } else {
-                agreements = 0;
+                None => agreements = 0,
             }
-            earlier = Some(chain);
+            *earlier = Some(chain);
         }
         None
     }
