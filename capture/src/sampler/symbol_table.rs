@@ -2,11 +2,13 @@
 //! inlined there.
 
 use super::elf::Elf;
+use super::os::thread_cpu_ns;
 use super::unwind::Code;
 use crossbeam_channel::{Receiver, TryRecvError};
 use nvtx_trace::protocol::sampling::Function;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 /// A function and its line.
@@ -56,7 +58,7 @@ fn bare_name(symbol: &str) -> String {
 }
 
 /// Reads debug information on a thread of its own, since a large program's takes seconds.
-fn start_reading_lines(file: Arc<Elf>) -> Option<Receiver<Lines>> {
+fn start_reading_lines(file: Arc<Elf>, cpu_ns: Arc<AtomicU64>) -> Option<Receiver<Lines>> {
     if !file.has_section(".debug_info") {
         return None;
     }
@@ -69,15 +71,17 @@ fn start_reading_lines(file: Arc<Elf>) -> Option<Receiver<Lines>> {
         if let Ok(lines) = gimli::Dwarf::load(section).and_then(Lines::from_dwarf) {
             let _ = sender.send(lines);
         }
+        cpu_ns.fetch_add(thread_cpu_ns(), Relaxed);
     };
     std::thread::Builder::new().spawn(read).ok().map(|_| receiver)
 }
 
 impl SymbolTable {
-    /// It waits for the file's debug information until `deadline`, if there is one.
-    pub fn read(file: &Arc<Elf>, deadline: Option<Instant>) -> Self {
+    /// It waits for the file's debug information until `deadline`, if there is one. The CPU time of
+    /// reading that is added to `cpu_ns`.
+    pub fn read(file: &Arc<Elf>, deadline: Option<Instant>, cpu_ns: Arc<AtomicU64>) -> Self {
         let fullest = file.debug_file().map_or_else(|| file.clone(), Arc::new);
-        let coming_lines = start_reading_lines(fullest.clone());
+        let coming_lines = start_reading_lines(fullest.clone(), cpu_ns);
         let mut functions = Vec::new();
         let mut names = Vec::new();
         for (elf, table) in [(file, ".dynsym"), (&fullest, ".symtab")] {

@@ -8,6 +8,7 @@ use super::wait_reason::waits_for_gpu;
 use foldhash::HashMap;
 use nvtx_trace::protocol::sampling::{Function, State, TRUNCATED};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 /// The files that no process has loaded any more. A script may start the same few again and again.
@@ -28,6 +29,7 @@ pub struct Symbols {
     /// By that, and the address in the file: the function there, and those inlined into it.
     addresses: HashMap<(usize, u64), Vec<NamedFrame>>,
     uses: u64,
+    background_cpu_ns: Arc<AtomicU64>,
 }
 
 fn placeholder(name: &str, is_system: bool) -> NamedFrame {
@@ -35,6 +37,11 @@ fn placeholder(name: &str, is_system: bool) -> NamedFrame {
 }
 
 impl Symbols {
+    /// What the threads that read debug information have taken.
+    pub fn background_cpu_ns(&self) -> u64 {
+        self.background_cpu_ns.load(Relaxed)
+    }
+
     /// The names can show that a thread in `state` is waiting for the GPU, so this returns its state too.
     /// Debug information that takes past `deadline` to read is done without until it is there.
     pub fn name(
@@ -73,7 +80,10 @@ impl Symbols {
             self.forget_unloaded();
         }
         self.uses += 1;
-        let read = || Known { table: SymbolTable::read(file, deadline), last_use: 0 };
+        let read = || Known {
+            table: SymbolTable::read(file, deadline, self.background_cpu_ns.clone()),
+            last_use: 0,
+        };
         let Known { table, last_use } = self.files.entry(id).or_insert_with(read);
         *last_use = self.uses;
         if let Some(frames) = self.addresses.get(&(id, code.address)) {

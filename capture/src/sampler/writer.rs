@@ -2,6 +2,7 @@
 
 use super::chunk::{Chunk, Seen};
 use super::observation::{Observation, Tick};
+use super::os::thread_cpu_ns;
 use super::symbols::Symbols;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use nvtx_settings::Settings;
@@ -66,11 +67,6 @@ struct Writer<'a> {
     /// As the trace has it.
     stored_cost: SamplerCost,
     unstored_ticks: u64,
-}
-
-fn thread_cpu_ns() -> u64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 fn head() -> Head {
@@ -202,7 +198,8 @@ impl Writer<'_> {
 
     fn write(&mut self, ticks: Vec<Tick>, cost: SamplerCost) {
         let deadline = Instant::now() + LINES_PATIENCE;
-        self.cost = SamplerCost { cpu_ns: cost.cpu_ns + thread_cpu_ns(), ..cost };
+        let cpu_ns = cost.cpu_ns + thread_cpu_ns() + self.symbols.background_cpu_ns();
+        self.cost = SamplerCost { cpu_ns, ..cost };
         for Tick { ns, observations } in ticks {
             let changed = self.changes(observations, deadline);
             let after_ns = self.last_ns.replace(ns).unwrap_or(ns.saturating_sub(self.interval_ns));

@@ -63,6 +63,11 @@ impl Probe {
     }
 }
 
+pub fn thread_cpu_ns() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 /// Asks the scheduler for short turns, so that the calling thread gets a core when it wakes. Else it
 /// would get one mostly when a thread of the program blocks, and see too many of those.
 pub fn ask_for_prompt_turns() {
