@@ -324,6 +324,7 @@ fn every_python_is_sampled_and_annotated() {
         let ran =
             nvtx_tests::sampled::check_python_stacks(&python, nvtx_tests::sampled::WAYS[index % 2]);
         assert_eq!(ran.stdout.trim(), version[2..].trim_end_matches('t'));
+        nvtx_tests::sampled::check_odd_python_stacks(&python, version);
         nvtx_tests::annotated::check_annotated_functions(&python);
     }
 }

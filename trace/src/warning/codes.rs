@@ -27,6 +27,10 @@ pub enum Code {
     GpuTailLost,
     UnfinishedKernels,
     MetricsIncomplete,
+    MissedSamples,
+    NativeFramesMissing,
+    ProcessesNotSampled,
+    SamplerCutShort,
     ProcessCutShort,
     StreamTailLost,
     ProcessRunning,
@@ -105,6 +109,23 @@ impl Code {
                     "series of passes left incomplete, since their range did not occur often enough \
                      (run longer, measure fewer metrics, or see metric_replay)",
                 ),
+            ),
+            // These four leave every range and its time whole, so they fail no gate.
+            Self::MissedSamples => {
+                (Notice, Listed("times that the sampler was due to look, and missed"))
+            }
+            Self::NativeFramesMissing => {
+                (Notice, Listed("samples of running threads that lack their native frames"))
+            }
+            Self::ProcessesNotSampled => (
+                Notice,
+                Counted(
+                    "processes that the sampler was not allowed to look at (--cap-add=SYS_PTRACE allows it)",
+                ),
+            ),
+            Self::SamplerCutShort => (
+                Notice,
+                Counted("samplers that died early, and saw nothing of the rest of their job"),
             ),
             Self::ProcessCutShort => {
                 (Notice, Listed("processes cut short by a signal, _exit or exec"))

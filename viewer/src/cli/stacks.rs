@@ -6,7 +6,7 @@ use super::progress::ProgressBar;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nvtx_analysis::stacks::Profile;
 use nvtx_protocol::sampling::State;
-use nvtx_trace::Code;
+use nvtx_trace::{Code, Warning};
 use nvtx_viewer::report::stacks::{StacksFormat, write_stacks};
 use std::path::PathBuf;
 
@@ -31,16 +31,13 @@ impl Stacks {
         let (trace, filter) = self.input.open(&progress)?;
         refuse_to_replace(self.output.as_deref(), trace.sources.iter().map(|source| &source.path))?;
         if trace.samples().is_empty() {
-            // An imported file may have samples that were left out.
-            match trace.warnings.iter().find(|warning| warning.is(Code::UnreadData)) {
-                Some(unread) => {
-                    self.input.conclude(std::slice::from_ref(unread));
-                    anyhow::bail!(
-                        "no samples were read from the trace; `record --sample` makes some that can be"
-                    );
-                }
-                None => anyhow::bail!("the trace has no samples; record it with --sample"),
-            }
+            // Samples may have been missed, or an imported file may have some that were left out.
+            let causes = [Code::ProcessesNotSampled, Code::SamplerCutShort, Code::UnreadData];
+            let is_cause = |warning: &&Warning| causes.into_iter().any(|code| warning.is(code));
+            let Some(cause) = trace.warnings.iter().find(is_cause) else {
+                anyhow::bail!("the trace has no samples; record it with --sample");
+            };
+            anyhow::bail!("no samples were read from the trace; {}", cause.message());
         }
         let mut profile = Profile::of(&trace, &filter, &progress);
         profile.times.retain(|(_, state), _| {
