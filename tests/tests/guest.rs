@@ -1,7 +1,7 @@
 //! Programs do the same alone and under `record --all`. `outside.rs` has each Python, and PyTorch.
 
 use nvtx_tests::guest::{Host, check_python_hosts};
-use nvtx_tests::{Build, program, python};
+use nvtx_tests::{Build, program, python, root};
 
 #[test]
 fn python_programs_do_the_same() {
@@ -35,6 +35,27 @@ fn compiled_programs_do_the_same() {
         Host::new(with_static_runtime.finish(), &[]),
         Host::new(program("launcher.c"), &["execle", "/bin/echo", "word"]),
         Host::new(program("launcher.c"), &["popen", "/bin/echo", "word"]),
+    ] {
+        assert!(host.check().status.success());
+    }
+}
+
+#[test]
+fn programs_that_a_stop_would_disturb_do_the_same() {
+    let crowds = program("crowds.c");
+    let plugin = |name| Build::new("swapped.c").shared().flags(&[name]).finish();
+    let plugins = ["-DNAME=decode", "-DNAME=encode"].map(plugin);
+    let [decode, encode] = plugins.each_ref().map(|path| path.to_str().unwrap());
+    let odd_stacks = root().join("tests/python/odd_stacks.py");
+    for host in [
+        Host::new(program("transfers.c"), &[]),
+        Host::new(Build::new("sanitized.c").flags(&["-fsanitize=address"]).finish(), &[]),
+        Host::new(&crowds, &["threads", "2000"]),
+        Host::new(&crowds, &["children", "30"]),
+        Host::new(&crowds, &["restarted"]),
+        Host::new(&crowds, &["hidden"]),
+        Host::new(program("swapped.c"), &["keep", decode, "decode", "50", encode, "encode", "50"]),
+        Host::new(python(), &[odd_stacks.to_str().unwrap(), "deep"]),
     ] {
         assert!(host.check().status.success());
     }
