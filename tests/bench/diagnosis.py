@@ -131,3 +131,5 @@ def annotation(report: Report) -> None:
         report.judged(f"{ours:.0f} ns", ours <= theirs),
         f"{theirs:.0f} ns",
     )
+    beside = least("--annotate __main__:decorated", PYTHON, "-c", FUNCTION, "chosen")
+    row("one that no pattern names", f"{plain:.0f} ns", f"{beside:.0f} ns", "")

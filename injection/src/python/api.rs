@@ -101,7 +101,6 @@ interface! {
         builtin_class = c"PyCFunction_Type";
         method_descriptor_class = c"PyMethodDescr_Type";
         member_descriptor_class = c"PyMemberDescr_Type";
-        getter_descriptor_class = c"PyGetSetDescr_Type";
     }
     functions {
         retain = c"Py_IncRef": fn(Raw);

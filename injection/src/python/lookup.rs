@@ -42,14 +42,11 @@ pub fn name_of_class(class: &Object) -> Option<String> {
     stored_by_python(class, "__name__")?.as_text()
 }
 
-/// An attribute of an instance, unless reading it would run code.
+/// An attribute that is stored in an instance. Even a compiled getter is not run, since that of a lazy
+/// proxy calls the program.
 pub fn in_instance(instance: &Object, name: &str) -> Option<Owned> {
-    let is_plain = |descriptor: &Object| {
-        descriptor.is_a(api().member_descriptor_class)
-            || descriptor.is_a(api().getter_descriptor_class)
-    };
     match in_class(instance.class(), name) {
-        Some((descriptor, _)) if !is_plain(&descriptor) => None,
+        Some((descriptor, _)) if !descriptor.is_a(api().member_descriptor_class) => None,
         _ => instance.attribute(name),
     }
 }
