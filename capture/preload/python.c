@@ -28,12 +28,7 @@ static void start_annotator(void) {
 }
 
 static void *start_and_make_posix(void) {
-  /* Further interpreters of the process make the module again. */
-  static bool has_started;
-  if (!has_started) {
-    has_started = true;
-    start_annotator();
-  }
+  start_annotator();
   return make_posix();
 }
 

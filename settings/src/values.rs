@@ -59,6 +59,11 @@ pub fn rank_span(text: &str) -> Result<std::ops::RangeInclusive<u32>, &'static s
 }
 
 /// A level of PyTorch's ranges, or `module:function` and perhaps `@domain`.
+/// Whether an item of `annotate` names functions, and is not a level of PyTorch.
+pub fn is_pattern(item: &str) -> bool {
+    item.contains(':')
+}
+
 pub fn annotation(text: &str) -> Result<String, &'static str> {
     const LEVELS: [&str; 4] = ["torch", "torch-modules", "torch-ops", "torch-shapes"];
     let level = text.to_lowercase().replace('_', "-");

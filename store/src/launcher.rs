@@ -39,8 +39,8 @@ pub enum Request {
 
 /// News from the annotator. `record` speaks for the whole job, and the program's stderr stays its own.
 pub enum Annotation {
-    /// A function has run that this item of `annotate` names.
-    Ran(String),
+    /// This item of `annotate` has got a range, or a problem of its own.
+    Answered(String),
     /// A sentence on ranges that are missing.
     Problem(String),
 }
@@ -85,7 +85,7 @@ impl Listener {
             "lend" => Some(Request::Lend(path)),
             "watch" => Some(Request::Watch { process, pidfd: file?, path, trace_id }),
             "forget" => Some(Request::Forget { process }),
-            "ran" => Some(Request::Annotation(Annotation::Ran(text))),
+            "answered" => Some(Request::Annotation(Annotation::Answered(text))),
             "problem" => Some(Request::Annotation(Annotation::Problem(text))),
             _ => None,
         }
@@ -150,7 +150,7 @@ pub fn ask_to_forget(process: u64) {
 
 pub fn tell(news: Annotation) {
     let (kind, text) = match news {
-        Annotation::Ran(item) => ("ran", item),
+        Annotation::Answered(item) => ("answered", item),
         Annotation::Problem(sentence) => ("problem", sentence),
     };
     ask(kind, [0, 0], text, None);

@@ -26,6 +26,8 @@ fn what_cannot_be_annotated_costs_one_line() {
         ("torch", "this version of torch is not understood"),
         ("json:lods", "json:lods got no range"),
         ("__main__:absent", "absent got no range"),
+        ("json:JSONDecoder", "json.JSONDecoder gets no range: it is a class"),
+        ("builtins:len", "builtins.len gets no range: it is compiled"),
     ] {
         let ran = sandbox
             .record(&format!("--annotate {what}"), python())
@@ -120,4 +122,41 @@ fn a_child_that_cannot_read_the_preload_library_does_not_get_it() {
         .args(["-c", "rm -r cache; sh -c 'echo quiet'"])
         .env("XDG_CACHE_HOME", sandbox.path("cache"));
     assert_eq!(record.ok().says("no trace was written").stdout, "quiet\n");
+}
+
+#[test]
+fn calls_in_greenlets_keep_their_own_lengths() {
+    let sandbox = Sandbox::default();
+    let script = "import greenlet, time
+def pause(): main.switch()
+def brief(): pause()
+def lasting(): pause()
+main, first, second = greenlet.getcurrent(), greenlet.greenlet(brief), greenlet.greenlet(lasting)
+first.switch(); second.switch(); first.switch(); time.sleep(0.05); second.switch()";
+    sandbox.record("--annotate __main__:*", python()).args(["-c", script]).ok().says("wrote");
+    let stats = sandbox.stats();
+    assert_eq!((stats.count("__main__.brief"), stats.count("__main__.pause")), (1, 2));
+    assert!(stats.row("__main__.lasting")["min_ns"].as_u64() >= Some(49_000_000));
+    assert_eq!(stats.warning_counts(), []);
+}
+
+#[test]
+fn compiled_functions_get_a_range_or_a_message() {
+    let sandbox = Sandbox::default();
+    // Cython has made the first two, and gives `rand` no vectorcall. `warnings` replaces its own `warn`.
+    let patterns = "numpy.random:rand,numpy.random.mtrand:RandomState.n*,warnings:warn,__main__:*";
+    let script = "import functools, numpy.random, warnings
+@functools.partial
+def bound(): pass
+numpy.random.seed(0)
+for _ in range(3): print(numpy.random.rand(), numpy.random.normal(), warnings.warn('planted'), bound())";
+    let alone = sandbox.untraced(python()).args(["-c", script]).ok();
+    let ours =
+        sandbox.record(&format!("--annotate {patterns}"), python()).args(["-c", script]).ok();
+    assert_eq!(ours.stdout, alone.stdout);
+    assert!(ours.stderr.contains("numpy.random.rand gets no range"), "{ours:#?}");
+    let stats = sandbox.stats();
+    let names = ["numpy.random.mtrand.RandomState.normal", "__main__.bound"];
+    assert_eq!(names.map(|name| stats.count(name)), [3, 3]);
+    assert!(stats.count("warnings.warn") >= 3);
 }

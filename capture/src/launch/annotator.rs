@@ -1,7 +1,7 @@
 //! Brings the annotator into each Python of a job, and says afterwards what got no range.
 
 use super::unpack::unpack;
-use nvtx_settings::{ANNOTATE_VARIABLE, Settings};
+use nvtx_settings::{ANNOTATE_VARIABLE, Settings, is_pattern};
 use nvtx_store::launcher::Annotation;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -58,14 +58,14 @@ fn is_for_another_machine(program: &Path) -> bool {
 /// What the annotators of all processes have told.
 #[derive(Default)]
 pub struct Annotated {
-    ran: BTreeSet<String>,
+    answered: BTreeSet<String>,
     problems: BTreeSet<String>,
 }
 
 impl Annotated {
     pub fn note(&mut self, news: Annotation) {
         match news {
-            Annotation::Ran(item) => self.ran.insert(item),
+            Annotation::Answered(item) => self.answered.insert(item),
             Annotation::Problem(sentence) => self.problems.insert(sentence),
         };
     }
@@ -74,11 +74,12 @@ impl Annotated {
         for problem in &self.problems {
             log::info!("{problem}");
         }
-        let patterns = settings.annotate.iter().filter(|item| item.contains(':'));
-        for pattern in patterns.filter(|pattern| !self.ran.contains(*pattern)) {
+        let patterns = settings.annotate.iter().filter(|item| is_pattern(item));
+        for pattern in patterns.filter(|pattern| !self.answered.contains(*pattern)) {
             log::info!(
-                "{pattern} got no range: Python called no such function. It may be misspelt, \
-                 compiled as by torch.compile or Numba, or in a Python that annotation does not reach"
+                "{pattern} got no range: no call of it was seen. It may be misspelt, replaced by the \
+                 program, compiled as by torch.compile or Numba, or in a Python that annotation \
+                 does not reach"
             );
         }
     }

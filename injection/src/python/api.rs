@@ -106,6 +106,8 @@ interface! {
         retain = c"Py_IncRef": fn(Raw);
         release = c"Py_DecRef": fn(Raw);
         clear_error = c"PyErr_Clear": fn();
+        take_error = c"PyErr_Fetch": fn(*mut Raw, *mut Raw, *mut Raw);
+        restore_error = c"PyErr_Restore": fn(Raw, Raw, Raw);
         is_subclass = c"PyType_IsSubtype": fn(Raw, Raw) -> c_int;
         generic_attribute = c"PyObject_GenericGetAttr": fn(Raw, Raw) -> Raw;
         item = c"PyObject_GetItem": fn(Raw, Raw) -> Raw;

@@ -125,7 +125,14 @@ fn pointer_of(callable: &Object) -> Option<*mut Option<Vectorcall>> {
     let offset: usize =
         unsafe { *callable.class().field(api().header_bytes + POINTER_OFFSET_AT * WORD) };
     // Python calls a class in several ways that do not use its pointer.
-    (offset != 0 && !lookup::is_class(callable)).then(|| callable.field(offset))
+    if offset == 0 || lookup::is_class(callable) {
+        return None;
+    }
+    let pointer: *mut Option<Vectorcall> = callable.field(offset);
+    // An object whose pointer is null is run by its class. That of Cython's functions looks at the
+    // pointer first, and would come back to the hook for ever; that of built-in ones does not.
+    // SAFETY: the class says that the pointer is there.
+    (unsafe { *pointer }.is_some() || callable.is_a(api().builtin_class)).then_some(pointer)
 }
 
 pub fn can_hook(callable: &Object) -> bool {

@@ -2,18 +2,41 @@
 //!
 //! An end may come without a start: its code was chosen while it ran, or it began before a fork.
 
+use super::greenlets;
+use super::object::Object;
 use super::ranges::{self, Label};
 use nvtx_headers::RangeId;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+/// What runs, and in which of the thread's stacks.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Callee {
+    /// The address of the code or of the callable.
+    address: usize,
+    greenlet: Option<usize>,
+}
+
+impl Callee {
+    pub fn here(object: &Object) -> Self {
+        Self { address: object.address(), greenlet: greenlets::current() }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Range {
+    None,
+    Pushed,
+    /// Greenlets take turns on a thread, so their calls do not nest.
+    Started(RangeId),
+}
+
 #[derive(Clone, Copy)]
 struct Running {
-    /// The address of the code or of the callable.
-    callee: usize,
+    callee: Callee,
     label: Label,
-    has_range: bool,
+    range: Range,
 }
 
 thread_local! {
@@ -30,25 +53,45 @@ fn with_running(change: impl FnOnce(&mut Vec<Running>)) {
     let _ = RUNNING.try_with(|running| change(&mut running.borrow_mut()));
 }
 
-pub fn enter(callee: usize, label: Label) {
+pub fn enter(callee: Callee, label: Label) {
     with_running(|running| {
         // A compiled callable that runs the function from which it was made is still one call.
-        let is_same_call = |outer: &Running| outer.label == label && outer.callee != callee;
-        let has_range = !running.last().is_some_and(is_same_call);
-        running.push(Running { callee, label, has_range });
-        if has_range {
-            label.push();
+        let is_same_call = running.last().is_some_and(|outer| {
+            outer.label == label
+                && outer.callee.greenlet == callee.greenlet
+                && outer.callee.address != callee.address
+        });
+        let range = match callee.greenlet {
+            _ if is_same_call => Range::None,
+            Some(_) => Range::Started(label.start()),
+            None => {
+                label.push();
+                Range::Pushed
+            }
+        };
+        running.push(Running { callee, label, range });
+    });
+}
+
+pub fn leave(callee: Callee) {
+    with_running(|running| {
+        let Some(position) = running.iter().rposition(|call| call.callee == callee) else { return };
+        let call = running.remove(position);
+        match call.range {
+            Range::None => {}
+            Range::Pushed => call.label.pop(),
+            Range::Started(range) => ranges::end(range),
         }
     });
 }
 
-/// Calls that began later end too. There are such calls only where greenlets take turns on a thread.
-pub fn leave(callee: usize) {
-    with_running(|running| {
-        let Some(position) = running.iter().rposition(|call| call.callee == callee) else { return };
-        let ended = running.drain(position..).rev();
-        ended.filter(|call| call.has_range).for_each(|call| call.label.pop());
-    });
+/// Makes a call of code or of a callable inside its range.
+pub fn within<T: Copy>(object: &Object, label: Label, run: impl FnOnce() -> T) -> T {
+    let callee = Callee::here(object);
+    enter(callee, label);
+    let result = run();
+    leave(callee);
+    result
 }
 
 /// Does nothing if the coroutine has a range already.

@@ -196,12 +196,7 @@ unsafe fn evaluate_chosen(thread: *mut c_void, raw_frame: *const u8, throws: c_i
         }
         Mark::Undecided | Mark::LeftOut => run(),
         _ if frame.only_makes_generator() => run(),
-        Mark::Function(label) => {
-            calls::enter(code.address(), label);
-            let result = run();
-            calls::leave(code.address());
-            result
-        }
+        Mark::Function(label) => calls::within(code, label, run),
         Mark::Coroutine(label) => {
             calls::run_coroutine(raw_frame.addr(), label);
             let result = run();

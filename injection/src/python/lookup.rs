@@ -42,11 +42,18 @@ pub fn name_of_class(class: &Object) -> Option<String> {
     stored_by_python(class, "__name__")?.as_text()
 }
 
+pub fn module_of_class(class: &Object) -> Option<String> {
+    stored_by_python(class, "__module__")?.as_text()
+}
+
 /// An attribute that is stored in an instance. Even a compiled getter is not run, since that of a lazy
 /// proxy calls the program.
 pub fn in_instance(instance: &Object, name: &str) -> Option<Owned> {
+    let runs_code = |shared: &Object| {
+        !shared.is_a(api().member_descriptor_class) && in_class(shared.class(), "__get__").is_some()
+    };
     match in_class(instance.class(), name) {
-        Some((descriptor, _)) if !descriptor.is_a(api().member_descriptor_class) => None,
+        Some((shared, _)) if runs_code(&shared) => None,
         _ => instance.attribute(name),
     }
 }

@@ -28,6 +28,7 @@ mod code_mark;
 mod collector;
 #[allow(unsafe_code)]
 mod evaluator;
+mod greenlets;
 mod imports;
 mod lookup;
 mod monitoring;

@@ -3,6 +3,7 @@
 //! Each code object reports its first start. If no pattern names it, it is told to report no more, and
 //! runs at full speed from then on.
 
+use super::calls::Callee;
 use super::code_mark::{Mark, mark_of, reserve_slot};
 use super::object::{self, Callback, Object, Owned};
 use super::{calls, lookup, patterns};
@@ -69,7 +70,7 @@ fn on_resume(arguments: &[&Object]) -> Option<Owned> {
 
 fn run(code: &Object, mark: Mark) -> Option<Owned> {
     match mark {
-        Mark::Function(label) => calls::enter(code.address(), label),
+        Mark::Function(label) => calls::enter(Callee::here(code), label),
         Mark::Coroutine(label) => calls::run_coroutine(object::running_frame()?.address(), label),
         Mark::Undecided | Mark::LeftOut => {}
     }
@@ -79,7 +80,7 @@ fn run(code: &Object, mark: Mark) -> Option<Owned> {
 fn on_yield(arguments: &[&Object]) -> Option<Owned> {
     let code = arguments.first()?;
     if let Mark::Function(_) = mark_of(code) {
-        calls::leave(code.address());
+        calls::leave(Callee::here(code));
     }
     None
 }
@@ -87,7 +88,7 @@ fn on_yield(arguments: &[&Object]) -> Option<Owned> {
 fn on_finish(arguments: &[&Object]) -> Option<Owned> {
     let code = arguments.first()?;
     match mark_of(code) {
-        Mark::Function(_) => calls::leave(code.address()),
+        Mark::Function(_) => calls::leave(Callee::here(code)),
         Mark::Coroutine(_) => calls::finish_coroutine(object::running_frame()?.address()),
         Mark::Undecided | Mark::LeftOut => {}
     }

@@ -54,6 +54,18 @@ pub fn succeeded(has_succeeded: bool) -> Option<()> {
     has_succeeded.then_some(())
 }
 
+/// Lets `work` call Python even while an exception of the program's is on its way.
+pub fn keeping_exception<T>(work: impl FnOnce() -> T) -> T {
+    let [mut class, mut value, mut traceback] = [std::ptr::null(); 3];
+    // SAFETY: the second call gives back the references that the first has taken.
+    unsafe {
+        (api().take_error)(&raw mut class, &raw mut value, &raw mut traceback);
+        let result = work();
+        (api().restore_error)(class, value, traceback);
+        result
+    }
+}
+
 /// Calls a function of the interface that returns a new reference.
 macro_rules! new_reference {
     ($function:ident($($argument:expr),*)) => {

@@ -112,10 +112,10 @@ impl Pattern {
         [code.address(), std::ptr::from_ref(self).addr()].map(usize::to_ne_bytes).concat()
     }
 
-    /// `record` names the patterns of which no process has told it this.
-    fn tell_it_ran(&self) {
+    /// Says that the pattern has got a range or a message. `record` names those that have got neither.
+    fn tell_it_is_answered(&self) {
         if !self.has_told.load(Relaxed) && !self.has_told.swap(true, Relaxed) {
-            launcher::tell(Annotation::Ran(self.text.clone()));
+            launcher::tell(Annotation::Answered(self.text.clone()));
         }
     }
 
@@ -128,11 +128,20 @@ impl Pattern {
         for (path, target) in targets {
             let range_name = format!("{}.{path}", name.title);
             match target {
-                Target::Code(code) => self.choose_code(code, range_name),
-                Target::Callable(callable) => self.hook_callable(&callable, range_name),
-            };
+                Target::Code(code) => _ = self.choose_code(code, range_name),
+                Target::Callable(callable) => _ = self.hook_callable(&callable, range_name),
+                Target::Class => self.refuse(&range_name, "it is a class; name its methods"),
+                Target::Unseen => {
+                    self.refuse(&range_name, "it is compiled, and its calls cannot be seen")
+                }
+            }
         }
         Some(())
+    }
+
+    fn refuse(&self, range_name: &str, cause: &str) {
+        launcher::tell(Annotation::Problem(format!("{range_name} gets no range: {cause}")));
+        self.tell_it_is_answered();
     }
 
     fn choose_code(&'static self, code: Owned, range_name: String) -> Option<()> {
@@ -140,7 +149,7 @@ impl Pattern {
         place.store(FOUND.push(Found { pattern: self, range_name }) as u32 + 1, Release);
         match mark_of(&code) {
             Mark::Undecided => {}
-            Mark::Function(_) | Mark::Coroutine(_) => self.tell_it_ran(),
+            Mark::Function(_) | Mark::Coroutine(_) => self.tell_it_is_answered(),
             Mark::LeftOut => _ = code_mark::reconsider(&code),
         }
         code.keep();
@@ -150,12 +159,9 @@ impl Pattern {
     fn hook_callable(&'static self, callable: &Object, range_name: String) -> Option<()> {
         let lazy_label = LazyLabel::new(&self.domain, range_name.leak());
         let around = move |call: &Call| {
-            self.tell_it_ran();
+            self.tell_it_is_answered();
             let Some(label) = lazy_label.get() else { return call.run() };
-            calls::enter(call.callable().address(), label);
-            let outcome = call.run();
-            calls::leave(call.callable().address());
-            outcome
+            calls::within(call.callable(), label, || call.run())
         };
         call_hook::hook_every_call(callable, Box::leak(Box::new(around)))
     }
@@ -178,9 +184,9 @@ fn look_up_missing() {
     }
 }
 
+/// It looks again for a name that it found while the module ran, which may have replaced it since.
 pub fn on_import(name: &str, module: &Object) {
-    let meant = patterns().filter(|pattern| pattern.module.matches(name, ""));
-    for pattern in meant.filter(|pattern| !pattern.is_looked_up.load(Relaxed)) {
+    for pattern in patterns().filter(|pattern| pattern.module.matches(name, "")) {
         pattern.look_up(module, true);
     }
 }
@@ -198,7 +204,13 @@ fn matches_of(code: &Object, globals: &Object) -> Vec<(&'static Pattern, String)
     if let Some(name) = targets::name_of(code).filter(|name| !is_generated(code, globals, name)) {
         let by_name = patterns()
             .filter(|pattern| pattern.is_in(&module) && pattern.function.matches(&name, ""));
-        matches.extend(by_name.map(|pattern| (pattern, format!("{}.{name}", module.title))));
+        for pattern in by_name {
+            let range_name = format!("{}.{name}", module.title);
+            if let Some(callable) = targets::callable_named(globals, &name) {
+                pattern.hook_callable(&callable, range_name.clone());
+            }
+            matches.push((pattern, range_name));
+        }
     }
     matches
 }
@@ -214,7 +226,7 @@ pub fn decide(code: &Object, globals: &Object) -> Mark {
         }
     } else {
         let matches = matches_of(code, globals);
-        matches.iter().for_each(|(pattern, _)| pattern.tell_it_ran());
+        matches.iter().for_each(|(pattern, _)| pattern.tell_it_is_answered());
         let label = matches.first().and_then(|(pattern, name)| Label::new(&pattern.domain, name));
         let as_mark = if flags & IS_ASYNCHRONOUS == 0 { Mark::Function } else { Mark::Coroutine };
         mark = label.map_or(mark, as_mark);

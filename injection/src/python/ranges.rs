@@ -5,9 +5,11 @@ use crate::event::Message;
 use crate::thread_state::{count, with_recorder};
 use crate::validate;
 use nvtx_headers::{DomainHandle, EventAttributes, RangeId, message_type, payload_type};
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread::LocalKey;
 
 /// The handles of a range's domain and name.
 #[derive(Clone, Copy, PartialEq)]
@@ -144,6 +146,20 @@ impl LazyLabel {
         label.push();
         let result = work();
         label.pop();
+        result
+    }
+
+    /// As [`Self::around`], but with no range if the thread is in one that shares `is_inside`.
+    pub fn around_outermost<T: Copy>(
+        &self,
+        is_inside: &'static LocalKey<Cell<bool>>,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        if is_inside.replace(true) {
+            return work();
+        }
+        let result = self.around(work);
+        is_inside.set(false);
         result
     }
 }

@@ -2,25 +2,34 @@
 
 use super::api::{self, api};
 use super::object::Object;
-use super::{calls, collector, evaluator, imports, lookup, monitoring};
+use super::{calls, collector, evaluator, greenlets, imports, lookup, monitoring};
 use super::{object, patterns, torch, twin};
-use nvtx_settings::ANNOTATE_VARIABLE;
+use nvtx_settings::{ANNOTATE_VARIABLE, is_pattern};
 use nvtx_store::launcher::{self, Annotation};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// `capture/preload/python.c` calls this once, before the program or `site` has run.
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// `capture/preload/python.c` calls this as each interpreter starts, before the program or `site` has run.
 #[unsafe(no_mangle)]
 pub extern "C-unwind" fn nvtx_python_start() {
     let setting = std::env::var(ANNOTATE_VARIABLE).unwrap_or_default();
-    if api::load().and_then(|()| start(&setting)).is_none() {
-        launcher::tell(Annotation::Problem(
-            "a Python is not annotated, since this build of it is not understood".into(),
-        ));
-    }
+    let problem = match HAS_STARTED.swap(true, Relaxed) {
+        false if api::load().and_then(|()| start(&setting)).is_none() => {
+            "a Python is not annotated, since this build of it is not understood"
+        }
+        true if setting.split(',').any(is_pattern) => {
+            "calls in subinterpreters have no range: only a process's first interpreter is annotated"
+        }
+        _ => return,
+    };
+    launcher::tell(Annotation::Problem(problem.into()));
 }
 
 fn start(setting: &str) -> Option<()> {
     let (functions, levels): (Vec<_>, Vec<_>) =
-        setting.split(',').partition(|item| item.contains(':'));
+        setting.split(',').partition(|item| is_pattern(item));
     let torch = torch::Levels::from_items(&levels);
     // SAFETY: the library is never unloaded, so the handler stays valid.
     unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
@@ -29,8 +38,10 @@ fn start(setting: &str) -> Option<()> {
         watch_functions(&functions)?;
     }
     let on_import = move |name: &str, module: &Object| {
-        if name == "copyreg" {
-            twin::teach_pickle(module);
+        match name {
+            "copyreg" => _ = twin::teach_pickle(module),
+            "greenlet" => greenlets::on_import(module),
+            _ => {}
         }
         if let Some(levels) = torch {
             torch::on_import(name, module, levels);

@@ -10,12 +10,17 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 /// More layers than this are a circle.
 const MOST_WRAPPERS: usize = 32;
 const LOCALS: &str = "<locals>.";
+/// Of `builtins`. Since 3.11, the interpreter has instructions that do the work of these.
+const DONE_BY_INTERPRETER: [&str; 5] = ["len", "isinstance", "list.append", "all", "any"];
 
 pub enum Target {
     /// The code of a function that is written in Python.
     Code(Owned),
     /// A compiled function, or a closure, whose code other functions share.
     Callable(Owned),
+    Class,
+    /// A compiled function whose calls no hook would see, or not all of them.
+    Unseen,
 }
 
 fn first_of(value: &Object, names: &[&str]) -> Option<Owned> {
@@ -34,13 +39,34 @@ fn target_in(attribute: &Object) -> Option<Target> {
             }
         } else if let Some(inner) = first_of(&value, &["__func__", "fget"]) {
             inner
-        } else if call_hook::can_hook(&value) {
+        } else if lookup::is_class(&value) {
+            return Some(Target::Class);
+        } else if call_hook::can_hook(&value) && !is_done_by_interpreter(&value) {
             return Some(Target::Callable(value));
+        } else if let Some(inner) = first_of(&value, &["__wrapped__", "func"]) {
+            inner
         } else {
-            first_of(&value, &["__wrapped__", "func"])?
+            // An object of the program's may call a function of that name, which then gets the range.
+            let (call, _) = lookup::in_class(value.class(), "__call__")?;
+            return (!lookup::is_function(&call)).then_some(Target::Unseen);
         };
     }
     None
+}
+
+fn is_done_by_interpreter(callable: &Object) -> bool {
+    let Some(builtins) = lookup::module("builtins") else { return false };
+    let is_it = |path| lookup::at_path(&builtins, path).is_some_and(|found| found.is(callable));
+    api().minor_version >= 11 && DONE_BY_INTERPRETER.into_iter().any(is_it)
+}
+
+/// What a decorator such as `jax.jit` has put under a function's name, if that may do without the code.
+pub fn callable_named(globals: &Object, name: &str) -> Option<Owned> {
+    let (first, rest) = name.split_once('.').unwrap_or((name, ""));
+    match target_in(&*lookup::at_path(&*globals.entry(first)?, rest)?)? {
+        Target::Callable(callable) if !lookup::is_function(&callable) => Some(callable),
+        _ => None,
+    }
 }
 
 /// A method that uses `super()` closes over its class, and is still the only function with its code.
@@ -63,23 +89,65 @@ pub fn named(
     if literal == text {
         return Some(vec![exactly(&owner, prefix, &text[prefix.len()..])?]);
     }
-    let is_class = lookup::is_class(&owner);
-    if !is_class && !is_whole {
+    if !lookup::is_class(&owner) && !is_whole {
         return None;
     }
-    let namespace = lookup::namespace(&owner)?;
-    let module_name = module.globals()?.entry("__name__")?.as_text();
-    let matching = |key: &Owned| {
-        let name = key.as_text()?;
-        let path = format!("{prefix}{name}");
-        let value = namespace.entry(&name).filter(|_| function.matches(&path, ""))?;
-        // A wildcard takes only what the module says is its own, and not all that it imports.
-        let is_own = is_class
-            || lookup::in_instance(&value, "__module__").and_then(|own| own.as_text())
-                == module_name;
-        is_own.then_some((path, target_in(&value)?))
+    let globals = module.globals()?;
+    let file = globals.entry("__file__").and_then(|file| file.as_text());
+    let mut search = Search {
+        function,
+        module_name: globals.entry("__name__")?.as_text()?,
+        takes_all: lookup::is_class(&owner),
+        is_compiled: file.is_some_and(|file| file.ends_with(".so")),
+        found: Vec::new(),
     };
-    Some(namespace.items()?.iter().filter_map(matching).collect())
+    search.add_members(&owner, prefix);
+    Some(search.found)
+}
+
+/// Gathers what a wildcard matches: the module's own functions, and the methods of its own classes.
+struct Search<'a> {
+    function: &'a Selector,
+    module_name: String,
+    /// The pattern names the class, which may well be imported.
+    takes_all: bool,
+    is_compiled: bool,
+    found: Vec<(String, Target)>,
+}
+
+impl Search<'_> {
+    /// Whether the module has defined it, and not imported it.
+    fn is_own(&self, value: &Object) -> bool {
+        let owner = match lookup::is_class(value) {
+            true => lookup::module_of_class(value),
+            false => lookup::in_instance(value, "__module__").and_then(|name| name.as_text()),
+        };
+        // Cython's functions tell their module only through a getter.
+        owner.map_or(self.is_compiled, |owner| owner == self.module_name)
+    }
+
+    fn add_members(&mut self, owner: &Object, prefix: &str) -> Option<()> {
+        let namespace = lookup::namespace(owner)?;
+        let is_class = lookup::is_class(owner);
+        for name in namespace.items()?.iter().filter_map(|key| key.as_text()) {
+            let Some(value) = namespace.entry(&name) else { continue };
+            let path = format!("{prefix}{name}");
+            // A compiled class's special methods are called through its slots, and not by name.
+            let is_slot = self.is_compiled && name.starts_with("__");
+            if is_slot || !self.takes_all && !self.is_own(&value) {
+                continue;
+            }
+            match target_in(&value) {
+                Some(Target::Class) if !is_class => {
+                    _ = self.add_members(&value, &format!("{path}."))
+                }
+                Some(Target::Class) | None => {}
+                Some(target) if self.function.matches(&path, "") => self.found.push((path, target)),
+                Some(_) => {}
+            }
+        }
+        Some(())
+    }
 }
 
 /// A method that a class inherits is named after the class that defines it.

@@ -78,14 +78,8 @@ thread_local! {
 /// These functions call each other, and only the outermost call gets a range.
 fn hook_collective(function: &Object, name: &'static str) -> Option<()> {
     let label = LazyLabel::new(DOMAIN, name);
-    let around = Box::leak(Box::new(move |call: &Call| {
-        if IS_COMMUNICATING.replace(true) {
-            return call.run();
-        }
-        let outcome = label.around(|| call.run());
-        IS_COMMUNICATING.set(false);
-        outcome
-    }));
+    let around = move |call: &Call| label.around_outermost(&IS_COMMUNICATING, || call.run());
+    let around = Box::leak(Box::new(around));
     // A decorator calls its function as `f(*arguments)`.
     match lookup::in_instance(function, "__wrapped__") {
         Some(inner) => hook(&inner, around),

@@ -9,6 +9,7 @@ use crate::python::object::Object;
 use crate::python::ranges::LazyLabel;
 use crate::python::{evaluator, twin};
 use nvtx_store::launcher::{self, Annotation};
+use std::cell::Cell;
 
 static START_LOADER: LazyLabel = LazyLabel::new(DOMAIN, "start data loader");
 static COMPILE: LazyLabel = LazyLabel::new(DOMAIN, "compile");
@@ -123,7 +124,11 @@ fn compile(call: &Call) -> Outcome {
 }
 
 fn checkpoint(call: &Call) -> Outcome {
-    CHECKPOINT.around(|| call.run())
+    thread_local! {
+        // A distributed checkpoint saves each of its parts.
+        static IS_SAVING: Cell<bool> = const { Cell::new(false) };
+    }
+    CHECKPOINT.around_outermost(&IS_SAVING, || call.run())
 }
 
 /// Pickling a tensor saves its storage into memory. A dictionary that is saved there is still a
