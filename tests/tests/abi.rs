@@ -389,8 +389,7 @@ fn the_library_exports_only_its_entry_points_and_links_only_the_c_runtime() {
         sandbox.untraced("nm").args(["-D", "--defined-only", "-j"]).arg(&library).ok().stdout;
     let expected = "InitializeInjection InitializeInjectionNvtx2 InitializeInjectionNvtxExtension \
         NvtxTraceWindow nvtx_metrics_list nvtx_metrics_start nvtx_metrics_stop \
-        nvtx_python_count_optimizers nvtx_python_describe nvtx_python_end_step \
-        nvtx_python_forget_step nvtx_python_hook";
+        nvtx_python_start";
     assert_eq!(symbols.lines().collect::<Vec<_>>().join(" "), expected);
     let dynamic = sandbox.untraced("readelf").arg("-d").arg(&library).ok().stdout;
     let is_runtime = |line: &str| {
