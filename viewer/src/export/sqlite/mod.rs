@@ -32,9 +32,18 @@ struct Writer<'a> {
     is_used: Vec<bool>,
     last_launch: Option<(usize, u64)>,
     started: i64,
+    /// Ranges whose parent may have the same times, and may come in a later batch.
+    held_back: Vec<Event>,
 }
 
-fn is_plain(event: &&Event) -> bool {
+/// The thread and the end of a finished push/pop range.
+fn pop_of(event: &Event) -> Option<(usize, u64)> {
+    let is_finished = matches!(event.body, Body::Range(range) if range.is_finished());
+    let is_popped = is_finished && event.site.kind == EventKind::PushPop;
+    is_popped.then(|| (event.site.thread, event.end_ns()))
+}
+
+fn is_plain(event: &Event) -> bool {
     let site = &event.site;
     let has_only_times =
         matches!(event.body, Body::Range(range) if range.is_finished() && range.payload.is_none());
@@ -90,8 +99,31 @@ impl Writer<'_> {
         }
     }
 
+    /// Of two ranges with the same times, only the order of the rows tells which is the parent: the
+    /// first. But a batch has children first, and the last to end may still lack their parents.
     fn batch(&mut self, events: &[Event]) -> Result<()> {
-        let plain: Vec<_> = events.iter().filter(is_plain).collect();
+        let mut last_pops = vec![0; self.global_tids.len()];
+        for (thread, end_ns) in events.iter().filter_map(pop_of) {
+            last_pops[thread] = end_ns.max(last_pops[thread]);
+        }
+        let ends_last =
+            |event: &&Event| pop_of(event).is_some_and(|(thread, ns)| ns == last_pops[thread]);
+        let (last, others): (Vec<_>, Vec<_>) = events.iter().partition(ends_last);
+        self.held_back.extend(last.into_iter().cloned());
+        self.write_parents_first(others)
+    }
+
+    fn write_parents_first(&mut self, mut events: Vec<&Event>) -> Result<()> {
+        // A thread's ids follow the order in which its ranges began.
+        events.sort_by_key(|event| event.identity().id);
+        let mut plain = Vec::new();
+        let mut others = Vec::new();
+        for together in events.chunk_by(|a, b| a.start_ns() == b.start_ns()) {
+            // Plain ranges are written first, so none may be the child of a range that is not.
+            let count = together.iter().take_while(|event| is_plain(event)).count();
+            plain.extend_from_slice(&together[..count]);
+            others.extend_from_slice(&together[count..]);
+        }
         let (groups, rest) = plain.as_chunks::<ROWS_AT_ONCE>();
         let rows = format!(",({PUSH_POP},?,?,?,?,?,?)").repeat(ROWS_AT_ONCE);
         let columns = "eventType, start, end, text, globalTid, domainId, color";
@@ -110,10 +142,7 @@ impl Writer<'_> {
             }
             statement.raw_execute()?;
         }
-        rest.iter()
-            .copied()
-            .chain(events.iter().filter(|event| !is_plain(event)))
-            .try_for_each(|event| self.event(event))
+        rest.iter().chain(&others).try_for_each(|event| self.event(event))
     }
 
     fn event(&mut self, event: &Event) -> Result<()> {
@@ -194,9 +223,12 @@ pub fn write_sqlite(
         is_used: vec![false; trace.track_groups.len()],
         last_launch: None,
         started: 0,
+        held_back: Vec::new(),
     };
     let warnings =
         in_batches(trace, filter, SampleDetail::None, progress, |events, _| writer.batch(events))?;
+    let held_back = std::mem::take(&mut writer.held_back);
+    writer.write_parents_first(held_back.iter().collect())?;
     writer.describe()?;
     database.execute_batch("COMMIT").map(|()| warnings)
 }
