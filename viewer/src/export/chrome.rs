@@ -76,7 +76,8 @@ fn description(trace: &Trace, site: &Site) -> Value {
         Layout::Nested | Layout::Marks => "nested",
         Layout::Plot => "counter",
         Layout::Lanes if gpu_category(site.kind).is_some() => "gpu",
-        Layout::Lanes => "async",
+        Layout::Lanes if site.kind.is_range() => "async",
+        Layout::Lanes => "state",
     };
     json!({
         "style": style,

@@ -110,6 +110,11 @@ impl Collector {
                     return self.sample(slice, counter, event.arguments.field("value"));
                 }
                 "gpu" => {}
+                // As ranges they would count in the program's statistics.
+                "state" => {
+                    self.notes.unread("sampled states, locks, regions and throttling", 1);
+                    return Ok(());
+                }
                 style => {
                     slice.role = if style == "nested" { Role::Nested } else { Role::Async };
                     (meaning, category) = (Meaning::General, event.arguments.field("category"));
