@@ -51,6 +51,9 @@ pub struct Description {
     /// It was cut from another trace.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub excerpt: bool,
+    /// It was cut by more than time, so it lacks events between those that it has.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gaps: bool,
     /// Set in an excerpt: the time from which the trace that it was cut from counts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_unix_ns: Option<u64>,

@@ -17,6 +17,7 @@
 #![forbid(unsafe_code)]
 
 pub mod aux_events;
+pub mod command_line;
 pub mod control;
 pub mod decode;
 pub mod definition;

@@ -114,6 +114,9 @@ pub fn check_forbidden(rule: &Rule, runs: &[Explanation]) -> Option<Finding> {
     let lacks_step = rule.range.is_some() && runs.iter().any(|run| run.step.is_none());
     let (passes, message) = match each.get(each.len() / 2) {
         None => (false, "it needs traces, and not a baseline".into()),
+        _ if runs.iter().any(Explanation::is_withheld) => {
+            (false, "it needs a whole trace, or a cut by time alone".into())
+        }
         _ if lacks_step => (false, "its range matches no step".into()),
         Some(None) => (true, "it is not found".into()),
         Some(Some(found)) => {

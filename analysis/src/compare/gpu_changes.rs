@@ -32,8 +32,8 @@ pub struct WorkChange<'a> {
 pub struct GpuChanges<'a> {
     /// How much more of everything the new runs do, as they do with more steps.
     pub work_ratio: f64,
-    /// Of the base and of the new runs, summed over the devices.
-    pub devices: [TimeSplit<f64>; 2],
+    /// Of the base and of the new runs, summed over the devices. `None` if a run is an excerpt with gaps.
+    pub devices: Option<[TimeSplit<f64>; 2]>,
     /// The largest change first, as for `api_calls`.
     pub gpu_operations: Vec<WorkChange<'a>>,
     pub api_calls: Vec<WorkChange<'a>>,
@@ -129,11 +129,13 @@ impl<'a> GpuChanges<'a> {
         all.sort_by(|a, b| b.added_ns.abs().total_cmp(&a.added_ns.abs()));
         let (api_calls, gpu_operations) =
             all.into_iter().partition(|change| change.style == EventKind::ApiCall);
-        let devices = sides.map(|runs| {
+        let [base, new] = sides.map(|runs| {
+            let splits: Vec<_> = runs.iter().map(|run| run.split).collect::<Option<_>>()?;
             let middle =
-                |part: usize| median(runs.iter().map(|run| run.split.parts()[part])).unwrap_or(0.0);
-            TimeSplit::from_parts([0, 1, 2, 3].map(middle))
+                |part: usize| median(splits.iter().map(|split| split.parts()[part])).unwrap_or(0.0);
+            Some(TimeSplit::from_parts([0, 1, 2, 3].map(middle)))
         });
+        let devices = base.zip(new).map(Into::into);
         Some(Self { work_ratio, devices, gpu_operations, api_calls })
     }
 }

@@ -55,8 +55,8 @@ pub struct Run {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct GpuRun {
-    /// Summed over the devices.
-    pub split: TimeSplit<f64>,
+    /// Summed over the devices. `None` for an excerpt with gaps.
+    pub split: Option<TimeSplit<f64>>,
     /// The GPU's operations, and the API's calls.
     pub work: Vec<RunStats>,
 }
@@ -176,7 +176,8 @@ impl Run {
                     .map(|ns| ns as f64)
                     .fold(0.0, |a, b| a + b)
             };
-            GpuRun { split: TimeSplit::from_parts([0, 1, 2, 3].map(sum)), work }
+            let split = (!trace.has_gaps()).then(|| TimeSplit::from_parts([0, 1, 2, 3].map(sum)));
+            GpuRun { split, work }
         });
         Self { ranges, places, gpu, warnings: walk_result.warnings }
     }

@@ -93,6 +93,10 @@ fn step_log(steps: &Steps, most: usize) -> Option<StepLog> {
 }
 
 fn diagnosis(steps: &Steps, kinds: &Kinds) -> Diagnosis {
+    if steps.trace.has_gaps() {
+        let hints = [Hint::WholeTrace].into();
+        return Diagnosis { step: steps.profile(), findings: Vec::new(), hints };
+    }
     let (trace, gpu) = (steps.trace, GpuTime::of(steps, kinds));
     let (mut case, rank) = (Case::new(steps, &gpu), trace.processes[steps.plan.processes[0]].rank);
     let found = Code::ALL
@@ -142,7 +146,7 @@ pub fn diagnose(
         let whole =
             (from_ns.max(window.start), to_ns.min(window.end).max(from_ns.max(window.start)));
         let steps = Steps::new(trace, plan, instances, whole, filter.skip);
-        let log = first.rank.and_then(|_| step_log(&steps, most));
+        let log = first.rank.filter(|_| !trace.has_gaps()).and_then(|_| step_log(&steps, most));
         Diagnosed {
             rank: first.rank,
             host: first.host.clone(),

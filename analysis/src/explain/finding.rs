@@ -95,6 +95,8 @@ pub enum Hint {
     Telemetry,
     /// Its summary is from a release that made no diagnosis.
     OldSummary,
+    /// It is an excerpt with gaps, so no finding was looked for.
+    WholeTrace,
 }
 
 impl Hint {
@@ -104,6 +106,7 @@ impl Hint {
             Self::Samples => "--sample would show functions, the GIL and waits for a core",
             Self::GpuWork => "--gpu-activity would show what a GPU waits for, if the job uses one",
             Self::Telemetry => "--gpu-telemetry would show throttling",
+            Self::WholeTrace => "the whole trace, or a cut by time alone, would show findings",
             Self::OldSummary => "summaries made anew with `reduce` would show more than stragglers",
         }
     }

@@ -101,6 +101,11 @@ impl Explanation {
         Self::merged(all, warnings)
     }
 
+    /// Whether a lack of findings says nothing, since a trace had gaps.
+    pub fn is_withheld(&self) -> bool {
+        self.hints.contains(&Hint::WholeTrace)
+    }
+
     /// Times count from the start of the earliest trace.
     pub fn merged(mut all: Vec<Diagnosed>, warnings: Vec<Warning>) -> Self {
         let origin_ns = all.iter().map(|one| one.start_unix_ns).min().unwrap_or(0);

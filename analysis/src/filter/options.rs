@@ -144,12 +144,6 @@ impl Filter {
         words.join(" ")
     }
 
-    /// Whether it is used on an excerpt that it has cut by more than time. Where nothing seems to
-    /// happen there, something may have.
-    pub fn has_left_gaps(&self) -> bool {
-        self.is_repeated && self.chooses_ranges()
-    }
-
     /// The same for the excerpt that it has cut, where skipping again would lose more.
     pub fn repeated(&self) -> Self {
         // An end that never comes keeps `hides_children` true without `skip`.

@@ -132,7 +132,7 @@ impl<'a> Selection<'a> {
 
     /// The site under which an event is shown, or `None` if its payload fails a condition.
     #[cold]
-    fn by_payload(&self, site: &Site, number: Option<Payload>) -> Option<Site> {
+    fn by_payload(&self, site: &Site, shown: &Site, number: Option<Payload>) -> Option<Site> {
         let payload = payload_of(site, number);
         let look_up = |(name, found): (&String, &AtomicBool)| {
             field(payload.as_deref()?, name).inspect(|_| found.store(true, Ordering::Relaxed))
@@ -143,17 +143,22 @@ impl<'a> Selection<'a> {
             found.is_some_and(|(_, value)| condition.holds_for(value))
         };
         let mut site =
-            self.filter.conditions.iter().zip(tested).all(holds).then(|| site.clone())?;
+            self.filter.conditions.iter().zip(tested).all(holds).then(|| shown.clone())?;
         let group: Vec<_> = grouping
             .iter()
             .flatten()
             .map(|(name, value)| (Arc::from(*name), (*value).clone()))
             .collect();
-        if !group.is_empty() {
-            site.name = format!("{}{}", site.name, Suffix(&group)).into();
-            Arc::make_mut(site.details.get_or_insert_default()).group = Some(Value::Fields(group));
+        if group.is_empty() {
+            return Some(site);
         }
-        Some(self.trace.hidden_site(&site).unwrap_or(site))
+        Arc::make_mut(site.details.get_or_insert_default()).group = Some(Value::Fields(group));
+        let mut site = self.trace.hidden_site(&site).unwrap_or(site);
+        if let Some(Value::Fields(group)) = site.details.as_ref().and_then(|own| own.group.as_ref())
+        {
+            site.name = format!("{}{}", site.name, Suffix(group)).into();
+        }
+        Some(site)
     }
 
     /// `None` if all of the site's events are kept as they are.
@@ -178,7 +183,10 @@ impl<'a> Selection<'a> {
             site.kind.class(),
             EventClass::Sample | EventClass::GpuOperation | EventClass::GpuApi
         );
-        let hidden = self.trace.hidden_site(if keeps_name { site } else { shown });
+        // Paths are told apart by their folders as they were recorded, so grouping comes second.
+        let hidden = self.trace.hidden_site(site).map(|hidden| {
+            if keeps_name { hidden } else { filter.grouped(&hidden).unwrap_or(hidden) }
+        });
         let is_plain = keeps_all && grouped.is_none() && hidden.is_none();
         (!is_plain).then_some(Decision { admitted, skipped_until, grouped, hidden })
     }
@@ -262,10 +270,10 @@ impl<V: Visitor> Filtered<'_, V> {
         if decision.keeps(selection, order)
             && duration_ns.is_none_or(|ns| ns >= selection.filter.min_duration_ns)
         {
-            let grouped = decision.grouped.as_ref().unwrap_or(site);
+            let shown = decision.shown(site);
             if selection.found_fields.is_empty() {
-                deliver(&mut self.inner, decision.shown(site), memo);
-            } else if let Some(site) = selection.by_payload(grouped, number) {
+                deliver(&mut self.inner, shown, memo);
+            } else if let Some(site) = selection.by_payload(site, shown, number) {
                 deliver(&mut self.inner, &site, &mut Default::default());
             }
         }
@@ -339,9 +347,10 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         if decision.keeps(selection, InstanceOrder::new(site, operation.start_ns, 0))
             && operation.duration_ns() >= selection.filter.min_duration_ns
         {
+            let shown = decision.hidden.as_ref().unwrap_or(site);
             if selection.found_fields.is_empty() {
-                self.inner.operation(decision.hidden.as_ref().unwrap_or(site), memo, operation);
-            } else if let Some(site) = selection.by_payload(site, None) {
+                self.inner.operation(shown, memo, operation);
+            } else if let Some(site) = selection.by_payload(site, shown, None) {
                 self.inner.operation(&site, &mut Default::default(), operation);
             }
         }

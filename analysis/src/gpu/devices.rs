@@ -107,7 +107,9 @@ pub(crate) fn survey(trace: &Trace, filter: &Filter) -> (Vec<DeviceRow>, Coverag
         vec![Sweep::default(); gpus.devices.len()],
         BinaryHeap::<Reverse<(u64, u64, usize, Option<usize>)>>::new(),
     );
-    for operation in by_start.into_rows() {
+    // What an excerpt with gaps lacks would count as idle time, and would not hide other work.
+    let is_complete = !trace.has_gaps();
+    for operation in by_start.into_rows().take_while(|_| is_complete) {
         let device = gpus.device_of(&operation);
         let until = states[device].busy_until().unwrap_or(operation.start_ns);
         let gap = operation.start_ns.saturating_sub(until);
@@ -152,7 +154,7 @@ pub(crate) fn survey(trace: &Trace, filter: &Filter) -> (Vec<DeviceRow>, Coverag
             uuid: device.uuid.clone(),
             busy_ns: state.split().map(|parts| parts[..3].iter().sum()),
             split: TimeSplit::from_parts(state.split().map_or([None; 4], |parts| parts.map(Some))),
-            backlog: backlog.finish(),
+            backlog: if is_complete { backlog.finish() } else { backlog.finish().without_depth() },
             throttled_ns: device
                 .reports_throttling
                 .then(|| device.throttled.iter().map(|(from, to)| to.saturating_sub(*from)).sum()),

@@ -89,6 +89,13 @@ pub struct Backlog {
     pub queue_depth_max: Option<u64>,
 }
 
+impl Backlog {
+    /// Only what holds even if other operations are unknown.
+    pub fn without_depth(self) -> Self {
+        Self { queue_depth_mean: None, queue_depth_max: None, ..self }
+    }
+}
+
 /// Give it one device's operations in order of launch.
 #[derive(Default)]
 pub struct BacklogMeter {

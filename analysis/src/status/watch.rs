@@ -404,7 +404,11 @@ impl Watch {
             .filter(|_| is_chosen)
             .unwrap_or(0)
             .min(LARGEST_JOB);
-        let (reasons, all_held) = suspects(&ranks, size, silence_ns, &self.options);
+        let (reasons, all_held) = if trace.has_gaps() {
+            Default::default()
+        } else {
+            suspects(&ranks, size, silence_ns, &self.options)
+        };
         self.paces = paces;
 
         let mut processes = Vec::from_iter(all.into_iter().map(|(status, _)| status));
@@ -428,7 +432,7 @@ impl Watch {
             Code::StreamTailLost,
         ];
         let is_kept = |warning: &Warning| {
-            warning.is_loss()
+            (warning.is_loss() || warning.is(Code::CutWithGaps))
                 && warning.code != "overwritten_chunks"
                 && !shown.iter().any(|code| warning.is(*code))
         };

@@ -3,8 +3,10 @@
 
 mod chrome;
 mod cut;
+mod figures;
 mod job;
 mod native;
+mod paths;
 mod recorded;
 mod truncated;
 
@@ -177,15 +179,6 @@ fn page_data(sandbox: &Sandbox, input: &str, arguments: &[String]) -> Value {
     let page = String::from_utf8(export(sandbox, input, "html", arguments)).unwrap();
     let data = &page[page.find("{\"info\":").unwrap()..];
     serde_json::Deserializer::from_str(data).into_iter().next().unwrap().unwrap()
-}
-
-#[test]
-fn a_page_does_not_take_the_work_that_was_cut_for_idle_time() {
-    let (sandbox, _) = written(7, Origin::Native);
-    let use_of_gpus = |option: &str| {
-        page_data(&sandbox, "whole", &[option.into()])["stats"][0]["names"]["gpu"].clone()
-    };
-    assert!(use_of_gpus("--to=1s").is_object() && use_of_gpus("--min-duration=20us").is_null());
 }
 
 #[test]

@@ -25,6 +25,7 @@ use nvtx_protocol::writer::{self, ThreadWriter};
 use nvtx_protocol::{encode, fingerprint, site};
 
 /// The monotonic and the Unix time at which the job begins.
+pub const LOST_TICKS: u64 = 25;
 const MONOTONIC_NS: u64 = 5_000_000_000;
 const WALL_NS: u64 = 1_800_000_000_000_000_000;
 const TICKS_PER_NS: u64 = 2;
@@ -147,8 +148,9 @@ impl Writer<'_> {
     fn describe_process(&mut self, process: usize) {
         let [excluded, selector, cause, unnamed] = [(); 4].map(|()| self.job.word());
         let own = &self.job.processes[process];
+        let interpreter = format!("python-{}", own.program);
         let command =
-            [&own.program, &own.script].map(|file| format!("/gpfs/{USER}/My Work/{file}"));
+            [&interpreter, &own.script].map(|file| format!("/gpfs/{USER}/My Work/{file}"));
         let product = GpuName { name: own.device.clone(), is_product: true, ..GpuName::default() };
         let description = record::Process {
             command: command.into(),
@@ -408,6 +410,7 @@ impl Writer<'_> {
             samples.ticks.push(Tick { elapsed_ns: ns - before_ns, changes });
             before_ns = ns;
         }
+        samples.cost.lost_ticks = LOST_TICKS;
         let head = Head { program: "sampler".into(), ..head(job, processes.start, 0) };
         let sampler = Sampler { interval_ns: SAMPLE_INTERVAL_NS, method: "perf".into() };
         let records = [Record::Head(head), Record::Sampler(sampler), Record::Samples(samples)];

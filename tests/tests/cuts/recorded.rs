@@ -62,3 +62,20 @@ fn the_page_of_a_cut_has_the_self_times_of_the_whole_trace() {
     }
     assert_eq!((&tree["count"], &tree["self_ns"]), (&2.into(), &Value::Null));
 }
+
+#[test]
+fn a_cut_has_the_program_and_its_script_but_no_other_argument() {
+    let sandbox = Sandbox::default();
+    std::fs::write(sandbox.path("job.py"), "import nvtx\nwith nvtx.annotate('shown'): pass")
+        .unwrap();
+    sandbox.record("--command-line", python()).args(["job.py", "--key=private_key"]).ok();
+    assert!(has(&export(&sandbox, "trace.msgpack", "msgpack", &[]), "private_key"));
+    for format in formats(&sandbox) {
+        for filter in ["--range=shown", "--to=1000s"] {
+            let bytes = export(&sandbox, "trace.msgpack", &format, &[filter.into()]);
+            let has_command = ["msgpack", "html", "svg"].contains(&&*format);
+            assert!(!has(&bytes, "private_key"), "{format} {filter}");
+            assert!(!has_command || has(&bytes, "job.py"), "{format} {filter}");
+        }
+    }
+}

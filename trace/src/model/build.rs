@@ -10,6 +10,7 @@ use super::trace::{Chunk, Outlasting};
 use super::{DomainId, Ending, Process, Trace, TrackGroup, TrackGroupKind};
 use crate::index::{LoadStats, ProcessIndex};
 use crate::input::Source;
+use crate::warning::{Code, Warning};
 use foldhash::{HashMap, HashSet};
 use nvtx_protocol::diagnostic::Diagnostic;
 use std::collections::BTreeMap;
@@ -72,7 +73,7 @@ impl Trace {
             track_groups: Vec::new(),
             domains: Vec::new(),
             shown_domains: Vec::new(),
-            hidden_users: None,
+            hiding: None,
             recorded_warnings: Vec::new(),
             span: (LATEST_NS, 0),
             start_unix_ns: start.clamp(0, u64::MAX.into()) as u64,
@@ -129,8 +130,9 @@ impl Trace {
             let placement = Placement { id: *id, origin_ns, ending, lived_ns, converter };
             trace.add_process(std::mem::take(process_index), placement, &mut domains, &mut stats);
         }
-        stats.recorded.extend(sample_warnings(&stats.samples));
-        trace.tables.samples.finish(std::mem::take(&mut stats.samples));
+        stats.recorded.extend(sample_warnings(&stats.samples, trace.is_cut_out()));
+        stats.recorded.extend(Warning::counted(Code::CutWithGaps, trace.has_gaps().into()));
+        trace.tables.samples.finish(std::mem::take(&mut stats.samples), trace.is_cut_out());
         trace.chunks.sort_by_key(|chunk| (chunk.span.0, chunk.thread, chunk.sequence));
         trace.span = trace
             .tables

@@ -4,14 +4,93 @@
 //! it, and the filter then asks for [`Trace::hidden_site`].
 
 use super::details::Details;
+use super::paths::has_separator;
 use super::site::Site;
+use super::stand_ins::{Census, Split, StandIns, is_stand_in};
 use super::trace::Trace;
-use super::user_names::{UserNames, has_separator};
+use super::user_names::{Shortener, UserNames};
+use super::{Mark, Operation, Range, Resource, Visitor};
 use crate::json::Raw;
 use nvtx_protocol::payload::Value;
 use nvtx_protocol::sampling::Function;
+use parking_lot::Mutex;
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+/// How a trace's paths are shortened. It is worked out from all of the trace, whatever is exported,
+/// so that each of its exports has the same names.
+pub(super) struct Hiding {
+    users: UserNames,
+    /// For the paths in threads' names, domains and sampled functions.
+    of_description: StandIns,
+    /// For those in events. They take a walk, which a trace without such paths is spared.
+    of_events: OnceLock<StandIns>,
+}
+
+/// Calls `work` with a shortener. It asks for `stand_ins` only when a path loses folders.
+fn shortening<'a, T>(
+    users: &UserNames,
+    stand_ins: impl Fn() -> &'a StandIns,
+    work: impl FnOnce(&Shortener) -> T,
+) -> T {
+    let stand_in = |path: Split| {
+        if is_stand_in(path.left_out) { path.left_out.into() } else { stand_ins().of(path) }
+    };
+    work(&Shortener { users, stand_in: &stand_in })
+}
+
+/// Calls `work` with a shortener that only notes the paths that it is given.
+fn counting(users: &UserNames, census: &Mutex<Census>, work: impl FnOnce(&Shortener)) {
+    let note = |path: Split| {
+        census.lock().add(path);
+        String::new()
+    };
+    work(&Shortener { users, stand_in: &note });
+}
+
+impl Hiding {
+    pub(super) fn in_description<T>(&self, work: impl FnOnce(&Shortener) -> T) -> T {
+        shortening(&self.users, || &self.of_description, work)
+    }
+}
+
+/// Notes the paths in the events that it sees.
+struct PathCounter<'a> {
+    users: &'a UserNames,
+    census: &'a Mutex<Census>,
+}
+
+impl PathCounter<'_> {
+    fn see(&self, site: &Site, is_seen: &mut bool) {
+        if !std::mem::replace(is_seen, true) && may_have_path(site) {
+            counting(self.users, self.census, |shortener| drop(shortener.hidden_site(site)));
+        }
+    }
+}
+
+impl Visitor for PathCounter<'_> {
+    type Memo = bool;
+
+    fn range(&mut self, site: &Site, is_seen: &mut bool, _: &Range) {
+        self.see(site, is_seen);
+    }
+
+    fn mark(&mut self, site: &Site, is_seen: &mut bool, _: &Mark) {
+        self.see(site, is_seen);
+    }
+
+    fn sample(&mut self, site: &Site, is_seen: &mut bool, _: &Mark) {
+        self.see(site, is_seen);
+    }
+
+    fn operation(&mut self, site: &Site, is_seen: &mut bool, _: &Operation) {
+        self.see(site, is_seen);
+    }
+
+    fn resource(&mut self, resource: &Resource) {
+        counting(self.users, self.census, |shortener| drop(shortener.hide_in_name(&resource.name)));
+    }
+}
 
 /// An imported process may be named by its whole command line, and options often hold tokens.
 fn without_options(program: &str) -> &str {
@@ -22,7 +101,7 @@ fn without_options(program: &str) -> &str {
     &program[..first.unwrap_or(program.len())]
 }
 
-impl UserNames {
+impl Shortener<'_> {
     pub(super) fn hide_in_program(&self, program: &str) -> String {
         self.hide_in_message(without_options(program)).into()
     }
@@ -67,6 +146,14 @@ impl UserNames {
             self.hide_in_shared(&mut kernel.name);
         }
     }
+
+    fn hidden_site(&self, site: &Site) -> Site {
+        let mut site = site.clone();
+        self.hide_in_shared(&mut site.name);
+        site.category_name.iter_mut().for_each(|name| self.hide_in_shared(name));
+        site.details.iter_mut().for_each(|details| self.hide_in_details(Arc::make_mut(details)));
+        site
+    }
 }
 
 fn value_may_have_path(value: &Value) -> bool {
@@ -83,8 +170,9 @@ fn value_may_have_path(value: &Value) -> bool {
 /// A quick test, which spares nearly all sites a copy.
 fn may_have_path(site: &Site) -> bool {
     let mut names = [&site.name, site.symbol()].into_iter().chain(&site.category_name);
+    let mut values = site.details.iter().flat_map(|own| own.data.iter().chain(&own.group));
     names.any(|name| has_separator(name.as_bytes()))
-        || site.data().is_some_and(value_may_have_path)
+        || values.any(value_may_have_path)
         || site.gauge().is_some()
         || site.measurement().is_some_and(|measured| !measured.kernels.is_empty())
 }
@@ -97,39 +185,89 @@ impl Trace {
         let files = self.tables.samples.functions.iter().flat_map(|function| &function.file);
         words.chain(files).for_each(|path| users.learn_from(path));
 
+        let census = Mutex::default();
+        counting(&users, &census, |shortener| {
+            let threads = self.track_groups.iter().flat_map(|group| &group.name);
+            threads.chain(&self.domains).for_each(|name| drop(shortener.hide_in_name(name)));
+            for function in &self.tables.samples.functions {
+                shortener.hide_in_function(&mut function.clone());
+            }
+        });
+        let of_description = census.into_inner().into();
+        self.hide(Hiding { users, of_description, of_events: OnceLock::new() });
+    }
+
+    /// The same for an excerpt, which gets the names that they have in `whole`.
+    pub fn hide_users_as_in(&mut self, whole: &Self) {
+        let Some(hiding) = &whole.hiding else { return };
+        let has_paths = !self.paths_in_events(&hiding.users).is_empty();
+        let of_events = has_paths.then(|| whole.event_stand_ins(hiding).clone());
+        self.hide(Hiding {
+            users: hiding.users.clone(),
+            of_description: hiding.of_description.clone(),
+            of_events: of_events.unwrap_or_default().into(),
+        });
+    }
+
+    fn hide(&mut self, hiding: Hiding) {
+        hiding.in_description(|shortener| self.hide_in_description(shortener));
+        self.hiding = Some(hiding);
+    }
+
+    fn hide_in_description(&mut self, shortener: &Shortener) {
         for process in &mut self.processes {
-            process.program = users.hide_in_program(&process.program);
-            process.command.iter_mut().for_each(|word| *word = users.hide_in_path(word).into());
+            process.program = shortener.hide_in_program(&process.program);
+            process.command.iter_mut().for_each(|word| *word = shortener.hide_in_path(word).into());
         }
         for name in self.track_groups.iter_mut().flat_map(|group| &mut group.name) {
-            users.hide_in_shared(name);
+            shortener.hide_in_shared(name);
         }
-        self.shown_domains.iter_mut().for_each(|name| users.hide_in_shared(name));
+        self.shown_domains.iter_mut().for_each(|name| shortener.hide_in_shared(name));
         for function in &mut self.tables.samples.functions {
-            users.hide_in_function(function);
+            shortener.hide_in_function(function);
         }
         for warning in self.warnings.iter_mut().chain(&mut self.recorded_warnings) {
-            warning.subject = users.hide_in_message(&warning.subject).into();
+            warning.subject = shortener.hide_in_message(&warning.subject).into();
         }
         let filters = std::mem::take(&mut self.filters).into_iter();
-        self.filters =
-            filters.map(|(setting, value)| (setting, users.hide_in_name(&value).into())).collect();
-        self.hidden_users = Some(users);
+        let shown =
+            |(setting, value): (_, String)| (setting, shortener.hide_in_name(&value).into());
+        self.filters = filters.map(shown).collect();
+    }
+
+    fn paths_in_events(&self, users: &UserNames) -> Census {
+        let census = Mutex::default();
+        self.walk(|| PathCounter { users, census: &census }, &());
+        census.into_inner()
+    }
+
+    fn event_stand_ins<'a>(&self, hiding: &'a Hiding) -> &'a StandIns {
+        // The workers of another walk wait here for the answer, so this one needs workers of its
+        // own. A worker that waited for those directly would take up the other walk meanwhile.
+        let count = || {
+            let workers = rayon::ThreadPoolBuilder::new().build().expect("threads can be started");
+            workers.install(|| self.paths_in_events(&hiding.users).into())
+        };
+        hiding.of_events.get_or_init(|| {
+            let counted = std::thread::scope(|scope| scope.spawn(count).join());
+            counted.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// `None` unless users are hidden.
+    fn in_events<T>(&self, work: impl FnOnce(&Shortener) -> T) -> Option<T> {
+        let hiding = self.hiding.as_ref()?;
+        Some(shortening(&hiding.users, || self.event_stand_ins(hiding), work))
     }
 
     /// The site as it is to be shown. `None` if it needs no change.
     pub fn hidden_site(&self, site: &Site) -> Option<Site> {
-        let users = self.hidden_users.as_ref().filter(|_| may_have_path(site))?;
-        let mut site = site.clone();
-        users.hide_in_shared(&mut site.name);
-        site.category_name.iter_mut().for_each(|name| users.hide_in_shared(name));
-        site.details.iter_mut().for_each(|details| users.hide_in_details(Arc::make_mut(details)));
-        Some(site)
+        self.in_events(|shortener| may_have_path(site).then(|| shortener.hidden_site(site)))?
     }
 
     /// A name as it is to be shown.
     pub fn shown_name<'a>(&self, name: &'a str) -> Cow<'a, str> {
-        self.hidden_users.as_ref().map_or(name.into(), |users| users.hide_in_name(name))
+        self.in_events(|shortener| shortener.hide_in_name(name)).unwrap_or(name.into())
     }
 
     /// The same for a name that need not be UTF-8.
@@ -144,7 +282,7 @@ impl Trace {
 
     /// JSON with each of its strings as it is to be shown.
     pub fn shown_json<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
-        if self.hidden_users.is_none() || !has_separator(json) {
+        if self.hiding.is_none() || !has_separator(json) {
             return json.into();
         }
         let mut shown = Vec::with_capacity(json.len());

@@ -29,8 +29,9 @@ pub struct SamplerSummary {
     pub method: String,
     pub interval_ns: u64,
     pub ticks: u64,
-    pub lost_ticks: u64,
-    pub cpu_ns: u64,
+    /// This and `cpu_ns` are unknown for a part of a trace.
+    pub lost_ticks: Option<u64>,
+    pub cpu_ns: Option<u64>,
 }
 
 pub struct ThreadSamples {
@@ -123,7 +124,7 @@ impl ThreadSamples {
 }
 
 impl Samples {
-    pub(super) fn finish(&mut self, index: SampleIndex) {
+    pub(super) fn finish(&mut self, index: SampleIndex, is_cut_out: bool) {
         (self.functions, self.stacks) =
             (index.functions.into_iter().collect(), index.stacks.into_iter().collect());
         self.threads.sort_by_key(|own| own.thread);
@@ -140,12 +141,12 @@ impl Samples {
                 method,
                 interval_ns,
                 ticks: 0,
-                lost_ticks: 0,
-                cpu_ns: 0,
+                lost_ticks: (!is_cut_out).then_some(0),
+                cpu_ns: (!is_cut_out).then_some(0),
             });
             all.ticks += one.tick_count;
-            all.lost_ticks = all.lost_ticks.saturating_add(one.cost.lost_ticks);
-            all.cpu_ns = all.cpu_ns.saturating_add(one.cost.cpu_ns);
+            all.lost_ticks = all.lost_ticks.map(|sum| sum.saturating_add(one.cost.lost_ticks));
+            all.cpu_ns = all.cpu_ns.map(|sum| sum.saturating_add(one.cost.cpu_ns));
         }
     }
 

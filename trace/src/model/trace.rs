@@ -1,12 +1,12 @@
 //! An opened trace.
 
 use super::gpu::{Gpus, Launch, Operation};
+use super::hiding::Hiding;
 use super::overhead::Overhead;
 use super::process::{DomainId, Process};
 use super::samples::Samples;
 use super::tables::Tables;
 use super::track_group::TrackGroup;
-use super::user_names::UserNames;
 use crate::index::{Contents, ThreadKey};
 use crate::input::{Part, Source};
 use crate::warning::Warning;
@@ -25,7 +25,7 @@ pub struct Trace {
     /// The same, as they are shown.
     pub(super) shown_domains: Vec<Arc<str>>,
     /// Set by [`Self::hide_users`].
-    pub(super) hidden_users: Option<UserNames>,
+    pub(super) hiding: Option<Hiding>,
     /// The times of the first and the last event, or of the end of an open range.
     pub span: (u64, u64),
     /// If a flight recorder has overwritten events, the span of which it still has all.
@@ -96,6 +96,9 @@ impl Chunk {
 }
 
 impl Trace {
+    /// The entry of [`Self::filters`] that says what an excerpt holds.
+    pub const EXCERPT_SETTING: &str = "excerpt";
+
     pub fn process_of(&self, thread: usize) -> &Process {
         &self.processes[self.track_groups[thread].process]
     }
@@ -162,6 +165,17 @@ impl Trace {
     pub(super) fn files_cut_since(&self) -> u64 {
         let sources = self.sources.iter().zip(&self.were_cut);
         sources.filter(|(source, was_cut)| !**was_cut && source.has_shrunk()).count() as u64
+    }
+
+    /// Whether it is an excerpt that was cut by more than time. Where nothing seems to happen in it,
+    /// something may have, so it can show no finding, no suspect rank and no idle time.
+    pub fn has_gaps(&self) -> bool {
+        self.sources.iter().filter_map(Source::description).any(|description| description.gaps)
+    }
+
+    /// Whether it was cut from a trace that has more, in any way.
+    pub(super) fn is_cut_out(&self) -> bool {
+        self.filters.iter().any(|(setting, _)| setting == Self::EXCERPT_SETTING)
     }
 
     pub fn is_live(&self) -> bool {

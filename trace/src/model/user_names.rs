@@ -1,22 +1,21 @@
 //! Takes users' names out of the paths in a text, by leaving folders out.
 //!
-//! No list knows where every site keeps its home folders. So a path that is known to name a file
-//! loses all of its folders. Much else only looks like a path, as `/encoder/layer/MatMul` and
-//! `GET /orders/new` do, and loses only what leads up to a user's name.
+//! No list knows where every site keeps its home folders. So a path that names a file loses all of
+//! its folders. Any other may only look like a path, and loses only what leads up to a user's name.
 
+use super::paths::{
+    Component, Context, components, has_separator, is_absolute, is_code, is_file, is_home_root,
+    path_length, without_number,
+};
+use super::stand_ins::{Split, is_stand_in};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-/// Stands for the folders that were left out.
-const ELLIPSIS: &str = "...";
-const SEPARATORS: [char; 2] = ['/', '\\'];
-/// Beside white space, these end a path inside a longer text.
-const DELIMITERS: &str = "\"'`()[]{}<>,;:=|";
-
-/// The next folder inside one of these is a user's. A number may follow the name, as in `home1`.
-const HOME_ROOTS: [&str; 4] = ["home", "homes", "homedirs", "Users"];
-/// The same, but web routes use these words too, so the user's folder must have something in it.
-const LIKELY_ROOTS: [&str; 6] = ["users", "user", "u", "people", "scratch", "userdata"];
+/// The next folder inside one of these is likely a user's. Web routes use these words too, so that
+/// folder must have something in it.
+const LIKELY_ROOTS: [&str; 6] = ["users", "user", "u", "people", "userdata", "media"];
+/// So is the next inside one whose name ends like this, as `pscratch` does.
+const SCRATCH: &str = "scratch";
 /// Tools make temporary folders whose names are one of these and then the user's.
 const TOOL_PREFIXES: [&str; 3] = ["torchinductor_", "pytest-of-", "hsperfdata_"];
 /// These belong to nobody, and say which library was used.
@@ -35,93 +34,60 @@ const SYSTEM_FOLDERS: [&str; 11] = [
 ];
 /// What lies below these is named by an installed package.
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
-const CODE_EXTENSIONS: [&str; 22] = [
-    "py", "pyc", "pyx", "ipynb", "c", "cc", "cpp", "cxx", "cu", "cuh", "h", "hpp", "f", "f90",
-    "rs", "go", "jl", "sh", "so", "dll", "dylib", "cubin",
-];
 
 /// Which absolute paths lose all of their folders.
 #[derive(Clone, Copy, PartialEq)]
 enum Shortened {
-    Code,
+    Files,
     All,
 }
 
 /// The users that are known by name, who are hidden wherever a path has them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct UserNames(BTreeSet<String>);
 
-/// A folder's or a file's name, and where in its path it begins.
-#[derive(Clone, Copy)]
-struct Component<'a> {
-    at: usize,
-    name: &'a str,
+/// Shortens the paths in texts.
+pub struct Shortener<'a> {
+    pub users: &'a UserNames,
+    /// Gives what is written in place of the folders that are left out.
+    pub stand_in: &'a dyn Fn(Split) -> String,
 }
 
-fn components(path: &str) -> Vec<Component<'_>> {
-    let mut all = Vec::new();
-    let mut at = 0;
-    for name in path.split(SEPARATORS) {
-        if !name.is_empty() {
-            all.push(Component { at, name });
-        }
-        at += name.len() + 1;
+/// How many folders at the start of `parts` only sort users, as a large site does by a letter or a
+/// number, and a company by its login domain in capitals.
+fn shard_count(parts: &[Component], is_sure: bool) -> usize {
+    let is_letter = |part: &Component| part.name.len() == 1;
+    let is_capital_or_digit = |byte: u8| !byte.is_ascii_lowercase() && byte.is_ascii();
+    match parts {
+        [disk, letter, _, ..] if disk.name.len() == 2 && is_letter(letter) => 2,
+        [letter, _, ..] if is_letter(letter) => 1,
+        [group, _, ..] if is_sure && group.name.bytes().all(is_capital_or_digit) => 1,
+        _ => 0,
     }
-    all
-}
-
-/// Whether the text can hold a path at all.
-pub fn has_separator(text: &[u8]) -> bool {
-    memchr::memchr2(b'/', b'\\', text).is_some()
-}
-
-/// A path that climbs out of its folder counts too, since it may pass through any other.
-fn is_absolute(path: &str) -> bool {
-    let has_drive = path.get(1..3) == Some(":\\");
-    path.starts_with(SEPARATORS) || path.starts_with('~') || path.starts_with("..") || has_drive
-}
-
-fn is_code(file: &str) -> bool {
-    let extension = file.trim_end_matches('.').rsplit_once('.').map_or("", |(_, last)| last);
-    CODE_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension))
-        || file.contains(".so.")
 }
 
 /// The index of the last component that is a user's folder, as its place tells.
-fn home_folder(parts: &[Component]) -> Option<usize> {
+fn home_folder(parts: &[Component], context: Context) -> Option<usize> {
     let below = |(index, root): (usize, &Component)| {
-        let root_name = root.name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        let is_home = HOME_ROOTS.contains(&root_name);
+        let root_name = without_number(root.name);
+        let is_home = is_home_root(root_name);
+        let is_likely_root = LIKELY_ROOTS.contains(&root_name) || root_name.ends_with(SCRATCH);
         let is_rooted = root.at > 0;
-        if !(is_home || is_rooted && LIKELY_ROOTS.contains(&root_name)) {
+        if !(is_home || is_rooted && is_likely_root) {
             return None;
         }
         // PyTorch's profiler may take the first slash off a path, but `home/index` is no path.
-        let is_sure = is_home && is_rooted;
-        // Large sites spread their users over folders that are named by a letter or a number.
-        let is_shard = |name: &str| {
-            name.len() == 1 || is_sure && name.bytes().all(|byte| byte.is_ascii_digit())
-        };
+        let is_sure = is_home && is_rooted && context != Context::Route;
         let first = index + 1;
-        let has_shard = is_shard(parts.get(first)?.name) && first + 1 < parts.len();
-        let user = first + usize::from(has_shard);
-        let is_likely = parts[user].name.starts_with(char::is_alphabetic) && user + 1 < parts.len();
-        (is_sure || is_likely).then_some(user)
+        let mut user = first + shard_count(&parts[first..], is_sure);
+        // `/home/ada/../kim` is another user's.
+        while user + 2 < parts.len() && parts[user + 1].name == ".." {
+            user += 2;
+        }
+        let is_named = parts.get(user)?.name.starts_with(char::is_alphabetic);
+        (is_sure || is_named && user + 1 < parts.len()).then_some(user)
     };
     parts.iter().enumerate().rev().find_map(below)
-}
-
-/// The length of the path, or other word, with which `text` begins.
-fn word_length(text: &str) -> usize {
-    let is_end = |letter: char| letter.is_whitespace() || DELIMITERS.contains(letter);
-    let length = text.find(is_end).unwrap_or(text.len());
-    // On Windows and macOS a user's folder may have a space in its name.
-    let ends_in_user = || text[..length].rsplit(SEPARATORS).nth(1) == Some("Users");
-    if !text[length..].starts_with(' ') || !ends_in_user() {
-        return length;
-    }
-    let next = text[length + 1..].split(is_end).next().unwrap_or_default();
-    if next.find(SEPARATORS) > Some(0) { length + 1 + next.len() } else { length }
 }
 
 impl UserNames {
@@ -137,56 +103,26 @@ impl UserNames {
     /// Remembers the user in whose home folder `path` lies, if it lies in one.
     pub fn learn_from(&mut self, path: &str) {
         let parts = components(path);
-        self.0.extend(home_folder(&parts).map(|user| parts[user].name.to_owned()));
-    }
-
-    /// For any text that the program gave: a name, or a value in a payload.
-    pub fn hide_in_name<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.hide_in_words(text, Shortened::Code)
-    }
-
-    /// For a text in which whatever looks like a path is one: a warning, or a command line.
-    pub fn hide_in_message<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.hide_in_words(text, Shortened::All)
-    }
-
-    /// For a text that may be one whole path, with spaces or anything else in its folders' names.
-    pub fn hide_in_path<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.hidden_length(text, Shortened::All).filter(|_| is_absolute(text)) {
-            Some(length) => format!("{ELLIPSIS}{}", &text[length..]).into(),
-            None => self.hide_in_message(text),
-        }
-    }
-
-    fn hide_in_words<'a>(&self, text: &'a str, shortened: Shortened) -> Cow<'a, str> {
-        if !has_separator(text.as_bytes()) {
-            return text.into();
-        }
-        let mut shown = String::with_capacity(text.len());
-        let mut rest = text;
-        while let Some(first) = rest.chars().next() {
-            let (word, after) = rest.split_at(word_length(rest).max(first.len_utf8()));
-            match self.hidden_length(word, shortened) {
-                Some(length) => shown.extend([ELLIPSIS, &word[length..]]),
-                None => shown.push_str(word),
-            }
-            rest = after;
-        }
-        if shown == text { text.into() } else { shown.into() }
+        self.0.extend(home_folder(&parts, Context::Plain).map(|user| parts[user].name.to_owned()));
     }
 
     /// How many bytes at the start of `path` are left out, if any are.
-    fn hidden_length(&self, path: &str, shortened: Shortened) -> Option<usize> {
+    fn hidden_length(&self, path: &str, shortened: Shortened, context: Context) -> Option<usize> {
         if !has_separator(path.as_bytes()) {
             return None;
         }
         let parts = components(path);
-        let (file, folders) = parts.split_last()?;
-        let mut last_hidden = home_folder(&parts);
+        let (last, folders) = parts.split_last()?;
+        if context == Context::Scope && !is_file(last.name) {
+            return None;
+        }
+        let earlier_stand_in = is_stand_in(parts[0].name).then_some(0);
+        let mut last_hidden = home_folder(&parts, context).max(earlier_stand_in);
         if is_absolute(path) && !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) {
             let user = parts.iter().rposition(|part| self.names_user(part.name));
             last_hidden = last_hidden.max(user);
-            if shortened == Shortened::All || is_code(file.name) {
+            let names_file = is_code(last.name) || context == Context::Plain && is_file(last.name);
+            if shortened == Shortened::All || names_file {
                 let package = folders.iter().rposition(|part| PACKAGE_FOLDERS.contains(&part.name));
                 last_hidden = last_hidden.max(package.unwrap_or(folders.len()).checked_sub(1));
             }
@@ -208,62 +144,144 @@ impl UserNames {
     }
 }
 
+impl Shortener<'_> {
+    /// For any text that the program gave: a name, or a value in a payload.
+    pub fn hide_in_name<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.hide_in_words(text, Shortened::Files)
+    }
+
+    /// For a text in which whatever looks like a path is one: a warning, or a command line.
+    pub fn hide_in_message<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.hide_in_words(text, Shortened::All)
+    }
+
+    /// For a text that may be one whole path, with spaces or anything else in its folders' names.
+    pub fn hide_in_path<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let whole = is_absolute(text).then(|| self.shorten(text, Shortened::All, Context::Plain));
+        whole.flatten().map_or_else(|| self.hide_in_message(text), Cow::Owned)
+    }
+
+    fn hide_in_words<'a>(&self, text: &'a str, shortened: Shortened) -> Cow<'a, str> {
+        if !has_separator(text.as_bytes()) {
+            return text.into();
+        }
+        let mut shown = String::with_capacity(text.len());
+        let mut at = 0;
+        while let Some(first) = text[at..].chars().next() {
+            let context = Context::after(&text[..at]);
+            let end = at + path_length(&text[at..], context).max(first.len_utf8());
+            let word = &text[at..end];
+            shown.push_str(self.shorten(word, shortened, context).as_deref().unwrap_or(word));
+            at = end;
+        }
+        if shown == text { text.into() } else { shown.into() }
+    }
+
+    /// `None` if the path loses nothing.
+    fn shorten(&self, path: &str, shortened: Shortened, context: Context) -> Option<String> {
+        let (left_out, kept) = path.split_at(self.users.hidden_length(path, shortened, context)?);
+        Some((self.stand_in)(Split { left_out, kept }) + kept)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_name_loses_the_folders_of_code_and_of_users() {
+    fn with_shortener(test: impl Fn(Shortener)) {
         let mut users = UserNames::default();
         users.learn_from("/home/ada/train.py");
-        for (text, expected) in [
+        users.learn_from("/home/root/train.py");
+        test(Shortener { users: &users, stand_in: &|_| "...".into() });
+    }
+
+    #[test]
+    fn a_name_loses_the_folders_of_files_and_of_users() {
+        let cases = [
             ("/any/where/kim/net.py(12): forward", ".../net.py(12): forward"),
             ("/opt/kim/lib/site-packages/torch/a.py(3): f", ".../site-packages/torch/a.py(3): f"),
             ("/a/kim/x.cu:3;/b/kim/libx.so.1", ".../x.cu:3;.../libx.so.1"),
-            ("load /home/kim/data/a.npy", "load .../data/a.npy"),
+            ("load /any/kim/data/a.npy", "load .../a.npy"),
+            ("list /home/kim/data/train", "list .../data/train"),
             ("cd /home/kim", "cd ..."),
             ("/global/homes/k/kim/a", ".../a"),
             ("/home1/01234/kim/a", ".../a"),
+            ("/home/lee/../kim/a", ".../a"),
+            ("/home/LAB/kim/a", ".../a"),
+            ("/pscratch/sd/k/kim/a", ".../a"),
+            ("/run/media/kim/disk", ".../disk"),
             ("/data/users/kim/a", ".../a"),
             ("-I/nfs/home/kim/include", ".../include"),
             ("file:///Users/kim/a", "file:.../a"),
-            (r"C:\Users\Kim Lee\data\a.npy", r"C:...\data\a.npy"),
+            (r"C:\Users\Kim Lee\data\a", r"C:...\data\a"),
             ("~kim/a", ".../a"),
             ("home/kim/net.py(1): f", ".../net.py(1): f"),
-            ("/tmp/torchinductor_kim/x/a.ptx", ".../x/a.ptx"),
-            ("/lustre/ada_runs/a.npy", ".../a.npy"),
+            ("home/Kim Lee/net.py(1): f", ".../net.py(1): f"),
+            ("/tmp/torchinductor_kim/x/a", ".../x/a"),
+            ("/lustre/ada_runs/a", ".../a"),
             ("é /home/zoë/a", "é .../a"),
-        ] {
-            assert_eq!(users.hide_in_name(text), expected);
-            assert_eq!(users.hide_in_name(expected), expected);
-        }
+            ("cd /home/Kim Lee and wait", "cd ... and wait"),
+            ("/home/kim lee/sets at 3 to 4 MB/s", ".../sets at 3 to 4 MB/s"),
+            ("/w/kim/net copy 2.py(1): f", ".../net copy 2.py(1): f"),
+            ("/w/kim/epoch=3-step=9.state", ".../epoch=3-step=9.state"),
+            ("copy /w/kim/a.npy to out/b.npy", "copy .../a.npy to out/b.npy"),
+            ("/w/a /w/kim/b.npy", "/w/a .../b.npy"),
+            ("GET /home/kim/notes", "GET .../notes"),
+            ("(1)/w/kim/net.py", "(1).../net.py"),
+        ];
+        with_shortener(|shortener| {
+            for (text, expected) in cases {
+                assert_eq!(shortener.hide_in_name(text), expected);
+                assert_eq!(shortener.hide_in_name(expected), expected);
+            }
+        });
+    }
+
+    #[test]
+    fn a_folder_may_have_any_delimiter_in_its_name() {
+        let folders =
+            ["a b", "one of my old runs", "lr=0.1", "a,b", "a (1)", "[a]", "it's", "9:30", "a:b"];
+        with_shortener(|shortener| {
+            for folder in folders {
+                for path in [format!("/w/kim/{folder}"), format!("/w/{folder}/kim")] {
+                    let text = format!("in {path}/net.py(3): f");
+                    assert_eq!(shortener.hide_in_name(&text), "in .../net.py(3): f", "{path}");
+                }
+            }
+        });
     }
 
     #[test]
     fn what_only_looks_like_a_path_stays() {
-        let mut users = UserNames::default();
-        users.learn_from("/home/ada/train.py");
-        for text in [
+        let texts = [
             "/encoder/adapter/MatMul",
+            "/encoder/layer.0/conv.weight",
+            "/encoder/Conv + /encoder/Relu, dtype=torch.float32",
             "GET /api/users/42/orders",
             "GET /users/new",
+            "GET /home/index.html",
+            "GET /shop/{id}/img/a.png",
+            "https://example.com/docs/a.html",
             "jit(step)/home_loss/dot",
+            "jit(step)/jit(main)/root/user/embed/add",
             "home/index",
             "torch/nn/modules/module.py(1501): _call_impl",
             "/usr/lib/python3.11/threading.py(995): run",
             "1/2 \\ / //",
-        ] {
-            assert_eq!(users.hide_in_name(text), text);
-        }
+        ];
+        with_shortener(|shortener| {
+            texts.into_iter().for_each(|text| assert_eq!(shortener.hide_in_name(text), text));
+        });
     }
 
     #[test]
-    fn a_message_or_a_path_loses_the_folders_of_any_file() {
-        let users = UserNames::default();
-        assert_eq!(users.hide_in_message("no /w/kim/a.toml: gone"), "no .../a.toml: gone");
-        assert_eq!(users.hide_in_message("/job:a/device:GPU:0"), "/job:a/device:GPU:0");
-        assert_eq!(users.hide_in_path("/w/My Work (old)/kim/app"), ".../app");
-        assert_eq!(users.hide_in_path("--data=/w/kim/set"), "--data=.../set");
-        assert_eq!(users.hide_in_path("train.py"), "train.py");
+    fn a_message_or_a_path_loses_all_folders() {
+        with_shortener(|shortener| {
+            assert_eq!(shortener.hide_in_message("no /w/kim/a: gone"), "no .../a: gone");
+            assert_eq!(shortener.hide_in_message("/job:a/device:GPU:0"), "/job:a/device:GPU:0");
+            assert_eq!(shortener.hide_in_path("/w/My Work (old)/kim/app"), ".../app");
+            assert_eq!(shortener.hide_in_path("--data=/w/my sets/kim/set"), "--data=.../set");
+            assert_eq!(shortener.hide_in_path("train.py"), "train.py");
+        });
     }
 }

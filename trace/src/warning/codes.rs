@@ -36,6 +36,7 @@ pub enum Code {
     ProcessRunning,
     UnreadableFile,
     NoMatch,
+    CutWithGaps,
     UnfinishedRanges,
     StrayEnds,
     EndsWithoutStart,
@@ -137,6 +138,13 @@ impl Code {
             Self::ProcessRunning => (Loss, Listed("processes still running")),
             Self::UnreadableFile => (Loss, Cause),
             Self::NoMatch => (Notice, Cause),
+            Self::CutWithGaps => (
+                Notice,
+                Fixed(
+                    "this excerpt was cut by more than time, so it has no findings and no GPU's idle \
+                     time: what was cut would look like waiting",
+                ),
+            ),
             Self::UnfinishedRanges => {
                 (Notice, Counted("ranges with no end in the trace, which statistics leave out"))
             }

@@ -42,13 +42,14 @@ pub fn write_excerpt(
     filter: &Filter,
     progress: &dyn Progress,
 ) -> io::Result<Vec<Warning>> {
-    let (breadth, title) = if filter.chooses_ranges() {
-        (Breadth::Ranges, filter.outline())
+    let breadth = if filter.chooses_ranges() {
+        Breadth::Ranges
     } else if filter.leaves_events_out() {
-        (Breadth::Window, filter.outline())
+        Breadth::Window
     } else {
-        (Breadth::Everything, "all events".into())
+        Breadth::Everything
     };
+    let title = filter.leaves_events_out().then(|| filter.outline());
     let is_narrow = breadth == Breadth::Ranges;
     let needs_times = is_narrow && !trace.tables.is_empty();
     let selection = Selection::new(trace, filter, progress);

@@ -33,7 +33,7 @@ fn cut(
     let mut reading = Reading { cache_folder: None, ..Reading::default() };
     let mut excerpt = Trace::read(vec![source], &mut reading, progress)?;
     // The page says itself that it is a part.
-    excerpt.filters.retain(|(setting, _)| setting != "excerpt");
+    excerpt.filters.retain(|(setting, _)| setting != Trace::EXCERPT_SETTING);
     let has_host = |host: &String| excerpt.processes.iter().any(|process| process.host == *host);
     let offsets = trace.clock_offsets.clone().into_iter().filter(|(host, _)| has_host(host));
     excerpt.clock_offsets = offsets.collect();
@@ -55,12 +55,13 @@ pub fn write_page(
         return Ok(view.timeline.walk_result.warnings.into_iter().chain(coarsened).collect());
     }
     let (mut excerpt, warnings) = cut(&trace, &filter, progress)?;
-    excerpt.hide_users();
     trace.hide_users();
+    excerpt.hide_users_as_in(&trace);
     let mut view = TraceView::new(excerpt, filter.repeated(), progress);
     let shown = &mut view.timeline.walk_result.warnings;
-    shown.retain(|warning| warning.is(Code::NamesGrouped));
-    let grouped = shown.clone();
+    let grouped = Vec::from_iter(shown.iter().filter(|one| one.is(Code::NamesGrouped)).cloned());
+    shown
+        .retain(|one| one.is(Code::NamesGrouped) || one.is(Code::CutWithGaps) && !trace.has_gaps());
     shown.splice(..0, shown_in_cut(&warnings));
     let coarsened =
         write_html(out, &view, Some(Whole { trace: &trace, filter: &filter }), progress)?;

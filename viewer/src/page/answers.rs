@@ -199,7 +199,7 @@ impl TraceView {
         }
         let mut stats = Stats::of(&self.trace, &filter, breakdown, &());
         // A device's use is that of all its work, and would not fit the rest.
-        stats.gpu.take_if(|_| !tracks.is_all() || filter.has_left_gaps());
+        stats.gpu.take_if(|_| !tracks.is_all());
         let omitted = stats.rows.len().saturating_sub(most_rows);
         stats.rows.truncate(most_rows);
         stats.marks.truncate(most_rows);

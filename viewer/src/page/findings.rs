@@ -35,8 +35,8 @@ impl TraceView {
         if let Some(status) = followed.filter(|_| self.trace.is_live()) {
             return self.status_lines(status).into();
         }
-        // They would hold up the reading of the timeline, or take what was cut for idle time.
-        if self.timeline.exact.is_some() || self.filter.has_left_gaps() {
+        // They would hold up the reading of the timeline.
+        if self.timeline.exact.is_some() {
             return json!([]);
         }
         // In a cut, a rank may seem silent or missing only because its events were left out.

@@ -81,10 +81,12 @@ fn write_wrapped(out: &mut dyn Write, indents: [&str; 2], words: &str) -> io::Re
 
 fn closing_lines(all: &Explanation) -> impl Iterator<Item = String> {
     let hints = Vec::from_iter(all.hints.iter().map(|hint| hint.text()));
-    let nothing = all
-        .findings
-        .is_empty()
-        .then(|| "No finding: none of the known causes costs much here.".into());
+    let reason = if all.is_withheld() {
+        "none can be told from an excerpt that was cut by more than time"
+    } else {
+        "none of the known causes costs much here"
+    };
+    let nothing = all.findings.is_empty().then(|| format!("No finding: {reason}."));
     nothing
         .into_iter()
         .chain((!hints.is_empty()).then(|| format!("To see more: {}.", hints.join("; "))))

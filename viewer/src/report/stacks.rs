@@ -112,12 +112,14 @@ fn part_table(samples: &Samples, profile: &Profile, is_busy: bool, heading: &'st
 
 pub(super) fn sampler_line(sampler: &SamplerSummary) -> String {
     let lost = match sampler.lost_ticks {
-        0 => String::new(),
-        count => format!(", and missed {}", text::count(count)),
+        None | Some(0) => String::new(),
+        Some(count) => format!(", and missed {}", text::count(count)),
     };
-    let (ticks, cost) =
-        (text::counted(sampler.ticks, "time", "times"), text::duration(sampler.cpu_ns as f64));
-    format!("The sampler looked {ticks} for {cost} of its own CPU time{lost}.")
+    let ticks = text::counted(sampler.ticks, "time", "times");
+    let cost = sampler.cpu_ns.map_or(" in this cut".into(), |ns| {
+        format!(" for {} of its own CPU time", text::duration(ns as f64))
+    });
+    format!("The sampler looked {ticks}{cost}{lost}.")
 }
 
 fn write_tables(

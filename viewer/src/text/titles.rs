@@ -6,11 +6,10 @@ use std::fmt::Display;
 
 /// The first process's command, without the folders of its paths.
 pub fn trace_title(trace: &Trace) -> String {
-    command_title(trace.processes.first())
+    command_title(trace.processes.first().map_or(&[], |process| &process.command))
 }
 
-pub fn command_title(process: Option<&Process>) -> String {
-    let words = process.map_or(&[][..], |process| &process.command);
+pub fn command_title(words: &[String]) -> String {
     let names: Vec<_> = words
         .iter()
         .map(|word| word.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or(word))

@@ -22,18 +22,18 @@ pub struct Excerpt<'a> {
     pub(super) breadth: Breadth,
     /// By index in [`super::super::Gpus::operations`], whether a chosen range has it as its work.
     pub(super) attributed: Vec<bool>,
-    pub(super) title: String,
+    pub(super) title: Option<String>,
     pub(super) salt: u64,
 }
 
 impl<'a> Excerpt<'a> {
-    /// `title` says what it holds.
+    /// `title` says what it holds, unless that is all of the trace.
     pub fn new(
         trace: &'a Trace,
         chosen: impl IntoIterator<Item = Chosen>,
         window: std::ops::Range<u64>,
         breadth: Breadth,
-        title: String,
+        title: Option<String>,
     ) -> Self {
         let chosen = Chosen::joined(chosen);
         let first_process = trace.processes.first().map(|first| first.id);
@@ -46,7 +46,7 @@ impl<'a> Excerpt<'a> {
         let overlapping = || Overlapping { window: window.clone(), chosen: Chosen::default() };
         let (visitors, _) = trace.walk(overlapping, &());
         let chosen = visitors.into_iter().map(|visitor| visitor.chosen);
-        Self::new(trace, chosen, window, Breadth::Everything, title)
+        Self::new(trace, chosen, window, Breadth::Everything, Some(title))
     }
 
     /// Also keeps the GPU work that other threads launched for the chosen ranges. `attributed` has a

@@ -154,12 +154,14 @@ impl ChunkCopier<'_> {
         let mut threads = Vec::from_iter(used.threads.iter().map(listed));
         let function = |old: &u32| all.functions.get(*old as usize).cloned().unwrap_or_default();
         let mut functions = Vec::from_iter(used.functions.iter().map(function));
-        if let Some(users) = &self.excerpt.trace.hidden_users {
-            functions.iter_mut().for_each(|function| users.hide_in_function(function));
-            for thread in &mut threads {
-                thread.name = users.hide_in_name(&thread.name).into();
-                thread.program = users.hide_in_program(&thread.program);
-            }
+        if let Some(hiding) = &self.excerpt.trace.hiding {
+            hiding.in_description(|shortener| {
+                functions.iter_mut().for_each(|function| shortener.hide_in_function(function));
+                for thread in &mut threads {
+                    thread.name = shortener.hide_in_name(&thread.name).into();
+                    thread.program = shortener.hide_in_program(&thread.program);
+                }
+            });
         }
         (!threads.is_empty()).then_some(Samples { threads, functions, stacks: used.stacks, ..all })
     }

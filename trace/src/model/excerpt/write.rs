@@ -1,7 +1,7 @@
 //! Writes an excerpt: its header, each process on which it has something, and its samples.
 
 use super::super::trace::Chunk;
-use super::super::{Ending, Process, Resource, TrackGroup, TrackGroupKind};
+use super::super::{Ending, Process, Resource, Trace, TrackGroup, TrackGroupKind};
 use super::devices::Devices;
 use super::events::{EventCopier, each_record};
 use super::gathered::{Gathered, gather};
@@ -10,6 +10,7 @@ use super::plan::{Breadth, Excerpt};
 use super::withheld::{setting_without_names, warning_without_names};
 use super::{counters, gpu, samples, spans};
 use crate::warning::{Code, Warning};
+use nvtx_protocol::command_line::without_arguments;
 use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId, Frame};
 use nvtx_protocol::header::{Description, EXCERPT_END, Header};
 use nvtx_protocol::record::{self, ClockPair, Head, HeadClock, Record, Setting, Stall};
@@ -40,6 +41,7 @@ impl Excerpt<'_> {
         let description = Description {
             producer: concat!("nvtx-viewer ", env!("CARGO_PKG_VERSION")).into(),
             excerpt: true,
+            gaps: self.breadth == Breadth::Ranges || trace.has_gaps(),
             start_unix_ns: Some(trace.start_unix_ns),
             ..Description::default()
         };
@@ -192,11 +194,17 @@ impl ProcessPart<'_> {
             };
             Setting { key, value }
         };
-        let own = Setting { key: "excerpt".into(), value: excerpt.title.clone() };
+        let own = excerpt
+            .title
+            .clone()
+            .map(|value| Setting { key: Trace::EXCERPT_SETTING.into(), value });
         let until = self.clock_pair(process.until_ns);
         let description = record::Process {
-            command: process.command.clone(),
-            filters: given.filters.into_iter().map(shown).chain([own]).collect(),
+            command: match excerpt.breadth {
+                Breadth::Everything => process.command.clone(),
+                _ => without_arguments(&process.command),
+            },
+            filters: given.filters.into_iter().map(shown).chain(own).collect(),
             seen: Some((until.ns, matches!(process.ending, Ending::Running | Ending::Unknown))),
             lineage: if given.lineage == 0 { 0 } else { excerpt.new_id(given.lineage) },
             reading_ticks: process

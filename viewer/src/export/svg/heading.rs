@@ -4,6 +4,7 @@ use super::super::page::shown_in_cut;
 use crate::text;
 use crate::timeline::Timeline;
 use nvtx_analysis::filter::Filter;
+use nvtx_protocol::command_line::without_arguments;
 use nvtx_trace::Warning;
 use nvtx_trace::model::{Trace, setting_without_names};
 
@@ -24,8 +25,9 @@ impl Heading {
         let drawn = timeline.tracks.iter().map(|track| trace.track_groups[track.thread].process);
         let settings = (trace.filters.iter())
             .map(|(setting, value)| (setting, setting_without_names(setting, value)));
+        let command = drawn.min().map(|first| without_arguments(&trace.processes[first].command));
         Self {
-            title: text::command_title(drawn.min().map(|first| &trace.processes[first])),
+            title: text::command_title(&command.unwrap_or_default()),
             notes: Vec::from_iter(text::settings_note(settings)),
             warnings: shown_in_cut(warnings),
         }

@@ -39,7 +39,7 @@ fn work_table(changes: &[WorkChange], heading: &'static str) -> Table {
 
 /// Each part of the devices' time that either side has, with its base and its new length.
 fn parts(all: &GpuChanges) -> impl Iterator<Item = (&'static str, (f64, f64))> {
-    let [base, new] = all.devices.map(TimeSplit::parts);
+    let [base, new] = all.devices.unwrap_or_default().map(TimeSplit::parts);
     let named = TimeSplit::<f64>::NAMES.into_iter().zip(base.into_iter().zip(new));
     named.filter(|(_, times)| *times != (0.0, 0.0))
 }
