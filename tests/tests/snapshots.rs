@@ -168,7 +168,7 @@ fn an_excerpt_is_small_and_names_nothing_that_was_left_out() {
     sandbox.viewer("export trace.msgpack --range wanted -o cut.msgpack").ok();
     let bytes = std::fs::read(sandbox.path("cut.msgpack")).unwrap();
     assert!(bytes.len() < 3000 && !bytes.windows(6).any(|text| text == b"secret"));
-    assert_eq!(sandbox.stats_of("cut.msgpack").warning_counts(), []);
+    assert_eq!(sandbox.stats_of("cut.msgpack").warning_counts(), [("cut_with_gaps", 1)]);
     assert_eq!(
         ["cut.msgpack trace.msgpack", "."].map(|files| sandbox.stats_of(files).count("wanted")),
         [2, 1]

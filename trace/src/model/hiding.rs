@@ -5,8 +5,9 @@
 
 use super::details::Details;
 use super::paths::has_separator;
+use super::shortening::{Hiding, counting, shortening};
 use super::site::Site;
-use super::stand_ins::{Census, Split, StandIns, is_stand_in};
+use super::stand_ins::{Census, StandIns};
 use super::trace::Trace;
 use super::user_names::{Shortener, UserNames};
 use super::{Mark, Operation, Range, Resource, Visitor};
@@ -16,43 +17,6 @@ use nvtx_protocol::sampling::Function;
 use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
-
-/// How a trace's paths are shortened. It is worked out from all of the trace, whatever is exported,
-/// so that each of its exports has the same names.
-pub(super) struct Hiding {
-    users: UserNames,
-    /// For the paths in threads' names, domains and sampled functions.
-    of_description: StandIns,
-    /// For those in events. They take a walk, which a trace without such paths is spared.
-    of_events: OnceLock<StandIns>,
-}
-
-/// Calls `work` with a shortener. It asks for `stand_ins` only when a path loses folders.
-fn shortening<'a, T>(
-    users: &UserNames,
-    stand_ins: impl Fn() -> &'a StandIns,
-    work: impl FnOnce(&Shortener) -> T,
-) -> T {
-    let stand_in = |path: Split| {
-        if is_stand_in(path.left_out) { path.left_out.into() } else { stand_ins().of(path) }
-    };
-    work(&Shortener { users, stand_in: &stand_in })
-}
-
-/// Calls `work` with a shortener that only notes the paths that it is given.
-fn counting(users: &UserNames, census: &Mutex<Census>, work: impl FnOnce(&Shortener)) {
-    let note = |path: Split| {
-        census.lock().add(path);
-        String::new()
-    };
-    work(&Shortener { users, stand_in: &note });
-}
-
-impl Hiding {
-    pub(super) fn in_description<T>(&self, work: impl FnOnce(&Shortener) -> T) -> T {
-        shortening(&self.users, || &self.of_description, work)
-    }
-}
 
 /// Notes the paths in the events that it sees.
 struct PathCounter<'a> {

@@ -27,6 +27,7 @@ mod process;
 mod route;
 mod sample_warnings;
 mod samples;
+mod shortening;
 mod site;
 mod stand_ins;
 mod state_events;

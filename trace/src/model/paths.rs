@@ -3,8 +3,8 @@
 //! Nothing marks where one ends, since a folder's name may hold a space or `=`. And much else only
 //! looks like a path, as `/encoder/layer/MatMul`, `jit(f)/root/add` and `GET /orders/new` do.
 
-use super::stand_ins::is_stand_in;
-
+/// Stands for the folders that an export has left out. Capitals may follow it.
+pub const ELLIPSIS: &str = "...";
 const SEPARATORS: [char; 2] = ['/', '\\'];
 /// Beside white space, these end a word.
 const DELIMITERS: &str = "\"'`()[]{}<>,;:=|";
@@ -83,6 +83,11 @@ pub fn has_separator(text: &[u8]) -> bool {
 pub fn is_absolute(path: &str) -> bool {
     let has_drive = path.get(1..3) == Some(":\\");
     path.starts_with(SEPARATORS) || path.starts_with('~') || path.starts_with("..") || has_drive
+}
+
+pub fn is_stand_in(folders: &str) -> bool {
+    let letters = folders.strip_prefix(ELLIPSIS);
+    letters.is_some_and(|letters| letters.bytes().all(|byte| byte.is_ascii_uppercase()))
 }
 
 pub fn without_number(folder: &str) -> &str {

@@ -4,12 +4,11 @@
 //! `...A/util.py` and `...B/util.py`, in the alphabetical order of their folders. A hash of the
 //! folders would let anyone test a guess at them, and a number would be taken for a counter.
 
-use super::paths::first_word;
+use super::paths::{ELLIPSIS, first_word, is_stand_in};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use nvtx_protocol::fingerprint;
 
-const ELLIPSIS: &str = "...";
 const LETTERS: usize = 26;
 
 /// A path in two parts.
@@ -24,11 +23,6 @@ impl Split<'_> {
     fn likeness(self) -> u64 {
         fingerprint(first_word(self.kept))
     }
-}
-
-pub fn is_stand_in(folders: &str) -> bool {
-    let letters = folders.strip_prefix(ELLIPSIS);
-    letters.is_some_and(|letters| letters.bytes().all(|byte| byte.is_ascii_uppercase()))
 }
 
 /// `...A` to `...Z`, and then `...AA`.

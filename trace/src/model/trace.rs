@@ -1,10 +1,10 @@
 //! An opened trace.
 
 use super::gpu::{Gpus, Launch, Operation};
-use super::hiding::Hiding;
 use super::overhead::Overhead;
 use super::process::{DomainId, Process};
 use super::samples::Samples;
+use super::shortening::Hiding;
 use super::tables::Tables;
 use super::track_group::TrackGroup;
 use crate::index::{Contents, ThreadKey};

@@ -5,9 +5,9 @@
 
 use super::paths::{
     Component, Context, components, has_separator, is_absolute, is_code, is_file, is_home_root,
-    path_length, without_number,
+    is_stand_in, path_length, without_number,
 };
-use super::stand_ins::{Split, is_stand_in};
+use super::stand_ins::Split;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
