@@ -121,9 +121,18 @@ pub fn is_file(name: &str) -> bool {
     is_code(name) || has_extension && !has_extension_among(name, &PARAMETER_ENDINGS)
 }
 
+fn ends_word(letter: char) -> bool {
+    !letter.is_ascii_alphanumeric() && (letter.is_whitespace() || DELIMITERS.contains(letter))
+}
+
 pub fn first_word(text: &str) -> &str {
-    let is_end = |letter: char| letter.is_whitespace() || DELIMITERS.contains(letter);
-    &text[..text.find(is_end).unwrap_or(text.len())]
+    &text[..text.find(ends_word).unwrap_or(text.len())]
+}
+
+/// Where that word begins, at `from` or later.
+pub fn next_word_with_separator(text: &str, from: usize) -> Option<usize> {
+    let separator = from + memchr::memchr2(b'/', b'\\', &text.as_bytes()[from..])?;
+    Some(from + text[from..separator].trim_end_matches(|letter| !ends_word(letter)).len())
 }
 
 /// Whether a path may go on past `delimiter`, which `rest` follows.
@@ -139,13 +148,13 @@ fn is_full_name(folder: &str) -> bool {
     folder.split(' ').all(|word| word.starts_with(char::is_uppercase))
 }
 
-/// The length of the path, or other word, with which `text` begins.
+/// The length of the path with which `text` begins. Its first word has a separator.
 ///
 /// A path goes on over its delimiters to the first file's name. If there is none, it goes on as far
 /// as its separators are close together.
 pub fn path_length(text: &str, context: Context) -> usize {
     let word = first_word(text);
-    if !has_separator(word.as_bytes()) || context == Context::Scope {
+    if context == Context::Scope {
         return word.len();
     }
     let parts = components(word);

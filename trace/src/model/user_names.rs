@@ -5,7 +5,7 @@
 
 use super::paths::{
     Component, Context, components, has_separator, is_absolute, is_code, is_file, is_home_root,
-    is_stand_in, path_length, without_number,
+    is_stand_in, next_word_with_separator, path_length, without_number,
 };
 use super::stand_ins::Split;
 use std::borrow::Cow;
@@ -167,13 +167,14 @@ impl Shortener<'_> {
         }
         let mut shown = String::with_capacity(text.len());
         let mut at = 0;
-        while let Some(first) = text[at..].chars().next() {
-            let context = Context::after(&text[..at]);
-            let end = at + path_length(&text[at..], context).max(first.len_utf8());
-            let word = &text[at..end];
-            shown.push_str(self.shorten(word, shortened, context).as_deref().unwrap_or(word));
-            at = end;
+        while let Some(start) = next_word_with_separator(text, at) {
+            let context = Context::after(&text[..start]);
+            let path = &text[start..][..path_length(&text[start..], context)];
+            shown.push_str(&text[at..start]);
+            shown.push_str(self.shorten(path, shortened, context).as_deref().unwrap_or(path));
+            at = start + path.len();
         }
+        shown.push_str(&text[at..]);
         if shown == text { text.into() } else { shown.into() }
     }
 
