@@ -150,5 +150,10 @@ pub struct Samples {
     /// The time of the tick before the first, on the monotonic clock.
     pub after_ns: u64,
     pub ticks: Vec<Tick>,
+    /// Three numbers for each thread that a tick read anew: the tick's index in `ticks`, the thread,
+    /// and the microseconds from the tick until the reading was over. The sample shows some moment
+    /// in that time. One that is not listed shows the tick's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readings: Vec<u32>,
     pub cost: SamplerCost,
 }

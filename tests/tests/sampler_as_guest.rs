@@ -1,7 +1,7 @@
 //! The sampler changes nothing in the program, stays within bounds, and tells of all that it misses.
 
 use nvtx_tests::sampled::{WAYS, alone, check_deep_python_stack, sampler_of};
-use nvtx_tests::{Build, Event, Puppet, Run, Sandbox, program, root, signal};
+use nvtx_tests::{Build, Event, Puppet, Run, Sandbox, program, python, root, signal};
 use rustix::process::Signal;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
@@ -117,6 +117,36 @@ fn missed_ticks_are_counted_and_shown_but_fail_no_gate() {
     std::fs::write(sandbox.path("rules.toml"), "[[rule]]\nrange = 'step'\nmax_median = '1000s'\n")
         .unwrap();
     sandbox.viewer("check trace.msgpack --rules rules.toml").ok();
+}
+
+/// Each function runs only inside its range, and is entered at once when the range before ends.
+const NEIGHBOURS: &str = "
+import nvtx, time
+def spin():
+    end = time.perf_counter() + 0.001
+    while time.perf_counter() < end: pass
+def in_first(): spin()
+def in_second(): time.sleep(0.001)
+def in_third(): spin()
+for _ in range(500):
+    for function in in_first, in_second, in_third:
+        nvtx.push_range(function.__name__[3:])
+        function()
+        nvtx.pop_range()
+";
+
+#[test]
+fn a_range_has_no_stack_that_was_read_outside_it() {
+    let (_alone, sandbox) = (alone(), Sandbox::default());
+    sandbox.record("--sample 1700", python()).args(["-c", NEIGHBOURS]).ok();
+    let ranges = ["first", "second", "third"];
+    for range in ranges {
+        let folded = sandbox.folded(&format!("--range {range}"));
+        let seen = ranges.into_iter().filter(|other| folded.contains(&format!(";in_{other}")));
+        assert_eq!(Vec::from_iter(seen), [range], "{folded}");
+        let share = share_in(&sandbox, range, &format!("in_{range}"));
+        assert!(share > 0.5, "{range}: {share}");
+    }
 }
 
 #[test]

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 /// More than the numbers of any one entry take.
 const ENTRY_BYTES: usize = 16;
+const READING_BYTES: usize = 11;
 
 /// A thread as one tick found it.
 #[derive(Clone, PartialEq)]
@@ -70,20 +71,33 @@ impl Chunk {
     }
 
     /// Adds a tick that lists these threads, if the chunk then has at most `room` bytes. After a
-    /// refusal, it must get no more.
-    pub fn add(&mut self, elapsed_ns: u64, listed: &BTreeMap<u32, Seen>, room: usize) -> bool {
+    /// refusal, it must get no more. Each of `readings` is a thread, and how long its reading took.
+    pub fn add(
+        &mut self,
+        elapsed_ns: u64,
+        listed: &BTreeMap<u32, Seen>,
+        readings: &[(u32, u64)],
+        room: usize,
+    ) -> bool {
         let Samples { threads, functions, stacks, .. } = &self.pending;
         let before = [threads.len(), functions.len(), stacks.len()];
         let mut changes = Vec::new();
         for (number, Seen { about, state, stack }) in listed {
             changes.extend([self.thread(*number, about), State::code(*state), self.stack(stack)]);
         }
-        self.bytes += ENTRY_BYTES + 3 * changes.len();
+        self.bytes += ENTRY_BYTES + 3 * changes.len() + READING_BYTES * readings.len();
         if self.bytes > room {
             self.pending.threads.truncate(before[0]);
             self.pending.functions.truncate(before[1]);
             self.pending.stacks.truncate(before[2]);
             return false;
+        }
+        let tick = self.pending.ticks.len() as u32;
+        for (number, ns) in readings {
+            if let Some((_, thread)) = self.threads.get(number) {
+                let microseconds = u32::try_from(ns.div_ceil(1000)).unwrap_or(u32::MAX);
+                self.pending.readings.extend([tick, *thread, microseconds]);
+            }
         }
         self.pending.ticks.push(Tick { elapsed_ns, changes });
         true

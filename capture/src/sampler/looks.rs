@@ -98,10 +98,12 @@ impl Looks {
         }
     }
 
-    pub fn tick(&mut self, now_ns: u64) {
-        self.time = (now_ns, now_ns - self.time.0);
+    pub fn tick(&mut self) {
         self.poll_probes();
-        self.tree.discover(now_ns);
+        self.tree.discover(monotonic_ns());
+        // Those two can take long, so the tick's time is taken only now.
+        let now_ns = monotonic_ns();
+        self.time = (now_ns, now_ns - self.time.0);
         self.recent.begin_tick(now_ns);
         for (index, changes) in self.find_changes().into_iter().enumerate() {
             self.serve(index, changes);
@@ -206,16 +208,12 @@ impl Looks {
 
 impl Reader<'_> {
     fn unobserved(&mut self, thread: &mut Thread, time: (u64, u64)) {
-        thread.probe.cancel();
-        self.answer(thread, None);
+        self.give_up(thread);
         thread.observe(None, time, self.recent);
     }
 
     fn blocked(&mut self, thread: &mut Thread, blocked: Blocked, time: (u64, u64)) {
-        if thread.awaiting.is_some() {
-            thread.probe.cancel();
-            self.answer(thread, None);
-        }
+        self.give_up(thread);
         let program = &mut *self.program;
         let python = program.python_stack(thread, time.0);
         program.name(thread, python.as_deref().unwrap_or_default(), time.0);
@@ -241,9 +239,14 @@ impl Reader<'_> {
 
     /// After an error, the sample has only Python's frames.
     fn running(&mut self, thread: &mut Thread, method: Method, time: (u64, u64)) -> io::Result<()> {
-        if thread.awaiting.is_some() {
-            self.still_awaiting(thread, time);
-            return Ok(());
+        if let Some(awaiting) = &thread.awaiting {
+            // If it has run at all, Python's frames of an earlier tick may be gone.
+            let is_outdated = thread.progressed_ns == time.0 && !awaiting.python.is_empty();
+            if self.poll(thread).is_pending() && !is_outdated {
+                self.still_awaiting(thread, time);
+                return Ok(());
+            }
+            self.give_up(thread);
         }
         if method != Method::Proc {
             self.program.verify_libraries(self.pid, self.files);
@@ -281,6 +284,14 @@ impl Reader<'_> {
         })
     }
 
+    /// Leaves a thread's waiting samples with only Python's frames.
+    fn give_up(&mut self, thread: &mut Thread) {
+        if thread.awaiting.is_some() {
+            thread.probe.cancel();
+            self.answer(thread, None);
+        }
+    }
+
     /// Gives a thread's waiting samples their stack for good.
     fn answer(&mut self, thread: &mut Thread, snapshot: Option<Snapshot>) {
         if let Some(awaiting) = thread.awaiting.take() {
@@ -289,10 +300,12 @@ impl Reader<'_> {
     }
 
     fn fill(&mut self, Awaiting { places, python }: &Awaiting, snapshot: Option<Snapshot>) {
+        let copied_ns = snapshot.as_ref().map_or(0, |snapshot| snapshot.copied_ns);
         let stack = self.program.stack(self.pid, self.files, snapshot, python);
         for place in places {
             if let Some(observation) = self.recent.get(*place) {
                 observation.stack = stack.clone();
+                observation.read_ns = observation.read_ns.max(copied_ns);
             }
         }
     }

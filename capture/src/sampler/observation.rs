@@ -14,6 +14,8 @@ pub struct Observation {
     pub state: Option<State>,
     /// The outermost first. Empty if it could not be seen.
     pub stack: Arc<[Frame]>,
+    /// When the last of it was read. The thread runs on meanwhile, and the sampler may lose its core.
+    pub read_ns: u64,
 }
 
 pub struct Tick {

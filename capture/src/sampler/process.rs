@@ -8,6 +8,7 @@ use super::python::{Activation, Interpreter, ThreadStates};
 use super::thread::Thread;
 use super::unwind::{AddressSpace, COPY_BYTES, NativeStack, Registers, Snapshot};
 use nvtx_settings::rank::Placement;
+use nvtx_store::os::monotonic_ns;
 use nvtx_store::published_window::WINDOW_SYMBOL;
 use nvtx_trace::protocol::sampling::SampledThread;
 use std::sync::Arc;
@@ -218,6 +219,7 @@ impl Program {
             registers,
             stack: self.memory.some(sp, COPY_BYTES / 4),
             taken: Instant::now(),
+            copied_ns: monotonic_ns(),
         };
         let native = self.space.unwind(pid, &self.memory, files, snapshot);
         let may_be_stale = native.may_be_stale;

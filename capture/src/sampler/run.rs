@@ -91,7 +91,7 @@ pub fn sample(Job { settings, window }: Job, mut launcher: UnixStream) -> io::Re
             writing.send(looks.recent.release_before(now_ns - HELD_NS), looks.cost);
             sent_ns = now_ns;
         }
-        looks.tick(now_ns);
+        looks.tick();
         if looks.is_shut_out() {
             break;
         }

@@ -5,6 +5,7 @@ use super::observation::{Observation, Place, Recent};
 use super::os::Probe;
 use super::proc_files::{Blocked, Schedule};
 use super::python::{Activation, PythonThread};
+use nvtx_store::os::monotonic_ns;
 use nvtx_trace::protocol::sampling::{SampledThread, State};
 use std::collections::VecDeque;
 use std::io;
@@ -160,6 +161,7 @@ impl Thread {
         }
     }
 
+    /// Call it after its stack was read.
     pub fn observe(
         &mut self,
         state: Option<State>,
@@ -172,6 +174,7 @@ impl Thread {
             about: self.about.clone(),
             state,
             stack: Arc::default(),
+            read_ns: monotonic_ns(),
         });
         if state == Some(State::Running) {
             self.running.drain(..self.running.len().saturating_sub(SAMPLES_KEPT));

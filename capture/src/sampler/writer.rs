@@ -181,7 +181,7 @@ impl Writer<'_> {
     /// Brings `current` up to date, and returns the threads that differ from before.
     fn changes(&mut self, observations: Vec<Observation>, until: Instant) -> BTreeMap<u32, Seen> {
         let mut changed = BTreeMap::new();
-        for Observation { thread, about, state, stack } in observations {
+        for Observation { thread, about, state, stack, .. } in observations {
             let (state, stack) =
                 state.map(|state| self.symbols.name(state, &stack, Some(until))).unzip();
             let seen = Seen { about, state, stack: stack.unwrap_or_default().into() };
@@ -201,14 +201,16 @@ impl Writer<'_> {
         let cpu_ns = cost.cpu_ns + thread_cpu_ns() + self.symbols.background_cpu_ns();
         self.cost = SamplerCost { cpu_ns, ..cost };
         for Tick { ns, observations } in ticks {
+            let sampled = observations.iter().filter(|one| one.state.is_some());
+            let readings = Vec::from_iter(sampled.map(|one| (one.thread, one.read_ns - ns)));
             let changed = self.changes(observations, deadline);
             let after_ns = self.last_ns.replace(ns).unwrap_or(ns.saturating_sub(self.interval_ns));
             if changed.is_empty() && self.current.is_empty() {
                 self.flush();
-            } else if !self.add(after_ns, ns, &changed) {
+            } else if !self.add(after_ns, ns, &changed, &readings) {
                 self.end_chunk();
                 // This one tick is too large for a chunk.
-                if !self.add(after_ns, ns, &changed) {
+                if !self.add(after_ns, ns, &changed, &readings) {
                     self.chunk = Chunk::default();
                     self.unstored_ticks += 1;
                 }
@@ -217,13 +219,19 @@ impl Writer<'_> {
         self.flush();
     }
 
-    fn add(&mut self, after_ns: u64, ns: u64, changed: &BTreeMap<u32, Seen>) -> bool {
+    fn add(
+        &mut self,
+        after_ns: u64,
+        ns: u64,
+        changed: &BTreeMap<u32, Seen>,
+        readings: &[(u32, u64)],
+    ) -> bool {
         let listed = if self.chunk.bytes == 0 { &self.current } else { changed };
         if self.chunk.pending.ticks.is_empty() {
             self.chunk.pending.after_ns = after_ns;
             self.chunk.bytes += RECORD_BYTES;
         }
-        self.chunk.add(ns - after_ns, listed, self.room)
+        self.chunk.add(ns - after_ns, listed, readings, self.room)
     }
 
     fn total_cost(&self) -> SamplerCost {

@@ -23,4 +23,4 @@ pub use load_stats::LoadStats;
 pub use logs::{LaunchRow, OperationLog, OperationShape, SampleLog, SampleRow};
 pub use process_index::{Contents, ProcessIndex};
 pub use reading::{Reading, Scope, ThreadKey};
-pub use samples::{Run, SampleIndex, ThreadRuns, Ticks};
+pub use samples::{Runs, SampleIndex, SampleReading, ThreadRuns, Ticks};

@@ -1,7 +1,7 @@
 //! Gives each sampled thread to its process. One that made no NVTX call becomes a process here.
 
 use super::process_index::ProcessIndex;
-use super::samples::{Run, SampleIndex, ThreadRuns, Ticks};
+use super::samples::{Run, Runs, SampleIndex, ThreadRuns, Ticks};
 use crate::table::Table;
 use foldhash::HashMap;
 use nvtx_protocol::fingerprint;
@@ -38,12 +38,14 @@ fn sampled_only(sampler: &Head, threads: &[ThreadRuns], last_ns: u64) -> Process
 
 /// The part of a thread's runs that lies between two ticks.
 fn between(thread: &ThreadRuns, from: u32, to: u32) -> Option<ThreadRuns> {
-    let mut cursor = thread.runs.cursor();
+    let mut cursor = thread.runs.all.cursor();
     let first = cursor.partition_point(0, |run| run.first_tick <= from).saturating_sub(1);
     let inside = cursor.rows(first..usize::MAX).take_while(|run| run.first_tick < to);
     let mut runs: Table<_> = inside.map(|run| run.since(from)).collect();
     runs.extend(runs.last()?.state().map(|_| Run::unsampled(to)));
-    (from < to && runs.len() > 1).then(|| ThreadRuns { about: thread.about.clone(), runs })
+    let readings = thread.runs.readings.iter().filter(|one| (from..to).contains(&one.tick));
+    let runs = Runs { all: runs, readings: readings.collect() };
+    (from < to && runs.all.len() > 1).then(|| ThreadRuns { about: thread.about.clone(), runs })
 }
 
 pub fn distribute(samples: &mut SampleIndex, processes: &mut BTreeMap<u64, ProcessIndex>) {
@@ -61,7 +63,7 @@ pub fn distribute(samples: &mut SampleIndex, processes: &mut BTreeMap<u64, Proce
             let (pid, since_ns) = (threads[0].about.pid, threads[0].about.since_ns);
             let end = threads
                 .iter()
-                .flat_map(|thread| thread.runs.last())
+                .flat_map(|thread| thread.runs.all.last())
                 .map(|run| run.first_tick)
                 .max()
                 .unwrap_or(1);

@@ -49,11 +49,38 @@ pub struct Ticks {
     pub covered_ns: Vec<u64>,
 }
 
+/// How long it took from a tick until one thread's sample was read.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct SampleReading {
+    pub tick: u32,
+    microseconds: u32,
+}
+
+impl SampleReading {
+    pub fn ns(&self) -> u64 {
+        u64::from(self.microseconds) * 1000
+    }
+}
+
+#[derive(Default)]
+pub struct Runs {
+    /// The last has no state.
+    pub all: Table<Run>,
+    /// In order of their ticks, and so of their ends. A thread that stays in one wait needs none.
+    pub readings: Table<SampleReading>,
+}
+
+impl Runs {
+    pub fn first(&self) -> Option<Run> {
+        self.all.first()
+    }
+}
+
 #[derive(Default)]
 pub struct ThreadRuns {
     pub about: SampledThread,
-    /// The last has no state.
-    pub runs: Table<Run>,
+    pub runs: Runs,
 }
 
 #[derive(Default)]
@@ -95,11 +122,11 @@ impl Numbers {
 
 impl ThreadRuns {
     fn set(&mut self, run: Run) {
-        self.runs.pop_if(|last| last.first_tick == run.first_tick);
-        if self.runs.last().map_or((0, State::code(None)), |last| (last.stack, last.state))
+        self.runs.all.pop_if(|last| last.first_tick == run.first_tick);
+        if self.runs.all.last().map_or((0, State::code(None)), |last| (last.stack, last.state))
             != (run.stack, run.state)
         {
-            self.runs.push(run);
+            self.runs.all.push(run);
         }
     }
 }
@@ -134,6 +161,20 @@ impl SamplerIndex {
                     stack: state.map_or(Some(0), |_| numbers.stack(stack))?,
                 });
             }
+        }
+        Some(())
+    }
+
+    /// Call it after [`Self::add_ticks`].
+    fn add_readings(&mut self, samples: &Samples, numbers: &Numbers) -> Option<()> {
+        let ticks = self.ticks.times.len() - samples.ticks.len()..self.ticks.times.len();
+        for &[index, thread, microseconds] in samples.readings.as_chunks().0 {
+            let tick = ticks.clone().nth(index as usize)? as u32;
+            let thread = &mut self.threads[*numbers.threads.get(thread as usize)?];
+            if thread.runs.readings.last().is_some_and(|last| last.tick >= tick) {
+                continue;
+            }
+            thread.runs.readings.push(SampleReading { tick, microseconds });
         }
         Some(())
     }
@@ -174,7 +215,8 @@ impl SampleIndex {
                 numbers.stacks.push(self.stacks.insert_full(stack).0 as u32 + 1);
             }
             own.cost = samples.cost;
-            own.add_ticks(&samples, &numbers)
+            own.add_ticks(&samples, &numbers)?;
+            own.add_readings(&samples, &numbers)
         });
         // The next chunk lists again every thread that goes on.
         let end = Run::unsampled(own.ticks.times.len() as u32);
@@ -187,7 +229,7 @@ impl SampleIndex {
         threads: impl IntoIterator<Item = ThreadRuns>,
     ) -> impl Iterator<Item = Vec<ThreadRuns>> {
         let mut by_process = HashMap::<_, Vec<_>>::default();
-        for thread in threads.into_iter().filter(|thread| !thread.runs.is_empty()) {
+        for thread in threads.into_iter().filter(|thread| !thread.runs.all.is_empty()) {
             by_process.entry((thread.about.since_ns, thread.about.pid)).or_default().push(thread);
         }
         BTreeMap::from_iter(by_process).into_values()

@@ -2,14 +2,20 @@
 //!
 //! A sample belongs to the instant of its tick, and stands for the time since the tick before. So a
 //! range that is shorter than that gets its true share over many instances.
+//!
+//! Reading a sample takes time, in which its thread runs on. So a stack belongs only to a range that
+//! lasts until the reading is over.
 
-use crate::index::{Run, SampleIndex, Ticks};
-use crate::table::Table;
+use crate::index::{Runs, SampleIndex, SampleReading, Ticks};
 use foldhash::HashMap;
 use nvtx_protocol::sampling::{Function, Stack, State, TRUNCATED};
 use serde::Serialize;
 use std::ops::Range;
 use std::sync::Arc;
+
+/// A state is read at the tick, before any stack. After a longer reading than this, the sampler may
+/// have been held up before it got to the state, too.
+const PROMPT_READING_NS: u64 = 500_000;
 
 #[derive(Default)]
 pub struct Samples {
@@ -39,7 +45,7 @@ pub struct ThreadSamples {
     pub(super) ticks: Arc<Ticks>,
     /// The trace's time, less the monotonic clock's.
     pub(super) offset_ns: i64,
-    pub(super) runs: Table<Run>,
+    pub(super) runs: Runs,
 }
 
 /// Consecutive samples that are alike.
@@ -64,12 +70,12 @@ impl ThreadSamples {
     }
 
     pub fn all_ticks(&self) -> Range<u32> {
-        self.runs.first().map_or(0, |run| run.first_tick)
-            ..self.runs.last().map_or(0, |run| run.first_tick)
+        self.runs.all.first().map_or(0, |run| run.first_tick)
+            ..self.runs.all.last().map_or(0, |run| run.first_tick)
     }
 
     /// The ticks from `from_ns` until before `to_ns`.
-    pub fn ticks_in(&self, from_ns: u64, to_ns: u64) -> Range<u32> {
+    fn ticks_begun_in(&self, from_ns: u64, to_ns: u64) -> Range<u32> {
         let is_before = |ns: u64| move |time: &u64| time.saturating_add_signed(self.offset_ns) < ns;
         let first = self.ticks.times.partition_point(is_before(from_ns));
         let rest = &self.ticks.times[first..];
@@ -81,13 +87,45 @@ impl ThreadSamples {
         first as u32..(first + count) as u32
     }
 
+    fn end_ns(&self, reading: &SampleReading) -> u64 {
+        self.time_ns(reading.tick).saturating_add(reading.ns())
+    }
+
+    /// The first of `ticks` whose reading was not over before `to_ns`.
+    fn first_unfinished(&self, ticks: &Range<u32>, to_ns: u64) -> Option<SampleReading> {
+        if ticks.is_empty() {
+            return None;
+        }
+        let mut readings = self.runs.readings.cursor();
+        let is_over = |one: &SampleReading| one.tick < ticks.start || self.end_ns(one) < to_ns;
+        let first = readings.partition_point(0, is_over);
+        readings.get(first).filter(|one| one.tick < ticks.end)
+    }
+
+    /// The ticks whose samples were read wholly from `from_ns` until before `to_ns`.
+    pub fn ticks_in(&self, from_ns: u64, to_ns: u64) -> Range<u32> {
+        let begun = self.ticks_begun_in(from_ns, to_ns);
+        begun.start..self.first_unfinished(&begun, to_ns).map_or(begun.end, |one| one.tick)
+    }
+
+    /// A sample whose reading outlasts the time has no stack. It keeps its state if the reading was
+    /// prompt, or else short ranges would have too few samples of threads that run.
+    fn between(&self, from_ns: u64, to_ns: u64) -> impl Iterator<Item = Stretch> {
+        let begun = self.ticks_begun_in(from_ns, to_ns);
+        let unfinished = self.first_unfinished(&begun, to_ns);
+        let end = unfinished.map_or(begun.end, |one| one.tick);
+        let prompt = unfinished.filter(|one| one.ns() <= PROMPT_READING_NS).into_iter();
+        let states = prompt.flat_map(|one| self.stretches(one.tick..one.tick + 1));
+        self.stretches(begun.start..end).chain(states.map(|one| Stretch { stack: 0, ..one }))
+    }
+
     pub fn stretches(&self, ticks: Range<u32>) -> impl Iterator<Item = Stretch> {
         let Range { start, end } = ticks;
-        let mut cursor = self.runs.cursor();
+        let mut cursor = self.runs.all.cursor();
         let first = if start < end {
             cursor.partition_point(0, |run| run.first_tick <= start).saturating_sub(1)
         } else {
-            self.runs.len()
+            self.runs.all.len()
         };
         let mut runs = cursor.rows(first..usize::MAX).peekable();
         let pairs = std::iter::from_fn(move || Some((runs.next()?, runs.peek()?.first_tick)));
@@ -117,8 +155,8 @@ impl ThreadSamples {
 
     /// Whether it was seen in only one wait.
     pub fn is_idle(&self) -> bool {
-        self.runs.len() == 2
-            && self.runs.first().and_then(|run| run.state()) > Some(State::Runnable)
+        self.runs.all.len() == 2
+            && self.runs.all.first().and_then(|run| run.state()) > Some(State::Runnable)
     }
 }
 
@@ -189,9 +227,15 @@ impl Samples {
         from_ns: u64,
         to_ns: u64,
     ) -> impl Iterator<Item = Stretch> {
-        self.of_thread(thread)
-            .iter()
-            .flat_map(move |own| own.stretches(own.ticks_in(from_ns, to_ns)))
+        self.of_thread(thread).iter().flat_map(move |own| own.between(from_ns, to_ns))
+    }
+
+    /// Whether one of a thread's samples was read wholly within `times`.
+    pub fn has_one_within(&self, thread: usize, times: Range<u64>) -> bool {
+        let has_one = |own: &ThreadSamples| {
+            own.stretches(own.ticks_in(times.start, times.end)).next().is_some()
+        };
+        self.of_thread(thread).iter().any(has_one)
     }
 
     /// The innermost first.

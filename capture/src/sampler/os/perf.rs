@@ -3,6 +3,7 @@
 use super::super::descriptors::Purpose;
 use super::super::memory::word_in;
 use super::super::unwind::{COPY_BYTES, Registers, Snapshot};
+use nvtx_store::os::monotonic_ns;
 use perf_event_open_sys::{bindings as perf, ioctls, perf_event_open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::fs::File;
@@ -19,6 +20,8 @@ const PERIOD_NS: u64 = 15_000;
 const PATIENCE_NS: u64 = 20 * PERIOD_NS;
 /// The frame pointer, on aarch64 the link, the stack pointer and the program counter.
 const REGISTERS: u64 = if cfg!(target_arch = "x86_64") { 0b111 << 6 } else { 0b1111 << 29 };
+const SAMPLE_PARTS: u32 =
+    perf::PERF_SAMPLE_TIME | perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER;
 
 pub struct Event {
     file: File,
@@ -39,13 +42,15 @@ impl Event {
             type_: perf::PERF_TYPE_SOFTWARE,
             size: perf::PERF_ATTR_SIZE_VER3,
             config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
-            sample_type: (perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER).into(),
+            sample_type: SAMPLE_PARTS.into(),
+            clockid: libc::CLOCK_MONOTONIC,
             sample_regs_user: REGISTERS,
             sample_stack_user: COPY_BYTES as u32,
             ..Default::default()
         };
         attributes.sample_period = PERIOD_NS;
         attributes.set_disabled(1);
+        attributes.set_use_clockid(1);
         attributes.set_exclude_hv(1);
         attributes.set_exclude_kernel((!in_kernel).into());
         let page_bytes = rustix::param::page_size();
@@ -142,10 +147,14 @@ impl Event {
             rest = rest.get(((word_in(rest, 0)? >> 48) as usize).max(8)..)?;
         }
         self.is_owed = false;
-        (word_in(rest, 8)? == u64::from(perf::PERF_SAMPLE_REGS_ABI_64)).then_some(())?;
+        // In a time namespace, the kernel's clock is not ours.
+        let now_ns = monotonic_ns();
+        let since_armed = now_ns.saturating_sub(self.armed.elapsed().as_nanos() as u64)..=now_ns;
+        let copied_ns = Some(word_in(rest, 8)?).filter(|ns| since_armed.contains(ns));
+        (word_in(rest, 16)? == u64::from(perf::PERF_SAMPLE_REGS_ABI_64)).then_some(())?;
         let count = u64::from(REGISTERS.count_ones());
-        let register = |index: u64| word_in(rest, 16 + 8 * index);
-        let (stack, room) = (rest.get(24 + 8 * count as usize..)?, register(count)?);
+        let register = |index: u64| word_in(rest, 24 + 8 * index);
+        let (stack, room) = (rest.get(32 + 8 * count as usize..)?, register(count)?);
         Some(Snapshot {
             registers: Registers {
                 frame_pointer: register(0),
@@ -155,6 +164,7 @@ impl Event {
             },
             stack: stack.get(..word_in(stack, room)? as usize)?.into(),
             taken: self.armed,
+            copied_ns: copied_ns.unwrap_or(now_ns),
         })
     }
 

@@ -36,6 +36,8 @@ pub struct Snapshot {
     pub stack: Vec<u8>,
     /// For a running thread, when it was asked for. It has run for only microseconds in between.
     pub taken: Instant,
+    /// When the copy was made, on the monotonic clock.
+    pub copied_ns: u64,
 }
 
 #[derive(Clone)]
