@@ -9,7 +9,7 @@ use super::owners::{Owners, short_text};
 use super::slice::{Role, Slice, UNFINISHED};
 use super::sorter::Sorter;
 use super::span::Span;
-use super::unread::{note_value, phase_name};
+use super::unread::{UnreadCounts, note_value, phase_name};
 use crate::input::notes::Notes;
 use crate::input::process_writer::CounterName;
 use crate::json::Raw;
@@ -34,8 +34,7 @@ pub struct Collector {
     pub untimed: u64,
     /// Events whose arguments are past the limit.
     pub oversized: u64,
-    /// Events that also give their thread's CPU time.
-    pub with_cpu_time: u64,
+    pub unread_fields: UnreadCounts,
     pub notes: Notes,
 }
 
@@ -120,7 +119,7 @@ impl Collector {
                 }
             }
         }
-        self.with_cpu_time += u64::from(event.has_cpu_time);
+        self.unread_fields.add(event.unread);
         let thread = &self.owners.threads[slice.thread as usize];
         let process_name = self.owners.processes[thread.process].name.as_deref();
         let times = event.length_ns.map(|length_ns| (start_ns, length_ns));
@@ -202,6 +201,8 @@ impl Collector {
 
     fn sample(&mut self, at: Slice, counter: CounterName, value: Raw) -> io::Result<()> {
         if value.number::<f64>().is_none() {
+            let is_given = !value.0.is_empty();
+            self.notes.unread("values of counters that are not numbers", is_given.into());
             return Ok(());
         }
         let label = self.counters.insert_full(counter).0 as u32;

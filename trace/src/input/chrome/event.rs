@@ -1,5 +1,6 @@
 //! One event as the file has it.
 
+use super::unread::UnreadFields;
 use crate::json::{Cursor, Error, Raw};
 
 /// Keeps sums and differences of times far from overflow.
@@ -20,8 +21,7 @@ pub struct Event<'a> {
     pub arguments: Raw<'a>,
     pub start_ns: Option<i64>,
     pub length_ns: Option<i64>,
-    /// It has a `tts` or a `tdur`.
-    pub has_cpu_time: bool,
+    pub unread: UnreadFields,
 }
 
 impl<'a> Event<'a> {
@@ -39,11 +39,10 @@ impl<'a> Event<'a> {
                 b"tid" => event.tid = value,
                 b"id" | b"id2" => event.id = value,
                 b"scope" => event.scope = value,
-                b"tts" | b"tdur" => event.has_cpu_time = true,
                 b"args" if value.has_fields() => event.arguments = value,
                 b"ts" => event.start_ns = nanoseconds(value.bare()),
                 b"dur" => event.length_ns = nanoseconds(value.bare()).filter(|ns| *ns >= 0),
-                _ => {}
+                other => event.unread.note(other, value),
             }
         }
         Ok(event)

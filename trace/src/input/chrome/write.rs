@@ -134,7 +134,7 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> Re
         main,
         untimed,
         oversized,
-        with_cpu_time,
+        unread_fields,
         mut notes,
     } = collector;
     if owners.threads.len() >= limits::THREADS as usize {
@@ -202,7 +202,7 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> Re
     if strays > 0 {
         notes.warn(Code::EndsWithoutStart, format!("ends with no beginning: {strays}"));
     }
-    notes.unread("CPU times of events (tts and tdur)", with_cpu_time);
+    unread_fields.tell(&mut notes);
     let mut warnings = notes.into_records(!writers.is_empty())?;
     let mut writers = Vec::from_iter(writers);
     writers.sort_by_key(|(process, _)| *process);
