@@ -168,10 +168,77 @@ fn ranks_come_from_mpi_and_from_the_environment() {
         "CREATE TABLE MPI_RANKS (globalTid, rank); INSERT INTO MPI_RANKS VALUES ({THREAD}, 1), ({second} + 200, 0);"
     );
     assert_eq!(ranks(&format!("{helper}{task}{mpi}")), json!([1, 0]));
-    let kernel = format!(
-        "INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL (start, end, deviceId, globalPid) VALUES (1, 5, 1, {second});"
+    let kernels = kernels(&[(100, 0), (200, 0)]);
+    assert_eq!(ranks(&format!("{helper}{task}{kernels}")), json!([null, null]));
+}
+
+/// SQL for a kernel of each pid on each device.
+fn kernels(places: &[(u64, u32)]) -> String {
+    let insert = |(pid, device): &(u64, u32)| {
+        format!(
+            "INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL (start, end, deviceId, globalPid) VALUES (1, 5, {device}, {pid} << 24);"
+        )
+    };
+    places.iter().map(insert).collect()
+}
+
+#[test]
+fn workers_with_a_device_each_are_numbered_by_it() {
+    let workers = kernels(&[(200, 5), (300, 2)]);
+    assert_eq!(ranks(&workers), json!([null, 1, 0]));
+    let told = export(0, &workers).viewer("stats a.sqlite").ok().stderr;
+    assert!(told.contains("numbered in the order of their GPUs"), "{told}");
+    assert_eq!(ranks(&(environment("SLURM_PROCID=0") + &workers)), json!([null, 1, 0]));
+    let visible = "CREATE TABLE TARGET_INFO_CUDA_DEVICE (pid, cudaId, gpuId);
+        INSERT INTO TARGET_INFO_CUDA_DEVICE VALUES (100, 0, 3), (200, 0, 1);";
+    assert_eq!(ranks(&(kernels(&[(100, 0), (200, 0)]) + visible)), json!([1, 0]));
+
+    for unclear in [
+        kernels(&[(200, 0), (200, 1), (300, 2)]),
+        environment("SLURM_PROCID=0;SLURM_STEP_NUM_TASKS=2") + &workers,
+        workers + "INSERT INTO META_DATA_EXPORT VALUES ('EXPORT_PRODUCT_NAME', 'nvtx-viewer');",
+    ] {
+        assert_eq!(ranks(&unclear), json!([null, null, null]), "{unclear}");
+    }
+}
+
+#[test]
+fn a_domain_whose_creation_is_missing_is_not_the_default_one() {
+    let rows = format!(
+        "INSERT INTO NVTX_EVENTS (start, end, eventType, text, globalTid, domainId) VALUES
+            (100, 300, 59, 'send', {THREAD}, 1), (400, 500, 59, 'read', {THREAD}, 2), (0, NULL, 75, 'io', {THREAD}, 2);"
     );
-    assert_eq!(ranks(&format!("{helper}{task}{KERNEL}{kernel}")), json!([null, null]));
+    let sandbox = export(0, &rows);
+    sandbox.viewer("export a.sqlite -o b.sqlite").ok();
+    sandbox.viewer("export a.sqlite --format chrome -o c.json").ok();
+    for file in ["a.sqlite", "b.sqlite", "c.json"] {
+        let stats = sandbox.stats_of(file);
+        let domains = ["send", "read"].map(|name| &stats.row(name)["domain"]);
+        assert_eq!(domains, ["(domain 1)", "io"], "{file}");
+        assert_eq!(stats.row("step")["self_ns"], 12_000_000, "{file}");
+        assert_eq!(sandbox.stats_of(&format!("{file} --domain default")).ranges.len(), 1);
+    }
+}
+
+#[test]
+fn a_diagnostic_names_its_processes_and_one_of_an_idle_helper_is_left_out() {
+    let rows = "CREATE TABLE PROCESSES (pid, name);
+        INSERT INTO PROCESSES VALUES (100, '/bin/train'), (101, 'sh');
+        CREATE TABLE DIAGNOSTIC_EVENT (severity DEFAULT 2, globalPid, text);
+        INSERT INTO DIAGNOSTIC_EVENT (globalPid, text) VALUES
+            (101 << 24, 'No NVTX events collected. Does the process use NVTX?'),
+            (100 << 24, 'No OpenGL events collected. Does the process use OpenGL?'),
+            (100 << 24, 'No CUDA events collected. Does the process use CUDA?'),
+            (101 << 24, 'Lost.'), (0, 'Slow.');";
+    let warnings = export(0, rows).stats_of("a.sqlite").warnings;
+    assert_eq!(
+        Vec::from_iter(warnings.iter().map(|one| &one["subject"])),
+        [
+            "nsys says of sh 101 (not in the trace): Lost.",
+            "nsys says of train: No CUDA events collected. Does the process use CUDA?",
+            "nsys says: Slow.",
+        ]
+    );
 }
 
 #[test]

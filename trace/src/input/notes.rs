@@ -33,11 +33,17 @@ impl Notes {
     }
 
     pub fn pass_on(&mut self, profiler: &str, message: &str) {
-        self.messages.insert(quoted(profiler, message));
+        self.messages.insert(format!("{profiler} says: {}", one_line(message)));
+    }
+
+    /// `whom` names the processes that the message is about.
+    pub fn pass_on_about(&mut self, profiler: &str, whom: &str, message: &str) {
+        let whom = one_line(whom);
+        self.messages.insert(format!("{profiler} says of {whom}: {}", one_line(message)));
     }
 
     pub fn pass_on_loss(&mut self, profiler: &str, message: &str) {
-        self.losses.insert(quoted(profiler, message));
+        self.losses.insert(format!("{profiler} says: {}", one_line(message)));
     }
 
     pub fn warn(&mut self, code: Code, message: String) {
@@ -75,8 +81,7 @@ impl Notes {
 }
 
 /// On one line, and cut to the limit for names.
-fn quoted(profiler: &str, message: &str) -> String {
+fn one_line(message: &str) -> String {
     let line = Vec::from_iter(message.split_whitespace()).join(" ");
-    let line = String::from_utf8_lossy(limits::cut(line.as_bytes(), limits::NAME_BYTES));
-    format!("{profiler} says: {line}")
+    String::from_utf8_lossy(limits::cut(line.as_bytes(), limits::NAME_BYTES)).into()
 }

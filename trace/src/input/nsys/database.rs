@@ -110,6 +110,23 @@ impl Database {
         })?
     }
 
+    pub fn command(&self, pid: u32) -> Option<String> {
+        self.one("PROCESSES", "name", &format!("pid = {pid}"))
+    }
+
+    /// A process's command without its folder.
+    pub fn program(&self, pid: u32) -> String {
+        let command = self.command(pid);
+        command.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("process").into()
+    }
+
+    /// Whether `export` wrote it, and not nsys.
+    pub fn is_ours(&self) -> bool {
+        let product =
+            self.one::<String>("META_DATA_EXPORT", "value", "name = 'EXPORT_PRODUCT_NAME'");
+        product.as_deref() == Some("nvtx-viewer")
+    }
+
     /// SQL for these columns of `table`, with null for any that this version of nsys lacks.
     pub fn columns(&self, table: &str, names: &str) -> String {
         let query = "SELECT 1 FROM pragma_table_info(?) WHERE name = ?";

@@ -24,15 +24,10 @@ pub struct Import<'a> {
     pub notes: Notes,
 }
 
-fn command(database: &Database, pid: u32) -> Option<String> {
-    database.one("PROCESSES", "name", &format!("pid = {pid}"))
-}
-
 /// The id in the trace of a process, and the head of one of its threads.
 fn head_of(database: &Database, shared: &Head, (pid, tid): (u32, u32)) -> (u64, Head) {
-    let command = command(database, pid);
-    let program = command.as_deref().and_then(|path| path.rsplit('/').next()).unwrap_or("process");
-    (fingerprint((shared.boot, pid)), Head { pid, tid, program: program.into(), ..shared.clone() })
+    let program = database.program(pid);
+    (fingerprint((shared.boot, pid)), Head { pid, tid, program, ..shared.clone() })
 }
 
 impl Import<'_> {
@@ -60,10 +55,11 @@ impl Import<'_> {
     }
 
     pub fn finish(mut self, ranks: &Ranks) -> Result<(), Cause> {
+        ranks.tell(&mut self.notes);
         let mut warnings = self.notes.into_records(!self.processes.is_empty())?;
         for (pid, mut process) in self.processes {
             warnings.drain(..).try_for_each(|warning| process.record(self.out, &warning))?;
-            let command = Vec::from_iter(command(self.database, pid));
+            let command = Vec::from_iter(self.database.command(pid));
             let Placement { rank, size } = ranks.of(pid);
             process.finish(
                 self.out,

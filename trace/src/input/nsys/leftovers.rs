@@ -1,13 +1,10 @@
-//! What an export holds beside the events that are read: other tables, and nsys's own warnings.
+//! The tables of events that are not read.
 
-use super::database::{CALLS, Database, SYNCHRONIZATION, TABLES, text};
+use super::database::{CALLS, Database, SYNCHRONIZATION, TABLES};
+use super::diagnostics::DIAGNOSTICS;
 use super::gpu::PAGE_FAULTS;
 use crate::input::error::Cause;
 use crate::input::notes::Notes;
-
-const DIAGNOSTICS: &str = "DIAGNOSTIC_EVENT";
-/// In `ENUM_DIAGNOSTIC_SEVERITY_LEVEL`.
-const WARNING_AND_ERROR: &str = "2, 3";
 
 /// How the names begin of the tables that hold no events of the program: names, enumerations,
 /// settings, nsys's own work, and the indexes that `nsys stats` leaves behind.
@@ -54,9 +51,5 @@ pub fn note_leftovers(database: &Database, notes: &mut Notes) -> Result<(), Caus
         };
         notes.unread(&what, database.row_count(&table)?);
     }
-    let query = format!("SELECT text FROM {DIAGNOSTICS} WHERE severity IN ({WARNING_AND_ERROR})");
-    database.each(DIAGNOSTICS, &query, |row| {
-        notes.pass_on("nsys", &text(row, 0)?);
-        Ok(())
-    })
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Imports an SQLite export of Nsight Systems.
 
 mod database;
+mod diagnostics;
 mod gpu;
 mod import;
 mod leftovers;
@@ -54,15 +55,13 @@ impl Importer for NsysExport {
         import.gpu_work()?;
         import.thread_names()?;
         note_leftovers(database, &mut import.notes)?;
+        import.diagnostics()?;
         import.finish(&ranks).map(|()| Extent::Whole)
     }
 
     fn is_recording(&self, path: &Path, _: &[u8]) -> bool {
-        let product = |database: Database| {
-            database.one::<String>("META_DATA_EXPORT", "value", "name = 'EXPORT_PRODUCT_NAME'")
-        };
         match Database::open(path) {
-            Ok(database) => product(database).as_deref() != Some("nvtx-viewer"),
+            Ok(database) => !database.is_ours(),
             // One that is compressed or damaged may still be the only copy.
             Err(cause) => matches!(cause, Cause::Sqlite(_)),
         }

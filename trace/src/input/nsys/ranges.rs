@@ -8,7 +8,7 @@ use nvtx_protocol::limits;
 use nvtx_protocol::record::Record;
 use nvtx_protocol::site::{Attributes, Kind, Payload};
 use nvtx_protocol::writer::Event;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const TABLE: &str = "NVTX_EVENTS";
 /// In `ENUM_NSYS_EVENT_TYPE`.
@@ -40,6 +40,8 @@ impl Import<'_> {
              FROM {TABLE} WHERE eventType IN ({MARKS_AND_RANGES}) ORDER BY globalTid, began, end IS NOT NULL, end DESC, rowid"
         );
         let (mut foreign_ends, mut last) = (BTreeMap::<_, Vec<_>>::new(), None);
+        // By pid and id, the domains that are used and have no name yet.
+        let mut unnamed = BTreeSet::new();
         database.each(TABLE, &query, |row| {
             let own = ids(number(row, 0)?);
             if let Some((thread, out)) =
@@ -66,6 +68,9 @@ impl Import<'_> {
                 color,
                 payload_type: payload.is_some().into(),
             };
+            if attributes.domain != 0 {
+                unnamed.insert((own.0, attributes.domain));
+            }
             let end = row
                 .get::<_, Option<i64>>(2)?
                 .map(|end| end.max(0) as u64)
@@ -109,7 +114,11 @@ impl Import<'_> {
             let record = match number(row, 1)? {
                 33 => Record::Category { domain, id: number(row, 4)? as u32, name, ticks },
                 39 => Record::ThreadName { tid, name, ticks },
-                75 => Record::Domain { id: domain, name },
+                75 if name.is_empty() => return Ok(()),
+                75 => {
+                    unnamed.remove(&(pid, domain));
+                    Record::Domain { id: domain, name }
+                }
                 // The end of a domain.
                 76 => return Ok(()),
                 other => {
@@ -118,6 +127,10 @@ impl Import<'_> {
                 }
             };
             self.record(pid, &record)
+        })?;
+        // Without a name, their ranges would pass for those of the default domain, and nest with them.
+        unnamed.into_iter().try_for_each(|(pid, id)| {
+            self.record(pid, &Record::Domain { id, name: format!("(domain {id})") })
         })
     }
 
