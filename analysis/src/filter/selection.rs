@@ -68,9 +68,7 @@ impl<'a> Selection<'a> {
 
     /// Whether a thread's state was seen by a sample that is kept. Else its stack is of what was cut.
     fn keeps_state(&self, thread: usize, state: &Range) -> bool {
-        let has_sample = |times: std::ops::Range<u64>| {
-            self.trace.samples().between(thread, times.start, times.end).next().is_some()
-        };
+        let has_sample = |times| self.trace.samples().has_one_within(thread, times);
         let end_ns = state.end_ns.saturating_add(u64::from(state.duration_ns() == 0));
         let end_ns = end_ns.min(self.window.end);
         match self.time_of_ranges() {

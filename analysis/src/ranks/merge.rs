@@ -269,17 +269,19 @@ impl Merger {
         judge(&mut ranks, by_steps.as_ref(), trusts_totals);
 
         let cycle_ns = grid.as_ref().map(|grid| grid.median_cycle_ns);
-        let (stopped, doubt) =
-            match stopped(&self.ends(grid.as_ref(), origin), silence_ns(cycle_ns), |name| {
-                waiting.contains(&name) || options.is_wait(name) && !self.all.contains_key(name)
-            }) {
-                Stop::None => (Vec::new(), None),
-                Stop::Ranks(ends) => (ends.iter().map(describe).collect(), None),
-                Stop::All(end) => {
-                    let Stopped { open, silent_ns, .. } = describe(&end);
-                    (Vec::new(), Some(Doubt::AllHeld { path: open, for_ns: silent_ns }))
-                }
-            };
+        let (stopped, doubt) = match stopped(
+            &self.ends(grid.as_ref(), origin),
+            cycle_ns.unwrap_or(0.0),
+            silence_ns(cycle_ns),
+            |name| waiting.contains(&name) || options.is_wait(name) && !self.all.contains_key(name),
+        ) {
+            Stop::None => (Vec::new(), None),
+            Stop::Ranks(ends) => (ends.iter().map(describe).collect(), None),
+            Stop::All(end) => {
+                let Stopped { open, silent_ns, .. } = describe(&end);
+                (Vec::new(), Some(Doubt::AllHeld { path: open, for_ns: silent_ns }))
+            }
+        };
         let mut slow: Vec<_> = ranks.iter().filter(|row| row.straggles).collect();
         slow.sort_by(|a, b| b.delay_ns.total_cmp(&a.delay_ns));
         let changing = by_steps.as_ref().and_then(|found| found.changing);

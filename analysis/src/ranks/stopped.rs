@@ -112,16 +112,22 @@ pub fn silence_ns(cycle_ns: Option<f64>) -> f64 {
     cycle_ns.map_or(SILENCE_WITHOUT_STEPS_NS, |ns| SILENCE.1.max(SILENCE.0 * ns))
 }
 
+/// `cycle_ns` is how long a step takes, or zero if that is not known.
 pub fn stopped<'a>(
     ends: &[End<'a>],
+    cycle_ns: f64,
     silence_ns: f64,
     is_waiting: impl Fn(&Name) -> bool,
 ) -> Stop<'a> {
     let waits = |end: &End| end.seen.open.iter().any(&is_waiting);
     let usual_steps = median(ends.iter().map(|end| end.steps_begun as f64)).unwrap_or(0.0);
     let left_early = || {
+        let last_ns = ends.iter().map(End::last_event_ns).reduce(f64::max)?;
+        // A rank whose recording began later has fewer steps too, but ends with the others.
         let early = those(ends, |end| {
-            end.seen.ending == Ending::Exited && end.steps_begun as f64 + 1.0 < usual_steps
+            end.seen.ending == Ending::Exited
+                && end.steps_begun as f64 + 1.0 < usual_steps
+                && end.last_event_ns() + cycle_ns < last_ns
         });
         (!early.is_empty()).then_some(Stop::Ranks(early))
     };

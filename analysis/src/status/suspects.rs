@@ -68,7 +68,7 @@ pub fn suspects(
     let missing = Vec::from_iter(
         (0..size).filter(is_missing).map(|rank| Suspect { rank, reason: Reason::Missing }),
     );
-    match stopped(&ends, silence_ns, |name: &Name| options.is_wait(name)) {
+    match stopped(&ends, 0.0, silence_ns, |name: &Name| options.is_wait(name)) {
         // With one rank nobody waits, but for those that are missing.
         Stop::Ranks(ends) if ranks.len() > 1 => {
             let reason = |end: &End| match end.seen.ending {

@@ -65,9 +65,17 @@ impl<'a> Excerpt<'a> {
         self.window.contains(&time_ns) && (self.breadth != Breadth::Ranges || is_in_range())
     }
 
+    /// A sample whose reading outlasts the kept time may show what came after it.
     pub(super) fn keeps_sample(&self, thread: usize, time_ns: u64) -> bool {
-        let is_in_state = || self.chosen.states.iter().any(|states| states.holds(thread, time_ns));
-        self.covers(thread, time_ns) || self.window.contains(&time_ns) && is_in_state()
+        let is_read_by = |end_ns| self.trace.samples().has_one_within(thread, time_ns..end_ns);
+        let chosen = self.chosen.ranges.iter().chain(&self.chosen.states);
+        let mut spans =
+            chosen.filter_map(|times| times.within(thread, time_ns, self.window.end).next());
+        self.window.contains(&time_ns)
+            && match self.breadth {
+                Breadth::Ranges => spans.any(|span| span.start == time_ns && is_read_by(span.end)),
+                _ => is_read_by(self.window.end),
+            }
     }
 
     /// Whether any of a thread's samples may be kept.
