@@ -9,7 +9,6 @@
 //! limit.
 
 mod call;
-mod command_line;
 mod config;
 mod definitions;
 #[allow(unsafe_code)]

@@ -1,6 +1,5 @@
 //! Sets a process up for recording: at its first NVTX call, and again after each fork.
 
-use crate::command_line;
 use crate::config::configuration;
 use crate::measuring::ProcessMetrics;
 use crate::os::{self, AtomicRef};
@@ -9,6 +8,7 @@ use crate::rank::{Rank, placement_at_start};
 use crate::sink::{Sink, WRITTEN_CHUNK_BYTES};
 use crate::started_ranges::StartedRanges;
 use crate::window::Window;
+use nvtx_protocol::command_line;
 use nvtx_protocol::header::Ring;
 use nvtx_protocol::limits;
 use nvtx_protocol::record::{self, Head, HeadClock};

@@ -1,5 +1,7 @@
 //! How much of the command line a trace gets. Arguments often hold tokens, and people share traces.
 
+use crate::limits;
+
 /// Their first argument is a script, unless it is an option.
 const INTERPRETERS: [&str; 7] = ["sh", "bash", "perl", "ruby", "node", "julia", "Rscript"];
 
@@ -37,4 +39,15 @@ fn python_script(arguments: &[String]) -> Vec<String> {
         }
     }
     Vec::new()
+}
+
+/// Cuts a command line to `room` bytes, counting one between words.
+pub fn shortened(command: Vec<String>, mut room: usize) -> Vec<String> {
+    let fit = |mut word: String| {
+        room = room.checked_sub(1)?;
+        word.truncate(limits::cut(word.as_bytes(), room).len());
+        room -= word.len();
+        Some(word)
+    };
+    command.into_iter().map_while(fit).collect()
 }
