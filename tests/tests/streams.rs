@@ -251,7 +251,8 @@ fn a_kill_that_takes_the_shipping_process_too_leaves_the_events_in_the_folder() 
     let mut puppet = Puppet::start(all.args(["record", "--sink=stream"]).arg(Puppet::path()));
     puppet.tell("burst 500000; sleep 200; burst 1000");
     signal(puppet.id(), SIGKILL);
-    puppet.finish("");
+    // The kill takes a moment to reach it, in which the end of its input would let it exit.
+    puppet.finish("sleep 60000");
     let stats = sandbox.stats_of(".");
     assert_eq!(
         (stats.count("burst"), stats.warning_counts()),
