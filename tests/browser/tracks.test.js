@@ -154,15 +154,17 @@ test("nanoseconds stay exact a week into a trace", async (t) => {
   );
   later.stdin.end("burst 50\n");
   await once(later, "exit");
-  const ranges = eventsOf("week", "--range", "burst");
-  assert.ok(ranges[40].start_ns > week * 1e9);
+  // It must be wide enough for its label, and the page widens a view of under 20 ns.
+  const range = eventsOf("week", "--range", "burst").findLast((one) => one.end_ns - one.start_ns >= 10);
+  assert.ok(range.start_ns > week * 1e9);
   const { page, plot, drawn, fact } = await open(
     t,
-    `${await serve("week")}#view=${ranges[40].start_ns - 5}_${ranges[40].end_ns + 5}`,
+    `${await serve("week")}#view=${range.start_ns - 5}_${range.end_ns + 5}`,
   );
-  const [box, span] = [await plot.boundingBox(), Math.max(ranges[40].end_ns - ranges[40].start_ns + 10, 20)];
+  const box = await plot.boundingBox();
+  const span = range.end_ns - range.start_ns + 10;
   const bar = (await drawn(/^burst/)).find(({ x }) => Math.abs(x - 4 - box.x - (5 * box.width) / span) < 1.5);
   await page.mouse.click(bar.x + 2, bar.y);
-  assert.equal((await fact("Start")).replace(/\D/g, ""), `${ranges[40].start_ns}`);
+  assert.equal((await fact("Start")).replace(/\D/g, ""), `${range.start_ns}`);
   assert.match(await page.locator("#origin").textContent(), /^60480\d\./);
 });
