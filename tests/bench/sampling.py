@@ -18,7 +18,7 @@ def work(depth):
 time.sleep(1)
 began = time.perf_counter()
 work(30)
-print("measured", time.perf_counter() - began)
+print("measured %s " % (time.perf_counter() - began))
 """
 PEERS = ROOT / ".cache/samplers/bin"
 OURS: Command = [VIEWER, "record", "--sample", "--"]
