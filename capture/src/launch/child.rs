@@ -32,8 +32,7 @@ impl Supervisor {
         Self { witness, signals, was_asked_to_end: false, was_asked_to_stop: false }
     }
 
-    /// Makes the processes that outlive their parents ours, for [`Self::wait_for_orphans`] or for the
-    /// sampler.
+    /// Makes the processes that outlive their parents ours, for [`Self::wait_for_orphans`].
     pub fn adopt_orphans(&self) -> io::Result<()> {
         Ok(set_child_subreaper(Some(getpid()))?)
     }

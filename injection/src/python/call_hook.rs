@@ -3,12 +3,11 @@
 //! Such an object holds a pointer to the C function that runs it, its vectorcall, and a hook takes that
 //! place. So the object stays the same, no frame is added, and `torch.compile` sees nothing.
 
+use super::address_map::AddressMap;
 use super::api::{MethodDefinition, Raw, Vectorcall, api};
 use super::object::{Object, Owned, WORD};
 use super::{lookup, twin};
-use crate::hash_trie::HashTrie;
 use std::ffi::c_int;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// The highest bit of a vectorcall's count is a flag.
 const COUNT_BITS: usize = usize::MAX >> 1;
@@ -92,10 +91,9 @@ struct Hook {
     original: Option<Vectorcall>,
 }
 
-static HOOKS: boxcar::Vec<Hook> = boxcar::Vec::new();
-/// A callable's address gives its place in `HOOKS`. It is not kept alive, since its globals would then
-/// outlive the program, with files still unflushed. Once it is freed, its entry is never asked for.
-static PLACES: HashTrie = HashTrie::new();
+/// By the callable's address. The callable is not kept alive, since its globals would then outlive the
+/// program, with files still unflushed. Once it is freed, its entry is never asked for.
+static HOOKS: AddressMap<Hook> = AddressMap::new();
 
 unsafe extern "C-unwind" fn enter_hook(
     callable: Raw,
@@ -103,8 +101,7 @@ unsafe extern "C-unwind" fn enter_hook(
     flagged_count: usize,
     keywords: Raw,
 ) -> Raw {
-    let place = PLACES.value(&callable.addr().to_ne_bytes(), false);
-    let Some(hook) = place.and_then(|place| HOOKS.get(place.load(Acquire) as usize)) else {
+    let Some(hook) = HOOKS.get(callable.addr()) else {
         return std::ptr::null();
     };
     // SAFETY: Python passes a living callable, and a living tuple or null.
@@ -147,8 +144,7 @@ pub fn hook(callable: &Object, around: Around) -> Option<()> {
     if original.is_some_and(|original| std::ptr::fn_addr_eq(original, enter_hook as Vectorcall)) {
         return Some(());
     }
-    let place = PLACES.value(&callable.address().to_ne_bytes(), true)?;
-    place.store(HOOKS.push(Hook { around, original }) as u32, Release);
+    HOOKS.insert(callable.address(), Hook { around, original })?;
     match api().set_vectorcall.filter(|_| lookup::is_function(callable)) {
         // SAFETY: it is a function.
         Some(set) => unsafe { set(callable, enter_hook) },

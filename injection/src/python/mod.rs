@@ -18,6 +18,7 @@
 //! Everything here runs on a thread that may call Python. At exit Python ends its other threads by
 //! unwinding them, so a frame that runs the program's code holds nothing that needs dropping.
 
+mod address_map;
 #[allow(unsafe_code)]
 mod api;
 #[allow(unsafe_code)]

@@ -4,17 +4,17 @@
 //! does not matter what a decorator has made of the function, or who holds it. And the name is looked up
 //! in the module, by [`super::targets`], which finds what is inherited, imported or compiled.
 
+use super::address_map::AddressMap;
 use super::call_hook::{self, Call};
 use super::code_mark::{self, Mark, mark_of, set_mark};
 use super::object::{Object, Owned};
 use super::ranges::{Label, LazyLabel};
 use super::targets::{self, Target};
 use super::{calls, lookup};
-use crate::hash_trie::HashTrie;
 use nvtx_settings::selector::Selector;
 use nvtx_store::launcher::{self, Annotation};
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 const DEFAULT_DOMAIN: &str = "python";
 /// The second is the script as a spawned child of `multiprocessing` imports it.
@@ -34,20 +34,13 @@ struct Pattern {
     function_text: String,
     function: Selector,
     domain: String,
+    /// The range's name for each code object that the pattern's name led to. That code is kept alive.
+    found: AddressMap<String>,
     is_looked_up: AtomicBool,
     has_told: AtomicBool,
 }
 
-/// Code that a pattern's name led to.
-struct Found {
-    pattern: &'static Pattern,
-    range_name: String,
-}
-
 static PATTERNS: boxcar::Vec<Pattern> = boxcar::Vec::new();
-static FOUND: boxcar::Vec<Found> = boxcar::Vec::new();
-/// For a code's address and a pattern's, one more than their place in `FOUND`. That code is kept alive.
-static FOUND_PLACES: HashTrie = HashTrie::new();
 
 fn patterns() -> impl Iterator<Item = &'static Pattern> {
     PATTERNS.iter().map(|(_, pattern)| pattern)
@@ -64,6 +57,7 @@ pub fn add(text: &str) -> Option<()> {
         function_text: function.into(),
         function: function.parse().ok()?,
         domain: if domain.is_empty() { DEFAULT_DOMAIN } else { domain }.into(),
+        found: AddressMap::new(),
         is_looked_up: AtomicBool::new(false),
         has_told: AtomicBool::new(false),
     });
@@ -108,10 +102,6 @@ impl Pattern {
             || module.is_script && self.module.matches(SCRIPT_MODULES[0], "")
     }
 
-    fn place_key(&self, code: &Object) -> Vec<u8> {
-        [code.address(), std::ptr::from_ref(self).addr()].map(usize::to_ne_bytes).concat()
-    }
-
     /// Says that the pattern has got a range or a message. `record` names those that have got neither.
     fn tell_it_is_answered(&self) {
         if !self.has_told.load(Relaxed) && !self.has_told.swap(true, Relaxed) {
@@ -144,9 +134,8 @@ impl Pattern {
         self.tell_it_is_answered();
     }
 
-    fn choose_code(&'static self, code: Owned, range_name: String) -> Option<()> {
-        let place = FOUND_PLACES.value(&self.place_key(&code), true)?;
-        place.store(FOUND.push(Found { pattern: self, range_name }) as u32 + 1, Release);
+    fn choose_code(&self, code: Owned, range_name: String) -> Option<()> {
+        self.found.insert(code.address(), range_name)?;
         match mark_of(&code) {
             Mark::Undecided => {}
             Mark::Function(_) | Mark::Coroutine(_) => self.tell_it_is_answered(),
@@ -164,11 +153,6 @@ impl Pattern {
             calls::within(call.callable(), label, || call.run())
         };
         call_hook::hook_every_call(callable, Box::leak(Box::new(around)))
-    }
-
-    fn found(&self, code: &Object) -> Option<&'static Found> {
-        let place = FOUND_PLACES.value(&self.place_key(code), false)?.load(Acquire);
-        FOUND.get((place as usize).checked_sub(1)?)
     }
 }
 
@@ -193,9 +177,9 @@ pub fn on_import(name: &str, module: &Object) {
 
 /// The range's name and the patterns that match, for code that is about to run for the first time.
 fn matches_of(code: &Object, globals: &Object) -> Vec<(&'static Pattern, String)> {
-    let found = patterns().filter_map(|pattern| pattern.found(code));
-    let mut matches: Vec<_> =
-        found.map(|found| (found.pattern, found.range_name.clone())).collect();
+    let as_found =
+        |pattern: &'static Pattern| Some((pattern, pattern.found.get(code.address())?.clone()));
+    let mut matches: Vec<_> = patterns().filter_map(as_found).collect();
     let module = Module::with_globals(globals);
     let Some(module) = module.filter(|module| patterns().any(|pattern| pattern.is_in(module)))
     else {

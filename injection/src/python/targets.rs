@@ -1,11 +1,10 @@
 //! Finds what a dotted name in a module stands for, and what dotted name a code object has.
 
+use super::address_map::AddressMap;
 use super::api::api;
 use super::object::{Object, Owned};
 use super::{call_hook, lookup};
-use crate::hash_trie::HashTrie;
 use nvtx_settings::selector::Selector;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// More layers than this are a circle.
 const MOST_WRAPPERS: usize = 32;
@@ -162,26 +161,20 @@ fn exactly(owner: &Object, prefix: &str, name: &str) -> Option<(String, Target)>
 }
 
 /// Before Python 3.11 code knows only the last part of its name. These are the whole names.
-static NAMES: boxcar::Vec<String> = boxcar::Vec::new();
-/// For a code's address, one more than its place in `NAMES`. That code is kept alive.
-static NAME_PLACES: HashTrie = HashTrie::new();
+/// That code is kept alive.
+static NAMES: AddressMap<String> = AddressMap::new();
 
 /// As `Class.method`, or `outer.inner` for a nested function.
 pub fn name_of(code: &Object) -> Option<String> {
     if let Some(name) = code.attribute("co_qualname") {
         return Some(name.as_text()?.replace(LOCALS, ""));
     }
-    noted_name(code).or_else(|| code.attribute("co_name")?.as_text())
-}
-
-fn noted_name(code: &Object) -> Option<String> {
-    let place = NAME_PLACES.value(&code.address().to_ne_bytes(), false)?.load(Acquire);
-    NAMES.get((place as usize).checked_sub(1)?).cloned()
+    NAMES.get(code.address()).cloned().or_else(|| code.attribute("co_name")?.as_text())
 }
 
 /// Works out the names of all that a module's code defines, where Python does not.
 pub fn note_names_in(code: &Object) {
-    if api().minor_version < 11 && noted_name(code).is_none() {
+    if api().minor_version < 11 && NAMES.get(code.address()).is_none() {
         note_names_below(code, "");
     }
 }
@@ -192,8 +185,7 @@ fn note_names_below(outer: &Object, prefix: &str) -> Option<()> {
         let code = code.keep();
         let name = format!("{prefix}{}", code.attribute("co_name")?.as_text()?);
         note_names_below(code, &format!("{name}."));
-        let place = NAME_PLACES.value(&code.address().to_ne_bytes(), true)?;
-        place.store(NAMES.push(name) as u32 + 1, Release);
+        NAMES.insert(code.address(), name)?;
     }
     Some(())
 }
