@@ -10,7 +10,7 @@ fn embed_library(folder: &Path) -> std::io::Result<()> {
     if std::env::var_os("NVTX_LIBRARY_IS_BESIDE").is_some() {
         return std::fs::write(embedded, []);
     }
-    for member in ["injection", "metrics", "nvtx-headers", "protocol", "settings", "store"] {
+    for member in ["devices", "injection", "nvtx-headers", "protocol", "settings", "store"] {
         println!("cargo::rerun-if-changed=../{member}");
     }
     let [cargo, target] =

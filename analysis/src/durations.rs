@@ -1,6 +1,6 @@
 //! Exact statistics of many durations.
 
-use nvtx_trace::table::Table;
+use nvtx_trace::spill::Table;
 
 /// A shorter list is not worth turning into counts.
 const FEWEST_LISTED: usize = 128;

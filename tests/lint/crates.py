@@ -13,13 +13,13 @@ MAY_IMPORT = {
     "nvtx-headers": "",
     "protocol": "nvtx-headers",
     "settings": "protocol",
-    "metrics": "",
+    "devices": "",
     "store": "protocol settings",
-    "injection": "nvtx-headers protocol settings metrics store",
+    "injection": "nvtx-headers protocol settings devices store",
     "trace": "protocol settings store",
     "analysis": "trace settings",
     "capture": "store settings trace",
-    "viewer": "nvtx-headers protocol settings metrics store trace analysis capture",
+    "viewer": "nvtx-headers protocol settings devices store trace analysis capture",
 }
 # People record on a cluster and read the trace on a laptop, so these build on any system.
 PORTABLE = {"protocol", "settings", "trace", "analysis"}

@@ -142,7 +142,7 @@ def test_a_crate_imports_only_what_the_table_allows(tmp_path: Path, manifest: st
     files = {
         "protocol/Cargo.toml": manifest,
         "capture/Cargo.toml": manifest,
-        "metrics/Cargo.toml": "[dev-dependencies]\nnvtx-store.workspace = true",
+        "devices/Cargo.toml": "[dev-dependencies]\nnvtx-store.workspace = true",
         "tests/Cargo.toml": manifest,
     }
     assert check(tmp_path, files) == "protocol/Cargo.toml: protocol may not import store\n"

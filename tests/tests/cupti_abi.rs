@@ -1,6 +1,6 @@
 //! Every struct and number that we pass to CUPTI and NVPW equals each version's headers.
 
-use nvtx_metrics::nvidia::{Layout, constants, layouts};
+use nvtx_devices::nvidia::{Layout, constants, layouts};
 use nvtx_tests::{Run, Sandbox, cache, cuda_includes};
 use std::collections::BTreeSet;
 

@@ -69,7 +69,7 @@ fn the_manual_lists_every_setting_and_counter() {
 #[test]
 fn readers_know_metrics_by_the_names_that_the_library_writes() {
     use nvtx_protocol::measured::{CPU_PREFIX, GPU_TIME, PRESETS};
-    assert_eq!((CPU_PREFIX, GPU_TIME), (nvtx_metrics::cpu::PREFIX, nvtx_metrics::GPU_TIME));
-    assert_eq!(nvtx_metrics::activity::GRAPH_NAME, nvtx_protocol::gpu::GRAPH_NAME);
-    assert_eq!(nvtx_metrics::preset_names().collect::<Vec<_>>(), PRESETS);
+    assert_eq!((CPU_PREFIX, GPU_TIME), (nvtx_devices::cpu::PREFIX, nvtx_devices::GPU_TIME));
+    assert_eq!(nvtx_devices::activity::GRAPH_NAME, nvtx_protocol::gpu::GRAPH_NAME);
+    assert_eq!(nvtx_devices::preset_names().collect::<Vec<_>>(), PRESETS);
 }

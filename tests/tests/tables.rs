@@ -6,7 +6,7 @@ use nvtx_analysis::filter::Filter;
 use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_tests::{Device, kept_path};
 use nvtx_trace::model::Trace;
-use nvtx_trace::table::{Table, keep_in_memory};
+use nvtx_trace::spill::{Table, keep_in_memory};
 use nvtx_viewer::report::{Format, write_stats};
 use nvtx_viewer::timeline::{Timeline, Window};
 use std::path::Path;

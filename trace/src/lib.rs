@@ -11,7 +11,7 @@ pub mod input;
 mod json;
 pub mod model;
 mod progress;
-pub mod table;
+pub mod spill;
 mod warning;
 
 pub use index::cache_folder;

@@ -5,7 +5,7 @@ use crate::filter::Attribute;
 use crate::min_max_tree::MinMaxTree;
 use foldhash::HashMap;
 use nvtx_trace::model::{Device, EventKind, Launch, Operation, Range, Site, Trace};
-use nvtx_trace::table::{Rows, Table};
+use nvtx_trace::spill::{Rows, Table};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// NVML's energy counter moves about this often, so a shorter range would get a guess.

@@ -6,7 +6,7 @@ use super::transfers::{CollectiveRow, CopyRow, NcclRanges, Transfers};
 use super::unfinished::{UnfinishedRow, unfinished_rows};
 use crate::filter::Filter;
 use nvtx_trace::model::{Range, Site, Trace};
-use nvtx_trace::table::Table;
+use nvtx_trace::spill::Table;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::cmp::Reverse;

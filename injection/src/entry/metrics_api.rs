@@ -2,7 +2,7 @@
 
 use crate::measuring::allowed_replay;
 use crate::{config, os};
-use nvtx_metrics::{Gpu, Measurement, MetricsError, cpu};
+use nvtx_devices::{Gpu, Measurement, MetricsError, cpu};
 use nvtx_protocol::limits;
 use nvtx_settings::Replay;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
@@ -47,7 +47,7 @@ pub unsafe extern "C" fn nvtx_metrics_start(
         let is_forced = settings.measuring.replay == Replay::KernelForced;
         let asked = if is_forced { Replay::KernelForced } else { Replay::Kernel };
         let replay = allowed_replay(asked, crate::rank::placement_at_start())
-            .unwrap_or(nvtx_metrics::Replay::Instances);
+            .unwrap_or(nvtx_devices::Replay::Instances);
         Some(Box::new(Measurement::start(
             names,
             optional_device(device),

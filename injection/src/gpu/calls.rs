@@ -7,7 +7,7 @@ use super::names;
 use crate::os;
 use crate::process::Process;
 use crate::thread_state::with_recorder;
-use nvtx_metrics::activity::ApiCall;
+use nvtx_devices::activity::ApiCall;
 use nvtx_protocol::gpu::Launch;
 use nvtx_protocol::record::Record;
 use std::cell::Cell;

@@ -1,7 +1,7 @@
 //! Writes what the driver says of each device.
 
 use crate::thread_state::with_recorder;
-use nvtx_metrics::nvidia::Driver;
+use nvtx_devices::nvidia::Driver;
 use nvtx_protocol::gpu::{GpuName, Multiprocessor};
 use nvtx_protocol::record::Record;
 

@@ -7,8 +7,8 @@ use super::{devices, pm_sampling, profiler_api, telemetry};
 use crate::config;
 use crate::os::{self, AtomicRef, Worker};
 use crate::thread_state::{self, with_recorder};
-use nvtx_metrics::telemetry::Telemetry;
-use nvtx_metrics::{Arrival, Gpu, MetricsError, PmRequest};
+use nvtx_devices::telemetry::Telemetry;
+use nvtx_devices::{Arrival, Gpu, MetricsError, PmRequest};
 use nvtx_protocol::gpu::GpuName;
 use nvtx_protocol::record::Record;
 use std::sync::atomic::AtomicBool;
@@ -73,7 +73,7 @@ pub fn start(by_driver: bool) {
         return;
     }
     thread_state::process();
-    let driver = match nvtx_metrics::driver() {
+    let driver = match nvtx_devices::driver() {
         Ok(driver) => driver,
         // A worker that is forked after CUDA has started cannot use it, so it has no work to miss.
         Err(MetricsError::Forked) => return,
@@ -92,7 +92,7 @@ pub fn start(by_driver: bool) {
         monitor.attach(Arrival::Later);
     } else {
         if settings.needs_cupti() {
-            nvtx_metrics::watch_other_clients(settings.cupti_path.as_deref());
+            nvtx_devices::watch_other_clients(settings.cupti_path.as_deref());
         }
         if ours == drivers {
             // The driver will call us. No thread until then, so that the program may still fork.
@@ -185,7 +185,7 @@ impl GpuMonitor {
     fn poll(&self, is_last: bool) -> bool {
         let Ok(mut polled) = self.polled.try_lock() else { return false };
         let (Ok(driver), false) =
-            (nvtx_metrics::driver(), self.is_closed.load(Acquire) && !is_last)
+            (nvtx_devices::driver(), self.is_closed.load(Acquire) && !is_last)
         else {
             return true;
         };
@@ -250,7 +250,7 @@ impl Worker for GpuMonitor {
     const NAME: &'static std::ffi::CStr = c"nvtx-gpu";
 
     fn run(&self) {
-        while !nvtx_metrics::driver().is_ok_and(|driver| driver.device_count().is_ok()) {
+        while !nvtx_devices::driver().is_ok_and(|driver| driver.device_count().is_ok()) {
             if os::is_last_thread() {
                 return;
             }

@@ -5,7 +5,7 @@ use super::warning::warn_unavailable;
 use crate::config;
 use crate::process::Process;
 use crate::thread_state::with_recorder;
-use nvtx_metrics::{Gpu, Metric, MetricsError, PmRequest};
+use nvtx_devices::{Gpu, Metric, MetricsError, PmRequest};
 use nvtx_protocol::gpu::{PmSample, PmSamples};
 use nvtx_protocol::measured;
 use nvtx_protocol::record::Record;
@@ -27,7 +27,7 @@ pub fn request() -> Option<PmRequest> {
 /// Writes what has been sampled. If `goes_on`, the devices that the process uses are sampled further.
 /// False if that has failed for good.
 pub fn poll(process: &Process, gpu: &Gpu, request: &PmRequest, goes_on: bool) -> bool {
-    let in_use = nvtx_metrics::driver().ok().filter(|_| goes_on).into_iter().flat_map(|driver| {
+    let in_use = nvtx_devices::driver().ok().filter(|_| goes_on).into_iter().flat_map(|driver| {
         (0..driver.device_count().unwrap_or(0)).filter(|device| driver.is_in_use(*device))
     });
     let devices: Vec<_> = in_use.map(|device| device as u32).collect();

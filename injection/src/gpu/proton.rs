@@ -22,7 +22,7 @@ pub fn warn_if_variable_changed() {
     else {
         return;
     };
-    let has_changed = || *first != std::env::var_os(VARIABLE) && nvtx_metrics::has_proton();
+    let has_changed = || *first != std::env::var_os(VARIABLE) && nvtx_devices::has_proton();
     if os::with_signals_blocked(has_changed) == Some(true) {
         let message = format!(
             "Proton has changed {VARIABLE}, so libraries and processes that first used NVTX after \

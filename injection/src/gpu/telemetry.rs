@@ -2,12 +2,12 @@
 
 use super::warning::warn_unavailable;
 use crate::thread_state::with_recorder;
-use nvtx_metrics::telemetry::Telemetry;
+use nvtx_devices::telemetry::Telemetry;
 use nvtx_protocol::gpu;
 use nvtx_protocol::record::Record;
 
 pub fn open() -> Result<Telemetry, ()> {
-    let opened = nvtx_metrics::driver().and_then(Telemetry::open);
+    let opened = nvtx_devices::driver().and_then(Telemetry::open);
     opened.map_err(|error| warn_unavailable("the GPUs' state is not recorded", &error))
 }
 

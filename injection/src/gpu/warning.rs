@@ -1,7 +1,7 @@
 //! Tells the user that part of the GPU's data is missing, and why.
 
 use crate::thread_state::with_recorder;
-use nvtx_metrics::MetricsError;
+use nvtx_devices::MetricsError;
 
 pub(super) fn warn_unavailable(what: &str, error: &MetricsError) {
     // `all` asks only for what the machine has.

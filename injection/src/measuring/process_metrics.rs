@@ -1,8 +1,8 @@
 //! The part of measuring that all threads of a process share.
 
 use super::tables::InstanceCounts;
-use nvtx_metrics::cpu::StartCounts;
-use nvtx_metrics::{GpuMeasurement, MetricSet, MetricsError};
+use nvtx_devices::cpu::StartCounts;
+use nvtx_devices::{GpuMeasurement, MetricSet, MetricsError};
 use nvtx_protocol::fingerprint;
 use nvtx_protocol::record::Record;
 use nvtx_settings::fold::fold_numbers;
@@ -37,11 +37,11 @@ pub struct WatchedRange {
 }
 
 /// `None` if kernel replay was asked for in a job of many ranks, which it could hang.
-pub fn allowed_replay(asked: Replay, placement: Placement) -> Option<nvtx_metrics::Replay> {
+pub fn allowed_replay(asked: Replay, placement: Placement) -> Option<nvtx_devices::Replay> {
     match asked {
-        Replay::Instances | Replay::Numbered => Some(nvtx_metrics::Replay::Instances),
+        Replay::Instances | Replay::Numbered => Some(nvtx_devices::Replay::Instances),
         Replay::Kernel if placement.has_peers() => None,
-        Replay::Kernel | Replay::KernelForced => Some(nvtx_metrics::Replay::Kernels),
+        Replay::Kernel | Replay::KernelForced => Some(nvtx_devices::Replay::Kernels),
     }
 }
 
@@ -50,10 +50,10 @@ impl ProcessMetrics {
     pub fn new(all: &'static Settings, placement: Placement) -> Option<Self> {
         let settings = Some(&all.measuring).filter(|settings| !settings.metrics.is_empty())?;
         let replay = match allowed_replay(settings.asked_replay(), placement) {
-            Some(nvtx_metrics::Replay::Kernels) if settings.per_kernel => {
-                nvtx_metrics::Replay::KernelsAlways
+            Some(nvtx_devices::Replay::Kernels) if settings.per_kernel => {
+                nvtx_devices::Replay::KernelsAlways
             }
-            allowed => allowed.unwrap_or(nvtx_metrics::Replay::Instances),
+            allowed => allowed.unwrap_or(nvtx_devices::Replay::Instances),
         };
         let members =
             settings.include.iter().chain(&settings.exclude).map(|one| one.members()).sum();

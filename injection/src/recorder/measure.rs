@@ -8,7 +8,7 @@ use super::thread_metrics::ThreadMetrics;
 use crate::event::{Event, Message};
 use crate::measuring::{NameMatch, WatchedRange};
 use crate::{os, registry};
-use nvtx_metrics::MetricsError;
+use nvtx_devices::MetricsError;
 use nvtx_protocol::encode::EVENT_BYTES;
 use nvtx_protocol::measured::Measured;
 use nvtx_protocol::record::Record;

@@ -2,8 +2,8 @@
 
 use crate::measuring::{ProcessMetrics, RangeMatcher};
 use crate::os;
-use nvtx_metrics::cpu::{self, Counters};
-use nvtx_metrics::{GpuMeasurement, KernelValues, Metric, MetricValues, MetricsError};
+use nvtx_devices::cpu::{self, Counters};
+use nvtx_devices::{GpuMeasurement, KernelValues, Metric, MetricValues, MetricsError};
 use nvtx_protocol::evolution::Variant;
 use nvtx_protocol::measured::{self, Measured, Method};
 use nvtx_protocol::record::Record;
@@ -93,11 +93,11 @@ fn add_kernels(kernels: Vec<KernelValues>, measured: &mut Measured) {
     }
 }
 
-fn method_for_trace(method: nvtx_metrics::Method) -> Method {
+fn method_for_trace(method: nvtx_devices::Method) -> Method {
     match method {
-        nvtx_metrics::Method::OnePass => Method::OnePass,
-        nvtx_metrics::Method::KernelReplay { kernels } => Method::KernelReplay { kernels },
-        nvtx_metrics::Method::Spread { series, pass, passes } => {
+        nvtx_devices::Method::OnePass => Method::OnePass,
+        nvtx_devices::Method::KernelReplay { kernels } => Method::KernelReplay { kernels },
+        nvtx_devices::Method::Spread { series, pass, passes } => {
             Method::Spread { series, pass: pass as u32, passes: passes as u32 }
         }
     }

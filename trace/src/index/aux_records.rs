@@ -3,7 +3,7 @@
 
 use super::logs::{LaunchRow, OperationLog, SampleLog};
 use super::samples::{ThreadRuns, Ticks};
-use crate::table::Table;
+use crate::spill::Table;
 use nvtx_protocol::aux_events::{LockStep, MemoryChange, Submitted, TimeSync};
 use nvtx_protocol::gpu::{Allocation, CudaEvent, Delay, GpuName, HeldGraphs, PmSamples, Telemetry};
 use std::sync::Arc;

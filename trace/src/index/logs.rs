@@ -1,6 +1,6 @@
 //! The records that come in millions, as plain rows of tables.
 
-use crate::table::Table;
+use crate::spill::Table;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use nvtx_protocol::aux_events::{CounterValue, Sample};

@@ -2,7 +2,7 @@
 
 use super::process_index::ProcessIndex;
 use super::samples::{Run, Runs, SampleIndex, ThreadRuns, Ticks};
-use crate::table::Table;
+use crate::spill::Table;
 use foldhash::HashMap;
 use nvtx_protocol::fingerprint;
 use nvtx_protocol::record::{self, ClockPair, Head, HeadClock};

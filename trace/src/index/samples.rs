@@ -1,6 +1,6 @@
 //! Joins the chunks of every sampler into one table of stacks, and a list of runs for each thread.
 
-use crate::table::Table;
+use crate::spill::Table;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};

@@ -1,7 +1,7 @@
 //! What a trace knows of its GPUs.
 
 use super::Site;
-use crate::table::Table;
+use crate::spill::Table;
 use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

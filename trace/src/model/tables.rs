@@ -4,7 +4,7 @@ use super::{
     Details, EventClass, EventKind, Gauge, Gpus, Identity, Mark, Operation, Range, Samples, Site,
     Visitor,
 };
-use crate::table::Table;
+use crate::spill::Table;
 use nvtx_protocol::site::Payload;
 use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};

@@ -3,7 +3,7 @@
 use crate::message::say;
 use crate::report::{Column, Format, Table};
 use anyhow::{Context, bail, ensure};
-use nvtx_metrics::{Catalog, Gpu, Host, MetricsError, Plan, cpu, locate};
+use nvtx_devices::{Catalog, Gpu, Host, MetricsError, Plan, cpu, locate};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::json;
 use std::io::Write;
@@ -23,7 +23,7 @@ pub fn probe(cupti: &Path) -> anyhow::Result<()> {
 /// Opens the metric catalogs through CUPTI if a probe shows that it does not crash here, and else
 /// through the library under it.
 pub(super) fn open_host(given: Option<&Path>) -> Result<(PathBuf, Host), MetricsError> {
-    let major = nvtx_metrics::driver().ok().and_then(|driver| driver.major_version());
+    let major = nvtx_devices::driver().ok().and_then(|driver| driver.major_version());
     let path = locate::cupti(given, major)?;
     let probed = std::env::current_exe().and_then(|viewer| {
         let mut child = Command::new(viewer);
@@ -123,7 +123,7 @@ impl CatalogQuery {
         let document = json!({
             "chip": catalog.as_ref().map(|catalog| catalog.chip()),
             "chips": chips,
-            "presets": nvtx_metrics::preset_names().collect::<Vec<_>>(),
+            "presets": nvtx_devices::preset_names().collect::<Vec<_>>(),
             "cpu": objects(of_cpu),
             "metrics": objects(of_gpu),
         });
@@ -198,7 +198,7 @@ impl CatalogQuery {
 
     fn plan_presets(&self, out: &mut dyn Write, catalog: &dyn Catalog) -> anyhow::Result<()> {
         let (mut rows, mut presets) = (Vec::new(), serde_json::Map::new());
-        for preset in nvtx_metrics::preset_names() {
+        for preset in nvtx_devices::preset_names() {
             let plan = Plan::new(catalog, &[preset.into()])?;
             let names: Vec<_> = plan
                 .metrics

@@ -2,9 +2,9 @@
 
 use super::catalog::open_host;
 use nvtx_capture::launch::library_path;
-use nvtx_metrics::nvidia::Driver;
-use nvtx_metrics::telemetry::Telemetry;
-use nvtx_metrics::{Gpu, MetricsError, cpu, permission, self_test};
+use nvtx_devices::nvidia::Driver;
+use nvtx_devices::telemetry::Telemetry;
+use nvtx_devices::{Gpu, MetricsError, cpu, permission, self_test};
 use std::path::Path;
 
 const DRIVER_PARAMETERS: &str = "/proc/driver/nvidia/params";
@@ -106,7 +106,7 @@ fn severity(error: &MetricsError) -> Verdict {
 }
 
 fn nvml() -> Result<String, MetricsError> {
-    let telemetry = Telemetry::open(nvtx_metrics::driver()?)?;
+    let telemetry = Telemetry::open(nvtx_devices::driver()?)?;
     let state = telemetry.devices.first().ok_or(MetricsError::NoDevice)?.read();
     let readings = [
         ("utilisation", state.percent_busy.is_some()),

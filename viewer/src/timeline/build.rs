@@ -8,7 +8,7 @@ use super::{Growth, Plot, Row, Timeline, Track, TrackKind};
 use nvtx_analysis::filter::{Filter, Filtered, Selection};
 use nvtx_analysis::gpu::Attribution;
 use nvtx_trace::model::{Bookmark, Trace, WalkResult};
-use nvtx_trace::table::Table;
+use nvtx_trace::spill::Table;
 use nvtx_trace::{Code, Progress, Warning};
 use rayon::prelude::*;
 use std::collections::BTreeMap;

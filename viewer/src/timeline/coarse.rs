@@ -6,7 +6,7 @@ use super::packing::Block;
 use super::{Item, Row, Timeline, Track, TrackKind, Window};
 use nvtx_analysis::filter::Selection;
 use nvtx_trace::model::Glimpse;
-use nvtx_trace::table::Table;
+use nvtx_trace::spill::Table;
 use std::collections::BTreeMap;
 
 impl Timeline {

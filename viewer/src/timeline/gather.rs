@@ -10,7 +10,7 @@ use super::track_kind::{Layout, Source, TrackKind};
 use nvtx_analysis::gpu::Attribution;
 use nvtx_analysis::keyed::{Keyed, place};
 use nvtx_trace::model::{DomainId, Mark, Operation, Range, SampleDetail, Site, Trace, Visitor};
-use nvtx_trace::table::Table;
+use nvtx_trace::spill::Table;
 use strum::IntoEnumIterator;
 
 /// One counter's samples, as times and values.

@@ -4,7 +4,7 @@ use super::item::Span;
 use super::labels::LabelId;
 use super::packing::{BLOCK_SPANS, Block, Store};
 use super::row::Row;
-use nvtx_trace::table::Table;
+use nvtx_trace::spill::Table;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use zerocopy::{FromBytes, Immutable, IntoBytes};

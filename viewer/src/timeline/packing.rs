@@ -2,7 +2,7 @@
 
 use super::item::{Item, Span};
 use super::labels::LabelId;
-use nvtx_trace::table::{Cursor, Table};
+use nvtx_trace::spill::{Cursor, Table};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 pub const BLOCK_SPANS: usize = 64;

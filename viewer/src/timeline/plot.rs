@@ -3,7 +3,7 @@
 use super::{LabelId, Window};
 use nvtx_analysis::min_max_tree::MinMaxTree;
 use nvtx_trace::model::{Gauge, Shape};
-use nvtx_trace::table::{Cursor, Table};
+use nvtx_trace::spill::{Cursor, Table};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]

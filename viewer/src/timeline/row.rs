@@ -2,7 +2,7 @@
 
 use super::item::Item;
 use super::packing::{Block, Store, Unpacker};
-use nvtx_trace::table::{Cursor, Plain, Table, merged};
+use nvtx_trace::spill::{Cursor, Plain, Table, merged};
 
 const FAN_OUT: usize = 4;
 /// Two pixels whose busy fractions differ by less than this look the same.

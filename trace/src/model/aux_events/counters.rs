@@ -6,7 +6,7 @@ use super::timestamps::TimestampConverter;
 use crate::index::{Definitions, SampleLog, SampleRow};
 use crate::model::tables::{Point, Series};
 use crate::model::{EventKind, Gauge, Shape, Site, TrackGroupKind};
-use crate::table::Table;
+use crate::spill::Table;
 use nvtx_protocol::aux_events::{CounterValue, Sample};
 use nvtx_protocol::definition::{Counter, Defined, Definition, Entry, Scale, Space};
 use nvtx_protocol::headers::*;

@@ -10,7 +10,7 @@ use crate::model::{
     Details, Device, Ending, EventKind, GpuSite, Operation, Process, Site, TrackGroupKind,
     UnfinishedKernel,
 };
-use crate::table::{Sorter, Table};
+use crate::spill::{Sorter, Table};
 use foldhash::{HashMap, HashSet};
 use nvtx_protocol::definition::{Defined, Definition};
 use nvtx_protocol::diagnostic::Diagnostic;

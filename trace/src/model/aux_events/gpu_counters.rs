@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use crate::model::tables::{Point, Series};
 use crate::model::{EventKind, Gauge, Shape, Site};
-use crate::table::Table;
+use crate::spill::Table;
 use nvtx_protocol::gpu::{Allocation, MEMORY_KINDS, PmSamples};
 use nvtx_protocol::site::Payload;
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Finds the call that launched an operation, and the launches whose work never came.
 
 use crate::index::LaunchRow;
-use crate::table::{Cursor, Table};
+use crate::spill::{Cursor, Table};
 use nvtx_protocol::gpu::{CudaEvent, DELAY_CAUSES, Delay, Launch};
 
 pub struct Launches<'a> {

@@ -3,7 +3,7 @@
 use super::super::tables::Point;
 use super::super::{Gauge, Shape, Site, TrackGroupKind};
 use super::names::Names;
-use crate::table::Table;
+use crate::spill::Table;
 use nvtx_protocol::aux_events::{CounterValue, PayloadCopy, Sample};
 use nvtx_protocol::definition::{Counter, Definition, Scale, Semantics};
 use nvtx_protocol::headers::{counter_flag, entry_type, no_value, scope};

@@ -4,7 +4,7 @@ use super::super::tables::Point;
 use super::super::walk::keep_all;
 use super::super::{DomainId, EventKind, Mark, Operation, Range, Site, Visitor};
 use super::plan::Excerpt;
-use crate::table::Table;
+use crate::spill::Table;
 use foldhash::HashSet;
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 use super::super::{GpuSite, Operation, Site};
 use super::names::Names;
 use super::plan::Excerpt;
-use crate::table::Table;
+use crate::spill::Table;
 use foldhash::HashMap;
 use nvtx_protocol::definition::Definition;
 use nvtx_protocol::evolution::Variant;

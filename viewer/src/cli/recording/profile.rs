@@ -113,7 +113,7 @@ fn settings(
     let apis: Vec<_> = traced.iter().flat_map(|apis| apis.split(',')).map(str::trim).collect();
     // By default nsys traces CUDA, and says nothing where there is none.
     if apis.iter().any(|api| api.starts_with("cuda"))
-        || traced.is_none() && nvtx_metrics::driver().is_ok()
+        || traced.is_none() && nvtx_devices::driver().is_ok()
     {
         all.push(("gpu_activity", "true".into()));
     }

@@ -62,7 +62,7 @@ impl<const USE: u8> SettingFlags<USE> {
     /// Adds the flags that `all` stands for, where nothing else has set them.
     pub fn spelt_out(mut self) -> anyhow::Result<(Settings, Vec<(&'static Key, OsString)>)> {
         let settings = self.settings()?;
-        let has_gpu = settings.all && nvtx_metrics::driver().is_ok();
+        let has_gpu = settings.all && nvtx_devices::driver().is_ok();
         for (name, is_wanted) in [
             ("sample", settings.all && settings.sample_hz.is_none()),
             ("gpu_activity", has_gpu),
