@@ -263,6 +263,8 @@ impl Trace {
             until_ns,
             is_watched: lived_ns > 0,
             is_only_sampled: process_index.is_only_sampled,
+            holes: Vec::new(),
+            declared_step: None,
             first_copied_id,
             ran_exit_handlers: process_index.exit_ticks.is_some(),
             domains: named_domains.into_iter().map(|(id, name)| (id, domains.id(name))).collect(),

@@ -37,6 +37,10 @@ pub struct Process {
     pub is_watched: bool,
     /// It made no NVTX call, and only the sampler saw it.
     pub is_only_sampled: bool,
+    /// The times between the cycles of a profiler, in order. Nothing is known of them.
+    pub holes: Vec<(u64, u64)>,
+    /// The name of the range that its profiler marks as a step, as JAX's does with `step_num`.
+    pub declared_step: Option<Arc<str>>,
     pub overhead: Overhead,
     /// As the trace has them, for an excerpt.
     pub(super) head: Head,
