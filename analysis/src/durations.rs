@@ -22,7 +22,7 @@ pub struct Durations {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Summary {
+pub struct DurationSummary {
     pub count: u64,
     pub total_ns: u128,
     pub min_ns: u64,
@@ -116,7 +116,7 @@ impl Durations {
     }
 
     /// `None` if there are no durations.
-    pub fn summary(&mut self) -> Option<Summary> {
+    pub fn summary(&mut self) -> Option<DurationSummary> {
         let (mut count, mut total_ns, mut min_ns, mut max_ns) = (0, 0, u64::MAX, 0);
         for (duration, times) in self.weighted() {
             count += times;
@@ -137,7 +137,7 @@ impl Durations {
         }
         let around_centre = high as f64 * 2_f64.powi(64) + low as f64;
         let squares = (around_centre - (excess as f64).powi(2) / count as f64).max(0.0);
-        Some(Summary {
+        Some(DurationSummary {
             count,
             total_ns,
             min_ns,

@@ -34,7 +34,7 @@ impl Stacks {
                 let frames = frames
                     .into_iter()
                     .filter(|(function, _)| !function.module.contains("nvtx_injection"));
-                let frames = frames.map(|(function, line)| nvtx_analysis::status::Frame {
+                let frames = frames.map(|(function, line)| nvtx_analysis::status::StackFrame {
                     name: function.scope.map_or(function.name.clone(), |scope| {
                         format!("{scope}.{}", function.name)
                     }),

@@ -1,7 +1,7 @@
 //! A baseline file: runs reduced to their statistics, to be kept beside the code.
 
 use super::run::{Run, RunStats};
-use crate::filter::{Families, Filter};
+use crate::filter::{Filter, NameGroups};
 use anyhow::ensure;
 use nvtx_settings::config_file;
 use nvtx_trace::{Code, Warning};
@@ -20,7 +20,8 @@ pub struct Baseline {
     /// them.
     options: Option<Vec<String>>,
     /// How names that differ only by a counter were grouped, if they were.
-    pub families: Option<Families>,
+    #[serde(rename = "families")]
+    pub name_groups: Option<NameGroups>,
     pub runs: Vec<Run>,
 }
 
@@ -30,7 +31,7 @@ impl Baseline {
         Self {
             nvtx_baseline: VERSION,
             options: Some(shaping_options(filter)),
-            families: filter.families.clone(),
+            name_groups: filter.name_groups.clone(),
             runs,
         }
     }
@@ -112,7 +113,7 @@ fn shaping_options(filter: &Filter) -> Vec<String> {
         skip,
         min_duration_ns,
         group,
-        families: _,
+        name_groups: _,
         conditions,
         group_by,
         attribute,

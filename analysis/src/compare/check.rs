@@ -1,13 +1,13 @@
 //! Checks runs against the rules of `check`.
 
-use super::{Finding, Rule, Run, RunStats, compare, group_by_name};
+use super::{CheckResult, Rule, Run, RunStats, compare, group_by_name};
 use crate::explain::Explanation;
 use crate::stats::median;
 use nvtx_settings::format;
 use std::collections::BTreeMap;
 
 /// Checks a rule's limits: counts in every run, and all others on the median over the runs.
-fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<Finding> {
+fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<CheckResult> {
     let counts = || runs.iter().map(|stats| stats.map_or(0.0, |stats| stats.count as f64));
     let median_of =
         |value: fn(&RunStats) -> f64| median(runs.iter().flatten().map(|stats| value(stats)));
@@ -42,7 +42,7 @@ fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<Findin
             .as_ref()
             .filter(|_| check.ends_with("value"))
             .map_or(String::new(), |name| format!("{name} is "));
-        Some(Finding::new(
+        Some(CheckResult::new(
             passes,
             subject,
             check,
@@ -50,7 +50,7 @@ fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<Findin
         ))
     });
     let presence = rule.metric.iter().map(|name| {
-        Finding::new(
+        CheckResult::new(
             metric.is_some(),
             subject,
             "metric",
@@ -61,7 +61,7 @@ fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<Findin
 }
 
 /// `runs` and `baseline` were read with the rule's `skip`.
-pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run]) -> Vec<Finding> {
+pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run]) -> Vec<CheckResult> {
     let Some(selector) = rule.range.as_ref().filter(|_| rule.forbid.is_none()) else {
         return Vec::new();
     };
@@ -69,7 +69,7 @@ pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run]) -> Vec<Finding> {
         .into_iter()
         .filter(|((name, domain, _), _)| selector.matches(name, domain))
         .collect::<Vec<_>>();
-    let presence = Finding::new(
+    let presence = CheckResult::new(
         !matching.is_empty(),
         &selector.to_string(),
         "range",
@@ -87,26 +87,27 @@ pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run]) -> Vec<Finding> {
         let finding = change.and_then(|change| match &rule.metric {
             Some(metric) => {
                 (change.metrics.iter().find(|(name, _)| name.eq_ignore_ascii_case(metric)))
-                    .map(|(_, shift)| Finding::of_shift(&subject, shift, threshold))
+                    .map(|(_, shift)| CheckResult::of_shift(&subject, shift, threshold))
             }
-            None => Some(Finding::of_change(change, threshold)),
+            None => Some(CheckResult::of_change(change, threshold)),
         });
         let nothing = "the baseline has nothing to compare it with";
-        findings
-            .push(finding.unwrap_or_else(|| {
-                Finding::new(false, &subject, "max_regression", nothing.into())
-            }));
-        findings.extend(change.and_then(|change| Finding::of_count(change)));
+        findings.push(finding.unwrap_or_else(|| {
+            CheckResult::new(false, &subject, "max_regression", nothing.into())
+        }));
+        findings.extend(change.and_then(|change| CheckResult::of_count(change)));
     }
     let vanished = comparison.iter().flat_map(|all| &all.vanished_ranges);
     findings.extend(
-        vanished.filter(|gone| selector.matches(gone.name, gone.domain)).map(Finding::of_vanished),
+        vanished
+            .filter(|gone| selector.matches(gone.name, gone.domain))
+            .map(CheckResult::of_vanished),
     );
     findings
 }
 
 /// A rule with `forbid`, which the middle run decides. `runs` were explained with its step and `skip`.
-pub fn check_forbidden(rule: &Rule, runs: &[Explanation]) -> Option<Finding> {
+pub fn check_forbidden(rule: &Rule, runs: &[Explanation]) -> Option<CheckResult> {
     let code = rule.forbid?;
     let mut each =
         Vec::from_iter(runs.iter().map(|run| run.findings.iter().find(|found| found.code == code)));
@@ -129,5 +130,5 @@ pub fn check_forbidden(rule: &Rule, runs: &[Explanation]) -> Option<Finding> {
             )
         }
     };
-    Some(Finding::new(passes, code.name(), "forbid", message))
+    Some(CheckResult::new(passes, code.name(), "forbid", message))
 }

@@ -2,7 +2,7 @@
 
 use super::places::{Place, places};
 use super::shares::SampledShares;
-use crate::filter::{Caution, Families, Filter};
+use crate::filter::{Filter, NameGroups, Strictness};
 use crate::gpu::{Attribution, GpuUse, TimeSplit, survey};
 use crate::stats::{Aggregator, Outline, RangeStats};
 use nvtx_trace::model::{EventClass, EventKind, Trace};
@@ -184,11 +184,11 @@ impl Run {
 
     /// The names that differ only by a counter. The same number need not mean the same work in
     /// another run.
-    pub fn families(&self, processes: usize, caution: Caution) -> Families {
-        Families::among(
+    pub fn name_groups(&self, processes: usize, strictness: Strictness) -> NameGroups {
+        NameGroups::among(
             self.ranges.iter().map(|stats| (&*stats.name, stats.count)),
             processes,
-            caution,
+            strictness,
         )
     }
 }

@@ -1,7 +1,7 @@
 //! The options that choose events. They mean the same in every command.
 
-use super::families::Families;
 use super::fields::Condition;
+use super::name_groups::NameGroups;
 use super::time_of_day::{TimeOfDay, time_of_day, written};
 use foldhash::HashSet;
 use nvtx_settings::fold::fold_numbers;
@@ -46,7 +46,7 @@ pub struct Filter {
     /// Replaces the numbers in names by `#`, so that `step 1` and `step 2` add up.
     pub group: bool,
     /// Adds up the names that differ only by a counter.
-    pub families: Option<Families>,
+    pub name_groups: Option<NameGroups>,
     /// All must hold for an event's payload.
     pub conditions: Vec<Condition>,
     /// Fields of the payload whose values become part of the name.
@@ -162,7 +162,7 @@ impl Filter {
             from_ns: self.from_ns,
             to_ns: self.to_ns,
             group: true,
-            families: Some(Families::default()),
+            name_groups: Some(NameGroups::default()),
             ..Self::default()
         }
     }
@@ -189,7 +189,8 @@ impl Filter {
     }
 
     pub fn grouped_name<'a>(&self, name: &'a str) -> Cow<'a, str> {
-        let name = self.families.as_ref().map_or(name.into(), |families| families.name(name));
+        let name =
+            self.name_groups.as_ref().map_or(name.into(), |name_groups| name_groups.name(name));
         if self.group { fold_numbers(&name).into() } else { name }
     }
 
@@ -197,7 +198,11 @@ impl Filter {
     /// all numbers if there would still be too many names.
     pub fn with_fewer_names(&self, trace: &Trace) -> Self {
         let group = self.group || trace.has_mostly_unique_names_without_op_ids();
-        Self { group, families: Some(self.families.clone().unwrap_or_default()), ..self.clone() }
+        Self {
+            group,
+            name_groups: Some(self.name_groups.clone().unwrap_or_default()),
+            ..self.clone()
+        }
     }
 
     /// The times at which a chosen event may start.

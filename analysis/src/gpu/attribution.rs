@@ -48,7 +48,7 @@ pub struct Attribution<'a> {
 
 /// A range's operations on one device.
 #[derive(Clone)]
-pub struct Share {
+pub struct DeviceShare {
     pub device: usize,
     /// From the first start to the last end.
     pub span: (u64, u64),
@@ -173,7 +173,7 @@ impl<'a> Attribution<'a> {
 
     /// The GPU work that a range launched, one share for each device. A range that ends on another
     /// thread has none, except under [`Attribute::Process`].
-    pub fn shares(&self, site: &Site, range: &Range) -> impl Iterator<Item = Share> {
+    pub fn shares(&self, site: &Site, range: &Range) -> impl Iterator<Item = DeviceShare> {
         let by_thread = self.by != Attribute::Process;
         let counts = site.kind.is_range()
             && !(by_thread && range.end_thread.is_some_and(|thread| thread != site.thread));
@@ -194,7 +194,7 @@ impl<'a> Attribution<'a> {
                 let span = queue.extremes.of(first..end, |at| cursor.at(at).span())?;
                 let last = cursor.at(end - 1);
                 let before = first.checked_sub(1).map(|at| cursor.at(at)).unwrap_or_default();
-                Some(Share {
+                Some(DeviceShare {
                     device: queue.device,
                     span,
                     queue: *index,
@@ -208,7 +208,7 @@ impl<'a> Attribution<'a> {
     /// A share's operations, each with its index in the trace.
     pub fn operations(
         &self,
-        share: &Share,
+        share: &DeviceShare,
     ) -> impl Iterator<Item = (usize, Operation)> + use<'a, '_> {
         let mut all = self.trace.gpus().operations.cursor();
         let indices =
@@ -227,7 +227,7 @@ impl<'a> Attribution<'a> {
     /// What the range did on the GPUs; `each` gets its shares. If it launched work, throttling and
     /// energy cover the span of that work, on the devices that it used. Otherwise they cover the
     /// range's own span, on all devices of its process.
-    pub fn use_of(&self, site: &Site, range: &Range, mut each: impl FnMut(Share)) -> GpuUse {
+    pub fn use_of(&self, site: &Site, range: &Range, mut each: impl FnMut(DeviceShare)) -> GpuUse {
         let (gpus, process) = (self.trace.gpus(), self.trace.track_groups[site.thread].process);
         let zero = gpus.traced.binary_search(&process).ok().map(|_| 0);
         let mut used = GpuUse {

@@ -1,7 +1,7 @@
 //! Joins PyTorch's backward operators to the forward ones that made them, by their sequence number.
 
 use super::attribution::Attribution;
-use crate::filter::{Families, Filter, Selection, field};
+use crate::filter::{Filter, NameGroups, Selection, field};
 use crate::keyed::Keyed;
 use nvtx_trace::model::{Range, Site, Trace, Visitor};
 use nvtx_trace::{Progress, Warning};
@@ -68,7 +68,7 @@ pub fn backward_pairs(
     progress: &dyn Progress,
 ) -> (Vec<[Operator; 2]>, Vec<Warning>) {
     // Grouping would take the number out of the name.
-    let filter = Filter { group: false, families: None, group_by: Vec::new(), ..filter.clone() };
+    let filter = Filter { group: false, name_groups: None, group_by: Vec::new(), ..filter.clone() };
     let selection = Selection::new(trace, &filter, progress);
     let (visitors, result) = trace.walk(|| selection.apply(Operators(Vec::new())), progress);
     let mut all: Vec<_> = visitors.into_iter().flat_map(|visitor| visitor.inner.0).collect();
@@ -100,7 +100,7 @@ pub fn backward_rows(trace: &Trace, filter: &Filter, pairs: &[[Operator; 2]]) ->
     for pair in pairs {
         let [forward, backward] = pair.each_ref().map(|one| {
             Arc::<str>::from(
-                Families::default().name(one.site.name.trim_start_matches(ENGINE_PREFIX)),
+                NameGroups::default().name(one.site.name.trim_start_matches(ENGINE_PREFIX)),
             )
         });
         let row = rows.entry((forward.clone(), backward.clone())).or_insert(BackwardRow {

@@ -1,6 +1,6 @@
 //! How busy each GPU was, what the host did while it idled, and the work that no range owns.
 
-use super::attribution::{Attribution, Share};
+use super::attribution::{Attribution, DeviceShare};
 use super::time_split::{Backlog, BacklogMeter, Class, Sweep, TimeSplit};
 use super::transfers::{CollectiveRow, CopyRow, NcclRanges, Transfers};
 use super::unfinished::{UnfinishedRow, unfinished_rows};
@@ -173,7 +173,7 @@ impl Coverage {
         self.nccl.domain.is_some()
     }
 
-    pub fn cover(&mut self, &Share { queue, ref positions, .. }: &Share) {
+    pub fn cover(&mut self, &DeviceShare { queue, ref positions, .. }: &DeviceShare) {
         let (mut from, mut to) = (positions.start, positions.end);
         // Ranges come as they end, so the last ones are mostly this one's children or its neighbour.
         while let Some(last) =

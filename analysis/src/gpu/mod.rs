@@ -9,7 +9,7 @@ mod time_split;
 mod transfers;
 mod unfinished;
 
-pub use attribution::{Attribution, GpuUse, Share};
+pub use attribution::{Attribution, DeviceShare, GpuUse};
 pub use backward::{BackwardRow, Operator, backward_pairs, backward_rows, sequence_number};
 pub use chosen::chosen_operations;
 pub(crate) use devices::{Coverage, survey};

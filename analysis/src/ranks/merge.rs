@@ -3,11 +3,11 @@
 use super::align::{Anchors, offsets};
 use super::grid::{Grid, Segment};
 use super::heatmap::Heatmap;
-use super::job::{Doubt, Job, RangeRow, RankRow, Stopped, Verdict};
 use super::options::RankOptions;
 use super::part::{Part, PartStats, stats_of, sum};
+use super::report::{Doubt, RangeRow, RankReport, RankRow, RankVerdict, Stopped};
 use super::step_log::Name;
-use super::stopped::{End, Stop, silence_ns, stopped};
+use super::stopped::{RankEnd, Stoppage, silence_ns, stopped};
 use super::stragglers::Stragglers;
 use super::summary::{RankStats, Summary};
 use super::totals::{RankTimes, delays, ends_together};
@@ -36,7 +36,7 @@ fn title(name: &Name) -> String {
     format::qualified(&name.0, &name.1)
 }
 
-fn describe(End { rank, seen, .. }: &End) -> Stopped {
+fn describe(RankEnd { rank, seen, .. }: &RankEnd) -> Stopped {
     Stopped {
         rank: *rank,
         ending: seen.ending,
@@ -206,7 +206,7 @@ impl Merger {
     }
 
     /// The ranks whose ends can be compared.
-    fn ends(&self, grid: Option<&Grid>, origin: i128) -> Vec<End<'_>> {
+    fn ends(&self, grid: Option<&Grid>, origin: i128) -> Vec<RankEnd<'_>> {
         let ends = self.ranks.iter().filter_map(|(rank, parts)| {
             let part = Part::stepping(parts)?;
             let seen = part.last_seen.as_ref().filter(|seen| seen.ending != Ending::Unknown)?;
@@ -215,7 +215,7 @@ impl Merger {
             let is_alike =
                 grid.zip(part.steps.as_ref()).is_none_or(|(grid, own)| *grid.step == own.step);
             (is_alike && !is_cut).then(|| {
-                End::new(
+                RankEnd::new(
                     *rank,
                     part.steps.as_ref().is_some_and(|own| own.is_wrapped),
                     seen,
@@ -227,7 +227,7 @@ impl Merger {
     }
 
     /// `None` if no process has a rank.
-    pub fn finish(mut self, options: &RankOptions) -> Option<Job> {
+    pub fn finish(mut self, options: &RankOptions) -> Option<RankReport> {
         let hosts = self
             .ranks
             .values()
@@ -275,9 +275,9 @@ impl Merger {
             silence_ns(cycle_ns),
             |name| waiting.contains(&name) || options.is_wait(name) && !self.all.contains_key(name),
         ) {
-            Stop::None => (Vec::new(), None),
-            Stop::Ranks(ends) => (ends.iter().map(describe).collect(), None),
-            Stop::All(end) => {
+            Stoppage::None => (Vec::new(), None),
+            Stoppage::Ranks(ends) => (ends.iter().map(describe).collect(), None),
+            Stoppage::All(end) => {
                 let Stopped { open, silent_ns, .. } = describe(&end);
                 (Vec::new(), Some(Doubt::AllHeld { path: open, for_ns: silent_ns }))
             }
@@ -296,12 +296,12 @@ impl Merger {
                 .and_then(|found| found.mixed)
                 .map(|name| Doubt::MixedRange { range: title(name) }));
         let (verdict, cause) = match (stopped.first(), changing, slow.first()) {
-            (Some(first), ..) => (Verdict::Stopped, first.range.clone()),
-            _ if is_held => (Verdict::CannotTell, None),
-            (_, Some(cause), _) => (Verdict::Changing, cause.map(title)),
-            (.., Some(first)) => (Verdict::Stragglers, first.cause.clone()),
-            _ if doubt.is_some() => (Verdict::CannotTell, None),
-            _ => (Verdict::Balanced, None),
+            (Some(first), ..) => (RankVerdict::Stopped, first.range.clone()),
+            _ if is_held => (RankVerdict::CannotTell, None),
+            (_, Some(cause), _) => (RankVerdict::Changing, cause.map(title)),
+            (.., Some(first)) => (RankVerdict::Stragglers, first.cause.clone()),
+            _ if doubt.is_some() => (RankVerdict::CannotTell, None),
+            _ => (RankVerdict::Balanced, None),
         };
         let first: Vec<u32> = stopped.iter().map(|stopped| stopped.rank).collect();
         let stragglers = first
@@ -324,9 +324,9 @@ impl Merger {
                 .collect();
         let no_pace = (pace.is_none() && !asked.is_empty())
             .then(|| Warning::new(Code::NoMatch, "no range matches a selector of --range", 1));
-        Some(Job {
+        Some(RankReport {
             verdict,
-            doubt: doubt.filter(|_| verdict == Verdict::CannotTell),
+            doubt: doubt.filter(|_| verdict == RankVerdict::CannotTell),
             stragglers,
             stopped,
             cause,

@@ -3,11 +3,11 @@
 mod align;
 mod grid;
 mod heatmap;
-mod job;
 mod late;
 mod merge;
 mod options;
 mod part;
+mod report;
 mod sampling;
 mod sketch;
 mod step_log;
@@ -18,11 +18,11 @@ mod totals;
 mod waiting;
 
 pub use align::aligned;
-pub use job::{Doubt, Job, RangeRow, RankRow, Stopped, Verdict};
 pub(crate) use late::{Late, late_ranks};
 pub use merge::Merger;
 pub use options::RankOptions;
+pub use report::{Doubt, RangeRow, RankReport, RankRow, RankVerdict, Stopped};
 pub(crate) use sampling::sample_size;
 pub use step_log::{Cycle, LastSeen, Name, StepLog, Visit};
-pub(crate) use stopped::{End, Stop, silence_ns, stopped};
+pub(crate) use stopped::{RankEnd, Stoppage, silence_ns, stopped};
 pub use summary::Summary;

@@ -238,7 +238,7 @@ pub(super) fn sample_ranks(
     // The window and the warm-up choose among cycles, so that each keeps its number.
     let whole = Filter {
         group: filter.group,
-        families: filter.families.clone(),
+        name_groups: filter.name_groups.clone(),
         domains: filter.domains.clone(),
         ..Filter::default()
     };

@@ -14,7 +14,7 @@ const SAME_KILL_NS: f64 = 0.2e9;
 
 /// One rank at the end of the trace.
 #[derive(Clone, Copy)]
-pub struct End<'a> {
+pub struct RankEnd<'a> {
     pub rank: u32,
     pub seen: &'a LastSeen,
     /// Where its times are zero on the job's clock.
@@ -23,14 +23,14 @@ pub struct End<'a> {
     steps_begun: u64,
 }
 
-pub enum Stop<'a> {
+pub enum Stoppage<'a> {
     None,
-    Ranks(Vec<End<'a>>),
+    Ranks(Vec<RankEnd<'a>>),
     /// Every rank is held in the same place, of which this is an example.
-    All(End<'a>),
+    All(RankEnd<'a>),
 }
 
-impl<'a> End<'a> {
+impl<'a> RankEnd<'a> {
     pub fn new(rank: u32, is_wrapped: bool, seen: &'a LastSeen, start_ns: f64) -> Self {
         Self { rank, seen, start_ns, steps_begun: if is_wrapped { 0 } else { seen.steps_begun } }
     }
@@ -57,54 +57,60 @@ impl<'a> End<'a> {
     }
 }
 
-fn those<'a>(ends: &[End<'a>], is_meant: impl Fn(&End<'a>) -> bool) -> Vec<End<'a>> {
+fn those<'a>(ends: &[RankEnd<'a>], is_meant: impl Fn(&RankEnd<'a>) -> bool) -> Vec<RankEnd<'a>> {
     ends.iter().copied().filter(is_meant).collect()
 }
 
 /// The ranks that fell silent while the job needed them.
-fn silent<'a>(ends: &[End<'a>], silence_ns: f64, waits: &dyn Fn(&End) -> bool) -> Option<Stop<'a>> {
+fn silent<'a>(
+    ends: &[RankEnd<'a>],
+    silence_ns: f64,
+    waits: &dyn Fn(&RankEnd) -> bool,
+) -> Option<Stoppage<'a>> {
     let busy_until =
-        |end: &End| if end.seen.open.is_empty() { end.last_event_ns() } else { end.until_ns() };
+        |end: &RankEnd| if end.seen.open.is_empty() { end.last_event_ns() } else { end.until_ns() };
     let now_ns = ends.iter().map(busy_until).reduce(f64::max)?;
     let usual_steps = median(ends.iter().map(|end| end.steps_begun as f64))?;
     // A rank between two steps is needed only if another has gone on to the next.
-    let is_done = |end: &End| {
-        let is_awaited = |other: &End| other.steps_begun > end.steps_begun && !other.is_at_rest();
+    let is_done = |end: &RankEnd| {
+        let is_awaited =
+            |other: &RankEnd| other.steps_begun > end.steps_begun && !other.is_at_rest();
         end.is_at_rest() && end.steps_begun as f64 >= usual_steps && !ends.iter().any(is_awaited)
     };
     let silent = those(ends, |end| now_ns - end.last_event_ns() > silence_ns && !is_done(end));
     let working = those(&silent, |end| !waits(end));
-    let least = working.iter().map(End::position).min();
+    let least = working.iter().map(RankEnd::position).min();
     let behind = those(&working, |end| Some(end.position()) == least);
     // Many ranks that are held in one range wait there, whatever its name.
     let is_crowd = 2 * behind.len() > ends.len() && silent.len() == behind.len();
     let held =
-        if behind.is_empty() || is_crowd { &silent } else { return Some(Stop::Ranks(behind)) };
+        if behind.is_empty() || is_crowd { &silent } else { return Some(Stoppage::Ranks(behind)) };
     let example = held.first().filter(|first| !first.seen.open.is_empty())?;
     let elsewhere = those(ends, |end| {
         end.seen.open != example.seen.open || end.steps_begun != example.steps_begun
     });
     match elsewhere.len() {
         0 => (held.len() == ends.len() && (waits(example) || !example.seen.is_step_whole))
-            .then_some(Stop::All(*example)),
-        some if 2 * some <= ends.len() => Some(Stop::Ranks(elsewhere)),
-        _ => Some(Stop::All(*example)),
+            .then_some(Stoppage::All(*example)),
+        some if 2 * some <= ends.len() => Some(Stoppage::Ranks(elsewhere)),
+        _ => Some(Stoppage::All(*example)),
     }
 }
 
 /// The ranks that were cut short first, unless the same end came to all.
-fn dead<'a>(ends: &[End<'a>], waits: &dyn Fn(&End) -> bool) -> Option<Stop<'a>> {
-    let cut_short = those(ends, End::is_cut_short);
+fn dead<'a>(ends: &[RankEnd<'a>], waits: &dyn Fn(&RankEnd) -> bool) -> Option<Stoppage<'a>> {
+    let cut_short = those(ends, RankEnd::is_cut_short);
     let first = cut_short.iter().min_by(|a, b| a.until_ns().total_cmp(&b.until_ns()))?;
     let with_first = those(&cut_short, |end| {
         end.seen.ending == first.seen.ending && end.until_ns() - first.until_ns() < SAME_KILL_NS
     });
     if with_first.len() < ends.len() {
-        return Some(Stop::Ranks(with_first));
+        return Some(Stoppage::Ranks(with_first));
     }
     // Without `record` the times of death are unknown, and only the places can tell.
     let working = those(ends, |end| !waits(end));
-    (!first.seen.is_watched && working.len() == 1 && ends.len() > 2).then_some(Stop::Ranks(working))
+    (!first.seen.is_watched && working.len() == 1 && ends.len() > 2)
+        .then_some(Stoppage::Ranks(working))
 }
 
 /// How long a rank may be silent, in a job whose steps take that long.
@@ -114,25 +120,25 @@ pub fn silence_ns(cycle_ns: Option<f64>) -> f64 {
 
 /// `cycle_ns` is how long a step takes, or zero if that is not known.
 pub fn stopped<'a>(
-    ends: &[End<'a>],
+    ends: &[RankEnd<'a>],
     cycle_ns: f64,
     silence_ns: f64,
     is_waiting: impl Fn(&Name) -> bool,
-) -> Stop<'a> {
-    let waits = |end: &End| end.seen.open.iter().any(&is_waiting);
+) -> Stoppage<'a> {
+    let waits = |end: &RankEnd| end.seen.open.iter().any(&is_waiting);
     let usual_steps = median(ends.iter().map(|end| end.steps_begun as f64)).unwrap_or(0.0);
     let left_early = || {
-        let last_ns = ends.iter().map(End::last_event_ns).reduce(f64::max)?;
+        let last_ns = ends.iter().map(RankEnd::last_event_ns).reduce(f64::max)?;
         // A rank whose recording began later has fewer steps too, but ends with the others.
         let early = those(ends, |end| {
             end.seen.ending == Ending::Exited
                 && end.steps_begun as f64 + 1.0 < usual_steps
                 && end.last_event_ns() + cycle_ns < last_ns
         });
-        (!early.is_empty()).then_some(Stop::Ranks(early))
+        (!early.is_empty()).then_some(Stoppage::Ranks(early))
     };
     match silent(ends, silence_ns, &waits) {
-        Some(ranks @ Stop::Ranks(_)) => ranks,
-        all => dead(ends, &waits).or(all).or_else(left_early).unwrap_or(Stop::None),
+        Some(ranks @ Stoppage::Ranks(_)) => ranks,
+        all => dead(ends, &waits).or(all).or_else(left_early).unwrap_or(Stoppage::None),
     }
 }

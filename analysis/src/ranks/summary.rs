@@ -6,7 +6,7 @@ use super::sampling::sample_ranks;
 use super::sketch::Sketch;
 use super::step_log::{LastSeen, Name, StepLog};
 use crate::filter::Filter;
-use crate::stats::{Aggregator, Key, RangeStats, SLICES};
+use crate::stats::{Aggregator, RangeStats, SLICES, StatsKey};
 use anyhow::{Context, ensure};
 use nvtx_trace::model::{Process, Trace, Unfinished};
 use nvtx_trace::{Code, Progress, Warning};
@@ -182,7 +182,7 @@ impl Summary {
         // The heatmap shows ranks that still wait, although statistics leave those ranges out.
         for Unfinished { site, range } in &walk_result.unfinished {
             let (name, owner) = (site.name.clone(), Some(owners[site.thread]));
-            let key = Key { owner, parent: None, name, domain: site.domain, kind: site.kind };
+            let key = StatsKey { owner, parent: None, name, domain: site.domain, kind: site.kind };
             if let Some(timing) = all.names.get_mut(&key).and_then(|stats| stats.timing.as_mut()) {
                 timing.add_to_slices(range.start_ns, range.end_ns, slice_ns);
             }

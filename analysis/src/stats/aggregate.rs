@@ -37,7 +37,7 @@ pub struct Aggregator<'a> {
 
 /// What the events that are added up together have in common.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Key {
+pub struct StatsKey {
     pub owner: Option<usize>,
     /// In a call tree, the index of the entry above.
     pub parent: Option<Node>,
@@ -46,7 +46,7 @@ pub struct Key {
     pub kind: EventKind,
 }
 
-/// The finished instances of one [`Key`]. Rare parts are boxed, since names can be millions.
+/// The finished instances of one [`StatsKey`]. Rare parts are boxed, since names can be millions.
 #[derive(Default)]
 pub struct RangeStats {
     pub durations: Durations,
@@ -64,7 +64,7 @@ pub struct RangeStats {
 #[derive(Default)]
 pub struct Aggregate {
     /// A parent comes before its children.
-    pub names: Keyed<Key, RangeStats>,
+    pub names: Keyed<StatsKey, RangeStats>,
     pub counters: BTreeMap<(Arc<str>, DomainId), CounterRow>,
     pub coverage: Option<Coverage>,
 }
@@ -137,7 +137,7 @@ impl RangeStats {
 }
 
 impl Aggregate {
-    fn node(&mut self, key: Key) -> Node {
+    fn node(&mut self, key: StatsKey) -> Node {
         place(&mut self.names, key, RangeStats::default) as Node
     }
 
@@ -147,8 +147,10 @@ impl Aggregate {
         self.coverage.iter_mut().zip(other.coverage).for_each(|(ours, theirs)| ours.merge(theirs));
         let mut our_nodes: Vec<Node> = Vec::new();
         for (key, theirs) in other.names {
-            let node = self
-                .node(Key { parent: key.parent.map(|parent| our_nodes[parent as usize]), ..key });
+            let node = self.node(StatsKey {
+                parent: key.parent.map(|parent| our_nodes[parent as usize]),
+                ..key
+            });
             our_nodes.push(node);
             self.names[node as usize].merge(theirs);
         }
@@ -187,7 +189,7 @@ impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
     fn look_up(&mut self, site: &Site, parent: Option<Node>) -> Node {
         let Site { thread, domain, kind, .. } = *site;
         let owner = self.options.owners.filter(|_| kind.is_range()).map(|owners| owners[thread]);
-        self.all.node(Key { owner, parent, name: site.name.clone(), domain, kind })
+        self.all.node(StatsKey { owner, parent, name: site.name.clone(), domain, kind })
     }
 
     /// Returns the range's node, unless it is unfinished.

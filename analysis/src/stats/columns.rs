@@ -1,7 +1,7 @@
 //! The columns of `stats`. This table drives the terminal, Markdown, CSV, JSON and the page.
 
 use super::row::Row;
-use crate::durations::Summary;
+use crate::durations::DurationSummary;
 use crate::gpu::GpuUse;
 use nvtx_settings::format;
 use serde::Serialize;
@@ -119,7 +119,7 @@ impl Column {
     }
 }
 
-fn summary(row: &Row) -> Option<&Summary> {
+fn summary(row: &Row) -> Option<&DurationSummary> {
     row.summary.as_ref()
 }
 

@@ -15,19 +15,19 @@ mod step;
 mod step_shares;
 mod timing;
 
-pub(crate) use aggregate::{Aggregator, Key, RangeStats};
+pub(crate) use aggregate::{Aggregator, RangeStats, StatsKey};
 pub use columns::{COLUMNS, Column, Number, Section, Unit};
 pub use outline::Outline;
 pub(crate) use outline::Sums;
 pub(crate) use step::StepFinder;
 pub(crate) use timing::SLICES;
 
-pub use crate::durations::{Durations, Summary, median};
+pub use crate::durations::{DurationSummary, Durations, median};
 pub use counters::{CounterRow, LockRow};
 pub use metric_values::{MetricValue, kernel_values, metric_values};
 pub use metrics::{KernelMetrics, MetricAccumulator, MetricSummary, Metrics};
 pub use nesting::{Nested, nested};
 pub use report::{Breakdown, MarkRow, Stats};
-pub use roofline::{Point, Roofline};
+pub use roofline::{Roofline, RooflinePoint};
 pub use row::Row;
 pub use step_shares::{Share, StepShares};

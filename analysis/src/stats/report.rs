@@ -1,9 +1,9 @@
 //! Exact statistics per name, per thread, or per place in the call tree.
 
-use super::aggregate::{Aggregator, Key, RangeStats};
+use super::aggregate::{Aggregator, RangeStats, StatsKey};
 use super::counters::{CounterRow, LockRow, contention};
 use super::row::Row;
-use crate::filter::{Attribute, Caution, Families, Filter};
+use crate::filter::{Attribute, Filter, NameGroups, Strictness};
 use crate::gpu::{Attribution, GpuSummary, survey};
 use nvtx_trace::Progress;
 use nvtx_trace::model::{EventClass, EventKind, Trace, WalkResult};
@@ -79,7 +79,7 @@ impl Stats {
             })
             .collect();
         marks.sort_by(|a, b| (b.count, &a.name, &a.domain).cmp(&(a.count, &b.name, &b.domain)));
-        let row = |(key, mut stats): (Key, RangeStats)| Row {
+        let row = |(key, mut stats): (StatsKey, RangeStats)| Row {
             name: key.name,
             domain: trace.domain_name(key.domain).clone(),
             kind: key.kind,
@@ -129,10 +129,10 @@ impl Stats {
     }
 
     /// The names of ranges and marks that differ only by a counter.
-    pub fn families(&self, processes: usize) -> Families {
+    pub fn name_groups(&self, processes: usize) -> NameGroups {
         let ranges = self.rows.iter().filter_map(|row| Some((&*row.name, row.summary?.count)));
         let marks = self.marks.iter().map(|mark| (&*mark.name, mark.count));
-        Families::among(ranges.chain(marks), processes, Caution::Low)
+        NameGroups::among(ranges.chain(marks), processes, Strictness::Lenient)
     }
 }
 

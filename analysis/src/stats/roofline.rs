@@ -19,7 +19,7 @@ pub struct Roofline {
     /// In single precision.
     pub peak_flop_per_second: Option<f64>,
     pub roofs: Vec<Roof>,
-    pub points: Vec<Point>,
+    pub points: Vec<RooflinePoint>,
 }
 
 /// The limit of one kind of arithmetic.
@@ -30,7 +30,7 @@ pub struct Roof {
 }
 
 #[derive(Serialize)]
-pub struct Point {
+pub struct RooflinePoint {
     pub range: Arc<str>,
     pub domain: Arc<str>,
     /// `None` for the whole range.
@@ -125,7 +125,7 @@ fn verdict(
     Some((if memory_share >= compute_share { "memory" } else { "compute" }, share))
 }
 
-fn point(row: &Row, kernel: Option<&Arc<str>>, metrics: &Metrics) -> Option<Point> {
+fn point(row: &Row, kernel: Option<&Arc<str>>, metrics: &Metrics) -> Option<RooflinePoint> {
     let positive = |name| metrics.mean(name).filter(|value| *value > 0.0);
     let flop_per_byte = positive(INTENSITY)?;
     let flop_per_second = positive(FLOP_RATE)?;
@@ -134,7 +134,7 @@ fn point(row: &Row, kernel: Option<&Arc<str>>, metrics: &Metrics) -> Option<Poin
         let memory_share = flop_per_second / flop_per_byte / peak_bytes;
         verdict(metrics, memory_share, roof.map_or(0.0, |(_, share)| share))
     });
-    Some(Point {
+    Some(RooflinePoint {
         range: row.name.clone(),
         domain: row.domain.clone(),
         kernel: kernel.cloned(),

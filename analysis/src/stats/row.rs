@@ -1,7 +1,7 @@
 //! The statistics of one name.
 
 use super::metrics::Metrics;
-use crate::durations::Summary;
+use crate::durations::DurationSummary;
 use crate::gpu::GpuUse;
 use crate::stacks::{Sampled, States};
 use nvtx_trace::model::EventKind;
@@ -18,7 +18,7 @@ pub struct Row {
     pub parent: Option<usize>,
     pub depth: usize,
     /// `None` in a tree, for a range that has chosen ranges below it and no finished instance.
-    pub summary: Option<Summary>,
+    pub summary: Option<DurationSummary>,
     pub self_ns: u128,
     pub metrics: Option<Box<Metrics>>,
     /// The payload fields that `--group-by` appended to its name.

@@ -8,11 +8,16 @@ use nvtx_trace::model::{DomainId, EventKind, Node, Range, Site, Trace, Unfinishe
 use nvtx_trace::protocol::site::Payload;
 use std::sync::Arc;
 
-/// A thread's step, and the last start of it that an earlier look has counted.
-pub type Counted = (Arc<str>, DomainId, u64);
+/// The range that is a thread's step, and how far an earlier look has counted its instances.
+pub struct CountedStep {
+    pub name: Arc<str>,
+    pub domain: DomainId,
+    /// The instances that began by this time are counted.
+    pub until_ns: u64,
+}
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct StepTally {
     /// The steps that began after that.
     pub fresh: u64,
     /// The highest number that `--annotate torch` gave a step.
@@ -21,9 +26,9 @@ pub struct Tally {
 
 struct Looker<'a> {
     outline: Outline,
-    counted: &'a HashMap<usize, Counted>,
+    counted: &'a HashMap<usize, CountedStep>,
     torch: Option<DomainId>,
-    tallies: HashMap<usize, Tally>,
+    tallies: HashMap<usize, StepTally>,
 }
 
 impl Visitor for Looker<'_> {
@@ -46,12 +51,11 @@ impl Visitor for Looker<'_> {
         let counted = || {
             self.counted
                 .get(&site.thread)
-                .filter(|(name, domain, _)| (name, *domain) == (&site.name, site.domain))
+                .filter(|step| step.name == site.name && step.domain == site.domain)
         };
         if *is_step.get_or_insert_with(|| is_torchs() || counted().is_some()) {
             let tally = self.tallies.entry(site.thread).or_default();
-            tally.fresh +=
-                u64::from(counted().is_some_and(|(.., last_ns)| range.start_ns > *last_ns));
+            tally.fresh += u64::from(counted().is_some_and(|step| range.start_ns > step.until_ns));
             if let Some(Payload::Unsigned(number)) = range.payload.filter(|_| is_torchs()) {
                 tally.number = tally.number.max(Some(number));
             }
@@ -61,14 +65,14 @@ impl Visitor for Looker<'_> {
 
 pub struct Look {
     pub outline: Outline,
-    pub tallies: HashMap<usize, Tally>,
+    pub tallies: HashMap<usize, StepTally>,
     /// By thread, the outermost first.
     pub open: HashMap<usize, Vec<Unfinished>>,
     pub warnings: Vec<Warning>,
 }
 
 impl Look {
-    pub fn at(trace: &Trace, counted: &HashMap<usize, Counted>) -> Self {
+    pub fn at(trace: &Trace, counted: &HashMap<usize, CountedStep>) -> Self {
         let (filter, torch) = (
             Filter::default().for_steps(),
             trace.domains.iter().position(|name| &**name == "torch").map(|at| at as DomainId),
@@ -93,7 +97,7 @@ impl Look {
         };
         for Looker { outline, tallies, .. } in visitors.into_iter().map(|visitor| visitor.inner) {
             look.outline = look.outline.merged(outline);
-            for (thread, Tally { fresh, number }) in tallies {
+            for (thread, StepTally { fresh, number }) in tallies {
                 let all = look.tallies.entry(thread).or_default();
                 (all.fresh, all.number) = (all.fresh + fresh, all.number.max(number));
             }

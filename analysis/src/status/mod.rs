@@ -6,6 +6,6 @@ mod suspects;
 mod watch;
 
 pub use report::{
-    Frame, OpenRange, ProcessStatus, Reason, Status, StepStatus, Suspect, ThreadStatus,
+    OpenRange, ProcessStatus, Reason, StackFrame, Status, StepStatus, Suspect, ThreadStatus,
 };
 pub use watch::{Here, Watch};

@@ -14,7 +14,7 @@ pub struct OpenRange {
 }
 
 #[derive(Serialize)]
-pub struct Frame {
+pub struct StackFrame {
     pub name: String,
     pub module: String,
     pub file: Option<String>,
@@ -31,7 +31,7 @@ pub struct ThreadStatus {
     pub silent_ns: u64,
     /// Both are known only of a stuck thread on this host. The outermost frame comes first.
     pub state: Option<&'static str>,
-    pub stack: Option<Vec<Frame>>,
+    pub stack: Option<Vec<StackFrame>>,
     /// Whether its stack is worth a look.
     #[serde(skip)]
     pub is_stuck: bool,

@@ -1,7 +1,7 @@
 //! Names the ranks that hold up a job.
 
 use super::report::{Reason, Suspect};
-use crate::ranks::{End, LastSeen, Name, RankOptions, Stop, stopped};
+use crate::ranks::{LastSeen, Name, RankEnd, RankOptions, Stoppage, stopped};
 use nvtx_trace::model::Ending;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -58,8 +58,9 @@ pub fn suspects(
         return (halted, false);
     }
     let are_counted = ranks.iter().all(|one| one.is_counted);
-    let ends =
-        Vec::from_iter(ranks.iter().map(|one| End::new(one.rank, !are_counted, &one.seen, 0.0)));
+    let ends = Vec::from_iter(
+        ranks.iter().map(|one| RankEnd::new(one.rank, !are_counted, &one.seen, 0.0)),
+    );
     let position =
         |seen: &LastSeen| (if are_counted { seen.steps_begun } else { 0 }, seen.progress);
     let furthest = ranks.iter().map(|one| position(&one.seen)).max();
@@ -70,8 +71,8 @@ pub fn suspects(
     );
     match stopped(&ends, 0.0, silence_ns, |name: &Name| options.is_wait(name)) {
         // With one rank nobody waits, but for those that are missing.
-        Stop::Ranks(ends) if ranks.len() > 1 => {
-            let reason = |end: &End| match end.seen.ending {
+        Stoppage::Ranks(ends) if ranks.len() > 1 => {
+            let reason = |end: &RankEnd| match end.seen.ending {
                 Ending::CutShort(_)
                     if ranks.iter().any(|other| {
                         other.seen.ending != end.seen.ending
@@ -104,8 +105,8 @@ pub fn suspects(
             };
             (named.map(explained).collect(), false)
         }
-        Stop::None if all_exited => (skipped(ranks), false),
-        Stop::None => (Vec::new(), false),
+        Stoppage::None if all_exited => (skipped(ranks), false),
+        Stoppage::None => (Vec::new(), false),
         _ if !missing.is_empty() => (missing, false),
         _ => (Vec::new(), ranks.iter().any(|one| one.seen.ending == Ending::Running)),
     }

@@ -1,6 +1,6 @@
 //! Looks at a job again and again. After the first look, it reads only each thread's newest chunks.
 
-use super::look::{Counted, Look};
+use super::look::{CountedStep, Look};
 use super::report::{OpenRange, ProcessStatus, Status, StepStatus, ThreadStatus};
 use super::suspects::{RankState, suspects};
 use crate::filter::Filter;
@@ -307,17 +307,11 @@ impl Watch {
 
     /// For a trace that is open already.
     pub fn look_at(&mut self, trace: &Trace) -> Status {
-        let counted = |thread: usize| -> Option<(usize, Counted)> {
+        let counted = |thread: usize| -> Option<(usize, CountedStep)> {
             let Pace { step, last_start_ns, .. } = self.paces.get(&trace.thread_key(thread))?;
             let domain = trace.domains.iter().position(|name| *name == step.domain)?;
-            Some((
-                thread,
-                (
-                    step.name.clone(),
-                    domain as _,
-                    last_start_ns.saturating_sub(trace.start_unix_ns) + SHIFT_NS,
-                ),
-            ))
+            let until_ns = last_start_ns.saturating_sub(trace.start_unix_ns) + SHIFT_NS;
+            Some((thread, CountedStep { name: step.name.clone(), domain: domain as _, until_ns }))
         };
         let look = Look::at(trace, &(0..trace.track_groups.len()).filter_map(counted).collect());
         let (finder, mut all) =

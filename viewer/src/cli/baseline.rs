@@ -5,7 +5,7 @@ use super::output::{refuse_to_replace, write_to};
 use super::runs::runs;
 use clap::{Args, ValueEnum};
 use nvtx_analysis::compare::{self, Baseline};
-use nvtx_analysis::filter::Caution;
+use nvtx_analysis::filter::Strictness;
 use nvtx_viewer::report;
 use nvtx_viewer::report::compare::{GateFormat, write_benchmarks};
 use std::path::PathBuf;
@@ -36,7 +36,7 @@ impl MakeBaseline {
     pub fn run(&self) -> anyhow::Result<()> {
         refuse_to_replace(self.output.as_deref(), &self.traces)?;
         let mut filter = self.filter_args.filter()?;
-        let [all] = runs([&self.traces], &mut filter, Some(Caution::High), |_, _, _| ())?;
+        let [all] = runs([&self.traces], &mut filter, Some(Strictness::Strict), |_, _, _| ())?;
         let baseline = Baseline::new(all, &filter);
         let _ =
             report::write_warnings(&mut std::io::stderr(), &compare::warnings_of(&baseline.runs));

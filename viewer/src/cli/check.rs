@@ -4,9 +4,9 @@ use super::gate_args::GateArgs;
 use super::runs::runs;
 use anyhow::{anyhow, ensure};
 use clap::Args;
-use nvtx_analysis::compare::{self, Finding};
+use nvtx_analysis::compare::{self, CheckResult};
 use nvtx_analysis::explain::Explanation;
-use nvtx_analysis::filter::{Caution, Filter};
+use nvtx_analysis::filter::{Filter, Strictness};
 use nvtx_trace::model::Trace;
 use nvtx_viewer::report::compare::{GateFormat, GateReport};
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,9 +48,9 @@ impl Check {
         let skips: BTreeSet<_> =
             rules.iter().map(|rule| rule.skip.unwrap_or(filter.skip)).collect();
         for skip in skips {
-            let (mut filter, caution) = (
+            let (mut filter, strictness) = (
                 Filter { skip, ..filter.clone() },
-                (!self.baseline.is_empty()).then_some(Caution::High),
+                (!self.baseline.is_empty()).then_some(Strictness::Strict),
             );
             let explain = |side, trace: &Trace, filter: &Filter| {
                 let is_own = |rule: &compare::Rule| {
@@ -66,7 +66,7 @@ impl Check {
                 }
             };
             let [baseline, new] =
-                runs([&self.baseline, &self.traces], &mut filter, caution, explain)?;
+                runs([&self.baseline, &self.traces], &mut filter, strictness, explain)?;
             by_skip.insert(skip, (new, baseline));
         }
         let sides = |rule: &compare::Rule| &by_skip[&rule.skip.unwrap_or(filter.skip)];
@@ -82,9 +82,9 @@ impl Check {
         );
         let (new, baseline) = sides(&rules[0]);
         findings.extend(
-            Finding::of_losses("trace", new)
+            CheckResult::of_losses("trace", new)
                 .into_iter()
-                .chain(Finding::of_losses("baseline", baseline)),
+                .chain(CheckResult::of_losses("baseline", baseline)),
         );
         let (passed, warnings) =
             (self.gate.passes(&findings), compare::compare(baseline, new, 0.0).warnings);

@@ -3,8 +3,8 @@
 use super::gate_args::GateArgs;
 use super::runs::runs;
 use clap::Args;
-use nvtx_analysis::compare::{self, Finding};
-use nvtx_analysis::filter::{Caution, Filter};
+use nvtx_analysis::compare::{self, CheckResult};
+use nvtx_analysis::filter::{Filter, Strictness};
 use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_viewer::report::compare::{GateFormat, GateReport, write_page};
 use std::path::PathBuf;
@@ -39,8 +39,8 @@ impl Diff {
         let paths =
             [0, 1].map(|side| self.sides.get(side..=side).unwrap_or([&self.base, &self.new][side]));
         let is_gate = self.fail_above.is_some() || gate.strict;
-        let caution = Some(if is_gate { Caution::High } else { Caution::Low });
-        let [base, new] = runs(paths, &mut filter, caution, |side, trace, filter| {
+        let strictness = Some(if is_gate { Strictness::Strict } else { Strictness::Lenient });
+        let [base, new] = runs(paths, &mut filter, strictness, |side, trace, filter| {
             let whole = Filter { group_by: Vec::new(), ..filter.clone() };
             trees[side].extend(is_page.then(|| Stats::of(trace, &whole, Breakdown::Tree, &())))
         })?;
@@ -48,9 +48,9 @@ impl Diff {
             compare::compare(&base, &new, self.fail_above.unwrap_or(DEFAULT_THRESHOLD));
         let mut findings = Vec::new();
         if is_gate || gate.format == GateFormat::Junit {
-            findings.extend(Finding::of_comparison(&comparison));
-            findings.extend(Finding::of_losses("base", &base));
-            findings.extend(Finding::of_losses("new", &new));
+            findings.extend(CheckResult::of_comparison(&comparison));
+            findings.extend(CheckResult::of_losses("base", &base));
+            findings.extend(CheckResult::of_losses("new", &new));
         }
         let report = GateReport {
             comparison: Some(&comparison),

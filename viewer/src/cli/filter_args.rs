@@ -70,7 +70,7 @@ impl FilterArgs {
             skip: self.skip.unwrap_or(0),
             min_duration_ns: self.min_duration.unwrap_or(0),
             group: self.group,
-            families: None,
+            name_groups: None,
             attribute: self.attribute,
             conditions: self.conditions.clone(),
             group_by: self.group_by.iter().map(|name| name.trim().to_owned()).collect(),

@@ -3,7 +3,7 @@
 use super::filter_args::FilterArgs;
 use super::output::{refuse_to_replace, write_to};
 use clap::Args;
-use nvtx_analysis::compare::{Finding, Outcome};
+use nvtx_analysis::compare::{CheckResult, Outcome};
 use nvtx_viewer::report;
 use nvtx_viewer::report::compare::{GateFormat, GateReport};
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ pub struct GateArgs {
 }
 
 impl GateArgs {
-    pub fn passes(&self, findings: &[Finding]) -> bool {
+    pub fn passes(&self, findings: &[CheckResult]) -> bool {
         findings.iter().all(|finding| {
             finding.outcome == Outcome::Pass
                 || finding.outcome == Outcome::Undecided && !self.strict

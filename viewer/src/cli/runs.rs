@@ -3,7 +3,7 @@
 use super::progress::ProgressBar;
 use anyhow::Context;
 use nvtx_analysis::compare::{Baseline, Run};
-use nvtx_analysis::filter::{Caution, Filter};
+use nvtx_analysis::filter::{Filter, Strictness};
 use nvtx_trace::input::{Format, decompressed};
 use nvtx_trace::model::Trace;
 use nvtx_trace::{Code, Warning};
@@ -13,11 +13,11 @@ use std::path::PathBuf;
 const GROUPED: &str = "names that differ only by a counter are compared as one";
 
 /// The runs of each side. It sets `filter` to group names as a baseline did. Without one, and with
-/// a `caution`, the first trace decides. `also` sees each trace, with the index of its side.
+/// a `strictness`, the first trace decides. `also` sees each trace, with the index of its side.
 pub fn runs<const SIDES: usize>(
     sides: [&[PathBuf]; SIDES],
     filter: &mut Filter,
-    mut caution: Option<Caution>,
+    mut strictness: Option<Strictness>,
     mut also: impl FnMut(usize, &Trace, &Filter),
 ) -> anyhow::Result<[Vec<Run>; SIDES]> {
     let (mut baselines, mut traces) = (Vec::new(), [const { Vec::new() }; SIDES]);
@@ -26,8 +26,8 @@ pub fn runs<const SIDES: usize>(
         if let Some(Format::Json) = Format::of_path(path) {
             let baseline = Baseline::read(decompressed(File::open(path)?)?.0)
                 .with_context(|| format!("cannot read {} as a baseline", path.display()))?;
-            (filter.group, caution) = (filter.group || baseline.is_grouped(), None);
-            filter.families = filter.families.take().or(baseline.families.clone());
+            (filter.group, strictness) = (filter.group || baseline.is_grouped(), None);
+            filter.name_groups = filter.name_groups.take().or(baseline.name_groups.clone());
             baselines.push((side, baseline));
         } else {
             traces[side].push(path.clone());
@@ -41,8 +41,8 @@ pub fn runs<const SIDES: usize>(
         let runs = Trace::each_run(paths, &progress, |trace| {
             let times_of_day = filter.times_of_day;
             *filter = Filter { times_of_day, ..filter.placed_in(&trace)? };
-            let run = match caution.take() {
-                Some(caution) => first_run(&trace, filter, caution, &progress),
+            let run = match strictness.take() {
+                Some(strictness) => first_run(&trace, filter, strictness, &progress),
                 None => Run::of(&trace, filter, &progress),
             };
             also(side, &trace, filter);
@@ -55,14 +55,19 @@ pub fn runs<const SIDES: usize>(
 }
 
 /// Also sets `filter` to group the names of this run that differ only by a counter.
-fn first_run(trace: &Trace, filter: &mut Filter, caution: Caution, progress: &ProgressBar) -> Run {
+fn first_run(
+    trace: &Trace,
+    filter: &mut Filter,
+    strictness: Strictness,
+    progress: &ProgressBar,
+) -> Run {
     let was_grouped = filter.group;
     *filter = filter.with_fewer_names(trace);
     let mut run = Run::of(trace, filter, progress);
-    let families = run.families(trace.processes.len(), caution);
-    let is_grouped = filter.group != was_grouped || !families.is_empty();
-    if !families.is_empty() {
-        filter.families = Some(families);
+    let name_groups = run.name_groups(trace.processes.len(), strictness);
+    let is_grouped = filter.group != was_grouped || !name_groups.is_empty();
+    if !name_groups.is_empty() {
+        filter.name_groups = Some(name_groups);
         run = Run::of(trace, filter, progress);
     }
     run.warnings.extend(is_grouped.then(|| Warning::new(Code::NamesGrouped, GROUPED, 1)));

@@ -28,10 +28,10 @@ pub fn print(input: &InputArgs) -> anyhow::Result<(Trace, Filter)> {
     let (trace, filter) = input.open(&progress)?;
     let mut summed = filter.with_fewer_names(&trace);
     let mut stats = Stats::of(&trace, &summed, Breakdown::Names, &progress);
-    let families = stats.families(trace.processes.len());
-    let is_grouped = summed.group != filter.group || !families.is_empty();
-    if !families.is_empty() {
-        summed.families = Some(families);
+    let name_groups = stats.name_groups(trace.processes.len());
+    let is_grouped = summed.group != filter.group || !name_groups.is_empty();
+    if !name_groups.is_empty() {
+        summed.name_groups = Some(name_groups);
         stats = Stats::of(&trace, &summed, Breakdown::Names, &progress);
     }
     // Steps and findings take two more passes, so they are left out where there can be none.

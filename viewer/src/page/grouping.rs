@@ -2,7 +2,7 @@
 
 use crate::timeline::{Label, Layout, Timeline, TrackSet};
 use foldhash::HashMap;
-use nvtx_analysis::filter::{Caution, Families, Filter};
+use nvtx_analysis::filter::{Filter, NameGroups, Strictness};
 use nvtx_trace::model::Trace;
 
 pub struct Grouping {
@@ -25,16 +25,16 @@ impl Grouping {
             let mut counts: HashMap<&str, u64> = HashMap::default();
             labels()
                 .for_each(|(index, label)| *counts.entry(&label.name).or_default() += count(index));
-            Families::among(counts.into_iter(), trace.processes.len(), Caution::Low)
+            NameGroups::among(counts.into_iter(), trace.processes.len(), Strictness::Lenient)
         };
         // Counting takes a pass over all spans, so first see whether any counts could make a family.
-        let mut families = among(&|_| 0);
-        if !families.is_empty() {
+        let mut name_groups = among(&|_| 0);
+        if !name_groups.is_empty() {
             let counts = timeline.label_counts(&TrackSet::default());
-            families = among(&|index| counts[index]);
+            name_groups = among(&|index| counts[index]);
         }
         let by_counter =
-            Filter { families: Some(families), ..filter.clone() }.with_fewer_names(trace);
+            Filter { name_groups: Some(name_groups), ..filter.clone() }.with_fewer_names(trace);
         let has_counters =
             labels().any(|(_, label)| by_counter.grouped_name(&label.name) != *label.name);
         let filter =

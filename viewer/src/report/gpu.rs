@@ -3,7 +3,7 @@
 use super::table::{Column, Table};
 use crate::text;
 use nvtx_analysis::gpu::{CollectiveRow, CopyRow, DeviceRow, Gap, GpuSummary, GpuUse};
-use nvtx_analysis::stats::{Row, Summary};
+use nvtx_analysis::stats::{DurationSummary, Row};
 use nvtx_trace::model::UnfinishedKernel;
 use std::cmp::Reverse;
 
@@ -52,7 +52,7 @@ pub(super) fn range_table(rows: Vec<(&Row, &GpuUse)>, name_columns: usize) -> Ta
 
 /// `rows` are GPU operations, API calls or waits.
 pub(super) fn operation_table(rows: &[Row], heading: &'static str, name_columns: usize) -> Table {
-    type Operation<'a> = Column<'a, (Summary, String)>;
+    type Operation<'a> = Column<'a, (DurationSummary, String)>;
     let names =
         text::kernel_names(&Vec::from_iter(rows.iter().map(|row| &*row.name)), name_columns);
     let all_ns = rows.iter().map(|row| row.self_ns).sum::<u128>().max(1) as f64;

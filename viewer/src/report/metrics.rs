@@ -80,7 +80,7 @@ pub(super) fn roofline_table(rows: &[Row]) -> Table {
     let points = Roofline::of(rows).map(|roofline| roofline.points).unwrap_or_default();
     let kernels =
         Vec::from_iter(points.iter().map(|point| point.kernel.as_deref().unwrap_or("(all)")));
-    type Line<'a> = Column<'a, (&'a nvtx_analysis::stats::Point, String)>;
+    type Line<'a> = Column<'a, (&'a nvtx_analysis::stats::RooflinePoint, String)>;
     Table::new(
         points.iter().zip(text::kernel_names(&kernels, NAME_COLUMNS)),
         &[

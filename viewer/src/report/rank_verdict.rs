@@ -1,7 +1,7 @@
 //! What `ranks` found, in sentences.
 
 use crate::text;
-use nvtx_analysis::ranks::{Doubt, Job, RankRow, Stopped, Verdict};
+use nvtx_analysis::ranks::{Doubt, RankReport, RankRow, RankVerdict, Stopped};
 use nvtx_trace::model::Ending;
 
 const NUMBERS_LISTED: usize = 16;
@@ -42,7 +42,7 @@ fn doubted(doubt: &Doubt) -> String {
     format!("Cannot tell whether a rank holds up the others: {reason}.")
 }
 
-fn stopping(job: &Job, one: &Stopped) -> String {
+fn stopping(job: &RankReport, one: &Stopped) -> String {
     let place = match (&one.open[..], &one.range) {
         ([], Some(last)) => format!("after entering {last}"),
         ([], None) => "outside any range".into(),
@@ -70,7 +70,7 @@ fn stopping(job: &Job, one: &Stopped) -> String {
     format!("Rank {} {what} {place}{step}.", one.rank)
 }
 
-fn lateness(job: &Job, row: &RankRow) -> String {
+fn lateness(job: &RankReport, row: &RankRow) -> String {
     let steps = row.late_steps.map_or(String::new(), |late| {
         format!(" It was late in {late} of {} steps.", job.compared_steps)
     });
@@ -78,7 +78,7 @@ fn lateness(job: &Job, row: &RankRow) -> String {
     format!("Rank {} on {} is {delay} behind, most of all {cause}.{steps}", row.rank, row.host)
 }
 
-fn cost(job: &Job) -> Option<String> {
+fn cost(job: &RankReport) -> Option<String> {
     let (all, cycle) = (job.cost_ns?, text::duration(job.cycle_ns?));
     let [all, each] = [all, all / job.covered_steps].map(text::duration);
     Some(format!(
@@ -87,7 +87,7 @@ fn cost(job: &Job) -> Option<String> {
 }
 
 /// The conclusion comes first.
-pub fn remarks(job: &Job) -> Vec<String> {
+pub fn remarks(job: &RankReport) -> Vec<String> {
     let titles = |ranks: Vec<u32>| ranks.into_iter().map(|rank| format!("rank {rank}"));
     let rows = job
         .stragglers
@@ -95,17 +95,17 @@ pub fn remarks(job: &Job) -> Vec<String> {
         .filter_map(|rank| job.ranks.binary_search_by_key(rank, |row| row.rank).ok());
     let slow = rows.map(|index| &job.ranks[index]).filter(|row| row.straggles);
     let conclusion = match job.verdict {
-        Verdict::Stopped => {
+        RankVerdict::Stopped => {
             listed("Stopped", titles(job.stopped.iter().map(|one| one.rank).collect()))
         }
-        Verdict::Stragglers => listed("Stragglers", titles(job.stragglers.clone())),
-        Verdict::Changing => Some(format!(
+        RankVerdict::Stragglers => listed("Stragglers", titles(job.stragglers.clone())),
+        RankVerdict::Changing => Some(format!(
             "The straggler changes from step to step, and loses its time {}.",
             place(job.cause.as_ref())
         )),
-        Verdict::CannotTell => job.doubt.as_ref().map(doubted),
-        Verdict::Balanced if job.missing_ranks.is_empty() => Some("No rank straggles.".into()),
-        Verdict::Balanced => Some("Ranks are missing. None of the others straggles.".into()),
+        RankVerdict::CannotTell => job.doubt.as_ref().map(doubted),
+        RankVerdict::Balanced if job.missing_ranks.is_empty() => Some("No rank straggles.".into()),
+        RankVerdict::Balanced => Some("Ranks are missing. None of the others straggles.".into()),
     };
     let stopped = job.stopped.iter().take(RANKS_DESCRIBED).map(|one| stopping(job, one));
     let further = [

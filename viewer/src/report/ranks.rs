@@ -3,14 +3,14 @@
 pub use super::rank_verdict::remarks;
 use super::{Column, Format, Table};
 use crate::text;
-use nvtx_analysis::ranks::{Job, RangeRow, RankRow};
+use nvtx_analysis::ranks::{RangeRow, RankReport, RankRow};
 use std::io::{self, Write};
 
 const ROWS_SHOWN: usize = 32;
 const SHADES: [char; 5] = ['·', '░', '▒', '▓', '█'];
 
 /// The indices of the ranks to show: all, or the `most` that are furthest behind.
-fn shown(job: &Job, most: usize) -> Vec<usize> {
+fn shown(job: &RankReport, most: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..job.ranks.len()).collect();
     order.sort_by(|a, b| job.ranks[*b].delay_ns.total_cmp(&job.ranks[*a].delay_ns));
     order.sort_by_key(|index| {
@@ -21,7 +21,7 @@ fn shown(job: &Job, most: usize) -> Vec<usize> {
     order
 }
 
-pub fn rank_table(job: &Job, most: usize) -> Table {
+pub fn rank_table(job: &RankReport, most: usize) -> Table {
     type Rank<'a> = Column<'a, &'a RankRow>;
     Table::new(
         shown(job, most).into_iter().map(|index| &job.ranks[index]),
@@ -40,7 +40,7 @@ pub fn rank_table(job: &Job, most: usize) -> Table {
     )
 }
 
-fn range_table(job: &Job) -> Table {
+fn range_table(job: &RankReport) -> Table {
     type Range<'a> = Column<'a, &'a RangeRow>;
     Table::new(
         job.ranges.iter().take(ROWS_SHOWN),
@@ -56,7 +56,7 @@ fn range_table(job: &Job) -> Table {
     )
 }
 
-fn heat_table(job: &Job) -> Table {
+fn heat_table(job: &RankReport) -> Table {
     let shade =
         |cell: &Option<u8>| cell.map_or(' ', |percent| SHADES[(usize::from(percent) + 12) / 25]);
     Table::new(
@@ -70,7 +70,7 @@ fn heat_table(job: &Job) -> Table {
     )
 }
 
-fn write_csv(out: &mut dyn Write, job: &Job) -> io::Result<()> {
+fn write_csv(out: &mut dyn Write, job: &RankReport) -> io::Result<()> {
     const COLUMNS: [&str; 12] = [
         "rank",
         "host",
@@ -94,7 +94,7 @@ fn write_csv(out: &mut dyn Write, job: &Job) -> io::Result<()> {
 }
 
 /// JSON holds the warnings. For the others they are the caller's to show.
-pub fn write_ranks(out: &mut dyn Write, job: &Job, format: Format) -> io::Result<()> {
+pub fn write_ranks(out: &mut dyn Write, job: &RankReport, format: Format) -> io::Result<()> {
     match format {
         Format::Json => return writeln!(out, "{}", serde_json::to_string(job)?),
         Format::Csv => return write_csv(out, job),

@@ -6,7 +6,7 @@ use super::remarks::{NAME_COLUMNS, NAMES_LISTED, remarks, short, titles, verdict
 use super::services::{self, write_benchmarks};
 use crate::report::table::{Column, Table};
 use crate::text;
-use nvtx_analysis::compare::{Change, Comparison, Finding, Outcome, Run, Shift, Verdict};
+use nvtx_analysis::compare::{Change, CheckResult, Comparison, Outcome, Run, Shift, Verdict};
 use nvtx_trace::Warning;
 use std::io::{self, Write};
 
@@ -18,7 +18,7 @@ const METRICS_SHOWN: usize = 40;
 /// What a gate found. `comparison` is there for `diff`.
 pub struct GateReport<'a> {
     pub comparison: Option<&'a Comparison<'a>>,
-    pub findings: &'a [Finding],
+    pub findings: &'a [CheckResult],
     pub runs: &'a [Run],
     pub warnings: &'a [Warning],
     pub passed: bool,
@@ -26,8 +26,8 @@ pub struct GateReport<'a> {
 
 impl GateReport<'_> {
     /// The findings that a comparison's table and remarks do not show already, the worst first.
-    pub(super) fn further_findings(&self) -> Vec<&Finding> {
-        let is_shown = |finding: &Finding| {
+    pub(super) fn further_findings(&self) -> Vec<&CheckResult> {
+        let is_shown = |finding: &CheckResult| {
             finding.check == "max_regression" || finding.outcome == Outcome::Pass
         };
         let mut findings = Vec::from_iter(self.findings);
@@ -58,7 +58,7 @@ impl GateReport<'_> {
     }
 
     fn write_text(&self, out: &mut dyn Write, is_markdown: bool) -> io::Result<()> {
-        type Check<'a> = Column<'a, &'a Finding>;
+        type Check<'a> = Column<'a, &'a CheckResult>;
         let table = Table::new(
             self.further_findings(),
             &[

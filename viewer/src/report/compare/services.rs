@@ -3,7 +3,7 @@
 use super::GateFormat;
 use crate::text;
 use askama::Template;
-use nvtx_analysis::compare::{Finding, Outcome, Run, RunStats, group_by_name};
+use nvtx_analysis::compare::{CheckResult, Outcome, Run, RunStats, group_by_name};
 use nvtx_analysis::stats::median;
 use nvtx_trace::model::EventKind;
 use serde_json::{Map, Value, json};
@@ -48,13 +48,13 @@ impl Junit {
 
 pub(super) fn write_junit(
     out: &mut dyn Write,
-    findings: &[Finding],
+    findings: &[CheckResult],
     conclusion: impl Iterator<Item = String>,
     is_strict: bool,
 ) -> io::Result<()> {
     let mut names = UniqueNames::default();
     // XML has no way to hold a control character, even escaped.
-    let case = |finding: &Finding| TestCase {
+    let case = |finding: &CheckResult| TestCase {
         name: text::printable(&names.name(&format!("{}: {}", finding.check, finding.subject)))
             .into(),
         message: text::printable(&finding.message).into(),

@@ -1,7 +1,7 @@
 //! The CUDA reports.
 
 use super::rows::{SPREAD, time_cells};
-use nvtx_analysis::stats::{Durations, Summary};
+use nvtx_analysis::stats::{DurationSummary, Durations};
 use nvtx_protocol::gpu::{Dim3, Kernel, Memcpy, Work};
 use nvtx_trace::model::{EventKind, Operation, Site, Trace};
 use std::cmp::Reverse;
@@ -72,7 +72,7 @@ fn bytes(site: &Site) -> Option<u64> {
     }
 }
 
-fn size_cells(sizes: &Summary) -> Vec<String> {
+fn size_cells(sizes: &DurationSummary) -> Vec<String> {
     let spread =
         [sizes.mean_ns, sizes.median_ns, sizes.min_ns as f64, sizes.max_ns as f64, sizes.stddev_ns];
     [&[megabytes(sizes.total_ns as f64), sizes.count.to_string()][..], &spread.map(megabytes)]

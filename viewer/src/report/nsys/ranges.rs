@@ -3,7 +3,7 @@
 use super::rows::{Rows, spread, time_cells};
 use foldhash::HashMap;
 use nvtx_analysis::gpu::Attribution;
-use nvtx_analysis::stats::{Durations, Nested, Stats, Summary};
+use nvtx_analysis::stats::{DurationSummary, Durations, Nested, Stats};
 use nvtx_trace::model::{EventKind, Operation, Site, Trace};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -97,7 +97,7 @@ pub fn projections(trace: &Trace, attribution: &Attribution, ranges: &[Nested]) 
     all.sort_by_key(|(_, summary, _)| std::cmp::Reverse(summary.total_ns));
     let row = |((name, kind), summary, [time, operations, levels, children]): (
         (String, EventKind),
-        Summary,
+        DurationSummary,
         [u64; 4],
     )| {
         let front = [

@@ -1,6 +1,6 @@
 //! What a derived track gets, and what it gives.
 
-use nvtx_analysis::gpu::Share;
+use nvtx_analysis::gpu::DeviceShare;
 use nvtx_trace::model::{Range, Site, Trace};
 
 pub struct Deriver {
@@ -15,7 +15,7 @@ pub struct RangeContext<'a> {
     pub site: &'a Site,
     pub range: &'a Range,
     /// The GPU work that the range launched, by device.
-    pub shares: &'a [Share],
+    pub shares: &'a [DeviceShare],
 }
 
 pub struct DerivedSpan {

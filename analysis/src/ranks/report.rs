@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum RankVerdict {
     /// A rank died, hangs or ended early.
     Stopped,
     /// The same ranks hold up the others.
@@ -22,7 +22,7 @@ pub enum Verdict {
     Balanced,
 }
 
-/// Why the verdict is [`Verdict::CannotTell`].
+/// Why the verdict is [`RankVerdict::CannotTell`].
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case", tag = "reason")]
 pub enum Doubt {
@@ -54,8 +54,8 @@ pub struct Stopped {
 }
 
 #[derive(Serialize)]
-pub struct Job {
-    pub verdict: Verdict,
+pub struct RankReport {
+    pub verdict: RankVerdict,
     pub doubt: Option<Doubt>,
     /// Those that stopped, and then the slow ones, the worst first.
     pub stragglers: Vec<u32>,

@@ -16,7 +16,7 @@ pub enum Outcome {
 
 /// The result of one check of one subject.
 #[derive(Serialize)]
-pub struct Finding {
+pub struct CheckResult {
     pub outcome: Outcome,
     /// A range with its domain, a rule's selector, or `trace`.
     pub subject: String,
@@ -24,7 +24,7 @@ pub struct Finding {
     pub message: String,
 }
 
-impl Finding {
+impl CheckResult {
     pub(super) fn new(passes: bool, subject: &str, check: &str, message: String) -> Self {
         Self {
             outcome: if passes { Outcome::Pass } else { Outcome::Fail },

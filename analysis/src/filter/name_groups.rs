@@ -18,14 +18,14 @@ pub const PROFILER_STEP: &str = "ProfilerStep#";
 
 /// The grouped names, with `#` for their numbers. PyTorch's counters need not be listed.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Families(BTreeSet<String>);
+pub struct NameGroups(BTreeSet<String>);
 
 /// How sure it must be that a number is a counter.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Caution {
-    Low,
+pub enum Strictness {
+    Lenient,
     /// For a gate, where `case 1` to `case 8` may each need a verdict.
-    High,
+    Strict,
 }
 
 /// Also takes the address out of the name of a Python method.
@@ -61,12 +61,12 @@ fn counts_evenly(names: &[Cow<str>]) -> bool {
     })
 }
 
-impl Families {
+impl NameGroups {
     /// Finds them among names and their counts. A counter gives a name only once in each process.
     pub fn among<'a>(
         counts: impl Iterator<Item = (&'a str, u64)>,
         processes: usize,
-        caution: Caution,
+        strictness: Strictness,
     ) -> Self {
         let mut alike: HashMap<String, (Vec<Cow<str>>, usize)> = HashMap::default();
         for (name, count) in
@@ -79,7 +79,9 @@ impl Families {
         }
         let is_family = |(names, repeated): &(Vec<Cow<str>>, usize)| match names.len() {
             MANY_NAMES.. => *repeated < names.len() / 2,
-            FEWEST_NAMES.. => caution == Caution::Low && *repeated == 0 && counts_evenly(names),
+            FEWEST_NAMES.. => {
+                strictness == Strictness::Lenient && *repeated == 0 && counts_evenly(names)
+            }
             _ => false,
         };
         Self(
@@ -116,10 +118,10 @@ mod tests {
             .chain(numbered("layer", &[0, 1, 2, 3, 4], 3))
             .chain(numbered("sort", &[1, 10, 100, 1000, 10_000], 1))
             .collect();
-        let among = |caution| {
-            Families::among(names.iter().map(|(name, count)| (&**name, *count)), 2, caution)
+        let among = |strictness| {
+            NameGroups::among(names.iter().map(|(name, count)| (&**name, *count)), 2, strictness)
         };
-        assert!(among(Caution::High).is_empty());
+        assert!(among(Strictness::Strict).is_empty());
         for (name, grouped) in [
             ("step 60", "step #"),
             ("layer 3", "layer 3"),
@@ -132,7 +134,7 @@ mod tests {
                 "<built-in method keys of dict object>",
             ),
         ] {
-            assert_eq!(among(Caution::Low).name(name), grouped);
+            assert_eq!(among(Strictness::Lenient).name(name), grouped);
         }
     }
 }
