@@ -3,7 +3,7 @@
 use super::table::{Column, Table};
 use crate::text;
 use indexmap::IndexMap;
-use nvtx_analysis::status::{Frame, ProcessStatus, Reason, Status, Suspect, ThreadStatus};
+use nvtx_analysis::status::{ProcessStatus, Reason, StackFrame, Status, Suspect, ThreadStatus};
 use nvtx_trace::model::Ending;
 use std::io::{self, Write};
 
@@ -179,8 +179,9 @@ fn table(status: &Status) -> Table {
     table
 }
 
-fn write_stack(out: &mut dyn Write, frames: &[Frame]) -> io::Result<()> {
-    let is_python = |frame: &Frame| frame.file.as_ref().is_some_and(|file| file.ends_with(".py"));
+fn write_stack(out: &mut dyn Write, frames: &[StackFrame]) -> io::Result<()> {
+    let is_python =
+        |frame: &StackFrame| frame.file.as_ref().is_some_and(|file| file.ends_with(".py"));
     let has_python = frames.iter().any(is_python);
     let shown = frames
         .iter()
