@@ -1,4 +1,15 @@
 //! Exact statistics of many durations.
+//!
+//! An exact median needs every duration, and a list of them all would be too large. But short
+//! durations repeat, since there are few of them to choose from. So each goes to one of three stores:
+//!
+//! ```text
+//! add --> below counted.len()? --yes--> counted[duration] += 1
+//!                  | no                      ^ the list is full, and most of it is short
+//!                  +--------> listed --------+
+//!                                            v the list is full, long, and of long durations
+//!                                       tabled, which can move to disk
+//! ```
 
 use nvtx_trace::spill::Table;
 
@@ -8,6 +19,7 @@ const FEWEST_LISTED: usize = 128;
 const MOST_COUNTED: usize = 1 << 20;
 /// A list of this length that counting cannot shorten is moved to a table.
 const MOST_LISTED: usize = MOST_COUNTED / 2;
+/// How many bits of a duration one pass of [`Durations::search`] finds.
 const SEARCH_BITS: u32 = 16;
 
 /// A multiset of durations. Short ones are counted by value, and the others listed.
@@ -60,17 +72,22 @@ impl Durations {
 
     fn count_below(&mut self, limit: usize) {
         self.counted.resize(limit.max(self.counted.len()), 0);
-        self.listed.retain(|duration| {
-            self.counted.get_mut(*duration as usize).map(|count| *count += 1).is_none()
-        });
+        let limit = self.counted.len() as u64;
+        for duration in self.listed.extract_if(.., |duration| *duration < limit) {
+            self.counted[duration as usize] += 1;
+        }
     }
 
     pub fn merge(&mut self, mut other: Self) {
         self.listed.append(&mut other.listed);
-        other.tabled.into_iter().for_each(|more| self.tabled.get_or_insert_default().append(*more));
+        if let Some(more) = other.tabled {
+            self.tabled.get_or_insert_default().append(*more);
+        }
         if !(self.counted.is_empty() && other.counted.is_empty()) {
             self.count_below(other.counted.len());
-            self.counted.iter_mut().zip(other.counted).for_each(|(count, more)| *count += more);
+            for (count, more) in self.counted.iter_mut().zip(other.counted) {
+                *count += more;
+            }
         }
     }
 
@@ -86,68 +103,90 @@ impl Durations {
         if self.tabled.is_some() {
             return self.search(rank);
         }
-        for (duration, count) in (0..).zip(&self.counted) {
-            match rank.checked_sub(*count) {
-                Some(left) => rank = left,
-                None => return duration,
-            }
+        match bin_of(&self.counted, &mut rank) {
+            duration if duration < self.counted.len() => duration as u64,
+            _ => *self.listed.select_nth_unstable(rank as usize).1,
         }
-        *self.listed.select_nth_unstable(rank as usize).1
     }
 
-    /// As [`Self::ranked`], without sorting. Each pass finds more of the answer's bits, from the top.
+    /// As [`Self::ranked`], by radix selection, which need not move the durations. Each pass counts
+    /// those that begin with the bits found so far by their next digit, and so finds that digit.
     fn search(&self, mut rank: u64) -> u64 {
         let all_bits = self.weighted().fold(0, |bits, (duration, _)| bits | duration);
-        let (mut found, mut unknown) = (0, u64::BITS - all_bits.leading_zeros());
-        while unknown > 0 {
-            let (shift, mut counts) =
-                (unknown.saturating_sub(SEARCH_BITS), vec![0; 1 << SEARCH_BITS]);
-            let digits = &mut counts[..1 << (unknown - shift)];
+        let mut unknown_bits = u64::BITS - all_bits.leading_zeros();
+        let mut found = 0;
+        while unknown_bits > 0 {
+            let shift = unknown_bits.saturating_sub(SEARCH_BITS);
+            let mut counts = vec![0; 1 << (unknown_bits - shift)];
+            // Over chained iterators `for_each` makes a tight loop of each, which `for` does not.
             self.weighted().for_each(|(duration, times)| {
-                let digit = ((duration ^ found) >> shift) as usize;
-                digits.get_mut(digit).into_iter().for_each(|count| *count += times);
+                if let Some(count) = counts.get_mut(((duration ^ found) >> shift) as usize) {
+                    *count += times;
+                }
             });
-            let is_passed =
-                |count: &&u64| rank.checked_sub(**count).map(|left| rank = left).is_some();
-            found |= (digits.iter().take_while(is_passed).count() as u64) << shift;
-            unknown = shift;
+            found |= (bin_of(&counts, &mut rank) as u64) << shift;
+            unknown_bits = shift;
         }
         found
     }
 
-    /// `None` if there are no durations.
-    pub fn summary(&mut self) -> Option<DurationSummary> {
-        let (mut count, mut total_ns, mut min_ns, mut max_ns) = (0, 0, u64::MAX, 0);
-        for (duration, times) in self.weighted() {
-            count += times;
-            total_ns += u128::from(duration) * u128::from(times);
-            (min_ns, max_ns) = (min_ns.min(duration), max_ns.max(duration));
-        }
-        if count == 0 {
-            return None;
-        }
-        let mean_ns = total_ns as f64 / count as f64;
-        // In integers, so that the order in which cores delivered the durations changes no digit.
-        let (centre, excess) = (total_ns / u128::from(count), total_ns % u128::from(count));
-        let (mut high, mut low) = (0, 0);
+    /// The sum of the squared distances from the mean. It is added up in integers, so that the
+    /// order in which cores delivered the durations changes no digit.
+    fn squared_deviations(&self, count: u64, total_ns: u128) -> f64 {
+        let centre = total_ns / u128::from(count);
+        // The sum may need more than 128 bits, so the halves of the squares are added apart.
+        let mut high = 0;
+        let mut low = 0;
         for (duration, times) in self.weighted() {
             let square = u128::from(duration).abs_diff(centre).pow(2);
             high += (square >> 64) * u128::from(times);
             low += u128::from(square as u64) * u128::from(times);
         }
         let around_centre = high as f64 * 2_f64.powi(64) + low as f64;
-        let squares = (around_centre - (excess as f64).powi(2) / count as f64).max(0.0);
+        // The centre is the mean rounded down, which added this much.
+        let excess = ((total_ns % u128::from(count)) as f64).powi(2) / count as f64;
+        (around_centre - excess).max(0.0)
+    }
+
+    /// `None` if there are no durations.
+    pub fn summary(&mut self) -> Option<DurationSummary> {
+        let mut count = 0;
+        let mut total_ns = 0;
+        let mut min_ns = u64::MAX;
+        let mut max_ns = 0;
+        for (duration, times) in self.weighted() {
+            count += times;
+            total_ns += u128::from(duration) * u128::from(times);
+            min_ns = min_ns.min(duration);
+            max_ns = max_ns.max(duration);
+        }
+        if count == 0 {
+            return None;
+        }
+        let variance = self.squared_deviations(count, total_ns) / (count - 1).max(1) as f64;
         Some(DurationSummary {
             count,
             total_ns,
             min_ns,
             median_ns: (self.ranked((count - 1) / 2) + self.ranked(count / 2)) as f64 / 2.0,
-            mean_ns,
+            mean_ns: total_ns as f64 / count as f64,
             p99_ns: self.ranked((count * 99).div_ceil(100) - 1),
             max_ns,
-            stddev_ns: (squares / (count - 1).max(1) as f64).sqrt(),
+            stddev_ns: variance.sqrt(),
         })
     }
+}
+
+/// The bin of a histogram that holds the item at `rank`, which becomes its rank within that bin.
+/// If there are too few items, it is the number of bins.
+fn bin_of(counts: &[u64], rank: &mut u64) -> usize {
+    for (bin, count) in counts.iter().enumerate() {
+        match rank.checked_sub(*count) {
+            Some(left) => *rank = left,
+            None => return bin,
+        }
+    }
+    counts.len()
 }
 
 /// `None` if there are no values.
@@ -163,7 +202,9 @@ mod tests {
 
     fn of(values: impl IntoIterator<Item = u64>) -> Durations {
         let mut durations = Durations::default();
-        values.into_iter().for_each(|value| durations.add(value));
+        for value in values {
+            durations.add(value);
+        }
         durations
     }
 

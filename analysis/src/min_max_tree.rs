@@ -1,5 +1,7 @@
 //! The minimum and maximum of any slice of a list, in logarithmic time.
 
+use std::ops::Range;
+
 const FAN_OUT: usize = 16;
 
 /// Each level holds the minimum and maximum of groups of the level below. The list itself is kept
@@ -9,8 +11,9 @@ pub struct MinMaxTree<T> {
     levels: Vec<Vec<(T, T)>>,
 }
 
-fn joined<T: PartialOrd>(a: (T, T), b: (T, T)) -> (T, T) {
-    (if b.0 < a.0 { b.0 } else { a.0 }, if b.1 > a.1 { b.1 } else { a.1 })
+/// The interval that covers both.
+pub(crate) fn joined<T: PartialOrd>((min, max): (T, T), (low, high): (T, T)) -> (T, T) {
+    (if low < min { low } else { min }, if high > max { high } else { max })
 }
 
 impl<T: Copy + PartialOrd> MinMaxTree<T> {
@@ -31,23 +34,23 @@ impl<T: Copy + PartialOrd> MinMaxTree<T> {
     /// The minimum and maximum at `indices`. `None` if that range is empty.
     pub fn of(
         &self,
-        indices: std::ops::Range<usize>,
+        indices: Range<usize>,
         mut item: impl FnMut(usize) -> (T, T),
     ) -> Option<(T, T)> {
-        let (mut from, mut to, mut found) = (indices.start, indices.end, None);
+        let Range { start: mut from, end: mut to } = indices;
+        let mut found = None;
+        // Each level gives the entries at the slice's ends, and leaves whole groups to the next.
         for level in 0.. {
             let at =
                 |index: usize| if level == 0 { item(index) } else { self.levels[level - 1][index] };
-            let (first, last) = (from.div_ceil(FAN_OUT), to / FAN_OUT);
-            if first >= last {
+            let groups = from.div_ceil(FAN_OUT)..to / FAN_OUT;
+            if groups.is_empty() {
                 return (from..to).map(at).chain(found).reduce(joined);
             }
-            found = (from..first * FAN_OUT)
-                .chain(last * FAN_OUT..to)
-                .map(at)
-                .chain(found)
-                .reduce(joined);
-            (from, to) = (first, last);
+            let ends = (from..groups.start * FAN_OUT).chain(groups.end * FAN_OUT..to);
+            found = ends.map(at).chain(found).reduce(joined);
+            from = groups.start;
+            to = groups.end;
         }
         found
     }

@@ -10,7 +10,8 @@ use std::io::Read;
 
 const VERSION: u32 = 1;
 const GROUP: &str = "--group";
-const LARGEST_BYTES: u64 = 64 << 20;
+const LARGEST_MIB: u64 = 64;
+const LARGEST_BYTES: u64 = LARGEST_MIB << 20;
 
 #[derive(Serialize, Deserialize)]
 pub struct Baseline {
@@ -42,8 +43,7 @@ impl Baseline {
         let json = serde_json::to_string(self)?.replace("{\"name\":", "\n{\"name\":") + "\n";
         ensure!(
             json.len() as u64 <= LARGEST_BYTES,
-            "the baseline would be larger than {} MiB; use --group or --range to keep fewer names",
-            LARGEST_BYTES >> 20
+            "the baseline would be larger than {LARGEST_MIB} MiB; use --group or --range to keep fewer names"
         );
         Ok(json)
     }
@@ -51,11 +51,7 @@ impl Baseline {
     pub fn read(file: impl Read) -> anyhow::Result<Self> {
         let mut bytes = Vec::new();
         file.take(LARGEST_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() as u64 <= LARGEST_BYTES,
-            "it is larger than {} MiB",
-            LARGEST_BYTES >> 20
-        );
+        ensure!(bytes.len() as u64 <= LARGEST_BYTES, "it is larger than {LARGEST_MIB} MiB");
         let text = config_file::decoded(&bytes).map_err(anyhow::Error::msg)?;
         let baseline: Self = serde_json::from_str(&text)?;
         ensure!(
@@ -73,20 +69,21 @@ impl Baseline {
     /// The runs with only the names that `filter` chooses. Its other options need the events, so
     /// the runs get a warning if they were made with different ones.
     pub fn into_runs(mut self, filter: &Filter) -> Vec<Run> {
-        let (wanted, made_with) = (shaping_options(filter), self.options.as_ref());
-        let listed =
-            |options: &[String]| if options.is_empty() { "none".into() } else { options.join(" ") };
-        let mismatch = made_with.filter(|options| **options != wanted).map(|options| {
+        let wanted = shaping_options(filter);
+        let listed = |list: &[String]| if list.is_empty() { "none".into() } else { list.join(" ") };
+        let mismatch = self.options.filter(|options| *options != wanted).map(|options| {
             let cause = format!(
                 "the baseline keeps the options that it was made with ({}), and these differ ({})",
-                listed(options),
+                listed(&options),
                 listed(&wanted)
             );
             Warning::new(Code::BaselineOptions, cause, 1)
         });
         for run in &mut self.runs {
             run.ranges.retain(|stats| is_chosen(stats, filter));
-            run.gpu.iter_mut().for_each(|gpu| gpu.work.retain(|stats| is_chosen(stats, filter)));
+            if let Some(gpu) = &mut run.gpu {
+                gpu.work.retain(|stats| is_chosen(stats, filter));
+            }
             run.warnings.extend(mismatch.clone());
         }
         self.runs
@@ -104,6 +101,7 @@ fn is_chosen(RunStats { name, domain, .. }: &RunStats, filter: &Filter) -> bool 
 
 /// The options that change a name's statistics, spelt as on the command line.
 fn shaping_options(filter: &Filter) -> Vec<String> {
+    // Every field is named, so that a new option cannot be forgotten here.
     let Filter {
         from_ns,
         to_ns,

@@ -1,14 +1,30 @@
 //! How one range differs between the two sides: in each call, in its calls, or in its tail.
+//!
+//! ```text
+//! duration         |
+//!                  |     |     tail: what the few long calls have above the median
+//!   median - | | | | | | | |
+//!            | | | | | | | |   total = median x calls + tail
+//!            <--- calls --->
+//! ```
+//!
+//! Each [`Measure`] takes in one more of these three terms. The range gets the worst of their
+//! verdicts, under the measure that adds the most to the change.
 
-use super::RunStats;
 use super::growth::{Growth, growth};
-use super::run::Id;
-use super::series::Series;
+use super::per_run::{BASE, NEW, PerRun};
+use super::run::{Id, RunStats};
+use super::scaling::Scale;
 use super::shift::{Comparator, Shift, Sides, Verdict, values};
-use super::steps::Scale;
+use itertools::Itertools;
 use nvtx_trace::model::EventKind;
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+
+/// Each test risks a false alarm, so the calls and the tail are tested only if they moved by the
+/// threshold divided by these.
+const CALLS_DIVISOR: f64 = 10.0;
+const TAIL_DIVISOR: f64 = 2.0;
 
 /// What a verdict is about.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -16,7 +32,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub enum Measure {
     /// The duration of a usual call.
     Median,
-    /// That, times the calls in a step.
+    /// The median, times the calls in a step.
     Calls,
     /// The total in a step, which its few long calls add to.
     Tail,
@@ -32,9 +48,9 @@ pub struct Change<'a> {
     #[serde(flatten)]
     pub time: Shift,
     pub measure: Measure,
-    /// What it adds to a run of the base's number of steps.
+    /// What the change adds to a run of the base's number of steps.
     pub added_ns: f64,
-    /// The part of that which comes from its self time and its count, and not from its children.
+    /// The part of `added_ns` that comes from its self time and its count, not from its children.
     pub self_change_ns: f64,
     pub base_count: f64,
     pub new_count: f64,
@@ -50,84 +66,93 @@ pub struct Change<'a> {
     pub sides: [Vec<&'a RunStats>; 2],
 }
 
-/// A range's time in each run, at the base's number of steps.
-struct Times {
-    calls: Series,
-    median: Series,
-    /// What the total has above the median for each call.
-    tail: Series,
+/// The three terms of a range's time in each run, at the base's number of steps.
+struct Terms {
+    median: PerRun,
+    calls: PerRun,
+    tail: PerRun,
 }
 
-impl Times {
-    fn new(counts: &Series, scale: &Series, median: Series, total: Series) -> Self {
-        let tail = total.with(&median.times(counts), |total, usual| total - usual);
+impl Terms {
+    fn new(counts: &PerRun, count_factor: &PerRun, median: PerRun, total: PerRun) -> Self {
+        let tail = total.minus(&median.times(counts));
         // The long calls may be a warm-up, which more steps would not repeat.
-        let scaled = tail.times(scale);
+        let scaled = tail.times(count_factor);
         let tail = if scaled.growth().abs() < tail.growth().abs() { scaled } else { tail };
-        Self { calls: counts.times(scale), median, tail }
+        Self { median, calls: counts.times(count_factor), tail }
     }
 
-    fn usual(&self) -> Series {
+    fn usual(&self) -> PerRun {
         self.median.times(&self.calls)
     }
 
-    fn total(&self) -> Series {
-        self.usual().plus(&self.tail)
-    }
-
-    /// A busy machine lengthens the tail of any run, so it counts only where all runs agree, and
-    /// then by the quietest of each side.
+    /// A busy machine lengthens the tail of any run, so the tail counts only where all runs agree,
+    /// and then by the quietest of each side.
     fn added_ns(&self) -> f64 {
         let [base, new] = self.tail.least();
         self.usual().growth() + if self.tail.sides_are_apart() { new - base } else { 0.0 }
     }
 }
 
-/// Of two readings of a range's time, the one that shows less change.
-fn milder([first, second]: [Times; 2]) -> Times {
-    if second.added_ns().abs() < first.added_ns().abs() { second } else { first }
+/// The scale for the runs that have the range, so that it lines up with the range's figures.
+fn scale_in_runs(scale: Option<Scale>, sides: &Sides, counts: &PerRun) -> Scale {
+    let Some(Scale { count, duration, self_time }) = scale else {
+        // Without a place in the call tree, each instance is a step.
+        let base_count = counts.medians()[BASE];
+        let ones = counts.map(|_| 1.0);
+        let count = counts.map(|_| base_count).over(counts);
+        return Scale { count, duration: [ones.clone(), ones.clone()], self_time: ones };
+    };
+    let kept = |factors: PerRun| {
+        let pairs = |side: usize| factors.0[side].iter().zip(&sides[side]);
+        let in_side = |side| pairs(side).filter_map(|(factor, run)| run.and(Some(*factor)));
+        PerRun([BASE, NEW].map(|side| in_side(side).collect()))
+    };
+    Scale { count: kept(count), duration: duration.map(kept), self_time: kept(self_time) }
 }
 
 /// The verdict, by the measure that explains the most of it.
 fn judged(
     comparator: &Comparator,
     sides: &Sides,
-    times: &Times,
+    terms: &Terms,
     has_same_steps: bool,
 ) -> (Measure, Shift) {
-    let (threshold, usual, total) = (comparator.threshold, times.usual(), times.total());
-    let median = comparator.time(sides, &times.median, false);
-    // What each measure adds to the change in the one before it.
-    let part = |factor: &Series| {
-        let [base, new] = factor.medians();
-        new / base - 1.0
-    };
-    let (of_calls, of_tail) = (part(&times.calls), part(&total.over(&usual)));
-    let calls = (of_calls.abs() > threshold / 10.0).then(|| comparator.time(sides, &usual, true));
-    let is_tail_changed = of_tail > threshold / 2.0 || has_same_steps && of_tail < -threshold / 2.0;
-    let tail = is_tail_changed.then(|| comparator.total(&total));
-    let further =
-        [(Measure::Calls, calls, of_calls, &usual), (Measure::Tail, tail, of_tail, &total)];
-    // Counts and totals are noisier than medians, so a doubt counts only where they look slower.
-    let telling = further.into_iter().filter_map(|(measure, shift, part, times)| {
-        let shift = shift?;
-        let tells = match shift.verdict {
-            Verdict::Slower => part > 0.0,
+    let threshold = comparator.threshold;
+    let mut best_measure = Measure::Median;
+    let mut best = comparator.time(sides, &terms.median, false);
+    // A measure's effect is what it adds to the change in the measure before it.
+    let mut best_effect = best.change;
+    let mut consider = |measure, shift: Shift, effect: f64, times: &PerRun| {
+        let is_telling = match shift.verdict {
+            Verdict::Slower => effect > 0.0,
+            // Counts and totals are noisier than medians, so a doubt counts only if they look slower.
             Verdict::Undecided => {
-                part > 0.0
+                effect > 0.0
                     && shift.change > threshold
-                    && comparator.is_confirmed(Verdict::Slower, times)
+                    && comparator.fastest_runs_confirm(Verdict::Slower, times)
             }
-            Verdict::Faster => part < 0.0,
+            Verdict::Faster => effect < 0.0,
             Verdict::Same => false,
         };
-        tells.then_some((measure, shift, part))
-    });
-    let of_median = median.change;
-    let (measure, shift, _) = telling.fold((Measure::Median, median, of_median), |best, next| {
-        if (next.1.verdict, -next.2.abs()) < (best.1.verdict, -best.2.abs()) { next } else { best }
-    });
-    (measure, shift)
+        if is_telling && (shift.verdict, -effect.abs()) < (best.verdict, -best_effect.abs()) {
+            best_measure = measure;
+            best = shift;
+            best_effect = effect;
+        }
+    };
+    let usual = terms.usual();
+    let of_calls = terms.calls.ratio() - 1.0;
+    if of_calls.abs() > threshold / CALLS_DIVISOR {
+        consider(Measure::Calls, comparator.time(sides, &usual, true), of_calls, &usual);
+    }
+    let total = usual.plus(&terms.tail);
+    let of_tail = total.over(&usual).ratio() - 1.0;
+    // More steps dilute a warm-up, which is no gain.
+    if of_tail.abs() > threshold / TAIL_DIVISOR && (of_tail > 0.0 || has_same_steps) {
+        consider(Measure::Tail, comparator.total(&total), of_tail, &total);
+    }
+    (best_measure, best)
 }
 
 impl<'a> Change<'a> {
@@ -137,83 +162,52 @@ impl<'a> Change<'a> {
         scale: Option<Scale>,
         comparator: &Comparator,
     ) -> Self {
-        let series = |value: &dyn Fn(&RunStats) -> f64| values(&sides, |stats| Some(value(stats)));
-        let (counts, medians, totals) = (
-            series(&|stats| stats.count as f64),
-            series(&RunStats::median_ns),
-            series(&|stats| stats.total_ns),
-        );
-        let in_runs_with_it = |all: &Series| {
-            let pairs = |side: usize| all.0[side].iter().zip(&sides[side]);
-            Series([0, 1].map(|side| {
-                pairs(side).filter_map(|(value, stats)| stats.map(|_| *value)).collect()
-            }))
+        let present = sides.each_ref().map(|runs| runs.iter().flatten().copied().collect_vec());
+        let counts = values(&sides, |stats| stats.count as f64);
+        let medians = values(&sides, RunStats::median_ns);
+        let totals = values(&sides, |stats| stats.total_ns);
+        let self_medians = values(&sides, |stats| stats.self_median_ns);
+        let self_totals = match present.iter().flatten().all(|stats| stats.self_ns.is_some()) {
+            true => PerRun::of(&present, |stats| stats.self_ns),
+            false => totals.times(&self_medians.over(&medians)),
         };
+
+        let scale = scale_in_runs(scale, &sides, &counts);
+        // Of two ways to scale the durations, takes the one that shows less change.
+        let milder_terms = |medians: &PerRun, totals: &PerRun, factors: [&PerRun; 2]| {
+            let [first, second] = factors.map(|factor| {
+                Terms::new(&counts, &scale.count, medians.times(factor), totals.times(factor))
+            });
+            if second.added_ns().abs() < first.added_ns().abs() { second } else { first }
+        };
+        let terms = milder_terms(&medians, &totals, scale.duration.each_ref());
         let ones = counts.map(|_| 1.0);
-        let (scale, duration, own_time) = match scale {
-            Some(Scale { count, duration, own_time }) => (
-                in_runs_with_it(&count),
-                duration.each_ref().map(in_runs_with_it),
-                in_runs_with_it(&own_time),
-            ),
-            // Without a place, each instance is a step.
-            None => (
-                counts.map(|_| counts.medians()[0]).over(&counts),
-                [ones.clone(), ones.clone()],
-                ones.clone(),
-            ),
-        };
-        let scaled = |median: &Series, total: &Series, factor: &Series| {
-            Times::new(&counts, &scale, median.times(factor), total.times(factor))
-        };
-        let times = milder(duration.map(|factor| scaled(&medians, &totals, &factor)));
-
-        let own_medians = series(&|stats| stats.self_median_ns);
-        let own_totals = match sides.iter().flatten().flatten().all(|stats| stats.self_ns.is_some())
-        {
-            true => series(&|stats| stats.self_ns.unwrap_or(0.0)),
-            false => totals.times(&own_medians.over(&medians)),
-        };
-        let own =
-            milder([&ones, &own_time].map(|factor| scaled(&own_medians, &own_totals, factor)));
+        let self_terms = milder_terms(&self_medians, &self_totals, [&ones, &scale.self_time]);
         // An extra call brings its children with it.
-        let children_ns =
-            totals.with(&own_totals, |total, own| total - own).over(&counts).medians()[0];
+        let children_ns = totals.minus(&self_totals).over(&counts).medians()[BASE];
 
-        let (measure, shift) = judged(comparator, &sides, &times, scale.growth() == 0.0);
-        let [base, new] = medians.medians();
-        let in_all_runs = Series(sides.each_ref().map(|side| {
-            side.iter().map(|stats| stats.map_or(0.0, |stats| stats.count as f64)).collect()
-        }));
-        let [base_count, new_count] = in_all_runs.medians();
-        let metrics: BTreeSet<&str> = sides[0]
-            .iter()
-            .flatten()
-            .flat_map(|stats| stats.metrics.keys())
-            .map(String::as_str)
-            .collect();
-        let present = sides.each_ref().map(|side| side.iter().flatten().copied().collect());
+        let (measure, shift) = judged(comparator, &sides, &terms, scale.count.growth() == 0.0);
         let is_slower = shift.verdict == Verdict::Slower && measure != Measure::Calls;
+        let [base, new] = medians.medians();
+        let all_counts = PerRun::of(&sides, |run| Some(run.map_or(0, |run| run.count) as f64));
+        let [base_count, new_count] = all_counts.medians();
+        let metrics = present[BASE].iter().flat_map(|stats| stats.metrics.keys()).unique();
+        let metrics = metrics.filter_map(|name| Some((&**name, comparator.metric(&sides, name)?)));
         Self {
-            grown_state: growth(&present, |shares| &shares.states).filter(|_| is_slower),
-            grown_function: growth(&present, |shares| &shares.functions).filter(|_| is_slower),
             name,
             domain,
             style,
             time: Shift { base, new, ..shift },
             measure,
-            added_ns: times.added_ns(),
-            self_change_ns: own.added_ns() + times.calls.growth() * children_ns,
+            added_ns: terms.added_ns(),
+            self_change_ns: self_terms.added_ns() + terms.calls.growth() * children_ns,
             base_count,
             new_count,
-            count_changed: in_all_runs.sides_are_apart(),
-            metrics: metrics
-                .into_iter()
-                .filter_map(|name| Some((name, comparator.metric(&sides, name)?)))
-                .collect(),
-            throttled: sides
-                .each_ref()
-                .map(|side| side.iter().flatten().map(|stats| stats.throttled).sum()),
+            count_changed: all_counts.sides_are_apart(),
+            metrics: metrics.collect(),
+            throttled: present.each_ref().map(|runs| runs.iter().map(|run| run.throttled).sum()),
+            grown_state: growth(&present, |shares| &shares.states).filter(|_| is_slower),
+            grown_function: growth(&present, |shares| &shares.functions).filter(|_| is_slower),
             sides: present,
         }
     }

@@ -1,63 +1,59 @@
 //! Checks runs against the rules of `check`.
 
-use super::{CheckResult, Rule, Run, RunStats, compare, group_by_name};
+use super::{Change, CheckResult, Rule, Run, RunStats, compare, group_by_name};
 use crate::explain::Explanation;
 use crate::stats::median;
 use nvtx_settings::format;
 use std::collections::BTreeMap;
 
+/// The entry for a metric, whose name a rule may give in any letter case.
+fn metric_in<'a, T>(metrics: &'a BTreeMap<impl AsRef<str>, T>, name: &str) -> Option<&'a T> {
+    let found = metrics.iter().find(|(other, _)| other.as_ref().eq_ignore_ascii_case(name));
+    found.map(|(_, value)| value)
+}
+
 /// Checks a rule's limits: counts in every run, and all others on the median over the runs.
 fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<CheckResult> {
     let counts = || runs.iter().map(|stats| stats.map_or(0.0, |stats| stats.count as f64));
-    let median_of =
-        |value: fn(&RunStats) -> f64| median(runs.iter().flatten().map(|stats| value(stats)));
-    let of_metric = |name: &String| {
-        let value = |stats: &&RunStats| {
-            stats
-                .metrics
-                .iter()
-                .find(|(other, _)| other.eq_ignore_ascii_case(name))
-                .map(|(_, value)| *value)
-        };
-        median(runs.iter().flatten().map(value).collect::<Option<Vec<_>>>()?)
-    };
-    let (metric, plain) = (
-        rule.metric.as_ref().and_then(of_metric),
-        (|value: f64| value.to_string()) as fn(f64) -> String,
-    );
-    let bounds = [
-        ("min_count", rule.min_count, counts().reduce(f64::min), plain),
-        ("max_count", rule.max_count, counts().reduce(f64::max), plain),
-        ("max_median", rule.max_median, median_of(RunStats::median_ns), format::duration),
-        ("max_p99", rule.max_p99, median_of(|stats| stats.p99_ns), format::duration),
-        ("max_total", rule.max_total, median_of(|stats| stats.total_ns), format::duration),
-        ("min_value", rule.min_value, metric, plain),
-        ("max_value", rule.max_value, metric, plain),
-    ];
-    let findings = bounds.into_iter().filter_map(|(check, limit, value, shown)| {
-        let (limit, value) = (limit?, value?);
+    let present = || runs.iter().flatten().copied();
+    let middle = |figure: fn(&RunStats) -> f64| median(present().map(figure));
+    let mut results = Vec::new();
+    let mut metric = None;
+    if let Some(name) = &rule.metric {
+        let values = present().map(|stats| metric_in(&stats.metrics, name).copied());
+        metric = values.collect::<Option<Vec<_>>>().and_then(median);
+        let message = format!("{name} was {}measured", if metric.is_some() { "" } else { "not " });
+        results.push(CheckResult::new(metric.is_some(), subject, "metric", message));
+    }
+    let mut limit = |check: &str, limit: Option<f64>, value, shown: fn(f64) -> String| {
+        let Some((limit, value)) = limit.zip(value) else { return };
         let passes = if check.starts_with("min") { value >= limit } else { value <= limit };
-        let what = rule
-            .metric
-            .as_ref()
-            .filter(|_| check.ends_with("value"))
-            .map_or(String::new(), |name| format!("{name} is "));
-        Some(CheckResult::new(
-            passes,
-            subject,
-            check,
-            format!("{what}{}, and the limit is {}", shown(value), shown(limit)),
-        ))
+        let name = rule.metric.as_ref().filter(|_| check.ends_with("value"));
+        let what = name.map_or(String::new(), |name| format!("{name} is "));
+        let message = format!("{what}{}, and the limit is {}", shown(value), shown(limit));
+        results.push(CheckResult::new(passes, subject, check, message));
+    };
+    let plain = |value: f64| value.to_string();
+    limit("min_count", rule.min_count, counts().reduce(f64::min), plain);
+    limit("max_count", rule.max_count, counts().reduce(f64::max), plain);
+    limit("max_median", rule.max_median, middle(RunStats::median_ns), format::duration);
+    limit("max_p99", rule.max_p99, middle(|stats| stats.p99_ns), format::duration);
+    limit("max_total", rule.max_total, middle(|stats| stats.total_ns), format::duration);
+    limit("min_value", rule.min_value, metric, plain);
+    limit("max_value", rule.max_value, metric, plain);
+    results
+}
+
+/// Checks `max_regression`: of the rule's metric if it names one, and else of the range's time.
+fn regression(rule: &Rule, subject: &str, change: Option<&Change>, threshold: f64) -> CheckResult {
+    let result = change.and_then(|change| match &rule.metric {
+        Some(name) => {
+            Some(CheckResult::of_shift(subject, metric_in(&change.metrics, name)?, threshold))
+        }
+        None => Some(CheckResult::of_change(change, threshold)),
     });
-    let presence = rule.metric.iter().map(|name| {
-        CheckResult::new(
-            metric.is_some(),
-            subject,
-            "metric",
-            format!("{name} was {}measured", if metric.is_some() { "" } else { "not " }),
-        )
-    });
-    presence.chain(findings).collect()
+    let nothing = "the baseline has nothing to compare it with";
+    result.unwrap_or_else(|| CheckResult::new(false, subject, "max_regression", nothing.into()))
 }
 
 /// `runs` and `baseline` were read with the rule's `skip`.
@@ -65,70 +61,51 @@ pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run]) -> Vec<CheckResult> {
     let Some(selector) = rule.range.as_ref().filter(|_| rule.forbid.is_none()) else {
         return Vec::new();
     };
-    let matching = group_by_name(runs)
-        .into_iter()
-        .filter(|((name, domain, _), _)| selector.matches(name, domain))
-        .collect::<Vec<_>>();
-    let presence = CheckResult::new(
-        !matching.is_empty(),
-        &selector.to_string(),
-        "range",
-        format!("it matches {}", format::counted(matching.len() as u64, "name", "names")),
-    );
-    let mut findings = vec![presence];
+    let mut matching = group_by_name(runs);
+    matching.retain(|(name, domain, _), _| selector.matches(name, domain));
+    let message = format!("it matches {}", format::counted(matching.len() as u64, "name", "names"));
+    let mut results =
+        vec![CheckResult::new(!matching.is_empty(), &selector.to_string(), "range", message)];
     let comparison = rule.max_regression.map(|threshold| compare(baseline, runs, threshold));
-    let changes: BTreeMap<_, _> =
-        comparison.iter().flat_map(|all| &all.ranges).map(|change| (change.id(), change)).collect();
-    for (key @ (name, domain, _), stats) in matching {
+    let changes = comparison.iter().flat_map(|comparison| &comparison.ranges);
+    let changes: BTreeMap<_, _> = changes.map(|change| (change.id(), change)).collect();
+    for (id @ (name, domain, _), stats) in matching {
         let subject = format::qualified(name, domain);
-        findings.extend(budgets(rule, &subject, &stats));
-        let Some(threshold) = rule.max_regression else { continue };
-        let change = changes.get(&key);
-        let finding = change.and_then(|change| match &rule.metric {
-            Some(metric) => {
-                (change.metrics.iter().find(|(name, _)| name.eq_ignore_ascii_case(metric)))
-                    .map(|(_, shift)| CheckResult::of_shift(&subject, shift, threshold))
-            }
-            None => Some(CheckResult::of_change(change, threshold)),
-        });
-        let nothing = "the baseline has nothing to compare it with";
-        findings.push(finding.unwrap_or_else(|| {
-            CheckResult::new(false, &subject, "max_regression", nothing.into())
-        }));
-        findings.extend(change.and_then(|change| CheckResult::of_count(change)));
+        results.extend(budgets(rule, &subject, &stats));
+        if let Some(threshold) = rule.max_regression {
+            let change = changes.get(&id).copied();
+            results.push(regression(rule, &subject, change, threshold));
+            results.extend(change.and_then(CheckResult::of_count));
+        }
     }
-    let vanished = comparison.iter().flat_map(|all| &all.vanished_ranges);
-    findings.extend(
-        vanished
-            .filter(|gone| selector.matches(gone.name, gone.domain))
-            .map(CheckResult::of_vanished),
-    );
-    findings
+    let vanished = comparison.iter().flat_map(|comparison| &comparison.vanished_ranges);
+    let vanished = vanished.filter(|gone| selector.matches(gone.name, gone.domain));
+    results.extend(vanished.map(CheckResult::of_vanished));
+    results
 }
 
 /// A rule with `forbid`, which the middle run decides. `runs` were explained with its step and `skip`.
 pub fn check_forbidden(rule: &Rule, runs: &[Explanation]) -> Option<CheckResult> {
     let code = rule.forbid?;
-    let mut each =
-        Vec::from_iter(runs.iter().map(|run| run.findings.iter().find(|found| found.code == code)));
-    each.sort_by_key(|found| found.map(|found| found.share.to_bits()));
+    let result =
+        |passes, message: &str| CheckResult::new(passes, code.name(), "forbid", message.into());
+    let found = runs.iter().map(|run| run.findings.iter().find(|finding| finding.code == code));
+    let mut by_share = Vec::from_iter(found);
+    // Shares are not negative, so their bits sort as they do.
+    by_share.sort_by_key(|finding| finding.map(|finding| finding.share.to_bits()));
+    let is_withheld = runs.iter().any(Explanation::is_withheld);
     let lacks_step = rule.range.is_some() && runs.iter().any(|run| run.step.is_none());
-    let (passes, message) = match each.get(each.len() / 2) {
-        None => (false, "it needs traces, and not a baseline".into()),
-        _ if runs.iter().any(Explanation::is_withheld) => {
-            (false, "it needs a whole trace, or a cut by time alone".into())
+    Some(match by_share.get(runs.len() / 2) {
+        None => result(false, "it needs traces, and not a baseline"),
+        _ if is_withheld => result(false, "it needs a whole trace, or a cut by time alone"),
+        _ if lacks_step => result(false, "its range matches no step"),
+        Some(None) => result(true, "it is not found"),
+        Some(Some(finding)) => {
+            let percent = |share: f64| format!("{:.0}%", 100.0 * share);
+            let limit = rule.max_share.map(|most| format!(", and the limit is {}", percent(most)));
+            let cost = percent(finding.share) + &limit.unwrap_or_default();
+            let passes = rule.max_share.is_some_and(|most| finding.share <= most);
+            result(passes, &format!("it costs {cost}. {}", finding.message))
         }
-        _ if lacks_step => (false, "its range matches no step".into()),
-        Some(None) => (true, "it is not found".into()),
-        Some(Some(found)) => {
-            let limit = rule
-                .max_share
-                .map_or(String::new(), |most| format!(", and the limit is {:.0}%", 100.0 * most));
-            (
-                rule.max_share.is_some_and(|most| found.share <= most),
-                format!("it costs {:.0}%{limit}. {}", 100.0 * found.share, found.message),
-            )
-        }
-    };
-    Some(CheckResult::new(passes, code.name(), "forbid", message))
+    })
 }

@@ -43,61 +43,53 @@ impl CheckResult {
             }
             _ => Outcome::Pass,
         };
-        let message = format!(
-            "{} {}, and the limit is {}",
-            format::percent(shift.change),
-            format::interval(shift.interval),
-            format::percent(threshold)
-        );
-        Self { outcome, ..Self::new(true, subject, "max_regression", message) }
+        let [change, limit] = [shift.change, threshold].map(format::percent);
+        let interval = format::interval(shift.interval);
+        let message = format!("{change} {interval}, and the limit is {limit}");
+        Self { outcome, subject: subject.into(), check: "max_regression".into(), message }
     }
 
     pub(super) fn of_change(change: &Change, threshold: f64) -> Self {
-        let mut finding =
-            Self::of_shift(&format::qualified(change.name, change.domain), &change.time, threshold);
-        if finding.outcome != Outcome::Pass {
-            finding.message += &format!(
-                "; {}, {} a run",
-                change.reason(),
-                format::signed_duration(change.added_ns)
-            );
+        let subject = format::qualified(change.name, change.domain);
+        let mut result = Self::of_shift(&subject, &change.time, threshold);
+        if result.outcome != Outcome::Pass {
+            let added = format::signed_duration(change.added_ns);
+            result.message += &format!("; {}, {added} a run", change.reason());
         }
-        finding
+        result
     }
 
     /// Work that is gone may be a gain, or a test that no longer runs.
     pub(super) fn of_vanished(gone: &OneSided) -> Self {
-        let (outcome, runs) = match gone.is_in_every_run {
-            true => (Outcome::Undecided, "every base run"),
-            false => (Outcome::Pass, "some base runs"),
-        };
-        let subject = format::qualified(gone.name, gone.domain);
+        let runs = if gone.is_in_every_run { "every base run" } else { "some base runs" };
         Self {
-            outcome,
-            ..Self::new(true, &subject, "vanished", format!("it is in {runs}, and in no new one"))
+            outcome: if gone.is_in_every_run { Outcome::Undecided } else { Outcome::Pass },
+            subject: format::qualified(gone.name, gone.domain),
+            check: "vanished".into(),
+            message: format!("it is in {runs}, and in no new one"),
         }
     }
 
     pub(super) fn of_count(change: &Change) -> Option<Self> {
-        let Change { name, domain, base_count, new_count, .. } = change;
+        let Change { name, domain, base_count, new_count, count_changed, .. } = change;
         let message = || format!("from {base_count} to {new_count} in a run");
-        change
-            .count_changed
-            .then(|| Self::new(true, &format::qualified(name, domain), "count", message()))
+        count_changed.then(|| Self::new(true, &format::qualified(name, domain), "count", message()))
     }
 
-    pub fn of_comparison(all: &Comparison) -> Vec<Self> {
-        let changes = all.ranges.iter().map(|change| Self::of_change(change, all.threshold));
-        let new = all.new_ranges.iter().map(|new| {
+    pub fn of_comparison(comparison: &Comparison) -> Vec<Self> {
+        let Comparison { ranges, new_ranges, vanished_ranges, threshold, .. } = comparison;
+        let mut results =
+            Vec::from_iter(ranges.iter().map(|range| Self::of_change(range, *threshold)));
+        results.extend(vanished_ranges.iter().map(Self::of_vanished));
+        results.extend(ranges.iter().filter_map(Self::of_count));
+        for new in new_ranges {
             let message = format!("it takes {} a run", format::duration(new.total_ns));
-            Self::new(true, &format::qualified(new.name, new.domain), "new", message)
-        });
-        let nothing = || Self::new(false, "new", "range", "no range is on both sides".into());
-        (changes.chain(all.vanished_ranges.iter().map(Self::of_vanished)))
-            .chain(all.ranges.iter().filter_map(Self::of_count))
-            .chain(new)
-            .chain(all.ranges.is_empty().then(nothing))
-            .collect()
+            results.push(Self::new(true, &format::qualified(new.name, new.domain), "new", message));
+        }
+        if ranges.is_empty() {
+            results.push(Self::new(false, "new", "range", "no range is on both sides".into()));
+        }
+        results
     }
 
     /// A failure for each way in which the runs lost events.

@@ -3,13 +3,16 @@
 use super::change::Change;
 use super::gpu_changes::GpuChanges;
 use super::run::Id;
+use super::scaling::Scaler;
 use super::shift::{Comparator, Verdict};
-use super::steps::Steps;
 use super::{Run, RunStats, group_by_name, warnings_of};
 use crate::stats::median;
 use nvtx_trace::model::EventKind;
 use nvtx_trace::{Code, Warning};
 use serde::Serialize;
+
+/// Keeps a percentage finite.
+const MOST_PERCENT: f64 = 1e9;
 
 #[derive(Serialize)]
 pub struct Comparison<'a> {
@@ -31,7 +34,7 @@ pub struct OneSided<'a> {
     pub name: &'a str,
     pub domain: &'a str,
     pub style: EventKind,
-    /// In the middle run.
+    /// The median over the side's runs.
     pub total_ns: f64,
     pub is_in_every_run: bool,
 }
@@ -48,7 +51,7 @@ pub struct Cause<'a> {
 pub fn parse_percent(text: &str) -> Result<f64, String> {
     let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     number
-        .filter(|number| (0.0..1e9).contains(number))
+        .filter(|number| (0.0..MOST_PERCENT).contains(number))
         .map(|number| number / 100.0)
         .ok_or_else(|| format!("{text:.40} is not a percentage such as 10%"))
 }
@@ -61,15 +64,16 @@ impl<'a> OneSided<'a> {
     }
 }
 
-/// The first slower range, or what is inside it if most of its added time is.
+/// The first slower range. If its children add most of its time, the cause may be any range inside
+/// it, changed or new: the one that adds the most by itself.
 fn cause<'a>(
     ranges: &[Change<'a>],
     new_ranges: &[OneSided<'a>],
-    steps: &Steps<'a>,
+    scaler: &Scaler<'a>,
 ) -> Option<Cause<'a>> {
     let first = ranges.first().filter(|first| first.time.verdict == Verdict::Slower)?;
-    let is_own = first.self_change_ns >= first.added_ns / 2.0;
-    let inside = if is_own { Default::default() } else { steps.below(first.id()) };
+    let is_itself = first.self_change_ns >= first.added_ns / 2.0;
+    let inside = if is_itself { Default::default() } else { scaler.below(first.id()) };
     let changed =
         ranges.iter().filter(|change| change.id() == first.id() || inside.contains(&change.id()));
     let changed = changed.map(|change @ &Change { name, domain, added_ns, .. }| {
@@ -79,29 +83,26 @@ fn cause<'a>(
     let new = new.map(|&OneSided { name, domain, total_ns, .. }| {
         (total_ns, Cause { name, domain, reason: "a new range", added_ns: total_ns })
     });
-    changed.chain(new).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cause)| cause)
+    changed.chain(new).max_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, cause)| cause)
 }
 
 pub fn compare<'a>(base: &'a [Run], new: &'a [Run], threshold: f64) -> Comparison<'a> {
-    let (mut before, mut new_ranges, mut both) = (group_by_name(base), Vec::new(), Vec::new());
-    for (id, after) in group_by_name(new) {
-        match before.remove(&id) {
-            Some(before) => both.push((id, [before, after])),
-            None => new_ranges.push(OneSided::new((id, after))),
+    let mut only_in_base = group_by_name(base);
+    let mut new_ranges = Vec::new();
+    let mut on_both = Vec::new();
+    for (id, in_new) in group_by_name(new) {
+        match only_in_base.remove(&id) {
+            Some(in_base) => on_both.push((id, [in_base, in_new])),
+            None => new_ranges.push(OneSided::new((id, in_new))),
         }
     }
-    let comparator = Comparator::new(both.iter().map(|(_, sides)| sides), threshold);
-    let steps = Steps::new([base, new]);
-    let mut ranges: Vec<_> = both
-        .into_iter()
-        .map(|(id, sides)| Change::of(id, sides, steps.scale(id), &comparator))
-        .collect();
-    let weight = |change: &Change| {
-        if change.time.verdict == Verdict::Faster {
-            -change.self_change_ns
-        } else {
-            change.self_change_ns
-        }
+    let comparator = Comparator::new(&on_both, threshold);
+    let scaler = Scaler::new([base, new]);
+    let change = |(id, sides)| Change::of(id, sides, scaler.scale(id), &comparator);
+    let mut ranges: Vec<_> = on_both.into_iter().map(change).collect();
+    let weight = |change: &Change| match change.time.verdict {
+        Verdict::Faster => -change.self_change_ns,
+        _ => change.self_change_ns,
     };
     ranges
         .sort_by(|a, b| a.time.verdict.cmp(&b.time.verdict).then(weight(b).total_cmp(&weight(a))));
@@ -111,10 +112,10 @@ pub fn compare<'a>(base: &'a [Run], new: &'a [Run], threshold: f64) -> Compariso
     warnings.extend(Warning::counted(Code::Throttled, throttled));
     warnings.extend(Warning::counted(Code::SingleRun, (base.len() == 1 && new.len() == 1).into()));
     Comparison {
-        cause: cause(&ranges, &new_ranges, &steps),
+        cause: cause(&ranges, &new_ranges, &scaler),
         ranges,
         new_ranges,
-        vanished_ranges: before.into_iter().map(OneSided::new).collect(),
+        vanished_ranges: only_in_base.into_iter().map(OneSided::new).collect(),
         gpu: GpuChanges::of([base, new]),
         runs: [base.len(), new.len()],
         threshold,

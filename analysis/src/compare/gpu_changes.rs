@@ -1,6 +1,7 @@
 //! How the GPUs' time, their operations and the API's calls differ. None of it is gated.
 
 use super::kernel_identity::identity;
+use super::per_run::{BASE, NEW, PerRun};
 use super::run::{GpuRun, Run, RunStats};
 use crate::gpu::TimeSplit;
 use crate::stats::median;
@@ -10,6 +11,8 @@ use std::collections::BTreeMap;
 
 /// Fewer names that change their count together may be one change in the code.
 const FEWEST_ALIKE: usize = 5;
+/// Ratios of counts are alike if they are this near, as a fraction.
+const ALIKE: f64 = 0.1;
 
 /// Each figure is the median over one side's runs.
 #[derive(Serialize)]
@@ -24,7 +27,7 @@ pub struct WorkChange<'a> {
     pub new_median_ns: Option<f64>,
     /// The change of its total, beyond what [`GpuChanges::work_ratio`] explains.
     pub added_ns: f64,
-    /// The part of that which its count does not explain.
+    /// The change of its total that its count does not explain.
     pub added_by_duration_ns: f64,
 }
 
@@ -40,20 +43,20 @@ pub struct GpuChanges<'a> {
 }
 
 impl<'a> WorkChange<'a> {
-    /// `runs` counts each side's runs, with those that lack the name.
+    /// `runs` counts each side's runs, with those that lack the name and so count as zero.
     fn of(name: &'a str, style: EventKind, sides: &[Vec<&RunStats>; 2], runs: [usize; 2]) -> Self {
-        let middle = |value: fn(&RunStats) -> f64| {
-            [0, 1].map(|side| {
-                let values =
-                    sides[side].iter().map(|stats| value(stats)).chain(std::iter::repeat(0.0));
-                median(values.take(runs[side])).unwrap_or(0.0)
-            })
+        let middle = |figure: fn(&RunStats) -> f64| {
+            let mut values = PerRun::of(sides, |stats| Some(figure(stats)));
+            values.0[BASE].resize(runs[BASE], 0.0);
+            values.0[NEW].resize(runs[NEW], 0.0);
+            values.medians()
         };
-        let ([base_count, new_count], [base_total_ns, new_total_ns]) =
-            (middle(|stats| stats.count as f64), middle(|stats| stats.total_ns));
+        let [base_count, new_count] = middle(|stats| stats.count as f64);
+        let [base_total_ns, new_total_ns] = middle(|stats| stats.total_ns);
         let [base_median_ns, new_median_ns] =
             sides.each_ref().map(|side| median(side.iter().map(|stats| stats.median_ns())));
         let is_on_both = base_count > 0.0 && new_count > 0.0;
+        let expected_ns = base_total_ns * new_count / base_count;
         Self {
             name,
             style,
@@ -64,21 +67,17 @@ impl<'a> WorkChange<'a> {
             base_median_ns,
             new_median_ns,
             added_ns: new_total_ns - base_total_ns,
-            added_by_duration_ns: if is_on_both {
-                new_total_ns - base_total_ns * new_count / base_count
-            } else {
-                0.0
-            },
+            added_by_duration_ns: if is_on_both { new_total_ns - expected_ns } else { 0.0 },
         }
     }
 }
 
-/// The ratio that most names' counts have between the sides. One if they do not agree on any.
-fn work_ratio(all: &[WorkChange]) -> f64 {
-    let on_both = all.iter().filter(|change| change.base_count > 0.0 && change.new_count > 0.0);
+/// The ratio that two thirds of the names' counts have between the sides, or 1 if they disagree.
+fn work_ratio(changes: &[WorkChange]) -> f64 {
+    let on_both = changes.iter().filter(|change| change.base_count > 0.0 && change.new_count > 0.0);
     let ratios: Vec<_> = on_both.map(|change| change.new_count / change.base_count).collect();
     let is_shared = |middle: &f64| {
-        let alike = ratios.iter().filter(|ratio| (*ratio / middle - 1.0).abs() < 0.1).count();
+        let alike = ratios.iter().filter(|ratio| (*ratio / middle - 1.0).abs() < ALIKE).count();
         alike >= FEWEST_ALIKE && 3 * alike >= 2 * ratios.len()
     };
     median(ratios.iter().copied()).filter(is_shared).unwrap_or(1.0)
@@ -93,24 +92,34 @@ fn join_spellings(names: &mut ByName) {
     let mut lone = BTreeMap::<String, [Vec<&str>; 2]>::new();
     for (&(name, style), [base, new]) in names.iter() {
         if style == EventKind::Kernel && base.is_empty() != new.is_empty() && name.contains('<') {
-            lone.entry(identity(name)).or_default()[usize::from(base.is_empty())].push(name);
+            let side = if base.is_empty() { NEW } else { BASE };
+            lone.entry(identity(name)).or_default()[side].push(name);
         }
     }
     for [base_names, new_names] in lone.values() {
         if let (&[base_name], &[new_name]) = (&base_names[..], &new_names[..])
             && let Some([base, _]) = names.remove(&(base_name, EventKind::Kernel))
         {
-            names.entry((new_name, EventKind::Kernel)).or_default()[0] = base;
+            names.entry((new_name, EventKind::Kernel)).or_default()[BASE] = base;
         }
     }
+}
+
+/// The median of each part over the runs. `None` if a run has no split.
+fn median_split(runs: &[&GpuRun]) -> Option<TimeSplit<f64>> {
+    let splits: Vec<_> = runs.iter().map(|run| run.split).collect::<Option<_>>()?;
+    let middle =
+        |part: usize| median(splits.iter().map(|split| split.parts()[part])).unwrap_or(0.0);
+    Some(TimeSplit::from_parts(std::array::from_fn(middle)))
 }
 
 impl<'a> GpuChanges<'a> {
     /// `None` unless all runs have GPU work.
     pub(super) fn of(sides: [&'a [Run]; 2]) -> Option<Self> {
-        let [base, new] = sides
-            .map(|runs| runs.iter().map(|run| run.gpu.as_ref()).collect::<Option<Vec<&GpuRun>>>());
-        let (sides, mut names) = ([base?, new?], ByName::new());
+        let [base, new] =
+            sides.map(|runs| runs.iter().map(|run| run.gpu.as_ref()).collect::<Option<_>>());
+        let sides: [Vec<&GpuRun>; 2] = [base?, new?];
+        let mut names = ByName::new();
         for (side, runs) in sides.iter().enumerate() {
             for stats in runs.iter().flat_map(|run| &run.work) {
                 names.entry((&*stats.name, stats.style)).or_default()[side].push(stats);
@@ -118,24 +127,16 @@ impl<'a> GpuChanges<'a> {
         }
         join_spellings(&mut names);
         let runs = sides.each_ref().map(Vec::len);
-        let mut all: Vec<_> = names
-            .iter()
-            .map(|((name, style), sides)| WorkChange::of(name, *style, sides, runs))
-            .collect();
-        let work_ratio = work_ratio(&all);
-        for change in &mut all {
+        let change = |((name, style), sides)| WorkChange::of(name, style, &sides, runs);
+        let mut changes: Vec<_> = names.into_iter().map(change).collect();
+        let work_ratio = work_ratio(&changes);
+        for change in &mut changes {
             change.added_ns = change.new_total_ns - work_ratio * change.base_total_ns;
         }
-        all.sort_by(|a, b| b.added_ns.abs().total_cmp(&a.added_ns.abs()));
+        changes.sort_by(|a, b| b.added_ns.abs().total_cmp(&a.added_ns.abs()));
         let (api_calls, gpu_operations) =
-            all.into_iter().partition(|change| change.style == EventKind::ApiCall);
-        let [base, new] = sides.map(|runs| {
-            let splits: Vec<_> = runs.iter().map(|run| run.split).collect::<Option<_>>()?;
-            let middle =
-                |part: usize| median(splits.iter().map(|split| split.parts()[part])).unwrap_or(0.0);
-            Some(TimeSplit::from_parts([0, 1, 2, 3].map(middle)))
-        });
-        let devices = base.zip(new).map(Into::into);
+            changes.into_iter().partition(|change| change.style == EventKind::ApiCall);
+        let devices = median_split(&sides[BASE]).zip(median_split(&sides[NEW])).map(Into::into);
         Some(Self { work_ratio, devices, gpu_operations, api_calls })
     }
 }

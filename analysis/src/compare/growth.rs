@@ -1,5 +1,6 @@
 //! Which state and which function grew inside a slower range.
 
+use super::per_run::{BASE, NEW};
 use super::run::RunStats;
 use super::shares::SampledShares;
 use serde::Serialize;
@@ -13,32 +14,32 @@ const LEAST_PART: f64 = 0.25;
 #[derive(Serialize)]
 pub struct Growth<'a> {
     pub name: &'a str,
-    /// To an instance.
+    /// What it adds to the mean instance of the range.
     pub added_ns: f64,
 }
 
-/// `None` unless both sides have samples in the range.
+/// The time of the range's mean instance that `share` picks, averaged over the sampled runs.
+fn mean_ns(runs: &[&RunStats], share: &dyn Fn(&SampledShares) -> f64) -> f64 {
+    let in_run =
+        |run: &&RunStats| Some(run.total_ns / run.count as f64 * share(run.shares.as_ref()?));
+    runs.iter().filter_map(in_run).sum::<f64>() / runs.iter().filter_map(in_run).count() as f64
+}
+
+/// Among the states or functions that `table` picks. `None` unless both sides have samples.
 pub(super) fn growth<'a>(
     sides: &[Vec<&'a RunStats>; 2],
-    part: fn(&SampledShares) -> &BTreeMap<String, f64>,
+    table: fn(&SampledShares) -> &BTreeMap<String, f64>,
 ) -> Option<Growth<'a>> {
-    let sampled = |side: usize| {
-        sides[side]
-            .iter()
-            .filter_map(|stats| Some((stats.total_ns / stats.count as f64, stats.shares.as_ref()?)))
+    let added_ns = |share: &dyn Fn(&SampledShares) -> f64| {
+        mean_ns(&sides[NEW], share) - mean_ns(&sides[BASE], share)
     };
-    let mean = |side, share: &dyn Fn(&SampledShares) -> f64| {
-        sampled(side).map(|(mean_ns, shares)| mean_ns * share(shares)).sum::<f64>()
-            / sampled(side).count() as f64
-    };
-    let added_ns = |share: &dyn Fn(&SampledShares) -> f64| mean(1, share) - mean(0, share);
-    let names = sampled(1).flat_map(|(_, shares)| part(shares).keys());
-    let all = names.map(|name| Growth {
+    let new_shares = || sides[NEW].iter().filter_map(|run| run.shares.as_ref());
+    let growths = new_shares().flat_map(|shares| table(shares).keys()).map(|name| Growth {
         name,
-        added_ns: added_ns(&|shares| part(shares).get(name).copied().unwrap_or(0.0)),
+        added_ns: added_ns(&|shares| table(shares).get(name).copied().unwrap_or(0.0)),
     });
-    let is_telling = sampled(1).map(|(_, shares)| shares.samples).sum::<u64>() >= FEWEST_SAMPLES;
+    let most = growths.max_by(|a, b| a.added_ns.total_cmp(&b.added_ns))?;
+    let is_telling = new_shares().map(|shares| shares.samples).sum::<u64>() >= FEWEST_SAMPLES;
     let whole_ns = added_ns(&|_| 1.0);
-    all.max_by(|a, b| a.added_ns.total_cmp(&b.added_ns))
-        .filter(|most| is_telling && whole_ns > 0.0 && most.added_ns > LEAST_PART * whole_ns)
+    (is_telling && whole_ns > 0.0 && most.added_ns > LEAST_PART * whole_ns).then_some(most)
 }

@@ -1,4 +1,9 @@
 //! Decides whether runs got slower, or broke a budget.
+//!
+//! Each trace is reduced to a [`Run`], which a [`Baseline`] stores. [`compare`] takes two *sides*,
+//! the base runs and the new ones. For each name, `scaling` takes out a difference in the number of
+//! steps, `change` chooses what to measure, and `shift` gives the [`Verdict`]. A gate turns
+//! verdicts and [`Rule`]s into [`CheckResult`]s.
 
 mod baseline;
 mod change;
@@ -9,13 +14,13 @@ mod estimate;
 mod gpu_changes;
 mod growth;
 mod kernel_identity;
+mod per_run;
 mod places;
 mod rules;
 mod run;
-mod series;
+mod scaling;
 mod shares;
 mod shift;
-mod steps;
 
 pub use baseline::Baseline;
 pub use change::{Change, Measure};

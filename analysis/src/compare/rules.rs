@@ -21,6 +21,7 @@ const KEYS: [&str; 13] = [
     "min_value",
     "max_value",
 ];
+const KEYS_WITH_FORBID: [&str; 4] = ["forbid", "max_share", "range", "skip"];
 const MOST_RULES: usize = 1000;
 
 #[derive(Default)]
@@ -42,110 +43,96 @@ pub struct Rule {
     pub max_share: Option<f64>,
 }
 
+/// A metric's limit: a number, a size such as `2GB`, or a time such as `5ms`.
+fn parse_value(text: &str) -> Result<f64, String> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+    let size = parse_size(text).ok().filter(|_| text.ends_with(['b', 'B']));
+    let time = parse_duration(text).ok().filter(|_| text.ends_with(['s', 'S']));
+    let value = number.or(size.or(time).map(|scaled| scaled as f64));
+    value.ok_or_else(|| format!("{text:.40} is not a number, a size or a time"))
+}
+
+fn parse_code(text: &str) -> Result<Code, String> {
+    let wanted = config_file::key_name(text);
+    let found = Code::ALL.iter().copied().find(|code| code.name() == wanted);
+    found.ok_or_else(|| config_file::unknown(text, Code::ALL.iter().map(|code| code.name())))
+}
+
 impl Rule {
+    /// `key` is one of [`KEYS`].
     fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
         let whole =
             || text.parse::<usize>().map_err(|_| format!("{text:.40} is not a whole number"));
-        let time =
-            || parse_duration(text).map(|ns| Some(ns as f64)).map_err(|error| error.to_string());
-        let value = || {
-            let number = text.parse().ok().filter(|number: &f64| number.is_finite());
-            let scaled = parse_size(text)
-                .ok()
-                .filter(|_| text.ends_with(['b', 'B']))
-                .or(parse_duration(text).ok().filter(|_| text.ends_with(['s', 'S'])));
-            number
-                .or(scaled.map(|number| number as f64))
-                .map(Some)
-                .ok_or_else(|| format!("{text:.40} is not a number, a size or a time"))
-        };
+        let time = || parse_duration(text).map_err(|error| error.to_string());
         match key {
             "range" => self.range = Some(text.parse().map_err(|error| format!("{error}"))?),
             "skip" => self.skip = Some(whole()?),
             "min_count" => self.min_count = Some(whole()? as f64),
             "max_count" => self.max_count = Some(whole()? as f64),
-            "max_median" => self.max_median = time()?,
-            "max_p99" => self.max_p99 = time()?,
-            "max_total" => self.max_total = time()?,
+            "max_median" => self.max_median = Some(time()? as f64),
+            "max_p99" => self.max_p99 = Some(time()? as f64),
+            "max_total" => self.max_total = Some(time()? as f64),
             "max_regression" => self.max_regression = Some(parse_percent(text)?),
             "max_share" => self.max_share = Some(parse_percent(text)?),
-            "forbid" => {
-                let (wanted, names) =
-                    (config_file::key_name(text), Code::ALL.iter().map(|code| code.name()));
-                let found = Code::ALL.iter().copied().find(|code| code.name() == wanted);
-                self.forbid = Some(found.ok_or_else(|| config_file::unknown(text, names))?);
-            }
+            "forbid" => self.forbid = Some(parse_code(text)?),
             "metric" => self.metric = Some(text.into()),
-            "min_value" => self.min_value = value()?,
-            _ => self.max_value = value()?,
+            "min_value" => self.min_value = Some(parse_value(text)?),
+            _ => self.max_value = Some(parse_value(text)?),
         }
         Ok(())
     }
 
-    /// An error comes with its byte offset in the file, or `None` if it is about the whole rule.
-    fn of(table: &DeTable) -> Result<Self, (Option<usize>, String)> {
-        let (mut rule, mut seen) = (Self::default(), Vec::new());
+    /// An error comes with its byte offset in the file. The rule itself is at `start`.
+    fn of(table: &DeTable, start: usize) -> Result<Self, (usize, String)> {
+        let mut rule = Self::default();
+        let mut seen = Vec::new();
         for (typed_key, value) in table {
-            let (at, key) =
-                (Some(typed_key.span().start), config_file::key_name(typed_key.get_ref()));
+            let key = config_file::key_name(typed_key.get_ref());
             let set = match config_file::scalar(value.get_ref()) {
-                _ if !KEYS.contains(&key.as_str()) => {
-                    Err(config_file::unknown(typed_key.get_ref(), KEYS))
-                }
+                _ if !KEYS.contains(&&*key) => Err(config_file::unknown(typed_key.get_ref(), KEYS)),
                 _ if seen.contains(&key) => Err(format!("{key} is given twice")),
                 Some(text) => rule.set(&key, &text).map_err(|cause| format!("{key}: {cause}")),
                 None => Err(format!("{key} must be a text or a number")),
             };
-            set.map_err(|cause| (at, cause))?;
+            set.map_err(|cause| (typed_key.span().start, cause))?;
             seen.push(key);
         }
-        match &rule {
-            Self { forbid: Some(_), .. }
-                if seen
-                    .iter()
-                    .any(|key| !["forbid", "max_share", "range", "skip"].contains(&&**key)) =>
-            {
-                Err((None, "forbid goes only with max_share, skip, and the step as range".into()))
-            }
-            Self { forbid: None, max_share: Some(_), .. } => {
-                Err((None, "max_share needs forbid".into()))
-            }
-            Self { range: None, forbid: None, .. } => Err((None, "the rule has no range".into())),
-            Self { metric: None, .. } if rule.min_value.or(rule.max_value).is_some() => {
-                Err((None, "min_value and max_value need a metric".into()))
-            }
-            _ => Ok(rule),
-        }
+        let has_limits = seen.iter().any(|key| !KEYS_WITH_FORBID.contains(&key.as_str()));
+        let limits_value = rule.min_value.or(rule.max_value).is_some();
+        let fault = match rule.forbid {
+            Some(_) if has_limits => "forbid goes only with max_share, skip, and the step as range",
+            None if rule.max_share.is_some() => "max_share needs forbid",
+            None if rule.range.is_none() => "the rule has no range",
+            _ if limits_value && rule.metric.is_none() => "min_value and max_value need a metric",
+            _ => return Ok(rule),
+        };
+        Err((start, fault.into()))
     }
 }
 
 /// An error names its line.
 pub fn read_rules(bytes: &[u8]) -> Result<Vec<Rule>, String> {
-    let (text, mut rules) = (config_file::text_of(bytes)?, Vec::new());
-    let on_line =
-        |at: usize, cause: String| format!("line {}: {cause}", config_file::line_of(&text, at));
+    let text = config_file::text_of(bytes)?;
+    let on_line = |(at, cause)| format!("line {}: {cause}", config_file::line_of(&text, at));
+    let mut rules = Vec::new();
     for (key, value) in &config_file::table(&text)? {
+        let name = key.get_ref();
         let usage = || {
-            on_line(
-                key.span().start,
-                format!("{:.40} is not a list of rules; begin each with [[rule]]", key.get_ref()),
-            )
+            let cause = format!("{name:.40} is not a list of rules; begin each with [[rule]]");
+            on_line((key.span().start, cause))
         };
         let tables = match value.get_ref() {
-            DeValue::Array(tables) if config_file::key_name(key.get_ref()) == "rule" => tables,
+            DeValue::Array(tables) if config_file::key_name(name) == "rule" => tables,
             _ => return Err(usage()),
         };
         for table in tables {
             let DeValue::Table(entries) = table.get_ref() else { return Err(usage()) };
-            rules.push((
-                table.span().start,
-                Rule::of(entries)
-                    .map_err(|(at, cause)| on_line(at.unwrap_or(table.span().start), cause))?,
-            ));
+            let start = table.span().start;
+            rules.push((start, Rule::of(entries, start).map_err(on_line)?));
         }
     }
-    // `[[rule]]` and `[[Rule]]` are two lists to TOML.
-    rules.sort_by_key(|(at, _)| *at);
+    // `[[rule]]` and `[[Rule]]` are two lists to TOML, so restore the order of the file.
+    rules.sort_by_key(|(start, _)| *start);
     match rules.len() {
         0 => Err("it has no [[rule]]".into()),
         1..=MOST_RULES => Ok(rules.into_iter().map(|(_, rule)| rule).collect()),

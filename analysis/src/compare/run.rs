@@ -3,13 +3,16 @@
 use super::places::{Place, places};
 use super::shares::SampledShares;
 use crate::filter::{Filter, NameGroups, Strictness};
-use crate::gpu::{Attribution, GpuUse, TimeSplit, survey};
-use crate::stats::{Aggregator, Outline, RangeStats};
+use crate::gpu::{Attribution, TimeSplit, survey};
+use crate::stats::{Aggregator, Durations, Outline, RangeStats, StatsKey};
 use nvtx_trace::model::{EventClass, EventKind, Trace};
 use nvtx_trace::{Progress, Warning, merge_warnings};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+
+/// A histogram keeps this many bits of a duration below its highest, which rounds by under 1%.
+const HISTOGRAM_BITS: u32 = 7;
 
 /// A range's name, domain and kind.
 pub type Id<'a> = (&'a str, &'a str, EventKind);
@@ -26,7 +29,7 @@ pub struct RunStats {
     pub quartiles_ns: [f64; 3],
     pub p99_ns: f64,
     pub self_median_ns: f64,
-    /// A baseline may lack it.
+    /// The total self time. A baseline may lack it.
     pub self_ns: Option<f64>,
     /// The median of each metric, and the mean GPU time, kernel count and energy of an instance.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -45,7 +48,7 @@ pub struct RunStats {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
     pub ranges: Vec<RunStats>,
-    /// They cover the names that `--range` and `--domain` leave out too. A baseline may lack them.
+    /// The call tree, even of names that `--range` and `--domain` leave out. A baseline may lack it.
     pub places: Option<Vec<Place>>,
     /// `None` if the run has no GPU work, or is from a baseline that lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -76,58 +79,50 @@ pub fn group_by_name(runs: &[Run]) -> BTreeMap<Id<'_>, Vec<Option<&RunStats>>> {
     names
 }
 
+fn histogram(durations: &Durations) -> Vec<(u64, u64)> {
+    let mut counts = BTreeMap::new();
+    for (duration, count) in durations.weighted() {
+        let spare_bits = duration.checked_ilog2().unwrap_or(0).saturating_sub(HISTOGRAM_BITS);
+        *counts.entry(duration >> spare_bits << spare_bits).or_default() += count;
+    }
+    Vec::from_iter(counts)
+}
+
 impl RunStats {
     /// `None` if no instance finished.
-    fn of(
-        trace: &Trace,
-        mut stats: RangeStats,
-        name: Arc<str>,
-        domain: Arc<str>,
-        kind: EventKind,
-    ) -> Option<Self> {
-        let (summary, mut histogram) = (stats.durations.summary()?, BTreeMap::new());
-        for (duration, count) in stats.durations.weighted() {
-            let spare_bits = duration.checked_ilog2().unwrap_or(0).saturating_sub(7);
-            *histogram.entry(duration >> spare_bits << spare_bits).or_default() += count;
-        }
-        let GpuUse { gpu_ns, kernels, energy_j, energy_count, throttled, .. } =
-            stats.gpu.map(|used| *used).unwrap_or_default();
-        let mean = |sum: Option<u64>| Some(sum? as f64 / summary.count as f64);
-        let of_gpu = [
-            ("gpu:time", mean(gpu_ns)),
-            ("gpu:kernels", mean(kernels)),
-            ("gpu:energy", energy_j.zip(energy_count).map(|(sum, count)| sum / count as f64)),
-        ];
-        let measured = stats
-            .metrics
-            .unwrap_or_default()
-            .summary()
-            .summaries
-            .into_iter()
-            .map(|metric| (metric.name, metric.median));
-        let metrics = measured
-            .chain(of_gpu.map(|(name, value)| (name.into(), value)))
-            .filter_map(|(name, value)| Some((name, value?)));
+    fn of(trace: &Trace, key: StatsKey, mut stats: RangeStats) -> Option<Self> {
+        let summary = stats.durations.summary()?;
+        let self_summary = stats.self_durations.and_then(|mut durations| durations.summary());
         let [lower, upper] =
             [1, 3].map(|quarters| stats.durations.ranked(summary.count * quarters / 4) as f64);
+        let gpu = stats.gpu.unwrap_or_default();
+        let mean = |sum: Option<u64>| Some(sum? as f64 / summary.count as f64);
+        let energy = gpu.energy_j.zip(gpu.energy_count).map(|(sum, count)| sum / count as f64);
+        let of_gpu = [
+            ("gpu:time", mean(gpu.gpu_ns)),
+            ("gpu:kernels", mean(gpu.kernels)),
+            ("gpu:energy", energy),
+        ];
+        let measured = stats.metrics.unwrap_or_default().summary().summaries;
+        let metrics = measured
+            .into_iter()
+            .map(|metric| (metric.name, metric.median))
+            .chain(of_gpu.map(|(name, value)| (name.into(), value)))
+            .filter_map(|(name, value)| Some((name, value?)));
         Some(Self {
-            name,
-            domain,
-            style: kind,
+            name: key.name,
+            domain: trace.domain_name(key.domain).clone(),
+            style: key.kind,
             count: summary.count,
             total_ns: summary.total_ns as f64,
             quartiles_ns: [lower, summary.median_ns, upper],
             p99_ns: summary.p99_ns as f64,
-            self_median_ns: stats
-                .self_durations
-                .and_then(|mut own| own.summary())
-                .unwrap_or(summary)
-                .median_ns,
+            self_median_ns: self_summary.unwrap_or(summary).median_ns,
             self_ns: Some(stats.self_ns as f64),
             metrics: metrics.collect(),
-            throttled: throttled.unwrap_or(0),
+            throttled: gpu.throttled.unwrap_or(0),
             shares: stats.sampled.map(|sampled| SampledShares::of(trace.samples(), &sampled)),
-            histogram: Vec::from_iter(histogram),
+            histogram: histogram(&stats.durations),
         })
     }
 
@@ -140,6 +135,16 @@ impl RunStats {
     }
 }
 
+/// Where the devices' time went, summed over them. `None` for an excerpt with gaps.
+fn device_time(trace: &Trace, filter: &Filter) -> Option<TimeSplit<f64>> {
+    let (devices, _) = survey(trace, filter);
+    let sum = |part: usize| {
+        let times = devices.iter().filter_map(|device| device.split.parts()[part]);
+        times.fold(0.0, |sum, ns| sum + ns as f64)
+    };
+    (!trace.has_gaps()).then(|| TimeSplit::from_parts(std::array::from_fn(sum)))
+}
+
 impl Run {
     pub fn of(trace: &Trace, filter: &Filter, progress: &dyn Progress) -> Self {
         let places = Some(places(trace, &Outline::of(trace, filter, progress)));
@@ -149,46 +154,24 @@ impl Run {
             keeps_self_durations: true,
             ..Aggregator::default()
         };
-        let (mut all, walk_result) = aggregator.run(trace, filter, progress);
-        all.names.sort_keys();
+        let (mut aggregate, walk_result) = aggregator.run(trace, filter, progress);
+        aggregate.names.sort_keys();
         let is_compared = |kind: EventKind| {
             kind == EventKind::ApiCall
                 || matches!(kind.class(), EventClass::Range | EventClass::GpuOperation)
         };
-        let (ranges, work): (Vec<_>, Vec<_>) = (all.names.into_iter())
-            .filter(|(key, _)| is_compared(key.kind))
-            .filter_map(|(key, stats)| {
-                RunStats::of(
-                    trace,
-                    stats,
-                    key.name,
-                    trace.domain_name(key.domain).clone(),
-                    key.kind,
-                )
-            })
+        let compared = aggregate.names.into_iter().filter(|(key, _)| is_compared(key.kind));
+        let (ranges, work): (Vec<_>, Vec<_>) = compared
+            .filter_map(|(key, stats)| RunStats::of(trace, key, stats))
             .partition(|stats| stats.style.is_range());
-        let gpu = (!work.is_empty()).then(|| {
-            let devices = survey(trace, filter).0;
-            let sum = |part: usize| {
-                devices
-                    .iter()
-                    .filter_map(|device| device.split.parts()[part])
-                    .map(|ns| ns as f64)
-                    .fold(0.0, |a, b| a + b)
-            };
-            let split = (!trace.has_gaps()).then(|| TimeSplit::from_parts([0, 1, 2, 3].map(sum)));
-            GpuRun { split, work }
-        });
+        let gpu = (!work.is_empty()).then(|| GpuRun { split: device_time(trace, filter), work });
         Self { ranges, places, gpu, warnings: walk_result.warnings }
     }
 
     /// The names that differ only by a counter. The same number need not mean the same work in
     /// another run.
     pub fn name_groups(&self, processes: usize, strictness: Strictness) -> NameGroups {
-        NameGroups::among(
-            self.ranges.iter().map(|stats| (&*stats.name, stats.count)),
-            processes,
-            strictness,
-        )
+        let counts = self.ranges.iter().map(|stats| (&*stats.name, stats.count));
+        NameGroups::among(counts, processes, strictness)
     }
 }

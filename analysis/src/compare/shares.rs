@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 const FUNCTIONS_KEPT: usize = 16;
 
-/// By name, as parts of one.
+/// The shares of the range's time, from 0 to 1, by the name of a state or a function.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SampledShares {
     pub samples: u64,
@@ -17,11 +17,11 @@ pub struct SampledShares {
 }
 
 impl SampledShares {
-    pub(super) fn of(all: &Samples, sampled: &Sampled) -> Self {
+    pub(super) fn of(samples: &Samples, sampled: &Sampled) -> Self {
         let states = State::ALL.map(|state| (state.name().into(), sampled.states.share(state)));
         let mut functions = BTreeMap::new();
         for (function, share) in sampled.top_functions().into_iter().take(FUNCTIONS_KEPT) {
-            *functions.entry(all.title(function)).or_default() += share;
+            *functions.entry(samples.title(function)).or_default() += share;
         }
         Self {
             samples: sampled.samples,

@@ -1,9 +1,21 @@
 //! Estimates how far a value moved between two groups of runs, and gives the verdict.
-//! `docs/ci.md` has the method and its reasons.
+//!
+//! Each run gives one value. Values are compared as logarithms, so that noise and change are both
+//! relative. The verdict follows from the change (`o`) and its confidence interval:
+//!
+//! ```text
+//!      -threshold     0     +threshold
+//!           |         |     <---|--o--->    slower: past the threshold, and clear of zero
+//!      <--o-|-->      |         |           faster
+//!           |     <---|-o--->   |           same: all within the threshold
+//!           |       <-|------o--|---->      undecided
+//! ```
+//!
+//! `docs/ci.md` has the whole method and its reasons.
 
-use super::RunStats;
 use super::estimate::Estimate;
-use super::series::Series;
+use super::per_run::{BASE, NEW, PerRun};
+use super::run::{Id, RunStats};
 use serde::Serialize;
 
 /// The chance that any of an unchanged program's medians is called slower or faster.
@@ -17,7 +29,15 @@ const FEWEST_SINGLE_RUN_INSTANCES: u64 = 5;
 /// Taking the best of many covariates flatters an interval, so its risk is this much smaller.
 const CHOICE_OF_COVARIATE: f64 = 3.0;
 const MOST_COVARIATES: usize = 64;
+/// Assumed noise is taken as known, and with this many Student's distribution is the normal one.
+const ASSUMED_DEGREES_OF_FREEDOM: f64 = 1000.0;
+/// A median's standard error is this much of the distance between the quartiles, over the root of
+/// the count.
+const MEDIAN_ERROR: f64 = 0.93;
+/// A metric's zero counts as its largest value divided by this.
+const METRIC_RANGE: f64 = 1e6;
 
+/// The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -43,54 +63,49 @@ pub struct Shift {
 /// One range's statistics in each base run and each new run. `None` where a run lacks it.
 pub type Sides<'a> = [Vec<Option<&'a RunStats>>; 2];
 
-pub fn values(sides: &Sides, value: impl Fn(&RunStats) -> Option<f64>) -> Series {
-    Series(
-        sides
-            .each_ref()
-            .map(|side| side.iter().flatten().filter_map(|stats| value(stats)).collect()),
-    )
+/// A figure of the range, from each run that has the range.
+pub fn values(sides: &Sides, figure: fn(&RunStats) -> f64) -> PerRun {
+    PerRun::of(sides, |stats| stats.map(figure))
 }
 
-pub struct Comparator {
+/// A childless range that every run has. Its durations tell how busy the machine was in each run.
+struct Covariate<'a> {
+    /// Identifies the range, so that none is its own covariate.
+    in_first_run: &'a RunStats,
+    log_medians: PerRun,
+}
+
+pub struct Comparator<'a> {
     pub threshold: f64,
     /// The accepted chance that the truth lies past one end of one interval.
     risk: f64,
-    /// The log median durations of the childless ranges that every run has, which tell how busy the
-    /// machine was. The pointer only identifies the range, so that none is its own covariate.
-    covariates: Vec<(*const RunStats, [Vec<f64>; 2])>,
+    covariates: Vec<Covariate<'a>>,
 }
 
-impl Comparator {
-    pub fn new<'a>(all: impl ExactSizeIterator<Item = &'a Sides<'a>>, threshold: f64) -> Self {
-        let risk = RISK / (2 * all.len().max(1)) as f64;
+impl<'a> Comparator<'a> {
+    pub fn new(ranges: &[(Id, Sides<'a>)], threshold: f64) -> Self {
+        // All ranges share the risk, and each interval has two ends.
+        let risk = RISK / (2 * ranges.len().max(1)) as f64;
         let is_childless = |stats: &Option<&RunStats>| {
             stats.is_some_and(|stats| stats.self_median_ns == stats.median_ns())
         };
-        let covariate = |sides: &Sides| {
-            Some((
-                sides[0][0]? as *const _,
-                values(sides, |stats| Some(stats.median_ns())).logarithms(1.0),
-            ))
-        };
-        let childless = all.filter(|sides| sides.iter().flatten().all(is_childless));
-        Self {
-            threshold,
-            risk,
-            covariates: childless.take(MOST_COVARIATES).filter_map(covariate).collect(),
-        }
+        let childless = ranges.iter().filter(|(_, sides)| sides.iter().flatten().all(is_childless));
+        let covariates = childless.take(MOST_COVARIATES).filter_map(|(_, sides)| {
+            let log_medians = values(sides, RunStats::median_ns).logarithms(1.0);
+            Some(Covariate { in_first_run: sides[BASE][0]?, log_medians })
+        });
+        Self { threshold, risk, covariates: covariates.collect() }
     }
 
-    fn shift(
-        &self,
-        [base, new]: [f64; 2],
-        estimate: Option<Estimate>,
-        risk: f64,
-        adjusted: bool,
-    ) -> Shift {
-        let change = estimate
-            .map_or(if base == new { 0.0 } else { new / base - 1.0 }, |estimate| {
-                estimate.shift.exp_m1()
-            });
+    /// `estimate` is of the logarithms of `values`.
+    fn shift(&self, values: &PerRun, estimate: Option<Estimate>, adjusted: bool) -> Shift {
+        let [base, new] = values.medians();
+        let change = match estimate {
+            Some(estimate) => estimate.shift.exp_m1(),
+            None if base == new => 0.0,
+            None => new / base - 1.0,
+        };
+        let risk = if adjusted { self.risk / CHOICE_OF_COVARIATE } else { self.risk };
         let interval = estimate.map(|estimate| estimate.interval(risk).map(f64::exp_m1));
         let verdict = match interval {
             Some([low, _]) if low > 0.0 && change > self.threshold => Verdict::Slower,
@@ -101,34 +116,32 @@ impl Comparator {
         Shift { verdict, base, new, change, interval, adjusted }
     }
 
-    /// `times` follow the range's median. If they follow its count too, `counts` is true.
-    pub fn time(&self, sides: &Sides, times: &Series, counts: bool) -> Shift {
-        let (logs, levels) = (times.logarithms(1.0), times.medians());
-        let [base, new] = values(sides, |stats| Some(stats.median_ns())).medians();
-        let floor = CLOCK_STEP_NS / base.min(new).max(CLOCK_STEP_NS);
-        let plain = Estimate::plain(&logs)
-            .or_else(|| single_run_estimate(sides, &logs, counts))
-            .map(|estimate| estimate.with_error_at_least(floor));
-        let plain = self.shift(levels, plain, self.risk, false);
+    /// `times` are the range's medians, or with `has_calls` those times its calls. If they decide
+    /// nothing as they are, they are adjusted for how busy the machine was.
+    pub fn time(&self, sides: &Sides, times: &PerRun, has_calls: bool) -> Shift {
+        let logs = times.logarithms(1.0);
+        let [base_ns, new_ns] = values(sides, RunStats::median_ns).medians();
+        let least_error = CLOCK_STEP_NS / base_ns.min(new_ns).max(CLOCK_STEP_NS);
+        let floored = |estimate: Estimate| estimate.with_error_at_least(least_error);
+        let plain = Estimate::plain(&logs).or_else(|| single_run_time(sides, &logs, has_calls));
+        let plain = self.shift(times, plain.map(floored), false);
         if plain.verdict != Verdict::Undecided {
             return plain;
         }
-        let adjusted =
-            self.adjusted(sides, &logs).map(|estimate| estimate.with_error_at_least(floor));
-        let adjusted = self.shift(levels, adjusted, self.risk / CHOICE_OF_COVARIATE, true);
+        let adjusted = self.shift(times, self.adjusted(sides, &logs).map(floored), true);
         // The covariate may have changed too, so the fastest runs must agree.
-        if self.is_confirmed(adjusted.verdict, times) { adjusted } else { plain }
+        if self.fastest_runs_confirm(adjusted.verdict, times) { adjusted } else { plain }
     }
 
     /// One stall moves a total, so one run a side decides nothing, and the fastest runs must agree.
-    pub fn total(&self, totals: &Series) -> Shift {
-        let estimate = Estimate::plain(&totals.logarithms(1.0));
-        let shift = self.shift(totals.medians(), estimate, self.risk, false);
-        let is_confirmed = self.is_confirmed(shift.verdict, totals);
+    pub fn total(&self, totals: &PerRun) -> Shift {
+        let shift = self.shift(totals, Estimate::plain(&totals.logarithms(1.0)), false);
+        let is_confirmed = self.fastest_runs_confirm(shift.verdict, totals);
         Shift { verdict: if is_confirmed { shift.verdict } else { Verdict::Undecided }, ..shift }
     }
 
-    pub fn is_confirmed(&self, verdict: Verdict, times: &Series) -> bool {
+    /// Half the threshold confirms a change, since two single runs are a rough measure of it.
+    pub fn fastest_runs_confirm(&self, verdict: Verdict, times: &PerRun) -> bool {
         let [base, new] = times.least().map(|ns| ns.max(1.0));
         let change = new / base - 1.0;
         match verdict {
@@ -140,48 +153,45 @@ impl Comparator {
     }
 
     /// The estimate adjusted for the other range whose run-to-run noise is most like this one's.
-    fn adjusted(&self, sides: &Sides, logs: &[Vec<f64>; 2]) -> Option<Estimate> {
-        let own: *const RunStats =
-            sides[0][0].filter(|_| sides.iter().flatten().all(Option::is_some))?;
-        let others = self.covariates.iter().filter(|(covariate, _)| *covariate != own);
-        others
-            .filter_map(|(_, covariate)| Estimate::adjusted(logs, covariate))
+    fn adjusted(&self, sides: &Sides, logs: &PerRun) -> Option<Estimate> {
+        let is_in_every_run = sides.iter().flatten().all(Option::is_some);
+        let in_first_run = sides[BASE][0].filter(|_| is_in_every_run)?;
+        self.covariates
+            .iter()
+            .filter(|covariate| !std::ptr::eq(covariate.in_first_run, in_first_run))
+            .filter_map(|covariate| Estimate::adjusted(logs, &covariate.log_medians))
             .min_by(|a, b| a.standard_error.total_cmp(&b.standard_error))
     }
 
+    /// `None` unless both sides measured the metric.
     pub fn metric(&self, sides: &Sides, name: &str) -> Option<Shift> {
-        let values = Some(values(sides, |stats| stats.metrics.get(name).copied()))
-            .filter(|values| !values.0.iter().any(Vec::is_empty))?;
-        let largest =
-            values.0.iter().flatten().fold(f64::MIN_POSITIVE, |largest, value| value.max(largest));
-        let logs = values.logarithms(largest / 1e6);
-        let single_run_estimate = Estimate {
-            shift: logs[1][0] - logs[0][0],
-            standard_error: if logs[0] == logs[1] { 0.0 } else { ASSUMED_NOISE * 2_f64.sqrt() },
-            degrees_of_freedom: 1000.0,
-        };
-        Some(self.shift(
-            values.medians(),
-            Some(Estimate::plain(&logs).unwrap_or(single_run_estimate)),
-            self.risk,
-            false,
-        ))
+        let values = PerRun::of(sides, |stats| stats.as_ref()?.metrics.get(name).copied());
+        if values.0.iter().any(Vec::is_empty) {
+            return None;
+        }
+        let largest = values.0.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
+        let logs = values.logarithms(largest / METRIC_RANGE);
+        let noise = if logs.0[BASE] == logs.0[NEW] { 0.0 } else { ASSUMED_NOISE * 2_f64.sqrt() };
+        let estimate = Estimate::plain(&logs).unwrap_or(single_run_estimate(&logs, noise));
+        Some(self.shift(&values, Some(estimate), false))
     }
 }
 
-/// With one run a side, only the noise within each is known.
-fn single_run_estimate(sides: &Sides, logs: &[Vec<f64>; 2], counts: bool) -> Option<Estimate> {
-    let variance = |side: &Vec<Option<&RunStats>>| {
-        let RunStats { count, quartiles_ns: [lower, middle, upper], .. } =
-            side.iter().flatten().find(|stats| stats.count >= FEWEST_SINGLE_RUN_INSTANCES)?;
-        // A median's standard error is 0.93 of the distance between the quartiles, over the root of the count.
-        let of_median = (0.93 * (upper - lower) / middle.max(1.0)).powi(2);
+fn single_run_estimate(logs: &PerRun, standard_error: f64) -> Estimate {
+    let shift = logs.0[NEW][0] - logs.0[BASE][0];
+    Estimate { shift, standard_error, degrees_of_freedom: ASSUMED_DEGREES_OF_FREEDOM }
+}
+
+/// With one run a side, only the noise within each is known. That between runs is assumed.
+fn single_run_time(sides: &Sides, logs: &PerRun, has_calls: bool) -> Option<Estimate> {
+    let variance = |side: usize| {
+        let RunStats { count, quartiles_ns: [lower, middle, upper], .. } = sides[side]
+            .iter()
+            .flatten()
+            .find(|stats| stats.count >= FEWEST_SINGLE_RUN_INSTANCES)?;
+        let of_median = (MEDIAN_ERROR * (upper - lower) / middle.max(1.0)).powi(2);
         // Calls may come at random, and then a count varies by its root.
-        Some((of_median + f64::from(counts)) / *count as f64 + ASSUMED_NOISE.powi(2))
+        Some((of_median + f64::from(has_calls)) / *count as f64 + ASSUMED_NOISE.powi(2))
     };
-    Some(Estimate {
-        shift: logs[1][0] - logs[0][0],
-        standard_error: (variance(&sides[0])? + variance(&sides[1])?).sqrt(),
-        degrees_of_freedom: 1000.0,
-    })
+    Some(single_run_estimate(logs, (variance(BASE)? + variance(NEW)?).sqrt()))
 }

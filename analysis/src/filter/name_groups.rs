@@ -2,17 +2,22 @@
 //! other numbers alone, as in `layer 3`.
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use nvtx_settings::fold::fold_numbers;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-/// So many names make a family even if their numbers jump, as ids do.
+/// So many names make a group even if their numbers jump, as ids do.
 const MANY_NAMES: usize = 100;
+/// So many do if one of their numbers goes up evenly.
 const FEWEST_NAMES: usize = 5;
+/// Only the first numbers of a name are tried for that.
+const MOST_NUMBERS: usize = 8;
 
 /// What PyTorch's `emit_nvtx` appends to an operator's name.
-const OPERATOR_SUFFIXES: [&str; 3] = [", seq = ", ", op_id = ", ", sizes = "];
+const OPERATOR_SUFFIXES: [&str; 3] = [", seq = ", OPERATOR_ID, ", sizes = "];
+const OPERATOR_ID: &str = ", op_id = ";
 /// The PyTorch profiler's steps, without their number.
 pub const PROFILER_STEP: &str = "ProfilerStep#";
 
@@ -39,58 +44,45 @@ fn without_pytorch_counters(name: &str) -> Cow<'_, str> {
     let begins_suffix =
         |at: &usize| OPERATOR_SUFFIXES.iter().any(|suffix| name[*at..].starts_with(suffix));
     let suffix = name.match_indices(',').map(|(at, _)| at).find(begins_suffix);
-    suffix
-        .filter(|at| name[*at..].contains(OPERATOR_SUFFIXES[1]))
-        .map_or(name, |at| &name[..at])
-        .into()
+    suffix.filter(|at| name[*at..].contains(OPERATOR_ID)).map_or(name, |at| &name[..at]).into()
+}
+
+fn nth_number(name: &str, place: usize) -> Option<u64> {
+    let mut numbers = name.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
+    numbers.nth(place)?.parse().ok()
 }
 
 /// Whether one of the numbers in these names goes up in even steps.
 fn counts_evenly(names: &[Cow<str>]) -> bool {
-    let number = |name: &str, place| {
-        let mut numbers =
-            name.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
-        numbers.nth(place)?.parse::<u64>().ok()
-    };
-    let places = (0..).map_while(|place| {
-        names.iter().map(|name| number(name, place)).collect::<Option<BTreeSet<_>>>()
-    });
-    places.take(8).any(|numbers| {
-        let strides = numbers.iter().skip(1).zip(&numbers).map(|(later, earlier)| later - earlier);
-        numbers.len() >= FEWEST_NAMES && BTreeSet::from_iter(strides).len() == 1
+    let numbers_at = |place| names.iter().map(|name| nth_number(name, place)).collect();
+    (0..MOST_NUMBERS).map_while(numbers_at).any(|numbers: BTreeSet<u64>| {
+        let mut strides = numbers.iter().tuple_windows().map(|(earlier, later)| later - earlier);
+        numbers.len() >= FEWEST_NAMES && strides.all_equal()
     })
 }
 
 impl NameGroups {
-    /// Finds them among names and their counts. A counter gives a name only once in each process.
+    /// Finds the groups among names and their counts. A counter gives a name only once in each
+    /// process, so a name that occurs more often, as `layer 3` does in every step, speaks against one.
     pub fn among<'a>(
         counts: impl Iterator<Item = (&'a str, u64)>,
         processes: usize,
         strictness: Strictness,
     ) -> Self {
         let mut alike: HashMap<String, (Vec<Cow<str>>, usize)> = HashMap::default();
-        for (name, count) in
-            counts.filter(|(name, _)| name.bytes().any(|byte| byte.is_ascii_digit()))
-        {
+        for (name, count) in counts.filter(|(name, _)| name.bytes().any(|c| c.is_ascii_digit())) {
             let name = without_pytorch_counters(name);
             let (names, repeated) = alike.entry(fold_numbers(&name)).or_default();
             names.push(name);
             *repeated += usize::from(count > processes as u64);
         }
-        let is_family = |(names, repeated): &(Vec<Cow<str>>, usize)| match names.len() {
+        let is_lenient = strictness == Strictness::Lenient;
+        alike.retain(|_, (names, repeated)| match names.len() {
             MANY_NAMES.. => *repeated < names.len() / 2,
-            FEWEST_NAMES.. => {
-                strictness == Strictness::Lenient && *repeated == 0 && counts_evenly(names)
-            }
+            FEWEST_NAMES.. => is_lenient && *repeated == 0 && counts_evenly(names),
             _ => false,
-        };
-        Self(
-            alike
-                .into_iter()
-                .filter(|(_, members)| is_family(members))
-                .map(|(family, _)| family)
-                .collect(),
-        )
+        });
+        Self(alike.into_keys().collect())
     }
 
     /// Whether only PyTorch's counters are taken out.
@@ -100,8 +92,8 @@ impl NameGroups {
 
     pub fn name<'a>(&self, name: &'a str) -> Cow<'a, str> {
         let name = without_pytorch_counters(name);
-        let family = (!self.is_empty()).then(|| fold_numbers(&name));
-        family.filter(|family| self.0.contains(family)).map_or(name, Cow::Owned)
+        let group = (!self.is_empty()).then(|| fold_numbers(&name));
+        group.filter(|group| self.0.contains(group)).map_or(name, Cow::Owned)
     }
 }
 

@@ -1,18 +1,45 @@
 //! Applies a [`Filter`] to the events of one trace.
+//!
+//! ```text
+//! walk --> Filtered --> the site's Decision --> the event's time, --> payload --> inner visitor
+//!             |         (name, domain, track)   duration and --skip   (--where)         ^
+//!             +------------------------------ a plain site -----------------------------+
+//! ```
+//!
+//! Millions of events come from a few *sites*, each a name on a thread. So all that depends only on
+//! the site is decided once, and kept in its memo. A *plain* site is one whose events are all kept
+//! as they are. They pass at the cost of one test.
 
 use super::Filter;
-use super::fields::{Condition, Suffix, field};
+use super::fields::{field, with_fields};
 use super::warm_up::{InstanceOrder, NameInProcess, last_skipped, name_in_process};
 use foldhash::HashMap;
 use nvtx_trace::model::{
     Covered, DomainId, EventClass, EventKind, Mark, Node, Operation, Range, Resource, SampleDetail,
-    Site, Trace, Visitor, payload_of,
+    Site, Trace, Visitor, WalkResult, payload_of,
 };
 use nvtx_trace::protocol::payload::Value;
 use nvtx_trace::protocol::site::Payload;
 use nvtx_trace::{Code, Progress, Warning};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+
+const ALL_TIME: std::ops::Range<u64> = 0..u64::MAX;
+
+impl Filter {
+    /// Shows the chosen events to one visitor for each core. The warnings include the filter's own.
+    pub(crate) fn walk<V: Visitor>(
+        &self,
+        trace: &Trace,
+        make: impl Fn() -> V,
+        progress: &dyn Progress,
+    ) -> (Vec<V>, WalkResult) {
+        let selection = Selection::new(trace, self, progress);
+        let (visitors, mut result) = trace.walk(|| selection.apply(make()), progress);
+        result.warnings.extend(selection.warnings());
+        (visitors.into_iter().map(|visitor| visitor.inner).collect(), result)
+    }
+}
 
 /// A filter made ready for one trace.
 pub struct Selection<'a> {
@@ -66,9 +93,11 @@ impl<'a> Selection<'a> {
         }
     }
 
-    /// Whether a thread's state was seen by a sample that is kept. Else its stack is of what was cut.
+    /// Whether a thread's state was seen by a sample that is kept. If not, its stack shows
+    /// code that the filter has cut away.
     fn keeps_state(&self, thread: usize, state: &Range) -> bool {
         let has_sample = |times| self.trace.samples().has_one_within(thread, times);
+        // A state of no length still holds the sample at its start.
         let end_ns = state.end_ns.saturating_add(u64::from(state.duration_ns() == 0));
         let end_ns = end_ns.min(self.window.end);
         match self.time_of_ranges() {
@@ -79,82 +108,78 @@ impl<'a> Selection<'a> {
 
     /// Wraps a visitor so that it sees only the chosen events, under their grouped names.
     pub fn apply<V: Visitor>(&'a self, inner: V) -> Filtered<'a, V> {
-        Filtered { selection: self, inner, is_in_window: self.window == (0..u64::MAX) }
+        Filtered { selection: self, inner, is_in_window: self.window == ALL_TIME }
     }
 
-    /// How a site's events are shown, if some within `span` may be chosen.
-    pub fn shown(&self, site: &Site, span: (u64, u64)) -> Option<Site> {
+    /// How a site's events are shown, if some between two times may be chosen.
+    pub fn shown(&self, site: &Site, (from_ns, to_ns): (u64, u64)) -> Option<Site> {
         let decision = self.decide(site, false);
         let Decision { admitted, grouped, .. } = decision.as_ref().unwrap_or(&PLAIN);
-        (*admitted && span.0 < self.window.end && span.1 >= self.window.start)
+        (*admitted && from_ns < self.window.end && to_ns >= self.window.start)
             .then(|| grouped.as_ref().unwrap_or(site).clone())
     }
 
     /// Selectors and domains that matched nothing. Ask after a walk.
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
-        let unmatched = self
-            .filter
-            .ranges
-            .iter()
-            .zip(&self.matched)
-            .filter(|(_, matched)| !matched.load(Ordering::Relaxed));
+        let selectors = unseen(self.filter.ranges.iter(), &self.matched);
         // A walk may have seen nothing of other times.
-        let when = if self.window == (0..u64::MAX) { "" } else { " of that time" };
-        let ranges = unmatched
-            .map(move |(selector, _)| format!("no event{when} matches the selector {selector}"));
+        let when = if self.window == ALL_TIME { "" } else { " of that time" };
+        let selectors =
+            selectors.map(move |text| format!("no event{when} matches the selector {text}"));
         let domains = self.filter.absent_domains(self.trace.domains.iter().map(|name| &**name));
-        let missing = self
-            .filter
-            .fields()
-            .zip(&self.found_fields)
-            .filter(|(_, found)| !found.load(Ordering::Relaxed));
-        let fields = missing.map(|(name, _)| format!("no payload has a field {name}"));
+        let fields = unseen(self.filter.fields(), &self.found_fields);
+        let fields = fields.map(|name| format!("no payload has a field {name}"));
         let warn = |cause| Warning::new(Code::NoMatch, cause, 1);
-        let all = ranges.map(warn).chain(domains).chain(fields.map(warn));
-        all.filter(|_| !self.filter.is_repeated)
+        let warnings = selectors.map(warn).chain(domains).chain(fields.map(warn));
+        warnings.filter(|_| !self.filter.is_repeated)
     }
 
-    fn admits(&self, domain: DomainId, names: [&str; 2]) -> bool {
-        let mut any = self.filter.ranges.is_empty();
+    /// Whether the filter chooses a name, as it was recorded or as it is grouped. Every selector is
+    /// tried, so that none is wrongly said to match nothing.
+    fn admits(&self, domain: DomainId, name: &str, grouped: &str) -> bool {
+        let mut is_chosen = self.filter.ranges.is_empty();
         let domain_name = &self.trace.domains[domain as usize];
         for (selector, matched) in self.filter.ranges.iter().zip(&self.matched) {
-            if selector.matches(names[0], domain_name)
-                || names[1] != names[0] && selector.matches(names[1], domain_name)
+            if selector.matches(name, domain_name)
+                || grouped != name && selector.matches(grouped, domain_name)
             {
                 matched.store(true, Ordering::Relaxed);
-                any = true;
+                is_chosen = true;
             }
         }
-        any && self.wanted_domains[domain as usize]
+        is_chosen && self.wanted_domains[domain as usize]
     }
 
     /// The site under which an event is shown, or `None` if its payload fails a condition.
     #[cold]
     fn by_payload(&self, site: &Site, shown: &Site, number: Option<Payload>) -> Option<Site> {
         let payload = payload_of(site, number);
-        let look_up = |(name, found): (&String, &AtomicBool)| {
-            field(payload.as_deref()?, name).inspect(|_| found.store(true, Ordering::Relaxed))
-        };
-        let found: Vec<_> = self.filter.fields().zip(&self.found_fields).map(look_up).collect();
-        let (tested, grouping) = found.split_at(self.filter.conditions.len());
-        let holds = |(condition, found): (&Condition, &Option<(&str, &Value)>)| {
-            found.is_some_and(|(_, value)| condition.holds_for(value))
-        };
-        let mut site =
-            self.filter.conditions.iter().zip(tested).all(holds).then(|| shown.clone())?;
-        let group: Vec<_> = grouping
-            .iter()
-            .flatten()
-            .map(|(name, value)| (Arc::from(*name), (*value).clone()))
-            .collect();
+        let mut values = Vec::new();
+        for (name, is_found) in self.filter.fields().zip(&self.found_fields) {
+            let value = payload.as_deref().and_then(|payload| field(payload, name));
+            if value.is_some() {
+                is_found.store(true, Ordering::Relaxed);
+            }
+            values.push(value);
+        }
+        let (tested, grouping) = values.split_at(self.filter.conditions.len());
+        for (condition, found) in self.filter.conditions.iter().zip(tested) {
+            if !found.is_some_and(|(_, value)| condition.holds_for(value)) {
+                return None;
+            }
+        }
+        let mut site = shown.clone();
+        let group = grouping.iter().flatten().map(|&(name, value)| (name.into(), value.clone()));
+        let group = Vec::from_iter(group);
         if group.is_empty() {
             return Some(site);
         }
         Arc::make_mut(site.details.get_or_insert_default()).group = Some(Value::Fields(group));
+        // The fields may hold a user's name, which is taken out before they join the site's name.
         let mut site = self.trace.hidden_site(&site).unwrap_or(site);
-        if let Some(Value::Fields(group)) = site.details.as_ref().and_then(|own| own.group.as_ref())
-        {
-            site.name = format!("{}{}", site.name, Suffix(group)).into();
+        let group = site.details.as_ref().and_then(|details| details.group.as_ref());
+        if let Some(Value::Fields(group)) = group {
+            site.name = with_fields(&site.name, group).into();
         }
         Some(site)
     }
@@ -165,12 +190,13 @@ impl<'a> Selection<'a> {
         let filter = self.filter;
         let grouped = filter.grouped(site);
         let shown = grouped.as_ref().unwrap_or(site);
-        let admitted = self.admits(site.domain, [&site.name, &shown.name])
-            && (filter.tracks.as_ref())
-                .is_none_or(|kept| kept.contains(&(site.thread, site.domain, site.kind)));
-        let skipped_until = (filter.skip > 0)
-            .then(|| self.skipped_until.get(&name_in_process(self.trace, shown)).copied())
-            .flatten();
+        let track = (site.thread, site.domain, site.kind);
+        let admitted = self.admits(site.domain, &site.name, &shown.name)
+            && filter.tracks.as_ref().is_none_or(|kept| kept.contains(&track));
+        let skipped_until = match filter.skip {
+            0 => None,
+            _ => self.skipped_until.get(&name_in_process(self.trace, shown)).copied(),
+        };
         let keeps_all = admitted
             && is_in_window
             && skipped_until.is_none()
@@ -188,6 +214,11 @@ impl<'a> Selection<'a> {
         let is_plain = keeps_all && grouped.is_none() && hidden.is_none();
         (!is_plain).then_some(Decision { admitted, skipped_until, grouped, hidden })
     }
+}
+
+/// The `items` whose flag in `seen` no core has set.
+fn unseen<T>(items: impl Iterator<Item = T>, seen: &[AtomicBool]) -> impl Iterator<Item = T> {
+    items.zip(seen).filter(|(_, seen)| !seen.load(Ordering::Relaxed)).map(|(item, _)| item)
 }
 
 /// What the filter makes of one site.
@@ -218,7 +249,7 @@ impl Decision {
 
 /// What [`Filtered`] keeps for each site, around the inner visitor's own memo.
 #[derive(Default)]
-pub struct Memo<M> {
+pub struct FilterMemo<M> {
     /// All of the site's events are kept as they are, and need no test.
     is_plain: bool,
     inner: M,
@@ -246,7 +277,7 @@ impl<V: Visitor> Filtered<'_, V> {
     fn decided<'m>(
         &self,
         site: &Site,
-        Memo { is_plain, inner, decision }: &'m mut Memo<V::Memo>,
+        FilterMemo { is_plain, inner, decision }: &'m mut FilterMemo<V::Memo>,
     ) -> (&'m Decision, &'m mut V::Memo) {
         if !*is_plain && decision.is_none() {
             *decision = self.selection.decide(site, self.is_in_window);
@@ -260,11 +291,12 @@ impl<V: Visitor> Filtered<'_, V> {
     fn pass_on(
         &mut self,
         site: &Site,
-        memo: &mut Memo<V::Memo>,
+        memo: &mut FilterMemo<V::Memo>,
         Candidate { order, duration_ns, number }: Candidate,
         deliver: impl FnOnce(&mut V, &Site, &mut V::Memo),
     ) {
-        let (selection, (decision, memo)) = (self.selection, self.decided(site, memo));
+        let selection = self.selection;
+        let (decision, memo) = self.decided(site, memo);
         if decision.keeps(selection, order)
             && duration_ns.is_none_or(|ns| ns >= selection.filter.min_duration_ns)
         {
@@ -281,7 +313,7 @@ impl<V: Visitor> Filtered<'_, V> {
 // A method left to its default here would silently drop a kind of event.
 #[deny(clippy::missing_trait_methods)]
 impl<V: Visitor> Visitor for Filtered<'_, V> {
-    type Memo = Memo<V::Memo>;
+    type Memo = FilterMemo<V::Memo>;
 
     fn reads_arguments(&self) -> bool {
         !self.selection.found_fields.is_empty() || self.inner.reads_arguments()
@@ -310,7 +342,8 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
             return self.inner.range(site, &mut memo.inner, range);
         }
         let selection = self.selection;
-        let (range, order) = (*range, InstanceOrder::new(site, range.start_ns, range.depth));
+        let range = *range;
+        let order = InstanceOrder::new(site, range.start_ns, range.depth);
         let tested =
             Candidate { order, duration_ns: Some(range.duration_ns()), number: range.payload };
         self.pass_on(site, memo, tested, move |inner, site, memo| {
@@ -325,7 +358,8 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         if memo.is_plain {
             return self.inner.mark(site, &mut memo.inner, mark);
         }
-        let (mark, order) = (*mark, InstanceOrder::new(site, mark.time_ns, 0));
+        let mark = *mark;
+        let order = InstanceOrder::new(site, mark.time_ns, 0);
         let tested = Candidate { order, duration_ns: None, number: mark.payload };
         self.pass_on(site, memo, tested, move |inner, site, memo| inner.mark(site, memo, &mark));
     }
@@ -341,7 +375,8 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
     }
 
     fn operation(&mut self, site: &Site, memo: &mut Self::Memo, operation: &Operation) {
-        let (selection, (decision, memo)) = (self.selection, self.decided(site, memo));
+        let selection = self.selection;
+        let (decision, memo) = self.decided(site, memo);
         if decision.keeps(selection, InstanceOrder::new(site, operation.start_ns, 0))
             && operation.duration_ns() >= selection.filter.min_duration_ns
         {
@@ -354,10 +389,10 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
         }
     }
 
-    /// It has no payload that could meet a condition.
+    /// A resource has no payload that could meet a condition.
     fn resource(&mut self, resource: &Resource) {
         if self.selection.window.contains(&resource.created_ns)
-            && self.selection.admits(resource.domain, [&resource.name; 2])
+            && self.selection.admits(resource.domain, &resource.name, &resource.name)
             && self.selection.filter.conditions.is_empty()
         {
             let name = self.selection.trace.shown_name(&resource.name).into();
@@ -372,7 +407,7 @@ impl<V: Visitor> Visitor for Filtered<'_, V> {
     }
 
     fn end_sequence(&mut self) {
-        self.is_in_window = self.selection.window == (0..u64::MAX);
+        self.is_in_window = self.selection.window == ALL_TIME;
         self.inner.end_sequence();
     }
 }

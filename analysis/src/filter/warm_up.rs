@@ -23,7 +23,7 @@ impl InstanceOrder {
     }
 }
 
-/// A process's index, and an event's domain, kind and name.
+/// A process's index, and an event's domain, kind and name. `--skip` counts each of these apart.
 pub type NameInProcess = (usize, DomainId, EventKind, Arc<str>);
 
 pub fn name_in_process(trace: &Trace, site: &Site) -> NameInProcess {
@@ -44,11 +44,14 @@ pub fn last_skipped(
     let mut merged: HashMap<NameInProcess, BinaryHeap<InstanceOrder>> = HashMap::default();
     for (name, orders) in visitors.into_iter().flat_map(|visitor| visitor.heaps) {
         let heap = merged.entry(name).or_default();
-        orders.into_iter().for_each(|order| keep_first(heap, order, filter.skip));
+        for order in orders {
+            keep_first(heap, order, filter.skip);
+        }
     }
     merged.into_iter().filter_map(|(name, heap)| Some((name, *heap.peek()?))).collect()
 }
 
+/// Keeps in `heap` the `count` earliest instances, of which the latest is at its top.
 fn keep_first(heap: &mut BinaryHeap<InstanceOrder>, order: InstanceOrder, count: usize) {
     if heap.len() < count {
         heap.push(order);
@@ -66,8 +69,8 @@ struct FirstInstances<'a> {
 impl FirstInstances<'_> {
     fn see(&mut self, site: &Site, memo: &mut Option<usize>, order: InstanceOrder) {
         let index = *memo.get_or_insert_with(|| {
-            let key =
-                name_in_process(self.trace, self.filter.grouped(site).as_ref().unwrap_or(site));
+            let grouped = self.filter.grouped(site);
+            let key = name_in_process(self.trace, grouped.as_ref().unwrap_or(site));
             place(&mut self.heaps, key, BinaryHeap::new)
         });
         keep_first(&mut self.heaps[index], order, self.filter.skip);

@@ -1,15 +1,29 @@
 //! Which GPU work belongs to a range: that which was launched while it was open.
+//!
+//! ```text
+//! thread   [ range   a   b   ]   c             the launches of a, b and c
+//! GPU                  [ a ]       [ b ][ c ]  the range's GPU time is a + b
+//!                      <-- projected -->
+//! ```
+//!
+//! The work often runs after the range has ended, so only the time of its launch counts. Each thread
+//! has a queue for each device, in order of launch, and a range's work is a slice of it, found by
+//! binary search. Running sums give the slice's GPU time and a [`MinMaxTree`] its span, without
+//! a look at each operation.
 
 use super::autograd::Callers;
 use crate::filter::Attribute;
-use crate::min_max_tree::MinMaxTree;
+use crate::min_max_tree::{MinMaxTree, joined};
 use foldhash::HashMap;
+use itertools::Itertools;
 use nvtx_trace::model::{Device, EventKind, Launch, Operation, Range, Site, Trace};
 use nvtx_trace::spill::{Rows, Table};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// NVML's energy counter moves about this often, so a shorter range would get a guess.
 const SHORTEST_FOR_ENERGY_NS: u64 = 100_000_000;
+
+type Positions = std::ops::Range<usize>;
 
 /// An operation in a queue.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
@@ -20,14 +34,15 @@ pub(super) struct Queued {
     returned_ns: u64,
     pub start_ns: u64,
     pub end_ns: u64,
-    /// These two count all operations of the queue so far, this one too.
+    /// Running sums over the queue so far, this operation included.
     sum_ns: u64,
     kernels: u32,
-    /// In the trace.
+    /// The operation's index in the trace.
     pub index: u32,
 }
 
 /// What one thread or process launched on one device, in order of launch.
+#[derive(Default)]
 struct Queue {
     device: usize,
     operations: Table<Queued>,
@@ -54,7 +69,7 @@ pub struct DeviceShare {
     pub span: (u64, u64),
     pub(super) queue: usize,
     /// The operations' positions in that queue.
-    pub(super) positions: std::ops::Range<usize>,
+    pub(super) positions: Positions,
     gpu_ns: u64,
     kernels: u32,
 }
@@ -96,67 +111,69 @@ impl Queued {
 }
 
 /// The joules between two times, if at least two readings lie between them and some around them.
-fn energy(readings: &[(u64, f64)], (from, to): (u64, u64)) -> Option<f64> {
-    let after = |time: u64| readings.partition_point(|reading| reading.0 <= time);
-    let at = |time: u64| {
-        let (earlier, later) =
-            (readings.get(after(time).checked_sub(1)?)?, readings.get(after(time))?);
-        Some(
-            earlier.1
-                + (later.1 - earlier.1) * (time - earlier.0) as f64 / (later.0 - earlier.0) as f64,
-        )
+fn energy(readings: &[(u64, f64)], from: u64, to: u64) -> Option<f64> {
+    let after = |time: u64| readings.partition_point(|(read_ns, _)| *read_ns <= time);
+    let interpolated = |time: u64| {
+        let (earlier_ns, earlier) = readings.get(after(time).checked_sub(1)?)?;
+        let (later_ns, later) = readings.get(after(time))?;
+        let rise = (later - earlier) * (time - earlier_ns) as f64;
+        Some(earlier + rise / (later_ns - earlier_ns) as f64)
     };
-    (to - from >= SHORTEST_FOR_ENERGY_NS && after(to) - after(from) >= 2)
-        .then(|| Some(at(to)? - at(from)?))?
-        .filter(|joules| *joules >= 0.0)
+    if to - from < SHORTEST_FOR_ENERGY_NS || after(to) - after(from) < 2 {
+        return None;
+    }
+    Some(interpolated(to)? - interpolated(from)?).filter(|joules| *joules >= 0.0)
+}
+
+/// Whether a device was throttled between two times, and the energy that it used.
+fn telemetry(device: &Device, (from, to): (u64, u64)) -> GpuUse {
+    let next = device.throttled.partition_point(|(_, end_ns)| *end_ns <= from);
+    let is_throttled = device.throttled.get(next).is_some_and(|(start_ns, _)| *start_ns < to);
+    let throttled = device.reports_throttling.then_some(is_throttled.into());
+    GpuUse { throttled, energy_j: energy(&device.energy, from, to), ..GpuUse::default() }
 }
 
 impl<'a> Attribution<'a> {
     /// `None` if the trace knows nothing of a GPU.
     pub fn new(trace: &'a Trace, by: Attribute) -> Option<Self> {
-        let gpus = Some(trace.gpus())
-            .filter(|gpus| !(gpus.devices.is_empty() && gpus.traced.is_empty()))?;
-        let mut all = Self {
-            trace,
-            by,
-            queues: Vec::new(),
-            queues_of: HashMap::default(),
-            devices_of: HashMap::default(),
-        };
-        gpus.devices
-            .iter()
-            .for_each(|device| all.devices_of.entry(device.process).or_default().push(device));
+        let gpus = trace.gpus();
+        if gpus.devices.is_empty() && gpus.traced.is_empty() {
+            return None;
+        }
+        let by_process = gpus.devices.iter().into_group_map_by(|device| device.process);
+        let devices_of = HashMap::from_iter(by_process);
+        let mut attribution =
+            Self { trace, by, queues: Vec::new(), queues_of: HashMap::default(), devices_of };
         let mut callers = Callers::new(trace).filter(|_| by == Attribute::Caller);
         for (index, operation) in gpus.operations.iter().enumerate() {
             let Some(launch) = operation.launch() else { continue };
-            all.enqueue(all.owner(launch.thread), index, &operation, launch);
-            if let Some(caller) = callers.as_mut().and_then(|all| all.caller_of(&operation, launch))
+            attribution.enqueue(attribution.owner(launch.thread), index, &operation, launch);
+            if let Some(callers) = &mut callers
+                && let Some(caller) = callers.caller_of(&operation, launch)
             {
-                all.enqueue(caller, index, &operation, launch);
+                attribution.enqueue(caller, index, &operation, launch);
             }
         }
-        for queue in &mut all.queues {
+        for queue in &mut attribution.queues {
             let mut cursor = queue.operations.cursor();
             queue.extremes = MinMaxTree::new(queue.operations.len(), |at| cursor.at(at).span());
         }
-        Some(all)
+        Some(attribution)
     }
 
     fn enqueue(&mut self, owner: usize, index: usize, operation: &Operation, launch: Launch) {
-        let (gpus, queues) = (self.trace.gpus(), &mut self.queues);
-        let (device, own) = (gpus.device_of(operation), self.queues_of.entry(owner).or_default());
-        let known = own.iter().copied().find(|queue| queues[*queue].device == device);
-        let place = known.unwrap_or_else(|| {
-            queues.push(Queue {
-                device,
-                operations: Table::default(),
-                extremes: MinMaxTree::default(),
-            });
-            own.push(queues.len() - 1);
-            queues.len() - 1
-        });
-        let before = queues[place].operations.last().unwrap_or_default();
-        queues[place].operations.push(Queued {
+        let gpus = self.trace.gpus();
+        let device = gpus.device_of(operation);
+        let owned = self.queues_of.entry(owner).or_default();
+        let known = owned.iter().copied().find(|queue| self.queues[*queue].device == device);
+        let queue = known.unwrap_or(self.queues.len());
+        if known.is_none() {
+            owned.push(queue);
+            self.queues.push(Queue { device, ..Queue::default() });
+        }
+        let operations = &mut self.queues[queue].operations;
+        let before = operations.last().unwrap_or_default();
+        operations.push(Queued {
             called_ns: launch.start_ns,
             returned_ns: launch.end_ns,
             start_ns: operation.start_ns,
@@ -174,35 +191,30 @@ impl<'a> Attribution<'a> {
     /// The GPU work that a range launched, one share for each device. A range that ends on another
     /// thread has none, except under [`Attribute::Process`].
     pub fn shares(&self, site: &Site, range: &Range) -> impl Iterator<Item = DeviceShare> {
-        let by_thread = self.by != Attribute::Process;
-        let counts = site.kind.is_range()
-            && !(by_thread && range.end_thread.is_some_and(|thread| thread != site.thread));
-        let (from, to) =
-            (range.start_ns, if range.is_finished() { range.end_ns } else { u64::MAX });
-        self.queues_of
-            .get(&self.owner(site.thread))
-            .filter(|_| counts)
-            .into_iter()
-            .flatten()
-            .filter_map(move |index| {
-                let queue = &self.queues[*index];
-                let mut cursor = queue.operations.cursor();
-                let first = cursor.partition_point(0, |one| one.called_ns < from);
-                let end = cursor.partition_point(first, |one| {
-                    to >= if by_thread { one.returned_ns } else { one.called_ns }
-                });
-                let span = queue.extremes.of(first..end, |at| cursor.at(at).span())?;
-                let last = cursor.at(end - 1);
-                let before = first.checked_sub(1).map(|at| cursor.at(at)).unwrap_or_default();
-                Some(DeviceShare {
-                    device: queue.device,
-                    span,
-                    queue: *index,
-                    positions: first..end,
-                    gpu_ns: last.sum_ns.wrapping_sub(before.sum_ns),
-                    kernels: last.kernels - before.kernels,
-                })
-            })
+        let changes_thread = range.end_thread.is_some_and(|thread| thread != site.thread);
+        let counts = site.kind.is_range() && (self.by == Attribute::Process || !changes_thread);
+        let from = range.start_ns;
+        let to = if range.is_finished() { range.end_ns } else { u64::MAX };
+        let queues = self.queues_of.get(&self.owner(site.thread)).filter(|_| counts);
+        queues.into_iter().flatten().filter_map(move |queue| self.share(*queue, from, to))
+    }
+
+    /// What was launched into one queue between two times. `None` if nothing was.
+    fn share(&self, queue: usize, from: u64, to: u64) -> Option<DeviceShare> {
+        let Queue { device, operations, extremes } = &self.queues[queue];
+        let mut cursor = operations.cursor();
+        let first = cursor.partition_point(0, |queued| queued.called_ns < from);
+        // A thread's launch lies wholly inside its range. Another thread's need only begin there.
+        let end = cursor.partition_point(first, |queued| match self.by {
+            Attribute::Process => queued.called_ns <= to,
+            _ => queued.returned_ns <= to,
+        });
+        let span = extremes.of(first..end, |at| cursor.at(at).span())?;
+        let last = cursor.at(end - 1);
+        let before = first.checked_sub(1).map(|at| cursor.at(at)).unwrap_or_default();
+        let gpu_ns = last.sum_ns.wrapping_sub(before.sum_ns);
+        let kernels = last.kernels - before.kernels;
+        Some(DeviceShare { device: *device, span, queue, positions: first..end, gpu_ns, kernels })
     }
 
     /// A share's operations, each with its index in the trace.
@@ -210,17 +222,12 @@ impl<'a> Attribution<'a> {
         &self,
         share: &DeviceShare,
     ) -> impl Iterator<Item = (usize, Operation)> + use<'a, '_> {
-        let mut all = self.trace.gpus().operations.cursor();
-        let indices =
-            self.queued(share.queue, share.positions.clone()).map(|one| one.index as usize);
-        indices.map(move |index| (index, all.at(index)))
+        let mut cursor = self.trace.gpus().operations.cursor();
+        let queued = self.queued(share.queue, share.positions.clone());
+        queued.map(move |Queued { index, .. }| (index as usize, cursor.at(index as usize)))
     }
 
-    pub(super) fn queued(
-        &self,
-        queue: usize,
-        positions: std::ops::Range<usize>,
-    ) -> Rows<'_, Queued> {
+    pub(super) fn queued(&self, queue: usize, positions: Positions) -> Rows<'_, Queued> {
         self.queues[queue].operations.rows(positions)
     }
 
@@ -228,47 +235,30 @@ impl<'a> Attribution<'a> {
     /// energy cover the span of that work, on the devices that it used. Otherwise they cover the
     /// range's own span, on all devices of its process.
     pub fn use_of(&self, site: &Site, range: &Range, mut each: impl FnMut(DeviceShare)) -> GpuUse {
-        let (gpus, process) = (self.trace.gpus(), self.trace.track_groups[site.thread].process);
+        let gpus = self.trace.gpus();
+        let process = self.trace.track_groups[site.thread].process;
+        // Launching nothing counts as zero only in a process whose GPU work was traced.
         let zero = gpus.traced.binary_search(&process).ok().map(|_| 0);
-        let mut used = GpuUse {
-            gpu_ns: zero,
-            projected_ns: zero,
-            kernels: zero,
-            gpu_operations: zero,
-            ..GpuUse::default()
-        };
-        let state = |device: &Device, span @ (from, to): (u64, u64)| {
-            let next = device
-                .throttled
-                .get(device.throttled.partition_point(|throttle| throttle.1 <= from));
-            let throttled = device
-                .reports_throttling
-                .then(|| next.is_some_and(|throttle| throttle.0 < to).into());
-            GpuUse { throttled, energy_j: energy(&device.energy, span), ..GpuUse::default() }
-        };
-        let mut whole: Option<(u64, u64)> = None;
+        let mut used =
+            GpuUse { gpu_ns: zero, kernels: zero, gpu_operations: zero, ..GpuUse::default() };
+        let mut projected: Option<(u64, u64)> = None;
         for share in self.shares(site, range) {
             used.add(&GpuUse {
                 gpu_ns: Some(share.gpu_ns),
                 kernels: Some(share.kernels.into()),
                 gpu_operations: Some(share.positions.len() as u64),
-                ..state(&gpus.devices[share.device], share.span)
+                ..telemetry(&gpus.devices[share.device], share.span)
             });
-            whole = Some(whole.map_or(share.span, |whole| {
-                (whole.0.min(share.span.0), whole.1.max(share.span.1))
-            }));
+            projected = Some(joined(projected.unwrap_or(share.span), share.span));
             each(share);
         }
-        if whole.is_none() {
-            let span = (range.start_ns, range.end_ns.max(range.start_ns));
-            self.devices_of
-                .get(&process)
-                .into_iter()
-                .flatten()
-                .for_each(|device| used.add(&state(device, span)));
+        if projected.is_none() {
+            for device in self.devices_of.get(&process).into_iter().flatten() {
+                used.add(&telemetry(device, (range.start_ns, range.end_ns.max(range.start_ns))));
+            }
         }
         GpuUse {
-            projected_ns: whole.map(|(from, to)| to - from).or(zero),
+            projected_ns: projected.map(|(from, to)| to - from).or(zero),
             throttled: used.throttled.map(|devices| devices.min(1)),
             energy_count: used.energy_j.map(|_| 1),
             ..used

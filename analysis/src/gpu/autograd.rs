@@ -6,7 +6,8 @@
 use foldhash::HashMap;
 use nvtx_trace::model::{EventKind, Launch, Operation, Trace};
 
-/// The kernels that a thread has launched since a device's last backward pass.
+/// The kernels that a thread has launched since a device's last backward pass. The thread with the
+/// greatest of these is taken as the caller.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Forward {
     on_device: u64,
@@ -21,7 +22,7 @@ struct DeviceState {
     candidates: HashMap<usize, Forward>,
 }
 
-/// Give it all operations, in the trace's order.
+/// Its [`Self::caller_of`] must see all operations, in the trace's order.
 pub struct Callers<'a> {
     trace: &'a Trace,
     process: usize,
@@ -38,19 +39,24 @@ impl<'a> Callers<'a> {
 
     /// The thread that waited for this operation's launch, if an autograd thread made that.
     pub fn caller_of(&mut self, operation: &Operation, launch: Launch) -> Option<usize> {
-        let (gpus, threads) = (self.trace.gpus(), &self.trace.track_groups);
-        let (device, process) = (gpus.device_of(operation), threads[launch.thread].process);
-        if std::mem::replace(&mut self.process, process) != process {
-            let own = (0..gpus.devices.len()).filter(|at| gpus.devices[*at].process == process);
-            self.devices = own.map(|device| (device, DeviceState::default())).collect();
+        let gpus = self.trace.gpus();
+        let threads = &self.trace.track_groups;
+        let device = gpus.device_of(operation);
+        let process = threads[launch.thread].process;
+        if self.process != process {
+            self.process = process;
+            let devices = (0..gpus.devices.len()).filter(|at| gpus.devices[*at].process == process);
+            self.devices = devices.map(|device| (device, DeviceState::default())).collect();
         }
         if !threads[launch.thread].is_autograd {
             let kernels = u64::from(gpus.site(operation).kind == EventKind::Kernel);
             for (other, state) in &mut self.devices {
                 state.has_returned |= state.caller == Some(launch.thread);
                 let forward = state.candidates.entry(launch.thread).or_default();
-                *if *other == device { &mut forward.on_device } else { &mut forward.elsewhere } +=
-                    kernels;
+                match *other == device {
+                    true => forward.on_device += kernels,
+                    false => forward.elsewhere += kernels,
+                }
             }
             return None;
         }
@@ -63,12 +69,14 @@ impl<'a> Callers<'a> {
             state.caller = ranked.max().map(|(.., thread)| thread).or(state.caller);
         }
         state.candidates.clear();
-        state.caller.or_else(|| {
-            // Nothing was launched before, as when recording began in the middle of the pass.
-            let first = threads.partition_point(|thread| thread.process < process);
-            let main = self.trace.processes[process].pid;
-            let own = threads[first..].iter().take_while(|thread| thread.process == process);
-            own.map(|thread| thread.tid).position(|tid| tid == main).map(|at| first + at)
-        })
+        // Nothing was launched before if recording began in the middle of the pass.
+        state.caller.or_else(|| main_thread(self.trace, process))
     }
+}
+
+fn main_thread(trace: &Trace, process: usize) -> Option<usize> {
+    let threads = &trace.track_groups;
+    let start_of = |process| threads.partition_point(|thread| thread.process < process);
+    let pid = trace.processes[process].pid;
+    (start_of(process)..start_of(process + 1)).find(|thread| threads[*thread].tid == pid)
 }

@@ -1,7 +1,7 @@
 //! Joins PyTorch's backward operators to the forward ones that made them, by their sequence number.
 
 use super::attribution::Attribution;
-use crate::filter::{Filter, NameGroups, Selection, field};
+use crate::filter::{Filter, NameGroups, field};
 use crate::keyed::Keyed;
 use nvtx_trace::model::{Range, Site, Trace, Visitor};
 use nvtx_trace::{Progress, Warning};
@@ -14,7 +14,7 @@ const ENGINE_PREFIX: &str = "autograd::engine::evaluate_function: ";
 /// One instance of an operator that has a sequence number.
 #[derive(Clone)]
 pub struct Operator {
-    /// Without its payload.
+    /// The site without its payload, to save memory.
     pub site: Site,
     pub range: Range,
     pub sequence: u64,
@@ -55,7 +55,8 @@ impl Visitor for Operators {
 
     fn range(&mut self, site: &Site, (): &mut (), range: &Range) {
         if let Some(sequence) = sequence_number(site).filter(|_| range.is_finished()) {
-            let (is_backward, site) = (is_backward(site), Site { details: None, ..site.clone() });
+            let is_backward = is_backward(site);
+            let site = Site { details: None, ..site.clone() };
             self.0.push(Operator { site, range: *range, sequence, is_backward });
         }
     }
@@ -69,55 +70,54 @@ pub fn backward_pairs(
 ) -> (Vec<[Operator; 2]>, Vec<Warning>) {
     // Grouping would take the number out of the name.
     let filter = Filter { group: false, name_groups: None, group_by: Vec::new(), ..filter.clone() };
-    let selection = Selection::new(trace, &filter, progress);
-    let (visitors, result) = trace.walk(|| selection.apply(Operators(Vec::new())), progress);
-    let mut all: Vec<_> = visitors.into_iter().flat_map(|visitor| visitor.inner.0).collect();
-    let key = |one: &Operator| (trace.track_groups[one.site.thread].process, one.sequence);
-    all.sort_by_key(|one| (key(one), one.range.start_ns, one.range.depth));
+    let (visitors, result) = filter.walk(trace, || Operators(Vec::new()), progress);
+    let mut operators: Vec<_> = visitors.into_iter().flat_map(|Operators(found)| found).collect();
+    let key = |op: &Operator| (trace.track_groups[op.site.thread].process, op.sequence);
+    operators.sort_by_key(|op| (key(op), op.range.start_ns, op.range.depth));
     let mut pairs = Vec::new();
-    for alike in all.chunk_by(|a, b| key(a) == key(b)) {
+    for alike in operators.chunk_by(|a, b| key(a) == key(b)) {
         // The number moves on only when an operator makes a node of the graph, so the last one
         // with it did. The backward operator is the outermost with it.
-        let (mut forward, mut backward_until) = (None, 0);
+        let mut forward: Option<&Operator> = None;
+        let mut backward_end_ns = 0;
         for operator in alike {
-            if operator.range.start_ns < backward_until {
+            if operator.range.start_ns < backward_end_ns {
                 continue;
             } else if operator.is_backward {
-                pairs.extend(forward.map(|forward: &Operator| [forward.clone(), operator.clone()]));
-                backward_until = operator.range.end_ns;
+                pairs.extend(forward.map(|forward| [forward.clone(), operator.clone()]));
+                backward_end_ns = operator.range.end_ns;
             } else {
                 forward = Some(operator);
             }
         }
     }
-    (pairs, result.warnings.into_iter().chain(selection.warnings()).collect())
+    (pairs, result.warnings)
+}
+
+/// An operator's name without PyTorch's counters.
+fn short_name(operator: &Operator) -> Arc<str> {
+    NameGroups::default().name(operator.site.name.trim_start_matches(ENGINE_PREFIX)).into()
 }
 
 /// The dearest first, by time on the GPU and then on the host.
 pub fn backward_rows(trace: &Trace, filter: &Filter, pairs: &[[Operator; 2]]) -> Vec<BackwardRow> {
-    let (attribution, mut rows) =
-        (Attribution::new(trace, filter.attribute), Keyed::<_, BackwardRow>::default());
-    for pair in pairs {
-        let [forward, backward] = pair.each_ref().map(|one| {
-            Arc::<str>::from(
-                NameGroups::default().name(one.site.name.trim_start_matches(ENGINE_PREFIX)),
-            )
-        });
-        let row = rows.entry((forward.clone(), backward.clone())).or_insert(BackwardRow {
-            forward,
-            backward,
-            ..BackwardRow::default()
+    let attribution = Attribution::new(trace, filter.attribute);
+    let add = |Operator { site, range, .. }: &Operator,
+               host_ns: &mut u64,
+               gpu_ns: &mut Option<u64>| {
+        *host_ns = host_ns.saturating_add(range.duration_ns());
+        let used = attribution.as_ref().and_then(|index| index.use_of(site, range, drop).gpu_ns);
+        *gpu_ns = gpu_ns.iter().copied().chain(used).reduce(u64::saturating_add);
+    };
+    let mut rows = Keyed::default();
+    for [forward, backward] in pairs {
+        let row = rows.entry([forward, backward].map(short_name)).or_insert_with_key(|names| {
+            let [forward, backward] = names.clone();
+            BackwardRow { forward, backward, ..BackwardRow::default() }
         });
         row.count += 1;
-        let sums = [
-            (&mut row.forward_ns, &mut row.forward_gpu_ns),
-            (&mut row.backward_ns, &mut row.backward_gpu_ns),
-        ];
-        for (Operator { site, range, .. }, (host_ns, gpu_ns)) in pair.iter().zip(sums) {
-            *host_ns = host_ns.saturating_add(range.duration_ns());
-            let used = attribution.as_ref().and_then(|all| all.use_of(site, range, drop).gpu_ns);
-            *gpu_ns = gpu_ns.iter().copied().chain(used).reduce(u64::saturating_add);
-        }
+        add(forward, &mut row.forward_ns, &mut row.forward_gpu_ns);
+        add(backward, &mut row.backward_ns, &mut row.backward_gpu_ns);
     }
     let mut rows = Vec::from_iter(rows.into_values());
     rows.sort_by_key(|row| {

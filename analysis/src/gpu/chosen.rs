@@ -1,6 +1,6 @@
 //! Lists the GPU work, the waits and the calls that a filter keeps.
 
-use crate::filter::{Filter, Selection};
+use crate::filter::Filter;
 use nvtx_trace::model::{Operation, Range, Site, Trace, Visitor};
 use nvtx_trace::{Progress, Warning};
 
@@ -26,9 +26,8 @@ pub fn chosen_operations(
     filter: &Filter,
     progress: &dyn Progress,
 ) -> (Vec<Operation>, Vec<Warning>) {
-    let selection = Selection::new(trace, filter, progress);
-    let (visitors, result) = trace.walk(|| selection.apply(Operations(Vec::new())), progress);
-    let mut all: Vec<_> = visitors.into_iter().flat_map(|visitor| visitor.inner.0).collect();
-    all.sort_by_key(|operation| (operation.start_ns, operation.correlation));
-    (all, result.warnings.into_iter().chain(selection.warnings()).collect())
+    let (visitors, result) = filter.walk(trace, || Operations(Vec::new()), progress);
+    let mut operations: Vec<_> = visitors.into_iter().flat_map(|Operations(found)| found).collect();
+    operations.sort_by_key(|operation| (operation.start_ns, operation.correlation));
+    (operations, result.warnings)
 }

@@ -53,18 +53,29 @@ const COLLECTIVES: [(&str, &str); 8] = [
     ("reduce", "reduce"),
 ];
 
+/// In these, NCCL's own range gives the size of one rank's part, and the whole is that of all ranks.
+const SIZED_BY_PART: [&str; 3] = ["all_gather", "reduce_scatter", "all_to_all"];
+
+/// A direction and two kinds of memory, as CUPTI numbers them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct CopyKind {
+    direction: u8,
+    source: Option<u8>,
+    destination: Option<u8>,
+}
+
 /// Adds up what GPU operations say of their own size.
 #[derive(Clone, Default)]
 pub struct Transfers {
-    copies: BTreeMap<(u8, Option<u8>, Option<u8>), Traffic>,
+    copies: BTreeMap<CopyKind, Traffic>,
+    /// By name and number of ranks.
     collectives: BTreeMap<(&'static str, u64), Traffic>,
 }
 
 /// A communicator's process and id.
 type Communicator = (usize, i128);
 
-/// Adds up NCCL's own ranges. They give the size of one rank's part, and only the range that made
-/// a communicator gives its number of ranks.
+/// Adds up NCCL's own ranges. Only the range that made a communicator gives its number of ranks.
 #[derive(Clone, Default)]
 pub struct NcclRanges {
     pub domain: Option<DomainId>,
@@ -115,13 +126,39 @@ fn described(payload: &Value) -> Option<(&'static str, u64, u64)> {
     Some((name, integer(payload, "Group size")?.try_into().ok()?, bytes))
 }
 
+fn copy_row((kind, traffic): (CopyKind, Traffic)) -> CopyRow {
+    // Kind zero is unknown.
+    let memory = |kind: Option<u8>| MEMORY_KINDS.get(usize::from(kind.filter(|kind| *kind > 0)?));
+    CopyRow {
+        direction: DIRECTIONS.get(usize::from(kind.direction)).unwrap_or(&""),
+        source: memory(kind.source).copied(),
+        destination: memory(kind.destination).copied(),
+        traffic,
+        bytes_per_second: traffic.rate(),
+    }
+}
+
+fn collective_row(((name, ranks), traffic): ((&'static str, u64), Traffic)) -> CollectiveRow {
+    // A rank's own part crosses no link. An all-reduce is a reduce-scatter and an all-gather.
+    let share_of_others = ranks.saturating_sub(1) as f64 / ranks.max(1) as f64;
+    let factor = match name {
+        "all_reduce" => 2.0 * share_of_others,
+        _ if SIZED_BY_PART.contains(&name) => share_of_others,
+        _ => 1.0,
+    };
+    let bytes_per_second = traffic.rate();
+    let bus_bytes_per_second = bytes_per_second.map(|rate| rate * factor);
+    CollectiveRow { name, ranks, traffic, bytes_per_second, bus_bytes_per_second }
+}
+
 impl Transfers {
     pub fn add(&mut self, site: &Site, operation: &Operation) {
         let Some(gpu) = site.gpu() else { return };
         let traffic = |bytes| Traffic { count: 1, bytes, total_ns: operation.duration_ns() };
         match gpu.work {
             Work::Memcpy(Memcpy { direction, bytes: bytes @ 1.. }) => {
-                let kind = (direction, gpu.properties.source, gpu.properties.destination);
+                let source = gpu.properties.source;
+                let kind = CopyKind { direction, source, destination: gpu.properties.destination };
                 self.copies.entry(kind).or_default().add(traffic(bytes));
             }
             Work::Kernel(_) if gpu.properties.arguments.contains("Collective name") => {
@@ -134,53 +171,25 @@ impl Transfers {
     }
 
     pub fn merge(&mut self, other: Self) {
-        other
-            .copies
-            .into_iter()
-            .for_each(|(key, more)| self.copies.entry(key).or_default().add(more));
-        other
-            .collectives
-            .into_iter()
-            .for_each(|(key, more)| self.collectives.entry(key).or_default().add(more));
+        for (kind, more) in other.copies {
+            self.copies.entry(kind).or_default().add(more);
+        }
+        for (kind, more) in other.collectives {
+            self.collectives.entry(kind).or_default().add(more);
+        }
     }
 
     /// Each list has the longest total first.
     pub fn rows(mut self, nccl: NcclRanges) -> (Vec<CopyRow>, Vec<CollectiveRow>) {
         for ((name, communicator), mut traffic) in nccl.calls {
             let Some(&ranks) = nccl.ranks.get(&communicator) else { continue };
-            if ["all_gather", "reduce_scatter", "all_to_all"].contains(&name) {
+            if SIZED_BY_PART.contains(&name) {
                 traffic.bytes = traffic.bytes.saturating_mul(ranks);
             }
             self.collectives.entry((name, ranks)).or_default().add(traffic);
         }
-        let kind = |kind: Option<u8>| {
-            MEMORY_KINDS.get(usize::from(kind.filter(|kind| *kind > 0)?)).copied()
-        };
-        let copy = |((direction, source, destination), traffic): ((u8, _, _), Traffic)| CopyRow {
-            direction: DIRECTIONS.get(usize::from(direction)).unwrap_or(&""),
-            source: kind(source),
-            destination: kind(destination),
-            traffic,
-            bytes_per_second: traffic.rate(),
-        };
-        let collective = |((name, ranks), traffic): ((_, u64), Traffic)| {
-            let others = ranks.saturating_sub(1) as f64 / ranks.max(1) as f64;
-            let factor = match name {
-                "all_reduce" => 2.0 * others,
-                "all_gather" | "reduce_scatter" | "all_to_all" => others,
-                _ => 1.0,
-            };
-            let rate = traffic.rate();
-            CollectiveRow {
-                name,
-                ranks,
-                traffic,
-                bytes_per_second: rate,
-                bus_bytes_per_second: rate.map(|rate| rate * factor),
-            }
-        };
-        let mut copies = Vec::from_iter(self.copies.into_iter().map(copy));
-        let mut collectives = Vec::from_iter(self.collectives.into_iter().map(collective));
+        let mut copies = Vec::from_iter(self.copies.into_iter().map(copy_row));
+        let mut collectives = Vec::from_iter(self.collectives.into_iter().map(collective_row));
         copies.sort_by_key(|row| Reverse(row.traffic.total_ns));
         collectives.sort_by_key(|row| Reverse(row.traffic.total_ns));
         (copies, collectives)
@@ -193,6 +202,7 @@ impl NcclRanges {
         Self { domain: domain.map(|index| index as DomainId), ..Self::default() }
     }
 
+    /// `None` if the range is no call of NCCL whose size and time are known.
     pub fn see(
         &mut self,
         trace: &Trace,
@@ -201,35 +211,29 @@ impl NcclRanges {
         range: &Range,
     ) -> Option<()> {
         let payload = site.data().filter(|_| Some(site.domain) == self.domain)?;
-        let communicator =
-            (trace.track_groups[site.thread].process, integer(payload, "NCCL communicator ID")?);
+        let process = trace.track_groups[site.thread].process;
+        let communicator = (process, integer(payload, "NCCL communicator ID")?);
         if let Some(ranks) = integer(payload, "No. of ranks") {
             self.ranks.insert(communicator, ranks.try_into().ok()?);
         }
-        let (name, bytes) =
-            (collective(&site.name)?, integer(payload, "Message size")?.try_into().ok()?);
-        let shares: Vec<_> = attribution.shares(site, range).collect();
-        let launched = shares.iter().flat_map(|share| attribution.operations(share));
+        let name = collective(&site.name)?;
+        let bytes = integer(payload, "Message size")?.try_into().ok()?;
         // Inside a group, a call launches nothing, and the group's one kernel has no single size.
-        let total_ns = launched
-            .filter(|(_, operation)| {
-                Class::of(trace.gpus().site(operation)) == Class::Communication
-            })
-            .map(|(_, operation)| operation.duration_ns())
+        let total_ns = attribution
+            .shares(site, range)
+            .flat_map(|share| attribution.operations(&share).map(|(_, operation)| operation))
+            .filter(|operation| Class::of(trace.gpus().site(operation)) == Class::Communication)
+            .map(|operation| operation.duration_ns())
             .reduce(u64::saturating_add)?;
-        self.calls.entry((name, communicator)).or_default().add(Traffic {
-            count: 1,
-            bytes,
-            total_ns,
-        });
+        let traffic = Traffic { count: 1, bytes, total_ns };
+        self.calls.entry((name, communicator)).or_default().add(traffic);
         Some(())
     }
 
     pub fn merge(&mut self, other: Self) {
         self.ranks.extend(other.ranks);
-        other
-            .calls
-            .into_iter()
-            .for_each(|(key, more)| self.calls.entry(key).or_default().add(more));
+        for (call, more) in other.calls {
+            self.calls.entry(call).or_default().add(more);
+        }
     }
 }

@@ -15,23 +15,20 @@ pub struct UnfinishedRow {
 
 /// By process, in order of launch. In a hang, a process's first is the one that hangs.
 pub fn unfinished_rows(trace: &Trace) -> Vec<UnfinishedRow> {
-    let row = |&UnfinishedKernel { ref name, thread, launch_ns }| {
-        let (process, tid) = (trace.process_of(thread), trace.track_groups[thread].tid);
-        UnfinishedRow {
-            host: process.host.clone(),
-            pid: process.pid,
-            tid,
-            name: name.clone(),
-            launch_ns,
-        }
+    let row = |kernel: &UnfinishedKernel| UnfinishedRow {
+        host: trace.process_of(kernel.thread).host.clone(),
+        pid: trace.process_of(kernel.thread).pid,
+        tid: trace.track_groups[kernel.thread].tid,
+        name: kernel.name.clone(),
+        launch_ns: kernel.launch_ns,
     };
     trace.gpus().unfinished.iter().map(row).collect()
 }
 
-/// Those of one process.
+/// The unfinished kernels of one process, in order of launch.
 pub fn unfinished_of(trace: &Trace, process: usize) -> &[UnfinishedKernel] {
-    let all = &trace.gpus().unfinished;
-    let start_of =
-        |process| all.partition_point(|kernel| trace.track_groups[kernel.thread].process < process);
-    &all[start_of(process)..start_of(process + 1)]
+    let kernels = &trace.gpus().unfinished;
+    let process_of = |kernel: &UnfinishedKernel| trace.track_groups[kernel.thread].process;
+    let start_of = |process| kernels.partition_point(|kernel| process_of(kernel) < process);
+    &kernels[start_of(process)..start_of(process + 1)]
 }

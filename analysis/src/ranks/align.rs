@@ -1,13 +1,22 @@
 //! Finds how far hosts' clocks are apart, from an event that all pass at the same instant.
+//!
+//! ```text
+//! host a   ---|-------|-------|----    the ends of a barrier, each by its host's clock
+//! host b   ------|-------|--------|-   gaps of 3, 3 and 4: b is ahead by their median
+//! ```
+//!
+//! Instances are paired by their order. The median leaves out a rank that was slow to wake.
 
-use crate::filter::{Filter, Selection};
+use crate::filter::Filter;
 use foldhash::HashMap;
+use itertools::Itertools;
 use nvtx_settings::selector::Selector;
 use nvtx_trace::model::{Mark, Range, Site, Trace, Visitor};
 use nvtx_trace::{Code, Progress, Warning};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
+/// How many of the first instances are compared.
 const INSTANCES: usize = 32;
 
 /// When one process passed the first instances of the `--align` event, in Unix time. For a range,
@@ -19,13 +28,11 @@ pub struct Anchors {
     times: Vec<u64>,
 }
 
-/// Keeps the earliest times at which each process passed the event.
-struct Earliest<'a> {
-    trace: &'a Trace,
-    by_process: HashMap<usize, BinaryHeap<u64>>,
-}
+/// Keeps the earliest times at which each thread passed the event.
+#[derive(Default)]
+struct Earliest(HashMap<usize, BinaryHeap<u64>>);
 
-impl Visitor for Earliest<'_> {
+impl Visitor for Earliest {
     type Memo = ();
 
     fn reads_arguments(&self) -> bool {
@@ -39,35 +46,26 @@ impl Visitor for Earliest<'_> {
     }
 
     fn mark(&mut self, site: &Site, (): &mut (), mark: &Mark) {
-        let times =
-            self.by_process.entry(self.trace.track_groups[site.thread].process).or_default();
+        let times = self.0.entry(site.thread).or_default();
         times.push(mark.time_ns);
-        (times.len() > INSTANCES).then(|| times.pop());
+        if times.len() > INSTANCES {
+            times.pop();
+        }
     }
 }
 
 pub fn anchors(trace: &Trace, selector: &Selector, progress: &dyn Progress) -> Vec<Anchors> {
     let filter = Filter { ranges: vec![selector.clone()], ..Filter::default() };
-    let selection = Selection::new(trace, &filter, progress);
-    let mut all: BTreeMap<usize, Vec<u64>> = BTreeMap::new();
-    for (process, times) in trace
-        .walk(|| selection.apply(Earliest { trace, by_process: HashMap::default() }), progress)
-        .0
-        .into_iter()
-        .flat_map(|visitor| visitor.inner.by_process)
-    {
-        all.entry(process)
-            .or_default()
-            .extend(times.into_iter().map(|time| time.saturating_add(trace.start_unix_ns)));
+    let (visitors, _) = filter.walk(trace, Earliest::default, progress);
+    let mut by_process: BTreeMap<usize, Vec<u64>> = BTreeMap::new();
+    for (thread, times) in visitors.into_iter().flat_map(|Earliest(by_thread)| by_thread) {
+        by_process.entry(trace.track_groups[thread].process).or_default().extend(times);
     }
-    let anchors = all.into_iter().map(|(process, mut times)| {
-        times.sort_unstable();
-        times.truncate(INSTANCES);
-        Anchors {
-            host: trace.processes[process].host.clone(),
-            rank: trace.processes[process].rank,
-            times,
-        }
+    let in_unix_time = |ns: u64| ns.saturating_add(trace.start_unix_ns);
+    let anchors = by_process.into_iter().map(|(process, times)| Anchors {
+        host: trace.processes[process].host.clone(),
+        rank: trace.processes[process].rank,
+        times: times.into_iter().k_smallest(INSTANCES).map(in_unix_time).collect(),
     });
     anchors.collect()
 }
@@ -82,13 +80,11 @@ pub fn offsets<'a>(
     anchors.sort_by(|a, b| (a.rank, &a.host).cmp(&(b.rank, &b.host)));
     let mut offsets = BTreeMap::new();
     for Anchors { host, times, .. } in &anchors {
-        let mut gaps: Vec<i64> = times
-            .iter()
-            .zip(&anchors[0].times)
-            .map(|(own, first)| own.wrapping_sub(*first) as i64)
-            .collect();
-        gaps.sort_unstable();
-        gaps.get(gaps.len() / 2).inspect(|gap| _ = offsets.entry(host.clone()).or_insert(**gap));
+        let pairs = times.iter().zip(&anchors[0].times);
+        let gaps = pairs.map(|(time, reference)| time.wrapping_sub(*reference) as i64).sorted();
+        if let Some(median) = gaps.as_slice().get(gaps.len() / 2) {
+            offsets.entry(host.clone()).or_insert(*median);
+        }
     }
     let unaligned: BTreeSet<_> = hosts.filter(|host| !offsets.contains_key(*host)).collect();
     let warning = unaligned.first().map(|host| {
@@ -99,15 +95,14 @@ pub fn offsets<'a>(
     (offsets, warning)
 }
 
+/// The trace with each host's times moved onto the clock of the lowest rank.
 pub fn aligned(
     trace: Trace,
     selector: &Selector,
     progress: &dyn Progress,
 ) -> Result<Trace, nvtx_trace::input::ReadError> {
-    let (offsets, warning) = offsets(
-        anchors(&trace, selector, progress),
-        trace.processes.iter().map(|process| process.host.as_str()),
-    );
+    let hosts = trace.processes.iter().map(|process| process.host.as_str());
+    let (offsets, warning) = offsets(anchors(&trace, selector, progress), hosts);
     let mut trace = trace.shifted(offsets, progress)?;
     trace.warnings.extend(warning);
     Ok(trace)

@@ -16,7 +16,7 @@ pub enum RankVerdict {
     Stopped,
     /// The same ranks hold up the others.
     Stragglers,
-    /// Some rank does so in most steps, but not the same one.
+    /// Some rank holds up the others in most steps, but not the same one.
     Changing,
     CannotTell,
     Balanced,
@@ -46,7 +46,7 @@ pub struct Stopped {
     pub ending: Ending,
     /// The ranges that it had open, outermost first.
     pub open: Vec<String>,
-    /// The innermost of those, or else the range that it entered last.
+    /// The innermost open range, or else the range that it entered last.
     pub range: Option<String>,
     pub steps_begun: u64,
     /// For how long it is known to have lived after its last event.
@@ -57,16 +57,16 @@ pub struct Stopped {
 pub struct RankReport {
     pub verdict: RankVerdict,
     pub doubt: Option<Doubt>,
-    /// Those that stopped, and then the slow ones, the worst first.
+    /// The ranks that stopped, and then the slow ones, the worst first.
     pub stragglers: Vec<u32>,
     pub stopped: Vec<Stopped>,
-    /// The range in which the first of them stopped, or loses its time.
+    /// The range in which the first straggler stopped, or loses its time.
     pub cause: Option<String>,
     /// How much longer the job took for waiting for slow ranks.
     pub cost_ns: Option<f64>,
     /// The steps that were compared. Of a long job they are a sample.
     pub compared_steps: usize,
-    /// How many steps those stand for, and the median time from one to the next.
+    /// How many steps the compared ones stand for, and the median time from one to the next.
     pub covered_steps: f64,
     pub cycle_ns: Option<f64>,
     pub missing_ranks: Vec<u32>,
@@ -97,9 +97,9 @@ pub struct RankRow {
     /// In how many of the compared steps it was late.
     pub late_steps: Option<u64>,
     pub straggles: bool,
-    /// This and the next two describe the pace range: its instances, the time from one start to the
-    /// next, and its median duration.
+    /// The instances of the pace range.
     pub steps: u64,
+    /// The time from one start of the pace range to the next.
     pub period_ns: Option<f64>,
     pub step_median_ns: Option<f64>,
 }

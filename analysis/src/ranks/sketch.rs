@@ -9,9 +9,12 @@ use std::collections::BTreeMap;
 /// Bin `n` holds the durations between `GROWTH^(n - 1)` and `GROWTH^n` nanoseconds.
 const GROWTH: f64 = 1.02;
 
-/// The limits are the library's defaults, which its encoding does not store. They span 12 years.
+/// These two are the library's defaults, which its encoding does not store. They span 12 years.
+const MOST_BINS: u32 = 2048;
+const LEAST_VALUE: f64 = 1e-9;
+
 fn config() -> Config {
-    Config::new((GROWTH - 1.0) / (GROWTH + 1.0), 2048, 1e-9)
+    Config::new((GROWTH - 1.0) / (GROWTH + 1.0), MOST_BINS, LEAST_VALUE)
 }
 
 /// The duration that stands for all in a bin.
@@ -78,9 +81,8 @@ impl TryFrom<Stored> for Sketch {
             Stored::Bins(bins) => {
                 for (bin, count) in bins {
                     let bin: i16 = bin.parse()?;
-                    sketch
-                        .0
-                        .add_with_count(if bin < 0 { 0.0 } else { middle_of(bin.into()) }, count);
+                    let duration = if bin < 0 { 0.0 } else { middle_of(bin.into()) };
+                    sketch.0.add_with_count(duration, count);
                 }
             }
         }
@@ -101,9 +103,9 @@ mod tests {
     fn a_quantile_is_within_one_percent() {
         for duration in (0..2000).chain((11..50).map(|power| (1 << power) + 12_345)) {
             let mut sketch = Sketch::default();
-            [(0, 10), (duration, 80), (1 << 55, 10)]
-                .into_iter()
-                .for_each(|(duration, times)| sketch.add(duration, times));
+            sketch.add(0, 10);
+            sketch.add(duration, 80);
+            sketch.add(1 << 55, 10);
             let error = stored_and_read(&sketch).quantile(0.5).unwrap() - duration as f64;
             assert!(error.abs() <= 0.01 * duration as f64, "{duration}");
         }
@@ -127,11 +129,12 @@ mod tests {
     #[test]
     fn a_damaged_sketch_is_refused_or_read_but_never_panics() {
         let mut sketch = Sketch::default();
-        (0..40).for_each(|power| sketch.add(1 << power, power + 1));
-        let (bytes, mut refused) = (sketch.0.to_java_bytes(), 0);
-        for (at, flip) in
-            (0..bytes.len()).flat_map(|at| [1, 0x10, 0x80, 0xff].map(|flip| (at, flip)))
-        {
+        for power in 0..40 {
+            sketch.add(1 << power, power + 1);
+        }
+        let bytes = sketch.0.to_java_bytes();
+        let mut refused = 0;
+        for (at, flip) in itertools::iproduct!(0..bytes.len(), [1, 0x10, 0x80, 0xff]) {
             let mut damaged = bytes.clone();
             damaged[at] ^= flip;
             match serde_json::from_value::<Sketch>(json!(BASE64_STANDARD.encode(damaged))) {

@@ -1,12 +1,26 @@
 //! Finds the ranks that died, hang or ended before the others.
+//!
+//! One rank that stops soon silences all the others, which wait for it in their next collective:
+//!
+//! ```text
+//! rank 0   [ step ][ forward ][ all_reduce . . . . . .
+//! rank 1   [ step ][ forward . . . . . . . . . . . . .    <- the one to name
+//! rank 2   [ step ][ forward ][ all_reduce . . . . . .
+//! ```
+//!
+//! So silence alone proves nothing. In order, [`stopped`] names the silent ranks that got least far
+//! and are not waiting; the ranks that were cut short first; the place in which all are held; and
+//! the ranks that exited steps before the others.
 
 use super::step_log::{LastSeen, Name};
 use crate::stats::median;
+use itertools::Itertools;
 use nvtx_trace::model::Ending;
 
 /// A rank has stopped if it is silent for this many steps, and at least this long, while the job
 /// goes on or waits.
-const SILENCE: (f64, f64) = (3.0, 0.1e9);
+const SILENT_STEPS: f64 = 3.0;
+const LEAST_SILENCE_NS: f64 = 0.1e9;
 /// Where the length of a step is not known.
 const SILENCE_WITHOUT_STEPS_NS: f64 = 2e9;
 /// One command that kills a whole job reaches all of its ranks in this time.
@@ -43,7 +57,8 @@ impl<'a> RankEnd<'a> {
         self.start_ns + self.seen.until_ns as f64
     }
 
-    fn position(&self) -> (u64, u64) {
+    /// How far it has got: by steps, and then within the step.
+    pub fn position(&self) -> (u64, u64) {
         (self.steps_begun, self.seen.progress)
     }
 
@@ -52,70 +67,85 @@ impl<'a> RankEnd<'a> {
         self.seen.is_step_whole && self.seen.open.is_empty()
     }
 
-    fn is_cut_short(&self) -> bool {
-        matches!(self.seen.ending, Ending::CutShort(_))
+    /// A rank inside a range is busy for as long as it lives.
+    fn busy_until_ns(&self) -> f64 {
+        if self.seen.open.is_empty() { self.last_event_ns() } else { self.until_ns() }
     }
 }
 
-fn those<'a>(ends: &[RankEnd<'a>], is_meant: impl Fn(&RankEnd<'a>) -> bool) -> Vec<RankEnd<'a>> {
-    ends.iter().copied().filter(is_meant).collect()
+/// Says whether a rank is inside a waiting range.
+type Waits<'a> = &'a dyn Fn(&RankEnd) -> bool;
+
+fn ranks_where<'a>(ends: &[RankEnd<'a>], test: impl Fn(&RankEnd<'a>) -> bool) -> Vec<RankEnd<'a>> {
+    ends.iter().copied().filter(test).collect()
+}
+
+fn usual_steps(ends: &[RankEnd]) -> f64 {
+    median(ends.iter().map(|end| end.steps_begun as f64)).unwrap_or(0.0)
 }
 
 /// The ranks that fell silent while the job needed them.
-fn silent<'a>(
-    ends: &[RankEnd<'a>],
-    silence_ns: f64,
-    waits: &dyn Fn(&RankEnd) -> bool,
-) -> Option<Stoppage<'a>> {
-    let busy_until =
-        |end: &RankEnd| if end.seen.open.is_empty() { end.last_event_ns() } else { end.until_ns() };
-    let now_ns = ends.iter().map(busy_until).reduce(f64::max)?;
-    let usual_steps = median(ends.iter().map(|end| end.steps_begun as f64))?;
+fn silent<'a>(ends: &[RankEnd<'a>], silence_ns: f64, waits: Waits) -> Option<Stoppage<'a>> {
+    let now_ns = ends.iter().map(RankEnd::busy_until_ns).reduce(f64::max)?;
+    let usual_steps = usual_steps(ends);
     // A rank between two steps is needed only if another has gone on to the next.
     let is_done = |end: &RankEnd| {
-        let is_awaited =
-            |other: &RankEnd| other.steps_begun > end.steps_begun && !other.is_at_rest();
-        end.is_at_rest() && end.steps_begun as f64 >= usual_steps && !ends.iter().any(is_awaited)
+        let is_ahead = |other: &RankEnd| other.steps_begun > end.steps_begun && !other.is_at_rest();
+        end.is_at_rest() && end.steps_begun as f64 >= usual_steps && !ends.iter().any(is_ahead)
     };
-    let silent = those(ends, |end| now_ns - end.last_event_ns() > silence_ns && !is_done(end));
-    let working = those(&silent, |end| !waits(end));
-    let least = working.iter().map(RankEnd::position).min();
-    let behind = those(&working, |end| Some(end.position()) == least);
+    let silent =
+        ranks_where(ends, |end| now_ns - end.last_event_ns() > silence_ns && !is_done(end));
+    let behind = silent.iter().copied().filter(|end| !waits(end)).min_set_by_key(RankEnd::position);
     // Many ranks that are held in one range wait there, whatever its name.
     let is_crowd = 2 * behind.len() > ends.len() && silent.len() == behind.len();
-    let held =
-        if behind.is_empty() || is_crowd { &silent } else { return Some(Stoppage::Ranks(behind)) };
-    let example = held.first().filter(|first| !first.seen.open.is_empty())?;
-    let elsewhere = those(ends, |end| {
-        end.seen.open != example.seen.open || end.steps_begun != example.steps_begun
+    if !behind.is_empty() && !is_crowd {
+        return Some(Stoppage::Ranks(behind));
+    }
+    // The silent ranks all wait, so suspicion falls on a minority that is somewhere else.
+    let held = *silent.first().filter(|first| !first.seen.open.is_empty())?;
+    let elsewhere = ranks_where(ends, |end| {
+        end.seen.open != held.seen.open || end.steps_begun != held.steps_begun
     });
+    let is_hang = silent.len() == ends.len() && (waits(&held) || !held.seen.is_step_whole);
     match elsewhere.len() {
-        0 => (held.len() == ends.len() && (waits(example) || !example.seen.is_step_whole))
-            .then_some(Stoppage::All(*example)),
-        some if 2 * some <= ends.len() => Some(Stoppage::Ranks(elsewhere)),
-        _ => Some(Stoppage::All(*example)),
+        0 => is_hang.then_some(Stoppage::All(held)),
+        count if 2 * count <= ends.len() => Some(Stoppage::Ranks(elsewhere)),
+        _ => Some(Stoppage::All(held)),
     }
 }
 
 /// The ranks that were cut short first, unless the same end came to all.
-fn dead<'a>(ends: &[RankEnd<'a>], waits: &dyn Fn(&RankEnd) -> bool) -> Option<Stoppage<'a>> {
-    let cut_short = those(ends, RankEnd::is_cut_short);
+fn dead<'a>(ends: &[RankEnd<'a>], waits: Waits) -> Option<Stoppage<'a>> {
+    let cut_short = ranks_where(ends, |end| matches!(end.seen.ending, Ending::CutShort(_)));
     let first = cut_short.iter().min_by(|a, b| a.until_ns().total_cmp(&b.until_ns()))?;
-    let with_first = those(&cut_short, |end| {
+    let with_first = ranks_where(&cut_short, |end| {
         end.seen.ending == first.seen.ending && end.until_ns() - first.until_ns() < SAME_KILL_NS
     });
     if with_first.len() < ends.len() {
         return Some(Stoppage::Ranks(with_first));
     }
     // Without `record` the times of death are unknown, and only the places can tell.
-    let working = those(ends, |end| !waits(end));
-    (!first.seen.is_watched && working.len() == 1 && ends.len() > 2)
-        .then_some(Stoppage::Ranks(working))
+    let working = ranks_where(ends, |end| !waits(end));
+    let is_odd_one = working.len() == 1 && ends.len() > 2;
+    (!first.seen.is_watched && is_odd_one).then_some(Stoppage::Ranks(working))
+}
+
+/// The ranks that exited in good order, but more than a step before the others.
+fn left_early<'a>(ends: &[RankEnd<'a>], cycle_ns: f64) -> Option<Stoppage<'a>> {
+    let usual_steps = usual_steps(ends);
+    let last_ns = ends.iter().map(RankEnd::last_event_ns).reduce(f64::max)?;
+    // A rank whose recording began later has fewer steps too, but ends with the others.
+    let early = ranks_where(ends, |end| {
+        end.seen.ending == Ending::Exited
+            && end.steps_begun as f64 + 1.0 < usual_steps
+            && end.last_event_ns() + cycle_ns < last_ns
+    });
+    (!early.is_empty()).then_some(Stoppage::Ranks(early))
 }
 
 /// How long a rank may be silent, in a job whose steps take that long.
 pub fn silence_ns(cycle_ns: Option<f64>) -> f64 {
-    cycle_ns.map_or(SILENCE_WITHOUT_STEPS_NS, |ns| SILENCE.1.max(SILENCE.0 * ns))
+    cycle_ns.map_or(SILENCE_WITHOUT_STEPS_NS, |ns| LEAST_SILENCE_NS.max(SILENT_STEPS * ns))
 }
 
 /// `cycle_ns` is how long a step takes, or zero if that is not known.
@@ -126,19 +156,9 @@ pub fn stopped<'a>(
     is_waiting: impl Fn(&Name) -> bool,
 ) -> Stoppage<'a> {
     let waits = |end: &RankEnd| end.seen.open.iter().any(&is_waiting);
-    let usual_steps = median(ends.iter().map(|end| end.steps_begun as f64)).unwrap_or(0.0);
-    let left_early = || {
-        let last_ns = ends.iter().map(RankEnd::last_event_ns).reduce(f64::max)?;
-        // A rank whose recording began later has fewer steps too, but ends with the others.
-        let early = those(ends, |end| {
-            end.seen.ending == Ending::Exited
-                && end.steps_begun as f64 + 1.0 < usual_steps
-                && end.last_event_ns() + cycle_ns < last_ns
-        });
-        (!early.is_empty()).then_some(Stoppage::Ranks(early))
+    let stoppage = match silent(ends, silence_ns, &waits) {
+        Some(Stoppage::Ranks(ranks)) => return Stoppage::Ranks(ranks),
+        all_held => dead(ends, &waits).or(all_held),
     };
-    match silent(ends, silence_ns, &waits) {
-        Some(ranks @ Stoppage::Ranks(_)) => ranks,
-        all => dead(ends, &waits).or(all).or_else(left_early).unwrap_or(Stoppage::None),
-    }
+    stoppage.or_else(|| left_early(ends, cycle_ns)).unwrap_or(Stoppage::None)
 }

@@ -20,17 +20,17 @@ pub struct FunctionRow<'a> {
     pub self_ns: u64,
     /// Its self time, with that of the system's functions which it called.
     pub own_ns: u64,
-    /// Of `own_ns`.
+    /// `own_ns`, by the thread's state.
     pub states: States,
     #[serde(skip)]
     pub function: u32,
 }
 
 #[derive(Default)]
-struct Sums {
+struct FunctionSums {
     total_ns: u64,
     self_ns: u64,
-    own: States,
+    states: States,
     lines: HashMap<u32, u64>,
     /// The last entry of the profile that it was counted for, so that recursion counts once.
     counted_for: Option<(u32, State)>,
@@ -38,42 +38,37 @@ struct Sums {
 
 /// The largest own time first.
 pub fn function_rows<'a>(samples: &'a Samples, profile: &Profile) -> Vec<FunctionRow<'a>> {
-    let (mut all, add) =
-        (HashMap::<u32, Sums>::default(), |sum: &mut u64, ns| *sum = sum.saturating_add(ns));
+    let mut functions = HashMap::<u32, FunctionSums>::default();
+    let add = |sum: &mut u64, ns| *sum = sum.saturating_add(ns);
     for (&(stack, state), &ns) in &profile.times {
-        let own = samples.own_function(stack);
+        let charged = samples.own_function(stack);
         for (depth, frame) in samples.frames(stack).enumerate() {
-            let sums = all.entry(frame.function).or_default();
+            let sums = functions.entry(frame.function).or_default();
             if sums.counted_for.replace((stack, state)) != Some((stack, state)) {
                 add(&mut sums.total_ns, ns);
                 add(&mut sums.self_ns, if depth == 0 { ns } else { 0 });
                 add(sums.lines.entry(frame.line).or_default(), ns);
-                sums.own.add(state, if own == Some(frame.function) { ns } else { 0 });
+                sums.states.add(state, if charged == Some(frame.function) { ns } else { 0 });
             }
         }
     }
-    let row = |(function, Sums { total_ns, self_ns, own, lines, .. }): (u32, Sums)| {
+    let rows = functions.into_iter().map(|(function, sums)| {
         let Function { name, module, file, scope, .. } = &samples.functions[function as usize];
-        let line = lines
-            .into_iter()
-            .filter(|(line, _)| *line != 0)
-            .max_by_key(|(line, ns)| (*ns, *line))
-            .map(|(line, _)| line);
-        let (scope, file) = (scope.as_deref(), file.as_deref());
+        let known_lines = sums.lines.into_iter().filter(|(line, _)| *line != 0);
         FunctionRow {
             name,
-            scope,
+            scope: scope.as_deref(),
             module,
-            file,
-            line,
-            total_ns,
-            self_ns,
-            own_ns: own.total_ns(),
-            states: own,
+            file: file.as_deref(),
+            line: known_lines.max_by_key(|(line, ns)| (*ns, *line)).map(|(line, _)| line),
+            total_ns: sums.total_ns,
+            self_ns: sums.self_ns,
+            own_ns: sums.states.total_ns(),
+            states: sums.states,
             function,
         }
-    };
-    let mut rows: Vec<_> = all.into_iter().map(row).filter(|row| row.name != TRUNCATED).collect();
+    });
+    let mut rows: Vec<_> = rows.filter(|row| row.name != TRUNCATED).collect();
     rows.sort_by_key(|row| (Reverse((row.own_ns, row.self_ns, row.total_ns)), row.function));
     rows
 }

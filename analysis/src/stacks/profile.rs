@@ -1,9 +1,9 @@
 //! The samples that a filter chooses, added up by state and stack.
 
-use super::sampled::States;
-use crate::filter::{Filter, Selection};
+use super::sampled::{Sampled, States};
+use crate::filter::Filter;
 use foldhash::HashMap;
-use nvtx_trace::model::{Range, Site, Stretch, Trace, Visitor};
+use nvtx_trace::model::{Range, Site, Trace, Visitor};
 use nvtx_trace::protocol::sampling::State;
 use nvtx_trace::{Progress, Warning};
 
@@ -15,10 +15,16 @@ pub struct Profile {
     pub warnings: Vec<Warning>,
 }
 
-/// The spans of the chosen ranges that hold a sample, each with its thread.
-struct Spans<'a>(&'a Trace, Vec<(usize, u64, u64)>);
+/// A thread, a start and an end.
+type ThreadSpan = (usize, u64, u64);
 
-impl Visitor for Spans<'_> {
+/// Lists the chosen ranges that hold a sample.
+struct SampledRanges<'a> {
+    trace: &'a Trace,
+    spans: Vec<ThreadSpan>,
+}
+
+impl Visitor for SampledRanges<'_> {
     type Memo = ();
 
     fn reads_arguments(&self) -> bool {
@@ -26,10 +32,9 @@ impl Visitor for Spans<'_> {
     }
 
     fn range(&mut self, site: &Site, (): &mut (), range: &Range) {
-        if site.kind.is_range()
-            && super::Sampled::stretches(self.0.samples(), site.thread, range).next().is_some()
-        {
-            self.1.push((site.thread, range.start_ns, range.end_ns));
+        let stretches = || Sampled::stretches(self.trace.samples(), site.thread, range);
+        if site.kind.is_range() && stretches().next().is_some() {
+            self.spans.push((site.thread, range.start_ns, range.end_ns));
         }
     }
 }
@@ -39,35 +44,31 @@ impl Profile {
     pub fn of(trace: &Trace, filter: &Filter, progress: &dyn Progress) -> Self {
         let of_ranges = Filter { from_ns: None, to_ns: None, ..filter.clone() }.choices();
         if of_ranges.is_empty() {
-            let (window, threads) = (filter.window(), 0..trace.track_groups.len());
-            let all = Self::of_spans(
-                trace,
-                threads.map(|thread| (thread, window.start, window.end)).collect(),
-            );
-            return Self { warnings: trace.warnings.clone(), ..all };
+            let window = filter.window();
+            let spans = (0..trace.track_groups.len()).map(|at| (at, window.start, window.end));
+            let warnings = trace.warnings.clone();
+            return Self { warnings, ..Self::of_spans(trace, spans.collect()) };
         }
-        let selection = Selection::new(trace, filter, progress);
-        let (visitors, walked) = trace.walk(|| selection.apply(Spans(trace, Vec::new())), progress);
-        let spans = visitors.into_iter().flat_map(|visitor| visitor.inner.1).collect();
-        Self {
-            warnings: walked.warnings.into_iter().chain(selection.warnings()).collect(),
-            ..Self::of_spans(trace, spans)
-        }
+        let (visitors, result) =
+            filter.walk(trace, || SampledRanges { trace, spans: Vec::new() }, progress);
+        let spans = visitors.into_iter().flat_map(|visitor| visitor.spans).collect();
+        Self { warnings: result.warnings, ..Self::of_spans(trace, spans) }
     }
 
-    /// Each span is a thread, a start and an end. Where they overlap, a sample counts once.
-    pub fn of_spans(trace: &Trace, mut spans: Vec<(usize, u64, u64)>) -> Self {
-        let (mut profile, mut reached) = (Self::default(), (0, 0));
+    /// Where spans overlap, a sample counts once.
+    pub fn of_spans(trace: &Trace, mut spans: Vec<ThreadSpan>) -> Self {
+        let mut profile = Self::default();
         spans.sort_unstable();
-        for (thread, from_ns, to_ns) in spans {
-            let from_ns = if reached.0 == thread { from_ns.max(reached.1) } else { from_ns };
-            reached = (thread, to_ns.max(from_ns));
-            for Stretch { state, stack, ticks, ns } in
-                trace.samples().between(thread, from_ns, to_ns)
-            {
-                let sum = profile.times.entry((stack, state)).or_default();
-                (*sum, profile.samples) =
-                    (sum.saturating_add(ns), profile.samples + ticks.len() as u64);
+        for of_thread in spans.chunk_by(|(a, ..), (b, ..)| a == b) {
+            let mut counted_until_ns = 0;
+            for &(thread, from_ns, to_ns) in of_thread {
+                let from_ns = from_ns.max(counted_until_ns);
+                counted_until_ns = to_ns.max(from_ns);
+                for stretch in trace.samples().between(thread, from_ns, to_ns) {
+                    let sum = profile.times.entry((stretch.stack, stretch.state)).or_default();
+                    *sum = sum.saturating_add(stretch.ns);
+                    profile.samples += stretch.ticks.len() as u64;
+                }
             }
         }
         profile
@@ -75,16 +76,15 @@ impl Profile {
 
     pub fn states(&self) -> States {
         let mut states = States::default();
-        self.times.iter().for_each(|((_, state), ns)| states.add(*state, *ns));
+        for (&(_, state), &ns) in &self.times {
+            states.add(state, ns);
+        }
         states
     }
 
     /// The time in stacks that pass a test.
     pub fn time_ns(&self, is_counted: impl Fn(u32) -> bool) -> u64 {
-        self.times
-            .iter()
-            .filter(|((stack, _), _)| is_counted(*stack))
-            .map(|(_, ns)| *ns)
-            .fold(0, u64::saturating_add)
+        let counted = self.times.iter().filter(|((stack, _), _)| is_counted(*stack));
+        counted.fold(0, |sum, (_, ns)| sum.saturating_add(*ns))
     }
 }

@@ -1,9 +1,11 @@
 //! The samples that fell into the instances of one range.
 
 use foldhash::HashMap;
+use itertools::Itertools;
 use nvtx_trace::model::{Range, Samples, Stretch};
-use nvtx_trace::protocol::sampling::{Function, Stack, State};
+use nvtx_trace::protocol::sampling::{Function, State};
 use serde::{Serialize, Serializer};
+use std::cmp::Reverse;
 
 /// Nanoseconds in each state.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -26,11 +28,11 @@ impl States {
         self.of(state) as f64 / self.total_ns().max(1) as f64
     }
 
-    /// The same shares of exactly `total_ns`.
+    /// Keeps the shares, and makes the total exactly `total_ns`. The largest state gets the rounding.
     pub fn scaled_to(&self, total_ns: u64) -> Self {
-        let all = u128::from(self.total_ns().max(1));
-        let mut scaled =
-            Self(self.0.map(|ns| (u128::from(ns) * u128::from(total_ns) / all) as u64));
+        let sampled_ns = u128::from(self.total_ns().max(1));
+        let scale = |ns| (u128::from(ns) * u128::from(total_ns) / sampled_ns) as u64;
+        let mut scaled = Self(self.0.map(scale));
         scaled.add(self.largest(), total_ns.saturating_sub(scaled.total_ns()));
         scaled
     }
@@ -51,48 +53,45 @@ pub struct Sampled {
     pub samples: u64,
     /// The time that the samples stand for, which is near that of the instances.
     pub states: States,
-    /// The same by [`Samples::own_function`].
+    /// That time by [`Samples::own_function`].
     pub functions: HashMap<u32, u64>,
 }
 
+/// Whether a function is in the user's own Python, and not in a package.
+fn is_users(Function { name, file, is_system, .. }: &Function) -> bool {
+    let file = file.as_deref().unwrap_or_default();
+    !is_system && !name.starts_with('<') && file.ends_with(".py") && !file.contains("-packages/")
+}
+
 impl Sampled {
-    /// Those of one instance. A range that ends on another thread has none.
+    /// The samples within one instance. A range that ends on another thread has none.
     pub fn stretches<'a>(
-        all: &'a Samples,
+        samples: &'a Samples,
         thread: usize,
         range: &Range,
     ) -> impl Iterator<Item = Stretch> + use<'a> {
-        let end_ns = if range.end_thread.is_none_or(|last| last == thread) {
-            range.end_ns
-        } else {
-            range.start_ns
-        };
-        all.between(thread, range.start_ns, end_ns)
+        let stays = range.end_thread.is_none_or(|last| last == thread);
+        samples.between(thread, range.start_ns, if stays { range.end_ns } else { range.start_ns })
     }
 
-    pub fn add(&mut self, all: &Samples, Stretch { state, stack, ticks, ns }: Stretch) {
-        self.samples += ticks.len() as u64;
-        self.states.add(state, ns);
-        all.own_function(stack).inspect(|function| self.add_function(*function, ns));
+    pub fn add(&mut self, samples: &Samples, stretch: Stretch) {
+        self.charge(samples.own_function(stretch.stack), stretch);
     }
 
-    /// Charges it to the innermost function of the user's own Python, where the stack has one: that is
-    /// the code that they can change.
-    pub fn add_to_callers(&mut self, all: &Samples, stretch: Stretch) {
-        let is_users = |frame: &&Stack| {
-            let Function { name, file, is_system, .. } = &all.functions[frame.function as usize];
-            !is_system
-                && !name.starts_with('<')
-                && file
-                    .as_ref()
-                    .is_some_and(|file| file.ends_with(".py") && !file.contains("-packages/"))
-        };
-        let caller = all.frames(stretch.stack).find(is_users).map(|frame| frame.function);
-        caller.inspect(|function| self.add_function(*function, stretch.ns));
-        self.add(
-            all,
-            Stretch { stack: if caller.is_some() { 0 } else { stretch.stack }, ..stretch },
-        );
+    /// Charges a stretch to the innermost function of the user's own Python, where the stack has
+    /// one: that is the code that they can change.
+    pub fn add_to_callers(&mut self, samples: &Samples, stretch: Stretch) {
+        let mut functions = samples.frames(stretch.stack).map(|frame| frame.function);
+        let caller = functions.find(|function| is_users(&samples.functions[*function as usize]));
+        self.charge(caller.or_else(|| samples.own_function(stretch.stack)), stretch);
+    }
+
+    fn charge(&mut self, function: Option<u32>, stretch: Stretch) {
+        self.samples += stretch.ticks.len() as u64;
+        self.states.add(stretch.state, stretch.ns);
+        if let Some(function) = function {
+            self.add_function(function, stretch.ns);
+        }
     }
 
     fn add_function(&mut self, function: u32, ns: u64) {
@@ -102,18 +101,18 @@ impl Sampled {
 
     pub fn merge(&mut self, other: Self) {
         self.samples += other.samples;
-        State::ALL.into_iter().for_each(|state| self.states.add(state, other.states.of(state)));
-        other.functions.into_iter().for_each(|(function, ns)| self.add_function(function, ns));
+        for state in State::ALL {
+            self.states.add(state, other.states.of(state));
+        }
+        for (function, ns) in other.functions {
+            self.add_function(function, ns);
+        }
     }
 
     /// Each function with its share of the samples, the largest first.
     pub fn top_functions(&self) -> Vec<(u32, f64)> {
-        let mut all = Vec::from_iter(
-            self.functions.iter().map(|(function, ns)| (std::cmp::Reverse(*ns), *function)),
-        );
-        all.sort_unstable();
-        all.into_iter()
-            .map(|(ns, function)| (function, ns.0 as f64 / self.states.total_ns().max(1) as f64))
-            .collect()
+        let total_ns = self.states.total_ns().max(1) as f64;
+        let ranked = self.functions.iter().sorted_by_key(|&(function, ns)| (Reverse(ns), function));
+        ranked.map(|(function, ns)| (*function, *ns as f64 / total_ns)).collect()
     }
 }

@@ -1,10 +1,13 @@
 //! Adds up a trace's events by name. `stats`, `diff` and `ranks` all start from this one walk.
+//!
+//! Each core fills an [`Aggregate`] of its own, and those are merged at the end. A name is looked up
+//! once for each site, whose memo then keeps its *node*: its index in [`Aggregate::names`].
 
 use super::counters::CounterRow;
 use super::metrics::MetricAccumulator;
 use super::timing::Timing;
 use crate::durations::Durations;
-use crate::filter::{Filter, Selection};
+use crate::filter::Filter;
 use crate::gpu::{Attribution, Coverage, GpuUse};
 use crate::keyed::{Keyed, place};
 use crate::stacks::Sampled;
@@ -89,17 +92,14 @@ impl Aggregator<'_> {
         filter: &Filter,
         progress: &dyn Progress,
     ) -> (Aggregate, WalkResult) {
-        let selection = Selection::new(trace, filter, progress);
         let collector = || Collector::<KEEPS_MORE> {
             trace,
             options: self,
             is_plain: self.attribution.is_none() && trace.samples().is_empty(),
-            all: Aggregate { coverage: self.coverage.cloned(), ..Aggregate::default() },
+            sums: Aggregate { coverage: self.coverage.cloned(), ..Aggregate::default() },
         };
-        let (visitors, mut walk_result) = trace.walk(|| selection.apply(collector()), progress);
-        walk_result.warnings.extend(selection.warnings());
-        let merged =
-            visitors.into_iter().map(|visitor| visitor.inner.all).reduce(Aggregate::merged);
+        let (collectors, walk_result) = filter.walk(trace, collector, progress);
+        let merged = collectors.into_iter().map(|core| core.sums).reduce(Aggregate::merged);
         (merged.unwrap_or_default(), walk_result)
     }
 }
@@ -113,26 +113,15 @@ impl RangeStats {
                 (Some(_), None) => {}
             }
         }
-        let Self {
-            durations,
-            self_ns,
-            marks,
-            self_durations,
-            timing,
-            metrics,
-            gpu,
-            sampled,
-            group,
-        } = other;
-        self.durations.merge(durations);
-        self.self_ns += self_ns;
-        self.marks += marks;
-        merge(&mut self.self_durations, self_durations, Durations::merge);
-        merge(&mut self.timing, timing, Timing::merge);
-        merge(&mut self.metrics, metrics, MetricAccumulator::merge);
-        merge(&mut self.gpu, gpu, |ours, theirs| ours.add(&theirs));
-        merge(&mut self.sampled, sampled, Sampled::merge);
-        merge(&mut self.group, group, |_, _| {});
+        self.durations.merge(other.durations);
+        self.self_ns += other.self_ns;
+        self.marks += other.marks;
+        merge(&mut self.self_durations, other.self_durations, Durations::merge);
+        merge(&mut self.timing, other.timing, Timing::merge);
+        merge(&mut self.metrics, other.metrics, MetricAccumulator::merge);
+        merge(&mut self.gpu, other.gpu, |ours, theirs| ours.add(&theirs));
+        merge(&mut self.sampled, other.sampled, Sampled::merge);
+        merge(&mut self.group, other.group, |_, _| {});
     }
 }
 
@@ -144,13 +133,13 @@ impl Aggregate {
     fn merged(mut self, mut other: Self) -> Self {
         // One visitor gets all samples, so no counter is on both sides.
         self.counters.append(&mut other.counters);
-        self.coverage.iter_mut().zip(other.coverage).for_each(|(ours, theirs)| ours.merge(theirs));
+        if let Some((ours, theirs)) = self.coverage.as_mut().zip(other.coverage) {
+            ours.merge(theirs);
+        }
         let mut our_nodes: Vec<Node> = Vec::new();
         for (key, theirs) in other.names {
-            let node = self.node(StatsKey {
-                parent: key.parent.map(|parent| our_nodes[parent as usize]),
-                ..key
-            });
+            let parent = key.parent.map(|parent| our_nodes[parent as usize]);
+            let node = self.node(StatsKey { parent, ..key });
             our_nodes.push(node);
             self.names[node as usize].merge(theirs);
         }
@@ -159,10 +148,10 @@ impl Aggregate {
 }
 
 #[derive(Default)]
-struct Memo {
+struct NodeMemo {
     /// The parent under which the site was last seen, and its node there.
     last: Option<(Option<Node>, Node)>,
-    /// Its node, if it always has that one and its ranges have only their times to add.
+    /// The site's node, if it always has that one and its ranges have only their times to add.
     plain: Option<Node>,
 }
 
@@ -173,12 +162,12 @@ struct Collector<'a, const KEEPS_MORE: bool> {
     options: Aggregator<'a>,
     /// The trace has neither GPU work nor samples to give to ranges.
     is_plain: bool,
-    all: Aggregate,
+    sums: Aggregate,
 }
 
 impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
     #[inline(always)]
-    fn node_of(&mut self, site: &Site, memo: &mut Memo, parent: Option<Node>) -> Node {
+    fn node_of(&mut self, site: &Site, memo: &mut NodeMemo, parent: Option<Node>) -> Node {
         match memo.last {
             Some((remembered, node)) if remembered == parent => node,
             _ => memo.last.insert((parent, self.look_up(site, parent))).1,
@@ -189,12 +178,12 @@ impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
     fn look_up(&mut self, site: &Site, parent: Option<Node>) -> Node {
         let Site { thread, domain, kind, .. } = *site;
         let owner = self.options.owners.filter(|_| kind.is_range()).map(|owners| owners[thread]);
-        self.all.node(StatsKey { owner, parent, name: site.name.clone(), domain, kind })
+        self.sums.node(StatsKey { owner, parent, name: site.name.clone(), domain, kind })
     }
 
     /// Returns the range's node, unless it is unfinished.
     #[inline(always)]
-    fn add(&mut self, site: &Site, memo: &mut Memo, range: &Range) -> Option<Node> {
+    fn add(&mut self, site: &Site, memo: &mut NodeMemo, range: &Range) -> Option<Node> {
         if !range.is_finished() {
             return None;
         }
@@ -206,7 +195,7 @@ impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
 
     #[inline(always)]
     fn add_to(&mut self, node: Node, range: &Range) {
-        let stats = &mut self.all.names[node as usize];
+        let stats = &mut self.sums.names[node as usize];
         stats.self_ns += u128::from(range.self_ns());
         stats.durations.add(range.duration_ns());
         if KEEPS_MORE && self.options.keeps_self_durations {
@@ -217,56 +206,55 @@ impl<const KEEPS_MORE: bool> Collector<'_, KEEPS_MORE> {
         }
     }
 
+    /// What a range did on the GPUs. That work is also marked as accounted for.
+    fn gpu_use(&mut self, site: &Site, range: &Range) -> Option<GpuUse> {
+        let attribution = self.options.attribution.filter(|_| site.kind.is_range())?;
+        let Some(coverage) = &mut self.sums.coverage else {
+            return Some(attribution.use_of(site, range, drop));
+        };
+        coverage.see(self.trace, site, range);
+        coverage.nccl.see(self.trace, attribution, site, range);
+        Some(attribution.use_of(site, range, |share| coverage.cover(&share)))
+    }
+
     /// Kept out of line, so that the decoder's loop stays small for plain ranges.
     #[cold]
-    fn add_with_details(&mut self, site: &Site, memo: &mut Memo, range: Range) {
-        let (node, range) = (self.add(site, memo, &range), &range);
+    fn add_with_details(&mut self, site: &Site, memo: &mut NodeMemo, range: Range) {
         // An unfinished range has no statistics, but it still accounts for the work it launched.
-        let used = self.options.attribution.filter(|_| site.kind.is_range()).map(|attribution| {
-            let coverage = &mut self.all.coverage;
-            if let Some(coverage) = coverage {
-                coverage.see(self.trace, site, range);
-                coverage.nccl.see(self.trace, attribution, site, range);
-            }
-            attribution.use_of(site, range, |share| {
-                coverage.iter_mut().for_each(|coverage| coverage.cover(&share))
-            })
-        });
-        let Some(stats) = node.map(|node| &mut self.all.names[node as usize]) else { return };
-        used.as_ref().inspect(|used| stats.gpu.get_or_insert_default().add(used));
-        let samples = self.trace.samples();
-        for stretch in
-            Sampled::stretches(samples, site.thread, range).filter(|_| site.kind.is_range())
-        {
-            stats.sampled.get_or_insert_default().add(samples, stretch);
+        let used = self.gpu_use(site, &range);
+        let Some(node) = self.add(site, memo, &range) else { return };
+        let stats = &mut self.sums.names[node as usize];
+        if let Some(used) = &used {
+            stats.gpu.get_or_insert_default().add(used);
         }
-        if let Some(details) = &site.details {
-            if let Some(measurement) = &details.measurement {
-                stats.metrics.get_or_insert_default().add(
-                    measurement,
-                    range,
-                    used.and_then(|used| used.gpu_ns),
-                );
+        if site.kind.is_range() {
+            for stretch in Sampled::stretches(self.trace.samples(), site.thread, &range) {
+                stats.sampled.get_or_insert_default().add(self.trace.samples(), stretch);
             }
-            stats.group = stats.group.take().or_else(|| details.group.clone().map(Box::new));
         }
+        let Some(details) = &site.details else { return };
+        if let Some(measurement) = &details.measurement {
+            let gpu_ns = used.and_then(|used| used.gpu_ns);
+            stats.metrics.get_or_insert_default().add(measurement, &range, gpu_ns);
+        }
+        stats.group = stats.group.take().or_else(|| details.group.clone().map(Box::new));
     }
 }
 
 impl<const KEEPS_MORE: bool> Visitor for Collector<'_, KEEPS_MORE> {
-    type Memo = Memo;
+    type Memo = NodeMemo;
 
     fn reads_arguments(&self) -> bool {
-        self.all.coverage.as_ref().is_some_and(Coverage::reads_payloads)
+        self.sums.coverage.as_ref().is_some_and(Coverage::reads_payloads)
     }
 
     #[inline(always)]
-    fn enter(&mut self, site: &Site, memo: &mut Memo, parent: Option<Node>) -> Node {
+    fn enter(&mut self, site: &Site, memo: &mut NodeMemo, parent: Option<Node>) -> Node {
         if self.options.by_call_path { self.node_of(site, memo, parent) } else { 0 }
     }
 
     #[inline(always)]
-    fn range(&mut self, site: &Site, memo: &mut Memo, range: &Range) {
+    fn range(&mut self, site: &Site, memo: &mut NodeMemo, range: &Range) {
         match memo.plain {
             Some(node) if range.is_finished() => self.add_to(node, range),
             _ if !self.is_plain || site.details.is_some() => {
@@ -277,21 +265,23 @@ impl<const KEEPS_MORE: bool> Visitor for Collector<'_, KEEPS_MORE> {
     }
 
     #[inline(always)]
-    fn mark(&mut self, site: &Site, memo: &mut Memo, _: &Mark) {
+    fn mark(&mut self, site: &Site, memo: &mut NodeMemo, _: &Mark) {
         let node = self.node_of(site, memo, None);
-        self.all.names[node as usize].marks += 1;
+        self.sums.names[node as usize].marks += 1;
     }
 
-    fn operation(&mut self, site: &Site, memo: &mut Memo, operation: &Operation) {
+    fn operation(&mut self, site: &Site, memo: &mut NodeMemo, operation: &Operation) {
         let node = self.node_of(site, memo, None);
-        let stats = &mut self.all.names[node as usize];
+        let stats = &mut self.sums.names[node as usize];
         stats.durations.add(operation.duration_ns());
         stats.self_ns += u128::from(operation.duration_ns());
-        self.all.coverage.iter_mut().for_each(|coverage| coverage.transfers.add(site, operation));
+        if let Some(coverage) = &mut self.sums.coverage {
+            coverage.transfers.add(site, operation);
+        }
     }
 
-    fn sample(&mut self, site: &Site, _: &mut Memo, sample: &Mark) {
-        let counter = self.all.counters.entry((site.name.clone(), site.domain));
+    fn sample(&mut self, site: &Site, _: &mut NodeMemo, sample: &Mark) {
+        let counter = self.sums.counters.entry((site.name.clone(), site.domain));
         counter.or_insert_with(|| CounterRow::new(self.trace, site)).add(sample);
     }
 }

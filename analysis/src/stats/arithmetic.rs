@@ -2,12 +2,6 @@
 
 const PEAK: &str = ".sum.peak_sustained_elapsed.per_second";
 const TENSOR: &str = "sm__ops_path_tensor_";
-/// For the letter with which an instruction starts, its precision, and how many numbers it takes.
-const PRECISIONS: [(&str, &str, f64); 3] =
-    [("f", FP32, 1.0), ("d", "FP64", 1.0), ("h", "FP16", 2.0)];
-/// The operations that an instruction does on each number.
-const INSTRUCTIONS: [(&str, f64); 3] = [("add", 1.0), ("mul", 1.0), ("fma", 2.0)];
-
 pub const FP32: &str = "FP32";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,14 +17,14 @@ impl<'a> Arithmetic<'a> {
     pub fn counted_by(metric: &'a str) -> Option<(Self, f64)> {
         let counter = metric.strip_suffix(".sum")?;
         match counter.strip_prefix(TENSOR).and_then(|rest| rest.strip_prefix("src_")) {
-            // Those would count some operations twice.
+            // These variants would count some operations twice.
             Some(format) if format.contains("sparsity") || format.contains("realtime") => None,
             Some(format) => Some((Self::Tensor(format), 1.0)),
             None => Self::of_instruction(counter.strip_prefix("smsp__")?),
         }
     }
 
-    /// The same for a metric that is a peak rate.
+    /// What a peak rate limits, and how many operations each of its counts is.
     pub fn limited_by(metric: &'a str) -> Option<(Self, f64)> {
         let counter = metric.strip_suffix(PEAK)?;
         if let Some((_, format)) =
@@ -48,9 +42,18 @@ impl<'a> Arithmetic<'a> {
         let name =
             counter.strip_prefix("sass_thread_inst_executed_op_")?.strip_suffix("_pred_on")?;
         let (letter, instruction) = name.split_at_checked(1)?;
-        let (_, precision, numbers) = PRECISIONS.iter().find(|(own, ..)| *own == letter)?;
-        let (_, operations) = INSTRUCTIONS.iter().find(|(own, _)| *own == instruction)?;
-        Some((Self::Plain(precision), numbers * operations))
+        let operations = match instruction {
+            "add" | "mul" => 1.0,
+            "fma" => 2.0,
+            _ => return None,
+        };
+        match letter {
+            "f" => Some((Self::Plain(FP32), operations)),
+            "d" => Some((Self::Plain("FP64"), operations)),
+            // An instruction in half precision takes two numbers at once.
+            "h" => Some((Self::Plain("FP16"), 2.0 * operations)),
+            _ => None,
+        }
     }
 
     /// Such as `FP64`, `tensor BF16` or `tensor FP16 to FP16`. Most sums are kept in FP32.

@@ -1,8 +1,6 @@
 //! The columns of `stats`. This table drives the terminal, Markdown, CSV, JSON and the page.
 
 use super::row::Row;
-use crate::durations::DurationSummary;
-use crate::gpu::GpuUse;
 use nvtx_settings::format;
 use serde::Serialize;
 
@@ -61,47 +59,40 @@ pub struct Column {
     pub terminal_place: Option<u8>,
     pub is_on_page: bool,
     /// `None` where the value is unknown.
-    pub value: fn(&Row) -> Option<Number>,
+    pub value: Getter,
 }
 
 #[rustfmt::skip]
 pub const COLUMNS: &[Column] = {
     use Unit::{Count, Nanoseconds as Ns, Quantity};
     &[
-        time("count", "count", Count, |row| integer(row.summary.map_or(0, |all| all.count))).on_terminal(3).on_page(),
-        time("total_ns", "total", Ns, |row| integer(summary(row)?.total_ns)).on_terminal(1).on_page(),
-        time("self_ns", "self", Ns, |row| summary(row).and(integer(row.self_ns))).on_terminal(2).on_page(),
-        time("min_ns", "min", Ns, |row| integer(summary(row)?.min_ns)).on_page(),
-        time("median_ns", "median", Ns, |row| float(summary(row)?.median_ns)).on_terminal(4).on_page(),
-        time("mean_ns", "mean", Ns, |row| float(summary(row)?.mean_ns)).on_terminal(5).on_page(),
-        time("p99_ns", "p99", Ns, |row| integer(summary(row)?.p99_ns)).on_terminal(6).on_page(),
-        time("max_ns", "max", Ns, |row| integer(summary(row)?.max_ns)).on_terminal(7).on_page(),
-        time("stddev_ns", "stddev", Ns, |row| float(summary(row)?.stddev_ns)),
-        gpu("gpu_ns", "GPU time", Ns, |row| integer(gpu_use(row)?.gpu_ns?)),
-        gpu("projected_ns", "projected", Ns, |row| integer(gpu_use(row)?.projected_ns?)),
-        gpu("kernels", "kernels", Count, |row| integer(gpu_use(row)?.kernels?)),
-        gpu("gpu_operations", "GPU operations", Count, |row| integer(gpu_use(row)?.gpu_operations?)),
-        gpu("throttled", "throttled", Count, |row| integer(gpu_use(row)?.throttled?)),
-        gpu("energy_j", "energy", Quantity("J"), |row| float(gpu_use(row)?.energy_j?)),
-        gpu("energy_count", "instances with energy", Count, |row| integer(gpu_use(row)?.energy_count?)),
+        time("count", "count", Count, |row| integer(row.summary.map_or(0, |summary| summary.count))).on_terminal(3).on_page(),
+        time("total_ns", "total", Ns, |row| integer(row.summary?.total_ns)).on_terminal(1).on_page(),
+        time("self_ns", "self", Ns, |row| row.summary.and(integer(row.self_ns))).on_terminal(2).on_page(),
+        time("min_ns", "min", Ns, |row| integer(row.summary?.min_ns)).on_page(),
+        time("median_ns", "median", Ns, |row| float(row.summary?.median_ns)).on_terminal(4).on_page(),
+        time("mean_ns", "mean", Ns, |row| float(row.summary?.mean_ns)).on_terminal(5).on_page(),
+        time("p99_ns", "p99", Ns, |row| integer(row.summary?.p99_ns)).on_terminal(6).on_page(),
+        time("max_ns", "max", Ns, |row| integer(row.summary?.max_ns)).on_terminal(7).on_page(),
+        time("stddev_ns", "stddev", Ns, |row| float(row.summary?.stddev_ns)),
+        gpu("gpu_ns", "GPU time", Ns, |row| integer(row.gpu.as_ref()?.gpu_ns?)),
+        gpu("projected_ns", "projected", Ns, |row| integer(row.gpu.as_ref()?.projected_ns?)),
+        gpu("kernels", "kernels", Count, |row| integer(row.gpu.as_ref()?.kernels?)),
+        gpu("gpu_operations", "GPU operations", Count, |row| integer(row.gpu.as_ref()?.gpu_operations?)),
+        gpu("throttled", "throttled", Count, |row| integer(row.gpu.as_ref()?.throttled?)),
+        gpu("energy_j", "energy", Quantity("J"), |row| float(row.gpu.as_ref()?.energy_j?)),
+        gpu("energy_count", "instances with energy", Count, |row| integer(row.gpu.as_ref()?.energy_count?)),
     ]
 };
 
-type Value = fn(&Row) -> Option<Number>;
+type Getter = fn(&Row) -> Option<Number>;
 
-const fn time(key: &'static str, heading: &'static str, unit: Unit, value: Value) -> Column {
-    Column {
-        key,
-        heading,
-        unit,
-        section: Section::Time,
-        terminal_place: None,
-        is_on_page: false,
-        value,
-    }
+const fn time(key: &'static str, heading: &'static str, unit: Unit, value: Getter) -> Column {
+    let section = Section::Time;
+    Column { key, heading, unit, section, terminal_place: None, is_on_page: false, value }
 }
 
-const fn gpu(key: &'static str, heading: &'static str, unit: Unit, value: Value) -> Column {
+const fn gpu(key: &'static str, heading: &'static str, unit: Unit, value: Getter) -> Column {
     Column { section: Section::Gpu, ..time(key, heading, unit, value) }
 }
 
@@ -117,14 +108,6 @@ impl Column {
     pub fn of_section(section: Section) -> impl Iterator<Item = &'static Self> {
         COLUMNS.iter().filter(move |column| column.section == section)
     }
-}
-
-fn summary(row: &Row) -> Option<&DurationSummary> {
-    row.summary.as_ref()
-}
-
-fn gpu_use(row: &Row) -> Option<&GpuUse> {
-    row.gpu.as_deref()
 }
 
 /// A sum past 64 bits is unknown, since readers of JSON would get it wrong.

@@ -1,6 +1,7 @@
 //! Statistics of counters, and of the contention for locks.
 
 use super::Row;
+use itertools::Itertools;
 use nvtx_trace::model::{EventClass, EventKind, Mark, Site, Trace};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -45,18 +46,17 @@ impl CounterRow {
     }
 
     pub(super) fn add(&mut self, sample: &Mark) {
-        let Some(value) =
-            sample.payload.map(|value| value.as_f64()).filter(|value| value.is_finite())
-        else {
-            return;
-        };
-        (self.count, self.sum) = (self.count + 1, self.sum + value);
+        let value = sample.payload.map(|value| value.as_f64());
+        let Some(value) = value.filter(|value| value.is_finite()) else { return };
+        self.count += 1;
+        self.sum += value;
         self.mean = Some(self.sum / self.count as f64);
         self.total = self.total.map(|_| self.sum);
         self.min = Some(self.min.map_or(value, |min| min.min(value)));
         self.max = Some(self.max.map_or(value, |max| max.max(value)));
         if sample.time_ns >= self.last_ns {
-            (self.last_ns, self.last) = (sample.time_ns, Some(value));
+            self.last_ns = sample.time_ns;
+            self.last = Some(value);
         }
     }
 }
@@ -82,16 +82,15 @@ pub(super) fn contention<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<LockRow
         let named =
             || LockRow { name: row.name.clone(), domain: row.domain.clone(), ..LockRow::default() };
         let lock = locks.entry((&row.name, &row.domain)).or_insert_with(named);
-        lock.acquired += if row.kind == EventKind::LockHold { summary.count } else { 0 };
-        lock.failed += if row.kind == EventKind::LockFailure { summary.count } else { 0 };
-        let (total, longest) = match row.kind {
-            EventKind::LockHold => (&mut lock.hold_ns, &mut lock.longest_hold_ns),
-            _ => (&mut lock.wait_ns, &mut lock.longest_wait_ns),
-        };
-        (*total, *longest) =
-            (total.saturating_add(summary.total_ns as u64), summary.max_ns.max(*longest));
+        if row.kind == EventKind::LockHold {
+            lock.acquired += summary.count;
+            lock.hold_ns = lock.hold_ns.saturating_add(summary.total_ns as u64);
+            lock.longest_hold_ns = lock.longest_hold_ns.max(summary.max_ns);
+        } else {
+            lock.failed += if row.kind == EventKind::LockFailure { summary.count } else { 0 };
+            lock.wait_ns = lock.wait_ns.saturating_add(summary.total_ns as u64);
+            lock.longest_wait_ns = lock.longest_wait_ns.max(summary.max_ns);
+        }
     }
-    let mut locks: Vec<_> = locks.into_values().collect();
-    locks.sort_by_key(|lock| std::cmp::Reverse(lock.wait_ns));
-    locks
+    locks.into_values().sorted_by_key(|lock| std::cmp::Reverse(lock.wait_ns)).collect()
 }

@@ -15,13 +15,14 @@ pub struct MetricValue<'a> {
 }
 
 /// How a metric combines over instances.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum MetricKind {
     /// A count that adds up over instances. It was counted over this many nanoseconds.
     Count(f64),
     /// A time. It adds up, and a rate of it would mean nothing.
     Time,
     /// A rate, a share or an extreme, which does not add up.
+    #[default]
     Level,
     /// A quotient of measured values, with its divisor.
     Derived(f64),
@@ -56,7 +57,8 @@ pub fn kernel_values(kernel: &MeasuredKernel) -> Vec<MetricValue<'_>> {
 fn values_over(measurement: &Measurement, host_ns: f64, gpu_ns: f64) -> Vec<MetricValue<'_>> {
     let value = |name: &str| measurement.value(name);
     let measured = measurement.values().map(|(metric, value)| {
-        let (name, is_cpus) = (metric.name.as_str(), metric.name.starts_with(CPU_PREFIX));
+        let name = metric.name.as_str();
+        let is_cpus = name.starts_with(CPU_PREFIX);
         let kind = match is_cpus || name.ends_with(".sum") {
             true if metric.unit.ends_with("second") => MetricKind::Time,
             true => MetricKind::Count(if is_cpus { host_ns } else { gpu_ns }),
@@ -69,21 +71,18 @@ fn values_over(measurement: &Measurement, host_ns: f64, gpu_ns: f64) -> Vec<Metr
         Some(count? * operations)
     });
     let flop = operations.reduce(|a, b| a + b);
-    let quotients = [
-        // The thread's clock is read inside the range, but ticks apart from the trace's.
-        ("CPU busy", "percent", value("cpu:time").map(|ns| 100.0 * ns.min(host_ns)), Some(host_ns)),
-        ("instructions per cycle", "", value("cpu:instructions"), value("cpu:cycles")),
-        (FLOP_RATE, "flop/second", flop.map(|flop| flop * 1e9), Some(gpu_ns)),
-        (INTENSITY, "flop/byte", flop, value("dram__bytes.sum")),
+    let quotient = |name, unit, dividend: Option<f64>, divisor: Option<f64>| {
+        let divisor = divisor.filter(|divisor| *divisor > 0.0)?;
+        let value = Some(dividend? / divisor);
+        Some(MetricValue { name, unit, value, kind: MetricKind::Derived(divisor) })
+    };
+    // The thread's clock is read inside the range, but ticks apart from the trace's.
+    let busy = value("cpu:time").map(|ns| 100.0 * ns.min(host_ns));
+    let derived = [
+        quotient("CPU busy", "percent", busy, Some(host_ns)),
+        quotient("instructions per cycle", "", value("cpu:instructions"), value("cpu:cycles")),
+        quotient(FLOP_RATE, "flop/second", flop.map(|flop| flop * 1e9), Some(gpu_ns)),
+        quotient(INTENSITY, "flop/byte", flop, value("dram__bytes.sum")),
     ];
-    let derived = quotients.into_iter().filter_map(|(name, unit, dividend, divisor)| {
-        let (dividend, divisor) = (dividend?, divisor.filter(|divisor| *divisor > 0.0)?);
-        Some(MetricValue {
-            name,
-            unit,
-            value: Some(dividend / divisor),
-            kind: MetricKind::Derived(divisor),
-        })
-    });
-    measured.chain(derived).collect()
+    measured.chain(derived.into_iter().flatten()).collect()
 }

@@ -1,7 +1,7 @@
 //! Every chosen range in memory, nested as nsys nests them: by time on their thread, whatever
 //! their domain.
 
-use crate::filter::{Filter, Selection};
+use crate::filter::Filter;
 use nvtx_trace::model::{Range, Site, Trace, Visitor};
 use nvtx_trace::{Progress, Warning};
 use rayon::prelude::*;
@@ -33,6 +33,7 @@ struct RangeCollector {
 }
 
 impl Visitor for RangeCollector {
+    /// One copy of the site, which all its ranges share.
     type Memo = Option<Arc<Site>>;
 
     fn reads_arguments(&self) -> bool {
@@ -41,16 +42,12 @@ impl Visitor for RangeCollector {
 
     fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
         if site.kind.is_range() && range.is_finished() && (self.wanted)(site, range) {
-            let (ends_on_own_thread, Range { start_ns, end_ns, .. }) =
-                (range.end_thread == Some(site.thread), *range);
-            let site = memo
-                .get_or_insert_with(|| Arc::new(Site { details: None, ..site.clone() }))
-                .clone();
+            let shared = || Arc::new(Site { details: None, ..site.clone() });
             self.ranges.push(Nested {
-                site,
-                start_ns,
-                end_ns,
-                ends_on_own_thread,
+                site: memo.get_or_insert_with(shared).clone(),
+                start_ns: range.start_ns,
+                end_ns: range.end_ns,
+                ends_on_own_thread: range.end_thread == Some(site.thread),
                 parent: None,
                 level: 0,
                 children: 0,
@@ -67,26 +64,25 @@ pub fn nested(
     wanted: fn(&Site, &Range) -> bool,
     progress: &dyn Progress,
 ) -> (Vec<Nested>, Vec<Warning>) {
-    let selection = Selection::new(trace, filter, progress);
-    let (visitors, walk_result) =
-        trace.walk(|| selection.apply(RangeCollector { wanted, ranges: Vec::new() }), progress);
-    let mut all: Vec<Nested> =
-        visitors.into_iter().flat_map(|visitor| visitor.inner.ranges).collect();
-    all.par_sort_unstable_by_key(|range| {
+    let (visitors, result) =
+        filter.walk(trace, || RangeCollector { wanted, ranges: Vec::new() }, progress);
+    let mut ranges: Vec<Nested> = visitors.into_iter().flat_map(|visitor| visitor.ranges).collect();
+    ranges.par_sort_unstable_by_key(|range| {
         (range.start_ns, Reverse(range.end_ns), range.site.thread)
     });
-    let mut open = vec![Vec::<usize>::new(); trace.track_groups.len()];
-    for index in 0..all.len() {
-        let (Nested { start_ns, end_ns, .. }, open) =
-            (&all[index], &mut open[all[index].site.thread]);
-        let (start_ns, end_ns) = (*start_ns, *end_ns);
-        while open.pop_if(|last| all[*last].end_ns < start_ns).is_some() {}
-        if let Some(parent) = open.iter().copied().rfind(|other| all[*other].end_ns >= end_ns) {
-            (all[index].parent, all[index].level) = (Some(parent), all[parent].level + 1);
-            all[parent].children += 1;
-            all[parent].child_ns = all[parent].child_ns.saturating_add(end_ns - start_ns);
+    let mut open_on_thread = vec![Vec::<usize>::new(); trace.track_groups.len()];
+    for index in 0..ranges.len() {
+        let Nested { start_ns, end_ns, .. } = ranges[index];
+        let open = &mut open_on_thread[ranges[index].site.thread];
+        while open.pop_if(|last| ranges[*last].end_ns < start_ns).is_some() {}
+        // Ranges of different domains may cross, so the parent is the latest that holds all of it.
+        if let Some(parent) = open.iter().copied().rfind(|other| ranges[*other].end_ns >= end_ns) {
+            ranges[index].parent = Some(parent);
+            ranges[index].level = ranges[parent].level + 1;
+            ranges[parent].children += 1;
+            ranges[parent].child_ns = ranges[parent].child_ns.saturating_add(end_ns - start_ns);
         }
         open.push(index);
     }
-    (all, walk_result.warnings.into_iter().chain(selection.warnings()).collect())
+    (ranges, result.warnings)
 }

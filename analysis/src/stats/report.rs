@@ -6,7 +6,8 @@ use super::row::Row;
 use crate::filter::{Attribute, Filter, NameGroups, Strictness};
 use crate::gpu::{Attribution, GpuSummary, survey};
 use nvtx_trace::Progress;
-use nvtx_trace::model::{EventClass, EventKind, Trace, WalkResult};
+use nvtx_trace::model::EventClass::{GpuApi, GpuOperation};
+use nvtx_trace::model::{EventKind, Trace, WalkResult};
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -36,7 +37,7 @@ pub struct Stats {
     pub locks: Vec<LockRow>,
     /// Kernels, copies and memsets by name, the largest total first.
     pub operations: Vec<Row>,
-    /// In the same order, as are the waits that the driver reports.
+    /// The API's calls and the waits that the driver reports, each the largest total first.
     pub api_calls: Vec<Row>,
     pub syncs: Vec<Row>,
     pub gpu: Option<GpuSummary>,
@@ -63,21 +64,18 @@ impl Stats {
             coverage: Some(&coverage),
             ..Aggregator::default()
         };
-        let (all, walk_result) = aggregator.run(trace, filter, progress);
-        let counters = all.counters.into_values().collect();
-        let gpu = all
-            .coverage
-            .zip(attribution.as_ref())
-            .map(|(coverage, attribution)| coverage.summary(trace, attribution, devices));
-        let entries: Vec<_> = all.names.into_iter().collect();
+        let (aggregate, walk_result) = aggregator.run(trace, filter, progress);
+        let covered = aggregate.coverage.zip(attribution.as_ref());
+        let gpu = covered.map(|(coverage, index)| coverage.summary(trace, index, devices));
+        let entries: Vec<_> = aggregate.names.into_iter().collect();
 
-        let mut marks: Vec<_> = (entries.iter().filter(|(_, stats)| stats.marks > 0))
-            .map(|(key, stats)| MarkRow {
-                name: key.name.clone(),
-                domain: trace.domain_name(key.domain).clone(),
-                count: stats.marks,
-            })
-            .collect();
+        let mark = |(key, stats): &(StatsKey, RangeStats)| MarkRow {
+            name: key.name.clone(),
+            domain: trace.domain_name(key.domain).clone(),
+            count: stats.marks,
+        };
+        let mut marks: Vec<_> =
+            entries.iter().filter(|(_, stats)| stats.marks > 0).map(mark).collect();
         marks.sort_by(|a, b| (b.count, &a.name, &a.domain).cmp(&(a.count, &b.name, &b.domain)));
         let row = |(key, mut stats): (StatsKey, RangeStats)| Row {
             name: key.name,
@@ -93,23 +91,10 @@ impl Stats {
             gpu: stats.gpu,
             sampled: stats.sampled,
         };
-        let mut rows: Vec<Row> = entries.into_par_iter().map(row).collect();
-        let is_work = |row: &&mut Row| {
-            matches!(row.kind.class(), EventClass::GpuOperation | EventClass::GpuApi)
-        };
-        // GPU operations move to their own list. Each leaves an empty row behind, so that parent
-        // indices stay valid.
-        let take = |row: &mut Row| Row {
-            name: row.name.clone(),
-            domain: row.domain.clone(),
-            summary: row.summary.take(),
-            metrics: None,
-            group: None,
-            gpu: None,
-            sampled: None,
-            ..*row
-        };
-        let mut operations: Vec<Row> = rows.iter_mut().filter(is_work).map(take).collect();
+        let rows: Vec<Row> = entries.into_par_iter().map(row).collect();
+        // GPU work is copied to its own list. Moving it would change the indices of parents.
+        let is_work = |row: &&Row| matches!(row.kind.class(), GpuOperation | GpuApi);
+        let mut operations: Vec<Row> = rows.iter().filter(is_work).cloned().collect();
         operations.sort_by(|a, b| (b.self_ns, &a.name).cmp(&(a.self_ns, &b.name)));
         let mut extract = |kind| operations.extract_if(.., |row| row.kind == kind).collect();
         Self {
@@ -118,7 +103,7 @@ impl Stats {
             breakdown,
             locks: contention(rows.iter()),
             rows: in_reading_order(rows),
-            counters,
+            counters: aggregate.counters.into_values().collect(),
             operations,
             gpu,
             attribute: filter.attribute,
@@ -136,41 +121,48 @@ impl Stats {
     }
 }
 
-/// Drops rows that have nothing at or below them, and puts each subtree after its root.
-fn in_reading_order(mut rows: Vec<Row>) -> Vec<Row> {
-    let mut weights: Vec<Option<u128>> = vec![None; rows.len()];
+/// What each row is sorted by: its total, or else the sum of its children's. `None` for a row that
+/// has nothing at or below it.
+fn weights(rows: &[Row]) -> Vec<Option<u128>> {
+    let mut weights = vec![None; rows.len()];
     for (index, row) in rows.iter().enumerate().rev() {
         weights[index] = row.summary.map(|summary| summary.total_ns).or(weights[index]);
-        if let (Some(parent), Some(weight)) = (row.parent, weights[index]) {
+        if let Some((parent, weight)) = row.parent.zip(weights[index]) {
             *weights[parent].get_or_insert(0) += weight;
         }
     }
-    let mut order: Vec<usize> = (0..rows.len())
-        .filter(|index| weights[*index].is_some() && rows[*index].kind.is_range())
-        .collect();
+    weights
+}
+
+/// Keeps the ranges that have something at or below them, and puts each subtree after its root.
+fn in_reading_order(mut rows: Vec<Row>) -> Vec<Row> {
+    let weights = weights(&rows);
+    let is_kept = |index: &usize| weights[*index].is_some() && rows[*index].kind.is_range();
+    let mut order: Vec<usize> = (0..rows.len()).filter(is_kept).collect();
     order.par_sort_unstable_by_key(|index| {
         let row = &rows[*index];
         (row.parent, row.thread, Reverse(weights[*index]), &row.name, &row.domain, row.kind)
     });
+    // In that order, the children of each parent lie together.
     let parents: Vec<_> = order.iter().map(|index| rows[*index].parent).collect();
     let children = |parent| {
         &order[parents.partition_point(|p| *p < parent)..parents.partition_point(|p| *p <= parent)]
     };
 
-    // For each row, the index that it is to have.
-    let (mut places, mut placed) = (vec![None; rows.len()], 0);
+    // A walk of the tree, depth first, gives each row the index that it is to have.
+    let mut places = vec![None; rows.len()];
+    let mut placed = 0;
     let mut path = vec![(None, children(None).iter())];
     while let Some((parent, siblings)) = path.last_mut() {
-        let (parent, next) = (*parent, siblings.next());
-        match next.copied() {
-            Some(index) => {
-                (rows[index].parent, rows[index].depth) = (parent, path.len() - 1);
-                places[index] = Some(placed);
-                path.push((Some(placed), children(Some(index)).iter()));
-                placed += 1;
-            }
-            None => _ = path.pop(),
-        }
+        let Some(&index) = siblings.next() else {
+            path.pop();
+            continue;
+        };
+        rows[index].parent = *parent;
+        rows[index].depth = path.len() - 1;
+        places[index] = Some(placed);
+        path.push((Some(placed), children(Some(index)).iter()));
+        placed += 1;
     }
     // The rows change places, since a second list of millions would be dear.
     for index in 0..rows.len() {

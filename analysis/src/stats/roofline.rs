@@ -1,9 +1,17 @@
 //! Places measured ranges and kernels under the limits of the GPU's memory and arithmetic.
+//!
+//! ```text
+//! flop/s |      ,-------  a roof: the peak of one kind of arithmetic
+//!        |    /    o
+//!        |  /  <- the memory's peak bandwidth
+//!        +--------------  flop/byte
+//! ```
 
 use super::arithmetic::{Arithmetic, FP32};
 use super::metric_values::{FLOP_RATE, INTENSITY};
 use super::metrics::Metrics;
 use super::row::Row;
+use crate::keyed::Keyed;
 use serde::Serialize;
 use std::sync::Arc;
 
@@ -16,7 +24,7 @@ const LEAST_BINDING_SHARE: f64 = 1.0 / 3.0;
 pub struct Roofline {
     /// The device's own limits, at the clocks that it had. `None` if they were not measured.
     pub peak_bytes_per_second: Option<f64>,
-    /// In single precision.
+    /// The peak in single precision.
     pub peak_flop_per_second: Option<f64>,
     pub roofs: Vec<Roof>,
     pub points: Vec<RooflinePoint>,
@@ -50,31 +58,24 @@ impl Roofline {
     /// `None` if no row has the metrics for it.
     pub fn of(rows: &[Row]) -> Option<Self> {
         let measured = || rows.iter().filter_map(|row| Some((row, row.metrics.as_deref()?)));
-        let peak = |name| measured().filter_map(|(_, metrics)| metrics.mean(name)).reduce(f64::max);
-        let points: Vec<_> = measured()
-            .flat_map(|(row, whole)| {
-                let kernels =
-                    whole.kernels.iter().map(|kernel| (Some(&kernel.name), &kernel.metrics));
-                [(None, whole)]
-                    .into_iter()
-                    .chain(kernels)
-                    .filter_map(|(kernel, metrics)| point(row, kernel, metrics))
-            })
-            .collect();
-        let mut roofs = Vec::<Roof>::new();
-        for (arithmetic, flop_per_second) in measured().flat_map(|(_, metrics)| peaks(metrics)) {
-            let name = arithmetic.name();
-            match roofs.iter_mut().find(|roof| roof.name == name) {
-                Some(roof) => roof.flop_per_second = roof.flop_per_second.max(flop_per_second),
-                None => roofs.push(Roof { name, flop_per_second }),
+        let mut points = Vec::new();
+        for (row, metrics) in measured() {
+            points.extend(point(row, None, metrics));
+            for kernel in &metrics.kernels {
+                points.extend(point(row, Some(&kernel.name), &kernel.metrics));
             }
         }
-        let single = roofs.iter().find(|roof| roof.name == FP32);
-        let peak_flop_per_second = single.map(|roof| roof.flop_per_second);
+        let mut highest = Keyed::<String, f64>::default();
+        for (arithmetic, flop_per_second) in measured().flat_map(|(_, metrics)| peaks(metrics)) {
+            let roof = highest.entry(arithmetic.name()).or_default();
+            *roof = roof.max(flop_per_second);
+        }
+        let bandwidths = measured().filter_map(|(_, metrics)| metrics.mean(PEAK_BYTES));
+        let roof = |(name, flop_per_second)| Roof { name, flop_per_second };
         (!points.is_empty()).then(|| Self {
-            peak_bytes_per_second: peak(PEAK_BYTES),
-            peak_flop_per_second,
-            roofs,
+            peak_bytes_per_second: bandwidths.reduce(f64::max),
+            peak_flop_per_second: highest.get(FP32).copied(),
+            roofs: highest.into_iter().map(roof).collect(),
             points,
         })
     }
@@ -106,8 +107,8 @@ fn knows_every_roof(metrics: &Metrics) -> bool {
 /// The arithmetic that reaches the largest share of its peak, and that share.
 fn nearest_roof(metrics: &Metrics) -> Option<(Arithmetic<'_>, f64)> {
     let shares = peaks(metrics).map(|(arithmetic, peak)| {
-        let own = rates(metrics).filter(|(counted, _)| *counted == arithmetic);
-        (arithmetic, own.map(|(_, rate)| rate).sum::<f64>() / peak)
+        let done = rates(metrics).filter(|(counted, _)| *counted == arithmetic);
+        (arithmetic, done.map(|(_, rate)| rate).sum::<f64>() / peak)
     });
     shares.filter(|(_, share)| *share > 0.0).max_by(|(_, a), (_, b)| a.total_cmp(b))
 }

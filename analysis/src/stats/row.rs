@@ -8,6 +8,7 @@ use nvtx_trace::model::EventKind;
 use nvtx_trace::protocol::payload::Value;
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub struct Row {
     pub name: Arc<str>,
     pub domain: Arc<str>,
@@ -29,7 +30,7 @@ pub struct Row {
 }
 
 impl Row {
-    /// They add up to its total time.
+    /// The time in each thread state, scaled to add up to the row's total.
     pub fn states(&self) -> Option<States> {
         Some(self.sampled.as_ref()?.states.scaled_to(self.summary?.total_ns.try_into().ok()?))
     }

@@ -27,9 +27,9 @@ pub struct ThreadStatus {
     pub name: Option<Arc<str>>,
     /// Push/pop ranges, the outermost first.
     pub open: Vec<OpenRange>,
-    /// Since its last event.
+    /// The time since the thread's last event.
     pub silent_ns: u64,
-    /// Both are known only of a stuck thread on this host. The outermost frame comes first.
+    /// State and stack are known only of a stuck thread on this host. The outermost frame is first.
     pub state: Option<&'static str>,
     pub stack: Option<Vec<StackFrame>>,
     /// Whether its stack is worth a look.
@@ -43,7 +43,7 @@ pub struct StepStatus {
     pub domain: Arc<str>,
     /// How many have begun. `None` if the first ones were not read, or are overwritten.
     pub count: Option<u64>,
-    /// Over the steps that were read.
+    /// The rate of the steps that were read.
     pub per_second: Option<f64>,
 }
 
@@ -57,14 +57,14 @@ pub struct ProcessStatus {
     pub alive: Option<bool>,
     /// A signal has stopped it.
     pub stopped: bool,
-    /// `None` where `alive` is.
+    /// `None` where `alive` is `None`.
     pub ending: Option<Ending>,
-    /// Set on the process that makes its rank's steps, whose first thread does.
+    /// Set on the process that makes its rank's steps. The first of `threads` makes them.
     pub step: Option<StepStatus>,
     pub threads: Vec<ThreadStatus>,
-    /// Launched, and not seen to finish.
+    /// The kernels that were launched, and not seen to finish.
     pub kernels: Vec<UnfinishedRow>,
-    /// It stands for its rank. Without ranks, each process does for itself.
+    /// The process stands for its rank. Without ranks, each process stands for itself.
     #[serde(skip)]
     pub is_main: bool,
     #[serde(skip)]
@@ -74,7 +74,7 @@ pub struct ProcessStatus {
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case", tag = "reason")]
 pub enum Reason {
-    /// By a signal.
+    /// A signal has stopped it.
     Stopped,
     Dead,
     /// It has exited, and the others have not.

@@ -1,7 +1,10 @@
 //! Names the ranks that hold up a job.
+//!
+//! A rank that a signal has stopped is named first. Otherwise [`stopped`] finds the ranks, as it does
+//! for `ranks`, and each gets a [`Reason`]. If all are held, the ranks with no trace are named.
 
 use super::report::{Reason, Suspect};
-use crate::ranks::{LastSeen, Name, RankEnd, RankOptions, Stoppage, stopped};
+use crate::ranks::{LastSeen, RankEnd, RankOptions, Stoppage, stopped};
 use nvtx_trace::model::Ending;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,102 +15,97 @@ const MOST_SKIPPED: u64 = 2;
 pub struct RankState {
     pub rank: u32,
     pub seen: LastSeen,
+    /// Its number of steps is known.
     pub is_counted: bool,
     pub is_stopped: bool,
     /// How many of each collective it has begun, if all of its trace was read.
     pub collectives: BTreeMap<Arc<str>, u64>,
 }
 
-fn skipped(ranks: &[RankState]) -> Vec<Suspect> {
-    let mut found = Vec::new();
-    for range in ranks.first().iter().flat_map(|first| first.collectives.keys()) {
-        let Some(counts) =
-            ranks.iter().map(|one| one.collectives.get(range).copied()).collect::<Option<Vec<_>>>()
-        else {
-            continue;
-        };
-        let usual = counts.iter().copied().max().unwrap_or(0);
-        let short = Vec::from_iter(ranks.iter().zip(counts).filter(|(_, count)| *count < usual));
-        if 2 * short.len() < ranks.len()
-            && short.iter().all(|(_, count)| count + MOST_SKIPPED >= usual)
-            && found.is_empty()
-        {
-            found.extend(short.iter().map(|(one, count)| Suspect {
-                rank: one.rank,
-                reason: Reason::Skipped { range: range.clone(), count: *count, usual },
-            }));
-        }
-    }
-    found
+fn named(ranks: impl Iterator<Item = u32>, reason: Reason) -> Vec<Suspect> {
+    ranks.map(|rank| Suspect { rank, reason: reason.clone() }).collect()
 }
 
-/// `size` is how many ranks there should be. Also returns whether all are held.
+/// The minority of ranks that made a collective once or twice less than the others, if any did.
+fn short_of(ranks: &[RankState], range: &Arc<str>) -> Option<Vec<Suspect>> {
+    let counts = ranks.iter().map(|state| Some((state.rank, *state.collectives.get(range)?)));
+    let mut counts: Vec<_> = counts.collect::<Option<_>>()?;
+    let usual = counts.iter().map(|(_, count)| *count).max()?;
+    counts.retain(|(_, count)| *count < usual);
+    let are_few = !counts.is_empty() && 2 * counts.len() < ranks.len();
+    let are_near = counts.iter().all(|(_, count)| count + MOST_SKIPPED >= usual);
+    let reason = |count| Reason::Skipped { range: range.clone(), count, usual };
+    let suspects = counts.iter().map(|&(rank, count)| Suspect { rank, reason: reason(count) });
+    (are_few && are_near).then(|| suspects.collect())
+}
+
+/// The ranks that skipped a collective. Only the first such collective is reported.
+fn skipped(ranks: &[RankState]) -> Vec<Suspect> {
+    let mut collectives = ranks.iter().take(1).flat_map(|first| first.collectives.keys());
+    collectives.find_map(|range| short_of(ranks, range)).unwrap_or_default()
+}
+
+/// Whether a rank that was cut short died by itself, and was not killed with the whole job after
+/// it had hung.
+fn has_died(seen: &LastSeen, ranks: &[RankState], silence_ns: u64) -> bool {
+    let fared_otherwise = |other: &RankState| {
+        other.seen.ending != seen.ending || other.seen.until_ns > seen.until_ns + silence_ns
+    };
+    ranks.iter().any(fared_otherwise) || seen.until_ns - seen.last_event_ns < silence_ns
+}
+
+/// Says why each of the `culprits` holds up the job. `ends` has all ranks.
+fn explained(
+    culprits: &[RankEnd],
+    ends: &[RankEnd],
+    ranks: &[RankState],
+    silence_ns: u64,
+) -> Vec<Suspect> {
+    let furthest = ends.iter().map(RankEnd::position).max();
+    let most_steps = ranks.iter().map(|state| state.seen.steps_begun).max();
+    let skipped = skipped(ranks);
+    let suspect = |end: &RankEnd| {
+        // A rank that skips a collective is not behind, but runs ahead of those that wait in it.
+        let is_ahead = Some(end.seen.steps_begun) >= most_steps;
+        let skip = skipped.iter().find(|suspect| is_ahead && suspect.rank == end.rank);
+        let skip_or = |reason| skip.map_or(reason, |suspect| suspect.reason.clone());
+        let reason = match end.seen.ending {
+            Ending::CutShort(_) if has_died(end.seen, ranks, silence_ns) => Reason::Dead,
+            Ending::Exited => skip_or(Reason::Ended),
+            _ if Some(end.position()) < furthest => Reason::Behind,
+            _ => skip_or(Reason::Elsewhere),
+        };
+        Suspect { rank: end.rank, reason }
+    };
+    culprits.iter().map(suspect).collect()
+}
+
+/// `ranks` are in order, and `size` is how many there should be. Also returns whether all are held.
 pub fn suspects(
     ranks: &[RankState],
     size: u32,
     silence_ns: f64,
     options: &RankOptions,
 ) -> (Vec<Suspect>, bool) {
-    let halted = Vec::from_iter(
-        ranks
-            .iter()
-            .filter(|one| one.is_stopped)
-            .map(|one| Suspect { rank: one.rank, reason: Reason::Stopped }),
-    );
+    let halted = ranks.iter().filter(|state| state.is_stopped);
+    let halted = named(halted.map(|state| state.rank), Reason::Stopped);
     if (1..ranks.len()).contains(&halted.len()) {
         return (halted, false);
     }
-    let are_counted = ranks.iter().all(|one| one.is_counted);
-    let ends = Vec::from_iter(
-        ranks.iter().map(|one| RankEnd::new(one.rank, !are_counted, &one.seen, 0.0)),
-    );
-    let position =
-        |seen: &LastSeen| (if are_counted { seen.steps_begun } else { 0 }, seen.progress);
-    let furthest = ranks.iter().map(|one| position(&one.seen)).max();
-    let all_exited = ranks.iter().all(|one| one.seen.ending == Ending::Exited);
-    let is_missing = |rank: &u32| ranks.binary_search_by_key(rank, |one| one.rank).is_err();
-    let missing = Vec::from_iter(
-        (0..size).filter(is_missing).map(|rank| Suspect { rank, reason: Reason::Missing }),
-    );
-    match stopped(&ends, 0.0, silence_ns, |name: &Name| options.is_wait(name)) {
+    let are_counted = ranks.iter().all(|state| state.is_counted);
+    let ends = ranks.iter().map(|state| RankEnd::new(state.rank, !are_counted, &state.seen, 0.0));
+    let ends = Vec::from_iter(ends);
+    let all_exited = ranks.iter().all(|state| state.seen.ending == Ending::Exited);
+    let is_missing = |rank: &u32| ranks.binary_search_by_key(rank, |state| state.rank).is_err();
+    let missing = named((0..size).filter(is_missing), Reason::Missing);
+    match stopped(&ends, 0.0, silence_ns, |name| options.is_wait(name)) {
         // With one rank nobody waits, but for those that are missing.
-        Stoppage::Ranks(ends) if ranks.len() > 1 => {
-            let reason = |end: &RankEnd| match end.seen.ending {
-                Ending::CutShort(_)
-                    if ranks.iter().any(|other| {
-                        other.seen.ending != end.seen.ending
-                            || other.seen.until_ns > end.seen.until_ns + silence_ns as u64
-                    }) || end.seen.until_ns - end.seen.last_event_ns < silence_ns as u64 =>
-                {
-                    Reason::Dead
-                }
-                Ending::Exited => Reason::Ended,
-                _ if Some(position(end.seen)) < furthest => Reason::Behind,
-                _ => Reason::Elsewhere,
-            };
-            let (named, short) = (
-                ends.iter().map(|end| Suspect { rank: end.rank, reason: reason(end) }),
-                skipped(ranks),
-            );
-            let explained = |mut one: Suspect| {
-                let is_ahead = ends.iter().any(|end| {
-                    end.rank == one.rank
-                        && Some(end.seen.steps_begun)
-                            >= ranks.iter().map(|other| other.seen.steps_begun).max()
-                });
-                let cause = short.iter().find(|other| {
-                    other.rank == one.rank
-                        && is_ahead
-                        && matches!(one.reason, Reason::Elsewhere | Reason::Ended)
-                });
-                one.reason = cause.map_or(one.reason, |cause| cause.reason.clone());
-                one
-            };
-            (named.map(explained).collect(), false)
+        Stoppage::Ranks(culprits) if ranks.len() > 1 => {
+            (explained(&culprits, &ends, ranks, silence_ns as u64), false)
         }
         Stoppage::None if all_exited => (skipped(ranks), false),
         Stoppage::None => (Vec::new(), false),
         _ if !missing.is_empty() => (missing, false),
-        _ => (Vec::new(), ranks.iter().any(|one| one.seen.ending == Ending::Running)),
+        _ => (Vec::new(), ranks.iter().any(|state| state.seen.ending == Ending::Running)),
     }
 }
