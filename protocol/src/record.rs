@@ -88,6 +88,15 @@ pub struct Process {
     /// In an excerpt: when it was last known to live, on the monotonic clock, and whether it ran on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen: Option<(u64, bool)>,
+    /// The first and the last tick at which another profiler is known to have recorded it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recorded: Option<(u64, u64)>,
+    /// The first and the last tick of each pause between that profiler's cycles, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holes: Vec<(u64, u64)>,
+    /// The name of the range that the program has marked as its step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
     /// Counts the changes. The highest one holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,

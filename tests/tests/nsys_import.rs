@@ -307,3 +307,26 @@ fn an_export_with_nothing_to_read_says_what_it_has_and_is_not_replaced() {
         .arg(kept_path("v1-gpu.msgpack.zst"))
         .refuses("was left alone");
 }
+
+#[test]
+fn the_heading_has_the_sessions_length_unless_only_a_part_was_exported() {
+    let session = "CREATE TABLE ANALYSIS_DETAILS (duration); INSERT INTO ANALYSIS_DETAILS VALUES (9000000000);";
+    let chosen =
+        "INSERT INTO META_DATA_EXPORT VALUES ('EXPORT_PARAM_TIMES_TO_EXPORT', '[0,20000000]');";
+    let trimmed = "UPDATE NVTX_EVENTS SET start = start + 5000000000, end = end + 5000000000; DELETE FROM CUPTI_ACTIVITY_KIND_RUNTIME;";
+    let start_up = "CREATE TABLE PROFILER_OVERHEAD (start, end); INSERT INTO PROFILER_OVERHEAD VALUES (20000000, 30000000);";
+    for (shift, rows, length) in [
+        (0, String::new(), "9.00 s"),
+        (-1_000_000_000, String::new(), "9.00 s"),
+        (0, chosen.into(), "12.0 ms"),
+        (0, trimmed.into(), "12.0 ms"),
+        (0, format!("{trimmed}{start_up}"), "9.00 s"),
+    ] {
+        let sandbox = export(shift, &format!("{session}{rows}"));
+        sandbox.viewer("export a.sqlite -o b.msgpack").ok();
+        for file in ["a.sqlite", "b.msgpack"] {
+            let summary = sandbox.viewer(file).ok().stdout;
+            assert!(summary.starts_with(&format!("{file}: {length},")), "{rows}\n{summary}");
+        }
+    }
+}

@@ -270,3 +270,107 @@ fn the_profilers_own_warnings_are_passed_on_and_a_loss_fails_a_gate() {
     );
     assert_eq!(gate(&document), Some(1));
 }
+
+/// One cycle of a profiler: a step of 1 ms, with one kernel of 900 µs. Every cycle gives its launch
+/// the same correlation id, and the kernel seems to start 2 µs before that.
+fn cycle(pid: u32, start: u64, step: &str) -> String {
+    let at = UPTIME + start;
+    let host = |category, name, start, length, arguments| json!({ "ph": "X", "cat": category, "name": name, "pid": pid, "tid": pid, "ts": start, "dur": length, "args": arguments });
+    let work = json!({ "device": 0, "stream": 7, "correlation": 1 });
+    let events = [
+        host("user_annotation", step, at, 1000, json!({})),
+        host("cuda_runtime", "cudaLaunchKernel", at + 42, 5, json!({ "correlation": 1 })),
+        json!({ "ph": "X", "cat": "kernel", "name": "gemm", "pid": 0, "tid": 7, "ts": at + 40, "dur": 900, "args": work }),
+    ];
+    json!({ "distributedInfo": { "rank": 1, "world_size": 2 }, "host_name": "node", "traceEvents": events })
+        .to_string()
+}
+
+/// A folder `job` with these files, each given as its name, its pid and its start.
+fn with_cycles(files: &[(&str, u32, u64)]) -> Sandbox {
+    let sandbox = Sandbox::default();
+    std::fs::create_dir(sandbox.path("job")).unwrap();
+    for (name, pid, start) in files {
+        std::fs::write(sandbox.path(&format!("job/{name}")), cycle(*pid, *start, name)).unwrap();
+    }
+    sandbox
+}
+
+fn idle_times(stats: &Stats) -> Value {
+    picked(stats.gpu["devices"].as_array().unwrap(), "compute_ns idle_ns")
+}
+
+#[test]
+fn a_profilers_cycles_are_one_process_whose_holes_are_not_idle_time() {
+    let sandbox = with_cycles(&[("a", 70, 90_000), ("b", 70, 0), ("c", 70, 50_000)]);
+    sandbox.untraced("gzip").args(["-k", "job/b"]).ok();
+    sandbox.viewer("export job -o all.msgpack").ok();
+    for input in ["job", "job/c job/a job/b", "job job/a", "all.msgpack"] {
+        let stats = sandbox.stats_of(input);
+        assert_eq!(idle_times(&stats), json!([[2_700_000, 200_000]]), "{input}");
+        assert_eq!(
+            picked(stats.gpu["idle_gaps"].as_array().unwrap(), "duration_ns"),
+            json!([[60_000], [60_000], [40_000], [40_000]])
+        );
+        assert_eq!(stats.warning_counts(), []);
+        for step in ["a", "b", "c"] {
+            let own = sandbox.stats_of(&format!("{input} --range {step}"));
+            assert_eq!((own.count(step), &own.gpu["unattributed_ns"]), (1, &json!(1_800_000)));
+        }
+    }
+    let summary = sandbox.viewer("job").ok().stdout;
+    assert!(summary.starts_with("4 files: 91.0 ms, 1 process, 1 thread, 3 ranges"), "{summary}");
+    assert_eq!(idle_times(&sandbox.stats_of("job --from 2ms --to 3ms")), json!([[null, null]]));
+}
+
+#[test]
+fn files_that_overlap_or_have_another_pid_stay_apart() {
+    let overlapping = with_cycles(&[("a", 70, 0), ("b", 70, 500)]).stats_of("job");
+    assert_eq!(idle_times(&overlapping), json!([[900_000, 0], [900_000, 0]]));
+    let sandbox = with_cycles(&[("a", 70, 0), ("b", 70, 5000), ("c", 80, 90_000)]);
+    let two_runs = sandbox.stats_of("job");
+    assert_eq!(idle_times(&two_runs), json!([[1_800_000, 100_000], [900_000, 0]]));
+    assert_eq!(two_runs.warned("several_runs"), 1);
+    let paths = ["job/a", "job", "job/c", "job/b"].map(|name| sandbox.path(name));
+    let [a, folder, c, b] = paths.clone();
+    assert_eq!(nvtx_trace::input::recordings(&paths), [vec![a, c, b], vec![folder]]);
+}
+
+#[test]
+fn a_span_has_the_idle_time_at_its_edges_and_the_table_names_its_base() {
+    let sandbox = with_cycles(&[("a", 70, 0)]);
+    for (span, expected) in [
+        ("", [900_000, 0]),
+        ("--from 10us --to 980us", [900_000, 70_000]),
+        ("--from 0us --to 40us", [0, 40_000]),
+        ("--from 100us --to 200us", [100_000, 0]),
+        ("--from 900us --to 1s", [40_000, 60_000]),
+    ] {
+        assert_eq!(
+            idle_times(&sandbox.stats_of(&format!("job {span}"))),
+            json!([expected]),
+            "{span}"
+        );
+        let base = if span.is_empty() { "first to last operation" } else { "in the chosen span" };
+        let table = sandbox.viewer(&format!("stats job {span}")).ok().stdout;
+        assert!(table.contains(base), "{table}");
+    }
+}
+
+#[test]
+fn the_range_with_a_step_number_is_the_declared_step_wherever_it_is_kept() {
+    let sandbox = holding(&json!([
+        process(701, "/host:CPU"),
+        xla(701, "train", 0, 20, json!({ "step_num": "0" })),
+        xla(701, "evaluate", 20, 5, json!({ "step_num": "0" })),
+        xla(701, "save", 30, 90, json!({})),
+    ]));
+    sandbox.viewer("export a.json --to 10us -o with.msgpack").ok();
+    sandbox.viewer("export a.json --from 25us -o without.msgpack").ok();
+    for (file, step) in
+        [("a.json", Some("train")), ("with.msgpack", Some("train")), ("without.msgpack", None)]
+    {
+        let trace = nvtx_trace::model::Trace::open(&[sandbox.path(file)], &()).unwrap();
+        assert_eq!(trace.processes[0].declared_step.as_deref(), step, "{file}");
+    }
+}

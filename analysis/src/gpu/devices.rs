@@ -1,19 +1,20 @@
 //! How busy each GPU was, what the host did while it idled, and the work that no range owns.
 
 use super::attribution::{Attribution, Share};
-use super::time_split::{Backlog, BacklogMeter, Class, Sweep, TimeSplit};
+use super::idle::{IdleMeter, IdleSpan, known_part};
+use super::time_split::{Backlog, BacklogMeter, TimeSplit};
 use super::transfers::{CollectiveRow, CopyRow, NcclRanges, Transfers};
 use super::unfinished::{UnfinishedRow, unfinished_rows};
 use crate::filter::Filter;
-use nvtx_trace::model::{Range, Site, Trace};
-use nvtx_trace::spill::Table;
+use nvtx_trace::model::{Operation, Range, Site, Trace};
+use nvtx_trace::spill::Sorter;
 use rayon::prelude::*;
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-const GAPS_KEPT: usize = 100;
+/// The window of a filter that has neither `--from` nor `--to`.
+const ALL_TIME: std::ops::Range<u64> = 0..u64::MAX;
 
 #[derive(Serialize)]
 pub struct DeviceRow {
@@ -22,7 +23,10 @@ pub struct DeviceRow {
     pub device: u32,
     pub name: Option<String>,
     pub uuid: Option<String>,
-    /// Busy and idle time count only between the device's first operation and its last.
+    /// Busy and idle time add up to the time between these two, less a profiler's holes. That is the
+    /// filter's window, or without one from the device's first operation to its last.
+    pub from_ns: Option<u64>,
+    pub to_ns: Option<u64>,
     pub busy_ns: Option<u64>,
     #[serde(flatten)]
     pub split: TimeSplit<Option<u64>>,
@@ -65,6 +69,9 @@ pub struct GpuSummary {
     pub copies: Vec<CopyRow>,
     pub collectives: Vec<CollectiveRow>,
     pub unfinished: Vec<UnfinishedRow>,
+    /// Whether the filter has chosen a span of time.
+    #[serde(skip)]
+    pub has_window: bool,
 }
 
 /// What a walk learns of the GPUs: which work belongs to some range, which range was open during
@@ -89,6 +96,21 @@ struct Covered {
 }
 
 impl Gap {
+    fn new(trace: &Trace, IdleSpan { duration_ns, start_ns, device, launcher }: IdleSpan) -> Self {
+        let device = &trace.gpus().devices[device];
+        Self {
+            pid: trace.processes[device.process].pid,
+            device: device.index,
+            start_ns,
+            duration_ns,
+            range: None,
+            domain: None,
+            process: device.process,
+            launcher,
+            remoteness: (true, u64::MAX),
+        }
+    }
+
     fn middle(&self) -> u64 {
         self.start_ns + self.duration_ns / 2
     }
@@ -96,76 +118,68 @@ impl Gap {
 
 /// Finds each device's busy time and the longest idle gaps, before any range is seen.
 pub(crate) fn survey(trace: &Trace, filter: &Filter) -> (Vec<DeviceRow>, Coverage) {
-    let (gpus, window) = (trace.gpus(), filter.window());
+    let gpus = trace.gpus();
+    let window = filter.window();
     let mut backlogs = Vec::from_iter(gpus.devices.iter().map(|_| BacklogMeter::default()));
-    let chosen = gpus.operations.iter().filter(|operation| window.contains(&operation.start_ns));
-    let metered = chosen.inspect(|operation| backlogs[gpus.device_of(operation)].add(operation));
+    // By device, from the start of its first operation to the end of its last.
+    let mut active: Vec<Option<(u64, u64)>> = vec![None; gpus.devices.len()];
     // Each process's operations are nearly in that order already, so little needs merging.
-    let by_start = Table::sorted(metered, |operation| operation.start_ns);
-    let classes = Vec::from_iter(gpus.sites().iter().map(Class::of));
-    let (mut states, mut longest) = (
-        vec![Sweep::default(); gpus.devices.len()],
-        BinaryHeap::<Reverse<(u64, u64, usize, Option<usize>)>>::new(),
-    );
+    let mut by_start = Sorter::new(|operation: &Operation| operation.start_ns);
+    for operation in gpus.operations.iter() {
+        let device = gpus.device_of(&operation);
+        let (first_ns, last_ns) = active[device].get_or_insert((u64::MAX, 0));
+        *first_ns = operation.start_ns.min(*first_ns);
+        *last_ns = operation.end_ns.max(*last_ns);
+        if window.contains(&operation.start_ns) {
+            backlogs[device].add(&operation);
+        }
+        // Work that began before the window keeps the device busy in it.
+        if operation.start_ns < window.end && operation.end_ns >= window.start {
+            by_start.push(operation);
+        }
+    }
+
     // What an excerpt with gaps lacks would count as idle time, and would not hide other work.
     let is_complete = !trace.has_gaps();
-    for operation in by_start.into_rows().take_while(|_| is_complete) {
-        let device = gpus.device_of(&operation);
-        let until = states[device].busy_until().unwrap_or(operation.start_ns);
-        let gap = operation.start_ns.saturating_sub(until);
-        if gap > 0
-            && (longest.len() < GAPS_KEPT
-                || longest.peek().is_some_and(|Reverse((least, ..))| gap > *least))
-        {
-            longest.push(Reverse((
-                gap,
-                until,
-                device,
-                operation.launch().map(|launch| launch.thread),
-            )));
-            (longest.len() > GAPS_KEPT).then(|| longest.pop());
+    let base = |(device, active): (usize, Option<(u64, u64)>)| {
+        let active = active.filter(|_| is_complete)?;
+        if window == ALL_TIME {
+            return Some(active);
         }
-        states[device].add(classes[operation.site_index()], &operation);
-    }
-    let gap =
-        |Reverse((duration_ns, start_ns, device, launcher)): Reverse<(u64, u64, usize, _)>| {
-            let (process, device) = (gpus.devices[device].process, gpus.devices[device].index);
-            let pid = trace.processes[process].pid;
-            Gap {
-                pid,
-                device,
-                start_ns,
-                duration_ns,
-                range: None,
-                domain: None,
-                process,
-                launcher,
-                remoteness: (true, u64::MAX),
-            }
-        };
-    let mut gaps: Vec<_> = longest.into_iter().map(gap).collect();
+        let (from_ns, to_ns) = known_part(trace, device, active, (window.start, window.end));
+        (from_ns < to_ns).then_some((from_ns, to_ns))
+    };
+    let bases = Vec::from_iter(active.into_iter().enumerate().map(base));
+    let mut meter = IdleMeter::new(trace, bases.clone());
+    by_start.finish().into_rows().for_each(|operation| meter.add(operation));
+    let (splits, longest) = meter.finish();
+    let mut gaps = Vec::from_iter(longest.into_iter().map(|gap| Gap::new(trace, gap)));
     gaps.sort_by_key(Gap::middle);
-    let rows =
-        gpus.devices.iter().zip(states).zip(backlogs).map(|((device, state), backlog)| DeviceRow {
+
+    let row = |(index, backlog): (usize, BacklogMeter)| {
+        let device = &gpus.devices[index];
+        let split = splits[index];
+        let energy = device.energy.first().zip(device.energy.last());
+        DeviceRow {
             host: trace.processes[device.process].host.clone(),
             pid: trace.processes[device.process].pid,
             device: device.index,
             name: device.product.clone(),
             uuid: device.uuid.clone(),
-            busy_ns: state.split().map(|parts| parts[..3].iter().sum()),
-            split: TimeSplit::from_parts(state.split().map_or([None; 4], |parts| parts.map(Some))),
+            from_ns: bases[index].map(|(from_ns, _)| from_ns),
+            to_ns: bases[index].map(|(_, to_ns)| to_ns),
+            busy_ns: split.map(|parts| parts[..3].iter().sum()),
+            split: TimeSplit::from_parts(split.map_or([None; 4], |parts| parts.map(Some))),
             backlog: if is_complete { backlog.finish() } else { backlog.finish().without_depth() },
             throttled_ns: device
                 .reports_throttling
                 .then(|| device.throttled.iter().map(|(from, to)| to.saturating_sub(*from)).sum()),
-            energy_j: device
-                .energy
-                .first()
-                .zip(device.energy.last())
-                .map(|(first, last)| last.1 - first.1),
-        });
-    let (transfers, nccl) = (Transfers::default(), NcclRanges::new(trace));
-    (rows.collect(), Coverage { gaps, covered: Vec::new(), window, transfers, nccl })
+            energy_j: energy.map(|(first, last)| last.1 - first.1),
+        }
+    };
+    let rows = backlogs.into_iter().enumerate().map(row).collect();
+    let transfers = Transfers::default();
+    (rows, Coverage { gaps, covered: Vec::new(), window, transfers, nccl: NcclRanges::new(trace) })
 }
 
 impl Coverage {
@@ -251,6 +265,7 @@ impl Coverage {
             copies,
             collectives,
             unfinished,
+            has_window: self.window != ALL_TIME,
         }
     }
 }

@@ -5,6 +5,7 @@ mod autograd;
 mod backward;
 mod chosen;
 mod devices;
+mod idle;
 mod time_split;
 mod transfers;
 mod unfinished;

@@ -26,6 +26,8 @@ pub struct GpuRecords {
     pub is_traced: bool,
     /// Only part of the run was recorded, so work without a launch was launched outside that part.
     pub has_window: bool,
+    /// The ticks at which a profiler's later cycles began. Correlation ids may begin again in each.
+    pub cycle_starts: Vec<u64>,
     pub launches: Table<LaunchRow>,
     pub operations: OperationLog,
     /// The correlation ids of work that has finished, and may lack its operation.

@@ -57,6 +57,7 @@ impl LoadStats {
     pub fn add_source(&mut self, source: &Source, scan: &Scan) {
         let is_live = source.live.is_some();
         self.is_live |= is_live;
+        self.recorded.extend_from_slice(&source.warnings);
         let is_cut = scan.ends_early(source);
         self.cut_files += u64::from(is_cut);
         self.are_cut.push(is_cut);

@@ -268,6 +268,7 @@ impl ProcessIndex {
             |setting: &Setting| ["capture", "delay", "duration"].contains(&setting.key.as_str());
         self.aux.gpu.has_window |= description.filters.iter().any(is_window);
         if self.description.as_ref().and_then(|held| held.revision) <= description.revision {
+            self.aux.gpu.cycle_starts = description.holes.iter().map(|hole| hole.1).collect();
             self.description = Some(description);
         }
     }

@@ -4,6 +4,7 @@ use super::error::{Cause, ReadError};
 use super::liveness::Liveness;
 use super::names::{files_for, files_in, spool_folders_in};
 use super::open::open;
+use super::recordings::Joined;
 use super::sniff::{Format, decompressed};
 use super::source::{Source, read_header};
 use super::xla_folders::{drop_repeats, is_xplane, sessions_in, xplane_refusal};
@@ -18,23 +19,42 @@ use std::{fs, io};
 /// Also returns the files in folders that look like traces and cannot be read.
 pub fn open_all(paths: &[PathBuf]) -> Result<(Vec<Source>, Vec<ReadError>), ReadError> {
     allow_many_files();
-    let (mut sources, mut unreadable) = (Vec::new(), Vec::new());
     let mut paths = Vec::from_iter(paths.iter().flat_map(|path| files_for(path)));
     drop_repeats(&mut paths);
-    for path in &paths {
+    let files_of = |path: &PathBuf| match path.is_dir() {
+        true => {
+            traces_in(path).map_err(|error| ReadError { path: path.clone(), cause: error.into() })
+        }
+        false => Ok(vec![path.clone()]),
+    };
+    let files = paths.iter().map(files_of).collect::<Result<Vec<_>, _>>()?;
+    let mut joined = Joined::of(&Vec::from_iter(files.iter().flatten()));
+
+    let mut sources = Vec::new();
+    let mut unreadable = Vec::new();
+    for (path, files) in paths.iter().zip(files) {
         let failed = |cause| ReadError { path: path.clone(), cause };
         if !path.is_dir() {
-            sources.push(open_file(path).map_err(failed)?);
+            sources.extend(joined.take(path, open_file).map_err(failed)?);
             continue;
         }
-        let (found, errors) = open_folder(path).map_err(|error| failed(error.into()))?;
-        if found.is_empty() {
-            return Err(errors
-                .into_iter()
-                .next()
-                .unwrap_or_else(|| failed(Cause::NoTraceInFolder)));
+        let mut has_trace = false;
+        let mut errors = Vec::new();
+        for path in files {
+            match joined.take(&path, open_file) {
+                Ok(source) => {
+                    has_trace = true;
+                    sources.extend(source);
+                }
+                // Such as a database that belongs to some other program.
+                Err(Cause::Other(_)) if !is_named_as_trace(&path) && !is_xplane(&path) => {}
+                Err(cause) => errors.push(ReadError { path, cause }),
+            }
         }
-        sources.extend(found);
+        if !has_trace {
+            let first = errors.into_iter().next();
+            return Err(first.unwrap_or_else(|| failed(Cause::NoTraceInFolder)));
+        }
         unreadable.extend(errors);
     }
     Ok((sources, unreadable))
@@ -113,19 +133,6 @@ pub fn distinct_traces_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     paths.retain(|path| id_of(path).is_none_or(|id| seen.insert(id)));
     paths.sort();
     Ok(paths)
-}
-
-fn open_folder(folder: &Path) -> io::Result<(Vec<Source>, Vec<ReadError>)> {
-    let (mut sources, mut unreadable) = (Vec::new(), Vec::new());
-    for path in traces_in(folder)? {
-        match open_file(&path) {
-            Ok(source) => sources.push(source),
-            // Such as a database that belongs to some other program.
-            Err(Cause::Other(_)) if !is_named_as_trace(&path) && !is_xplane(&path) => {}
-            Err(cause) => unreadable.push(ReadError { path, cause }),
-        }
-    }
-    Ok((sources, unreadable))
 }
 
 /// Raises the limit on open files, since every trace of a job stays open while it is read.

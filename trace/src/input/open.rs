@@ -56,6 +56,7 @@ pub fn from_file(path: &Path, file: File) -> Result<Source, Cause> {
         is_cut: false,
         is_turning: false,
         is_copied: false,
+        warnings: Vec::new(),
         scanned_bytes: 0.into(),
     };
     source.is_turning = source.live.is_some() && source.is_ring();

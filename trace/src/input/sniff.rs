@@ -104,7 +104,7 @@ impl Format {
     }
 }
 
-fn is_json(start: &[u8]) -> bool {
+pub(super) fn is_json(start: &[u8]) -> bool {
     // This follows a byte order mark, which PowerShell writes.
     let (text, ..) = encoding_rs::UTF_8.decode(&start[..start.len().min(256)]);
     text.trim_start().starts_with(['{', '['])

@@ -1,6 +1,7 @@
 //! One opened trace file, in our own format.
 
 use super::liveness::Liveness;
+use crate::warning::Warning;
 use nvtx_protocol::header::{Description, Header, HeaderError};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,6 +23,8 @@ pub struct Source {
     pub is_turning: bool,
     /// `file` has a ring's chunks without their padding, so its length says nothing.
     pub is_copied: bool,
+    /// What shows only beside the files that it was opened with.
+    pub warnings: Vec<Warning>,
     /// Where the last chunk that a scan found in `file` ends.
     pub(super) scanned_bytes: AtomicU64,
 }

@@ -181,6 +181,13 @@ impl Trace {
             (process_index.exit_ticks.max(newest_pair).map_or(0, |ticks| clock.ns(ticks)))
                 .max(origin_ns.saturating_add(lived_ns).min(LATEST_NS))
                 .max(last_ns);
+        let given = process_index.description.clone().unwrap_or_default();
+        let in_ns = |(first, last): (u64, u64)| (clock.ns(first), clock.ns(last));
+        let holes = ordered_holes(given.holes.into_iter().map(in_ns));
+        let session = given.recorded.map(in_ns);
+        if let Some((first, last)) = session {
+            self.span = (self.span.0.min(first), self.span.1.max(last));
+        }
         if has_open_ranges {
             self.span.1 = self.span.1.max(until_ns);
         }
@@ -239,7 +246,7 @@ impl Trace {
         }
         let mut named_domains: Vec<_> = process_index.domains.into_iter().collect();
         named_domains.sort();
-        let process = Process {
+        let mut process = Process {
             id,
             head: process_index.head.clone(),
             description: process_index.description.clone(),
@@ -263,8 +270,9 @@ impl Trace {
             until_ns,
             is_watched: lived_ns > 0,
             is_only_sampled: process_index.is_only_sampled,
-            holes: Vec::new(),
-            declared_step: None,
+            recorded: session.unwrap_or((origin_ns, until_ns)),
+            holes,
+            declared_step: given.step.map(Arc::from),
             first_copied_id,
             ran_exit_handlers: process_index.exit_ticks.is_some(),
             domains: named_domains.into_iter().map(|(id, name)| (id, domains.id(name))).collect(),
@@ -296,8 +304,23 @@ impl Trace {
                 synthetic_groups: HashMap::default(),
             },
         );
+        let gpus = &self.tables.gpus;
+        if let Some(call) = gpus.calls.last().filter(|_| gpus.with_calls.last() == Some(&index)) {
+            process.recorded.1 = process.recorded.1.max(call.end_ns);
+        }
         self.processes.push(process);
     }
+}
+
+/// Leaves out those that are empty or out of order, which only a damaged trace has.
+fn ordered_holes(given: impl Iterator<Item = (u64, u64)>) -> Vec<(u64, u64)> {
+    let mut holes: Vec<(u64, u64)> = Vec::new();
+    for (from, to) in given {
+        if from < to && holes.last().is_none_or(|last| last.1 <= from) {
+            holes.push((from, to));
+        }
+    }
+    holes
 }
 
 /// The index of the source that has the process's first chunk.

@@ -37,6 +37,8 @@ pub struct Process {
     pub is_watched: bool,
     /// It made no NVTX call, and only the sampler saw it.
     pub is_only_sampled: bool,
+    /// The first and the last time at which it is known to have been recorded.
+    pub recorded: (u64, u64),
     /// The times between the cycles of a profiler, in order. Nothing is known of them.
     pub holes: Vec<(u64, u64)>,
     /// The name of the range that its profiler marks as a step, as JAX's does with `step_num`.
@@ -73,6 +75,15 @@ impl Process {
     /// Equal for processes that share a monotonic clock.
     pub fn boot(&self) -> u64 {
         self.head.boot
+    }
+
+    /// The parts of a span that lie outside the holes, in order.
+    pub fn recorded_parts(&self, (from, to): (u64, u64)) -> impl Iterator<Item = (u64, u64)> {
+        let later = &self.holes[self.holes.partition_point(|hole| hole.1 <= from)..];
+        let inside = later.iter().take_while(move |hole| hole.0 < to);
+        let starts = std::iter::once(from).chain(inside.clone().map(|hole| hole.1));
+        let ends = inside.map(|hole| hole.0).chain([to]);
+        starts.zip(ends).filter(|(start, end)| start < end)
     }
 
     /// A time of the trace, on the process's monotonic clock.

@@ -26,7 +26,8 @@ pub struct Trace {
     pub(super) shown_domains: Vec<Arc<str>>,
     /// Set by [`Self::hide_users`].
     pub(super) hiding: Option<Hiding>,
-    /// The times of the first and the last event, or of the end of an open range.
+    /// The times of the first and the last event, or of the end of an open range. For an export of
+    /// nsys, it also covers the session.
     pub span: (u64, u64),
     /// If a flight recorder has overwritten events, the span of which it still has all.
     pub held: Option<(u64, u64)>,
@@ -174,7 +175,7 @@ impl Trace {
     }
 
     /// Whether it was cut from a trace that has more, in any way.
-    pub(super) fn is_cut_out(&self) -> bool {
+    pub fn is_cut_out(&self) -> bool {
         self.filters.iter().any(|(setting, _)| setting == Self::EXCERPT_SETTING)
     }
 

@@ -22,6 +22,7 @@ pub enum Code {
     UnreadData,
     ProfilerLoss,
     ProfilerWarning,
+    SeveralRuns,
     UnplacedEvents,
     GpuWorkWithoutLaunch,
     GpuTailLost,
@@ -87,6 +88,13 @@ impl Code {
             Self::SkippedEvents | Self::ProfilerLoss => (Loss, Cause),
             Self::UnreadData => (Notice, Tallied("recorded, but not read by nvtx-viewer")),
             Self::ProfilerWarning => (Notice, Cause),
+            Self::SeveralRuns => (
+                Notice,
+                Counted(
+                    "ranks with files of several pids, so that different runs are added together \
+                     (give each run a folder of its own)",
+                ),
+            ),
             Self::UnplacedEvents => (
                 Loss,
                 Counted(

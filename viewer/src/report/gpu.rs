@@ -85,6 +85,12 @@ pub(super) fn device_table(gpu: &GpuSummary) -> Table {
             Some(format!("{} {share:>2.0}%", text::duration(parts[index]? as f64)))
         })
     };
+    // The last heading names the time of which the parts are shares.
+    let heading = match (gpu.devices.iter().any(|row| row.busy_ns.is_some()), gpu.has_window) {
+        (false, _) => "device",
+        (true, false) => "device (first to last operation)",
+        (true, true) => "device (in the chosen span)",
+    };
     Table::new(
         &gpu.devices,
         &[
@@ -96,7 +102,7 @@ pub(super) fn device_table(gpu: &GpuSummary) -> Table {
             Device::number("queued", |row| Some(format!("{:.1}", row.backlog.queue_depth_mean?))),
             Device::time("throttled", |row| Some(row.throttled_ns? as f64)),
             Device::number("energy", |row| row.energy_j.map(energy)),
-            Device::text("device", |row| {
+            Device::text(heading, |row| {
                 let title = device_title(gpu, row.pid, row.device);
                 row.name.iter().fold(title, |title, name| format!("{title}: {name}"))
             }),
@@ -129,6 +135,8 @@ pub(super) fn gap_table(gpu: &GpuSummary, name_columns: usize) -> Table {
                     name_columns,
                 )
                 .into(),
+                // The walk sees no range that began before the window.
+                None if gpu.has_window => "(no range that starts in the span)".into(),
                 None => "(no range)".into(),
             }),
         ],

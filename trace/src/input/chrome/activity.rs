@@ -8,6 +8,8 @@ pub enum Meaning<'a> {
     General,
     /// A range of the profiled program, in this domain.
     Host(&'static str),
+    /// A range that the program has marked as its step.
+    Step,
     /// A call to the GPU's API, with its correlation id.
     Call(u32),
     Device(Box<DeviceActivity>),

@@ -153,7 +153,12 @@ impl Collector {
                 slice.label = self.owners.categories.number(&category.bytes());
                 self.general(event, b'i', slice)?;
             }
-            (meaning @ (Meaning::General | Meaning::Host(_)), _) => {
+            (meaning @ (Meaning::General | Meaning::Step | Meaning::Host(_)), _) => {
+                if let (Meaning::Step, Some(length_ns)) = (&meaning, event.length_ns) {
+                    let steps = &mut self.owners.processes[thread.process].steps;
+                    let total_ns = steps.entry(short_text(&name)).or_default();
+                    *total_ns = total_ns.saturating_add(length_ns);
+                }
                 if let Meaning::Host(domain) = meaning {
                     slice.domain = self.owners.domains.number(domain.as_bytes());
                 }

@@ -59,6 +59,8 @@ pub struct GpuWork {
     operations: BTreeMap<usize, Vec<Operation>>,
     names: IndexSet<Box<[u8]>, RandomState>,
     properties: IndexSet<Properties, RandomState>,
+    /// The first start and the last end of what was added, without the times that were lost.
+    bounds: Option<[i64; 2]>,
 }
 
 /// The first number in a name such as `Stream #13(Compute)`.
@@ -72,6 +74,24 @@ impl GpuWork {
             as u32
     }
 
+    fn widen_bounds(&mut self, start_ns: i64, length_ns: i64) {
+        if start_ns != 0 {
+            let [first, last] = self.bounds.get_or_insert([start_ns; 2]);
+            *first = start_ns.min(*first);
+            *last = start_ns.saturating_add(length_ns).max(*last);
+        }
+    }
+
+    /// The first and the last time of the calls and operations added since it was last asked.
+    pub fn take_bounds(&mut self) -> Option<[i64; 2]> {
+        self.bounds.take()
+    }
+
+    /// The index of the first process that made a call.
+    pub fn first_caller(&self) -> Option<usize> {
+        self.calls.keys().next().copied()
+    }
+
     pub fn add_call(
         &mut self,
         (process, tid): (usize, u32),
@@ -79,7 +99,9 @@ impl GpuWork {
         correlation: u32,
         (start_ns, length_ns): (i64, i64),
     ) {
-        let (name, length_ns) = (name.map(|name| self.name(name)), length_ns.max(0) as u64);
+        self.widen_bounds(start_ns, length_ns);
+        let name = name.map(|name| self.name(name));
+        let length_ns = length_ns.max(0) as u64;
         self.calls.entry(process).or_default().push(Call {
             correlation,
             tid,
@@ -98,6 +120,7 @@ impl GpuWork {
     ) {
         let DeviceActivity { mut work, correlation, device, stream, mut properties, launch } =
             activity;
+        self.widen_bounds(start_ns, length_ns);
         if let Work::Kernel(kernel) = &mut work {
             kernel.name = self.name(name);
         }

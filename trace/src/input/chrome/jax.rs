@@ -12,6 +12,10 @@ pub fn is_gpu_process(name: &str) -> bool {
     name.contains("/device:GPU")
 }
 
+pub fn is_host_process(name: &str) -> bool {
+    name.contains("/host:")
+}
+
 fn is_details(key: Raw) -> bool {
     let ending = key.bare().last_chunk::<8>();
     ending.is_some_and(|ending| ending.eq_ignore_ascii_case(b"_details"))
@@ -25,7 +29,10 @@ pub fn meaning<'a>(event: &Event) -> Option<Meaning<'a>> {
     if event.name.bare().starts_with(b"$") {
         return Some(Meaning::Host("python"));
     }
-    let correlation = id(event.arguments.field("correlation_id"))?;
+    let Some(correlation) = id(event.arguments.field("correlation_id")) else {
+        // `StepTraceAnnotation` writes this argument.
+        return (!event.arguments.field("step_num").0.is_empty()).then_some(Meaning::Step);
+    };
     let details = event.arguments.fields().find(|(key, _)| is_details(*key));
     let (kind, text) = details.unwrap_or_default();
     let kind = kind.text().to_lowercase();
@@ -42,9 +49,7 @@ pub fn placed<'a>(meaning: Meaning<'a>, process_name: Option<&str>) -> Meaning<'
         (Meaning::Xla(xla), Some(name)) if is_gpu_process(name) => {
             xla.activity.map_or(Meaning::General, Meaning::Device)
         }
-        (Meaning::Xla(xla), Some(name)) if name.contains("/host:") => {
-            Meaning::Call(xla.correlation)
-        }
+        (Meaning::Xla(xla), Some(name)) if is_host_process(name) => Meaning::Call(xla.correlation),
         // Other programs have an argument `correlation_id` too.
         (Meaning::Xla(_), Some(_)) => Meaning::General,
         (meaning, _) => meaning,

@@ -5,6 +5,7 @@
 
 mod activity;
 mod collect;
+mod cycles;
 mod damage;
 mod device_numbers;
 mod edges;
@@ -22,6 +23,7 @@ mod span;
 mod unread;
 mod write;
 
+pub use cycles::{Author, Cycles, Glance, glance};
 pub use owners::CHROME_TRACK;
 
 use super::error::Cause;
@@ -55,7 +57,7 @@ impl Importer for ChromeJson {
     fn import(&self, path: &Path, out: &mut dyn Write) -> Result<Extent, Cause> {
         let mut collector = Collector::default();
         let outcome = reader::read(File::open(path)?, &mut collector)?;
-        write::write(collector, &outcome, out)?;
+        write::write(collector, &outcome, &[], out)?;
         Ok(outcome.extent)
     }
 

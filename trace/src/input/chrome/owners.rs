@@ -6,7 +6,7 @@ use crate::json::Raw;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use nvtx_protocol::limits;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The name of the metadata event in which our exports say what a track stands for.
 pub const CHROME_TRACK: &str = "nvtx_track";
@@ -19,6 +19,15 @@ pub struct Process {
     pub host: Option<String>,
     pub rank: Option<u32>,
     pub ranks: Option<u32>,
+    /// By name, the total time of the ranges that are marked as steps.
+    pub steps: BTreeMap<String, i64>,
+}
+
+impl Process {
+    /// Training and evaluation may both be marked. The one that takes longer is the step.
+    pub fn step(&self) -> Option<String> {
+        self.steps.iter().max_by_key(|(_, total_ns)| **total_ns).map(|(name, _)| name.clone())
+    }
 }
 
 pub struct Thread {

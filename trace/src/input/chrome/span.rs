@@ -11,7 +11,6 @@ const FAR_FROM_ZERO_NS: i64 = 1_000_000_000_000;
 
 #[derive(Default)]
 pub struct Span {
-    /// The first and the last time that is not in doubt.
     sure: Option<(i64, i64)>,
     /// How many events are in doubt.
     doubtful: u64,
@@ -32,6 +31,20 @@ impl Span {
     pub fn include(&mut self, ns: i64) {
         let (first, last) = self.sure.unwrap_or((ns, ns));
         self.sure = Some((first.min(ns), if ns == UNFINISHED { last } else { last.max(ns) }));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if let Some((first, last)) = other.sure {
+            self.include(first);
+            self.include(last);
+        }
+        self.doubtful += other.doubtful;
+        self.doubtful_end_ns = self.doubtful_end_ns.max(other.doubtful_end_ns);
+    }
+
+    /// The first and the last time that is not in doubt.
+    pub fn bounds(&self) -> Option<(i64, i64)> {
+        self.sure
     }
 
     /// Counts an event that starts at zero.

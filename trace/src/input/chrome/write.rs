@@ -123,7 +123,13 @@ fn losses(counts: [(u64, &str); 3]) -> Option<String> {
     Some(tally(counts.map(|(count, what)| (what, count)))).filter(|message| !message.is_empty())
 }
 
-pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> Result<(), Cause> {
+/// `holes` are the times between the cycles of a profiler, on the clock of the events.
+pub fn write(
+    collector: Collector,
+    outcome: &Outcome,
+    holes: &[(i64, i64)],
+    out: &mut dyn Write,
+) -> Result<(), Cause> {
     let Collector {
         owners,
         mut slices,
@@ -217,10 +223,16 @@ pub fn write(collector: Collector, outcome: &Outcome, out: &mut dyn Write) -> Re
             .chain(domains)
             .chain(devices)
             .try_for_each(|record| writer.record(out, &record))?;
-        let (own, shared) = (&owners.processes[process], &owners.shared);
-        let (rank, ranks) = (own.rank.or(shared.rank), own.ranks.or(shared.ranks));
-        let last = span.last_ns.abs_diff(origin_ns);
-        writer.finish(out, record::Process { rank, ranks, ..record::Process::default() }, last)?;
+        let own = &owners.processes[process];
+        let ticks = |ns: i64| ns.abs_diff(origin_ns);
+        let description = record::Process {
+            rank: own.rank.or(owners.shared.rank),
+            ranks: own.ranks.or(owners.shared.ranks),
+            holes: holes.iter().map(|(from, to)| (ticks(*from), ticks(*to))).collect(),
+            step: own.step(),
+            ..record::Process::default()
+        };
+        writer.finish(out, description, ticks(span.last_ns))?;
     }
     Ok(())
 }

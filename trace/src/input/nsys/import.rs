@@ -2,6 +2,7 @@
 
 use super::database::Database;
 use super::ranks::Ranks;
+use super::session::recorded_span;
 use crate::input::error::Cause;
 use crate::input::notes::Notes;
 use crate::input::process_writer::{PROCESS_THREAD, ProcessWriter};
@@ -57,13 +58,14 @@ impl Import<'_> {
     pub fn finish(mut self, ranks: &Ranks) -> Result<(), Cause> {
         ranks.tell(&mut self.notes);
         let mut warnings = self.notes.into_records(!self.processes.is_empty())?;
+        let recorded = recorded_span(self.database);
         for (pid, mut process) in self.processes {
             warnings.drain(..).try_for_each(|warning| process.record(self.out, &warning))?;
             let command = Vec::from_iter(self.database.command(pid));
             let Placement { rank, size } = ranks.of(pid);
             process.finish(
                 self.out,
-                Process { command, rank, ranks: size, ..Process::default() },
+                Process { command, rank, ranks: size, recorded, ..Process::default() },
                 0,
             )?;
         }

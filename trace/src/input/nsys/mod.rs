@@ -7,6 +7,7 @@ mod import;
 mod leftovers;
 mod ranges;
 mod ranks;
+mod session;
 
 use super::error::Cause;
 use super::importer::{Extent, Importer};

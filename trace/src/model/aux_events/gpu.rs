@@ -225,7 +225,7 @@ impl GpuBuilder<'_, '_> {
                 self.layout.stats.unknown_records += 1;
                 continue;
             };
-            let launch = launches.of(correlation, start);
+            let launch = launches.in_cycle(correlation, start, &records.cycle_starts);
             let work = self.named_as_launched(work, properties, launch);
             let is_migration = matches!(work, Work::Memcpy(copy) if copy.is_migration());
             let is_stray =

@@ -57,6 +57,23 @@ impl<'a> Launches<'a> {
         Some(self.all.at(self.near).into())
     }
 
+    /// The same among the calls of one cycle of a profiler. Work may seem to start just before its
+    /// call, and would else be given to a call with the same id in the cycle before.
+    pub fn in_cycle(
+        &mut self,
+        correlation: u32,
+        ticks: u64,
+        cycle_starts: &[u64],
+    ) -> Option<Launch> {
+        if cycle_starts.is_empty() {
+            return self.of(correlation, ticks);
+        }
+        let next = cycle_starts.partition_point(|start| *start <= ticks);
+        let first = cycle_starts[..next].last().copied().unwrap_or(0);
+        let last = cycle_starts.get(next).map_or(u64::MAX, |start| start.saturating_sub(1));
+        self.of(correlation, last).filter(|launch| (first..=last).contains(&launch.start))
+    }
+
     /// The launches of kernels and graphs for which no operation has asked.
     pub fn without_work(&self) -> impl Iterator<Item = Launch> {
         let all =

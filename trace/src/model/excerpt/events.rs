@@ -299,6 +299,8 @@ impl ThreadCopier<'_, '_> {
         let Attributes { domain, category, .. } = event.attributes;
         self.names.use_domain(domain);
         self.names.use_category(domain, category);
+        let step = self.names.process.declared_step.as_deref();
+        self.names.has_step |= step.is_some_and(|step| step.as_bytes() == event.name);
         let name = self.names.trace.shown_bytes(event.name);
         let start = self.names.process.clock.ns(event.start);
         self.writer.begin(self.out, Event { name: &name, start, ..event }, details)

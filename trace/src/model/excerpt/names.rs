@@ -16,6 +16,8 @@ pub struct Names<'a> {
     /// The number of each shared definition, by its domain and its encoding.
     shared: HashMap<(u32, Vec<u8>), u32>,
     defined: u32,
+    /// Whether a copied event has the name of the process's declared step.
+    pub has_step: bool,
     pub records: Vec<Record>,
 }
 
@@ -34,6 +36,7 @@ impl<'a> Names<'a> {
             categories: HashSet::default(),
             shared: HashMap::default(),
             defined: 0,
+            has_step: false,
             records: Vec::new(),
         }
     }

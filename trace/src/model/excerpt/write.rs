@@ -120,7 +120,7 @@ impl ProcessPart<'_> {
 
         // The first thread also writes what belongs to the whole process.
         let mut first = self.thread_writer(threads.first().copied());
-        self.description().try_for_each(|record| first.record(out, &record))?;
+        self.life().try_for_each(|record| first.record(out, &record))?;
         for (place, thread) in threads.into_iter().enumerate() {
             let mut other = self.thread_writer(Some(thread));
             let writer = if place == 0 { &mut first } else { &mut other };
@@ -148,6 +148,11 @@ impl ProcessPart<'_> {
         let operations = &self.gathered.operations;
         gpu::write(self.excerpt, self.index, operations, &mut names, &mut write_record)?;
         self.copy_records(&mut write_record)?;
+        // The step's name is told only now, since the excerpt may have none of its ranges.
+        if let Some(name) = self.process.declared_step.as_deref().filter(|_| names.has_step) {
+            let step = Some(trace.shown_name(name).into());
+            write_record(&Record::Process(record::Process { step, ..self.description() }))?;
+        }
         let shared = records.remove(&None).into_iter().flatten();
         let mut rest = shared.chain(self.launcher_names()).chain(names.records).chain(warnings);
         rest.try_for_each(|record| write_record(&record))?;
@@ -182,8 +187,7 @@ impl ProcessPart<'_> {
         ClockPair { ticks: time_ns, ns: self.process.monotonic_ns(time_ns) as u64 }
     }
 
-    /// What the process was, and how long it lived.
-    fn description(&self) -> impl Iterator<Item = Record> {
+    fn description(&self) -> record::Process {
         let excerpt = self.excerpt;
         let process = self.process;
         let given = process.description.clone().unwrap_or_default();
@@ -199,7 +203,15 @@ impl ProcessPart<'_> {
             .clone()
             .map(|value| Setting { key: Trace::EXCERPT_SETTING.into(), value });
         let until = self.clock_pair(process.until_ns);
-        let description = record::Process {
+        let window = &excerpt.window;
+        let in_window = |(first, last): (u64, u64)| {
+            Some((first.max(window.start), last.min(window.end))).filter(|(from, to)| from < to)
+        };
+        let has_session = given.recorded.is_some() && excerpt.breadth != Breadth::Ranges;
+        record::Process {
+            recorded: in_window(process.recorded).filter(|_| has_session),
+            holes: process.holes.iter().copied().filter_map(in_window).collect(),
+            step: None,
             command: match excerpt.breadth {
                 Breadth::Everything => process.command.clone(),
                 _ => without_arguments(&process.command),
@@ -212,11 +224,17 @@ impl ProcessPart<'_> {
                 .least_range_ns
                 .map_or(0, |both| both.div_ceil(2) as u32),
             ..given
-        };
+        }
+    }
+
+    /// What the process was, and how long it lived.
+    fn life(&self) -> impl Iterator<Item = Record> {
+        let process = self.process;
+        let until = self.clock_pair(process.until_ns);
         // A worker's end is judged by its parent, which the excerpt may lack.
         let exit = Record::Exit { ticks: process.until_ns, threads: Vec::new() };
         let exit = (process.ending == Ending::Exited).then_some(exit);
-        [Record::Process(description), Record::Clock(until)].into_iter().chain(exit)
+        [Record::Process(self.description()), Record::Clock(until)].into_iter().chain(exit)
     }
 
     /// Only the name that the trace shows for it, of all that it may have had.
