@@ -196,6 +196,21 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
 }
 
+/// The median of values that each occur a number of times.
+pub fn median_of_counted(values: impl IntoIterator<Item = (f64, u64)>) -> Option<f64> {
+    let mut values = Vec::from_iter(values);
+    values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let total: u64 = values.iter().map(|(_, count)| count).sum();
+    let ranked = |rank: u64| {
+        let mut seen = 0;
+        values.iter().find_map(|(value, count)| {
+            seen += count;
+            (seen > rank).then_some(*value)
+        })
+    };
+    Some(ranked(total / 2)?.midpoint(ranked((total - 1) / 2)?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

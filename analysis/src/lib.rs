@@ -1,8 +1,8 @@
 //! Questions about a trace's model, answered as data. Wording and layout are the viewer's.
 //!
-//! [`filter`] chooses events, [`gpu`] ties GPU work to ranges, and [`stats`] adds them up by name.
-//! On top of those, [`compare`] judges runs against each other and [`ranks`] a job's processes, and
-//! [`explain`] says why a job is slow, and [`status`] who is stuck.
+//! [`filter`] chooses events, and [`job`] infers ranks, steps and roles from them. The rest read those:
+//! [`gpu`] ties GPU work to ranges, [`stats`] adds them up by name, [`compare`] judges runs against each
+//! other and [`ranks`] a job's processes, [`explain`] says why a job is slow, and [`status`] who is stuck.
 
 #![forbid(unsafe_code)]
 
@@ -11,6 +11,7 @@ mod durations;
 pub mod explain;
 pub mod filter;
 pub mod gpu;
+pub mod job;
 pub mod keyed;
 pub mod min_max_tree;
 pub mod ranks;

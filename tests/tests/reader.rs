@@ -2,7 +2,8 @@
 
 use nvtx_analysis::explain::Explanation;
 use nvtx_analysis::filter::Filter;
-use nvtx_analysis::stats::{Breakdown, Outline, Stats, StepShares};
+use nvtx_analysis::job::Job;
+use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_protocol::frame::{ChunkId, Frame};
 use nvtx_protocol::header::Header;
 use nvtx_protocol::record::{Head, OpenRange, Record};
@@ -31,10 +32,9 @@ fn read(sandbox: &Sandbox, bytes: &[u8]) -> Option<(Vec<String>, Vec<String>)> {
     let (trace, filter, mut sink) =
         (Trace::open(&[path], &()).ok()?, Filter::default(), std::io::sink());
     let stats = Stats::of(&trace, &filter, Breakdown::Tree, &());
-    let outline = Outline::of_steps(&trace, &filter, &());
-    let step = StepShares::of(&trace, &outline);
-    let findings = Explanation::with_outline(&trace, &outline, &filter, &()).findings;
-    report::write_summary(&mut sink, &trace, &stats, step.as_ref(), &findings, false).unwrap();
+    let job = Job::new(&trace, &filter, &());
+    let explanation = Explanation::of_job(&job, &filter);
+    report::write_summary(&mut sink, &trace, &stats, Some(&job), &explanation, false).unwrap();
     export::write_svg(&mut sink, &trace, &Timeline::of(&trace, &filter, &()), &filter).unwrap();
     let middle = trace.span.0.midpoint(trace.span.1);
     Timeline::coarse(&trace, &Filter { from_ns: Some(middle / 2), ..filter }, middle..middle + 1);

@@ -115,6 +115,7 @@ fn shaping_options(filter: &Filter) -> Vec<String> {
         conditions,
         group_by,
         attribute,
+        given: _,
         tracks: _,
         is_repeated: _,
     } = filter;

@@ -3,8 +3,8 @@
 //! Siblings take turns, and so share a *cycle*, if their instances are interleaved on some thread:
 //! in `init load train load train save`, only `load` and `train` do.
 
+use crate::job::{Outline, Sums};
 use crate::keyed::{Keyed, place};
-use crate::stats::{Outline, Sums};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use nvtx_trace::model::{DomainId, EventKind, Trace};
@@ -86,7 +86,7 @@ fn join_cycles(joined: &mut [usize], mut siblings: Vec<(Sums, usize)>) {
 pub(super) fn places(trace: &Trace, outline: &Outline) -> Vec<Place> {
     let mut places: Keyed<PlaceKey, PlaceSums> = Keyed::default();
     let mut repeated_siblings: HashMap<_, Vec<(Sums, usize)>> = HashMap::default();
-    for (path, sums) in outline.0.iter().filter(|(_, sums)| sums.count > 0) {
+    for (path, sums) in outline.entries.iter().filter(|(_, sums)| sums.count > 0) {
         let parent = path.parent.map(|parent| &outline.path(parent as usize).name);
         let key = PlaceKey { parent, name: &path.name, domain: path.domain, style: path.kind };
         let index = place(&mut places, key, PlaceSums::default);

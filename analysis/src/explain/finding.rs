@@ -1,5 +1,6 @@
 //! What a diagnosis says. Summaries store these, so a field may be added and none removed.
 
+use crate::job::{RunProfile, StepProfile};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -36,7 +37,6 @@ pub enum Code {
 }
 
 impl Code {
-    /// In the order in which the rules run. Time that one has explained is not charged again.
     pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
     pub fn name(self) -> &'static str {
@@ -51,10 +51,12 @@ pub struct Finding {
     pub message: String,
     /// What the whole run would save without it.
     pub cost_ns: u64,
-    /// The same, of the time of all steps.
+    /// The cost as a share of the steps after the warm-up, or with no steps, of the whole run.
     pub share: f64,
+    /// The cost as a share of the whole run. A summary of version 2 has none.
+    pub share_of_run: Option<f64>,
     pub advice: String,
-    /// Where it shows best.
+    /// The time that shows it best.
     pub start_ns: u64,
     pub end_ns: u64,
     pub rank: Option<u32>,
@@ -63,46 +65,27 @@ pub struct Finding {
     pub function: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Part {
-    pub name: String,
-    pub domain: String,
-    pub mean_ns: f64,
-    pub share: f64,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct StepProfile {
-    pub name: String,
-    pub domain: String,
-    /// With those of the warm-up, which the other figures leave out.
-    pub count: u64,
-    pub warm_up: u64,
-    pub median_ns: f64,
-    /// The mean of the range, and of what a loop does between two of them.
-    pub length_ns: f64,
-    /// The largest first. They add up to `length_ns`.
-    pub breakdown: Vec<Part>,
-}
-
 /// Something that the trace lacks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Hint {
     Steps,
+    /// The program uses PyTorch, and was not annotated.
+    Annotation,
     Samples,
     GpuWork,
     Telemetry,
-    /// Its summary is from a release that made no diagnosis.
+    /// The rank's summary is from a release that made no diagnosis.
     OldSummary,
-    /// It is an excerpt with gaps, so no finding was looked for.
+    /// The trace is an excerpt with gaps, so no finding was looked for.
     WholeTrace,
 }
 
 impl Hint {
     pub fn text(self) -> &'static str {
         match self {
-            Self::Steps => "--annotate torch, or a range around the loop's body, would show steps",
+            Self::Steps => "a range around the loop's body would show steps",
+            Self::Annotation => "--annotate torch would show the steps and their parts",
             Self::Samples => "--sample would show functions, the GIL and waits for a core",
             Self::GpuWork => "--gpu-activity would show what a GPU waits for, if the job uses one",
             Self::Telemetry => "--gpu-telemetry would show throttling",
@@ -112,9 +95,10 @@ impl Hint {
     }
 }
 
-/// Of one rank, or of a job that has none.
+/// The diagnosis of one rank, or of a job that has none.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Diagnosis {
+    pub run: Option<RunProfile>,
     pub step: Option<StepProfile>,
     pub findings: Vec<Finding>,
     pub hints: BTreeSet<Hint>,

@@ -1,11 +1,18 @@
 //! Joins the diagnoses of a job's ranks.
+//!
+//! Ranks that wait for each other share their losses, so a finding counts once, and not once a rank:
+//!
+//! - A straggler explains what only it has, and the others' slow steps and waits. Of any other
+//!   finding, the median rank's counts.
+//! - With no straggler the worst rank's counts, since the others wait for that rank.
+//! - Of communication the least counts. The rest is waiting.
 
-use super::diagnosis::{Diagnosed, diagnose};
-use super::finding::{Code, Diagnosis, Finding, Hint, StepProfile};
-use crate::filter::Filter;
+use super::diagnosis::RankDiagnosis;
+use super::finding::{Code, Diagnosis, Finding, Hint};
+use crate::filter::{Filter, Given};
+use crate::job::{Job, RunProfile, StepProfile, title};
 use crate::ranks::{Late, late_ranks};
-use crate::stats::Outline;
-use nvtx_settings::format::{self, duration};
+use nvtx_settings::format::duration;
 use nvtx_trace::model::Trace;
 use nvtx_trace::{Progress, Warning};
 use serde::Serialize;
@@ -14,10 +21,13 @@ use std::collections::BTreeSet;
 
 const LEAST_STRAGGLER_SHARE: f64 = 0.05;
 const RANKS_NAMED: usize = 4;
+/// The other ranks have these findings because they wait for a straggler.
+const ECHOES: [Code; 3] = [Code::SlowSteps, Code::SlowingDown, Code::ExposedCommunication];
 
 #[derive(Default, Serialize)]
 pub struct Explanation {
-    /// That of the rank whose steps are of median length.
+    /// These two are of one rank: that of the dearest finding, or else one whose steps are usual.
+    pub run: Option<RunProfile>,
     pub step: Option<StepProfile>,
     pub ranks: usize,
     /// The dearest first.
@@ -31,74 +41,154 @@ fn in_words<S: serde::Serializer>(hints: &BTreeSet<Hint>, out: S) -> Result<S::O
     out.collect_seq(hints.iter().map(|hint| hint.text()))
 }
 
-fn straggler(late: &Late, all: &[Diagnosed], origin_ns: u64) -> Option<Finding> {
-    let range = late.cause.as_ref().map(|(name, domain, _)| {
-        format::qualified(name, if &**domain == "torch" { "" } else { domain })
-    });
-    let place = range.as_ref().map_or("outside any range".into(), |name| format!("in {name}"));
-    let (worst, behind) = (
-        all.iter().find(|one| one.rank == late.ranks.first().copied())?,
-        duration(late.cost_ns / late.steps),
-    );
-    let mut named =
-        Vec::from_iter(late.ranks.iter().take(RANKS_NAMED).map(|rank| format!("rank {rank}")));
-    named.extend(
-        late.ranks.len().checked_sub(RANKS_NAMED + 1).map(|more| format!("{} more", more + 1)),
-    );
-    let subject = match &named[..] {
+/// What makes two ranks' findings the same. Each range in which a GPU idles has its own.
+fn subject(finding: &Finding) -> (Code, Option<&String>) {
+    (finding.code, finding.range.as_ref().filter(|_| finding.code == Code::GpuIdle))
+}
+
+/// The diagnoses that stand for a job's ranks, with how much later than the first each trace began.
+struct Diagnoses<'a>(Vec<(u64, &'a Diagnosis)>);
+
+impl Diagnoses<'_> {
+    /// Each rank's finding on the same subject, the cheapest first. `None` for a rank that has none.
+    fn alike(&self, example: &Finding) -> Vec<Option<Finding>> {
+        let of_rank = |&(offset_ns, diagnosis): &(u64, &Diagnosis)| {
+            let found =
+                diagnosis.findings.iter().find(|found| subject(found) == subject(example))?;
+            let [start_ns, end_ns] =
+                [found.start_ns, found.end_ns].map(|ns| ns.saturating_add(offset_ns));
+            Some(Finding { start_ns, end_ns, ..found.clone() })
+        };
+        let mut each = Vec::from_iter(self.0.iter().map(of_rank));
+        each.sort_by_key(|found| found.as_ref().map(|found| found.cost_ns));
+        each
+    }
+
+    /// By how much a rank's finding is dearer than the median rank's.
+    fn excess_ns(&self, finding: &Finding) -> u64 {
+        let each = self.alike(finding);
+        let usual = &each[(each.len() - 1) / 2];
+        finding.cost_ns.saturating_sub(usual.as_ref().map_or(0, |usual| usual.cost_ns))
+    }
+
+    fn of_job(&self, example: &Finding, straggler: Option<&Finding>) -> Option<Finding> {
+        let each = self.alike(example);
+        let place = match example.code {
+            Code::ExposedCommunication => 0,
+            _ if straggler.is_some() => (each.len() - 1) / 2,
+            _ => each.len() - 1,
+        };
+        let mut finding = each[place].clone()?;
+        let is_echo =
+            |late: &Finding| ECHOES.contains(&finding.code) && finding.cost_ns <= 2 * late.cost_ns;
+        if straggler.is_some_and(is_echo) {
+            return None;
+        }
+        if let Some(rank) = finding.rank.filter(|_| each.len() > 1) {
+            let count = each.iter().flatten().count();
+            finding.message +=
+                &format!(" That is on rank {rank}; {count} of {} ranks have it.", each.len());
+        }
+        Some(finding)
+    }
+}
+
+fn who_is_late(late: &Late, host: &str) -> String {
+    let mut named = Vec::from_iter(late.ranks.iter().take(RANKS_NAMED).map(u32::to_string));
+    if late.ranks.len() > RANKS_NAMED {
+        named.push(format!("{} more", late.ranks.len() - RANKS_NAMED));
+    }
+    match &named[..] {
         _ if late.changes => "A different rank each time is".into(),
-        [_] => format!("Rank {} on {} is", late.ranks[0], worst.host),
-        _ => format!("{} are", named.join(", ").replacen('r', "R", 1)),
-    };
+        [rank] if host.is_empty() => format!("Rank {rank} is"),
+        [rank] => format!("Rank {rank} on {host} is"),
+        _ => format!("Ranks {} are", named.join(", ")),
+    }
+}
+
+fn straggler(
+    late: &Late,
+    worst: &RankDiagnosis,
+    diagnoses: &Diagnoses,
+    origin_ns: u64,
+) -> Option<Finding> {
+    let share = late.cost_ns / late.whole_ns;
+    if share < LEAST_STRAGGLER_SHARE {
+        return None;
+    }
+    let range = late.cause.as_ref().map(|(name, domain, _)| title(name, domain));
+    let place = range.as_ref().map_or("outside any range".into(), |name| format!("in {name}"));
     let waiting = late.waiting.as_ref().map_or(String::new(), |(name, ..)| format!(" in {name}"));
-    let findings = worst.diagnosis.iter().flat_map(|own| &own.findings).filter(|_| !late.changes);
-    let own = findings
-        .filter(|own| {
-            own.code != Code::ExposedCommunication && 2.0 * own.cost_ns as f64 > late.cost_ns
-        })
-        .max_by_key(|own| own.cost_ns);
+    // A finding of the late rank is the cause only as far as the other ranks lack it.
+    let explains_it = |own: &&Finding| {
+        !late.changes
+            && own.code != Code::ExposedCommunication
+            && 2.0 * diagnoses.excess_ns(own) as f64 > late.cost_ns
+    };
+    let own_findings = worst.diagnosis.iter().flat_map(|diagnosis| &diagnosis.findings);
+    let cause = own_findings.filter(explains_it).max_by_key(|own| own.cost_ns);
     let detail =
-        own.map_or(String::new(), |own| format!(" On rank {}: {}", late.ranks[0], own.message));
-    let advice = match (own, late.changes) {
-        (Some(own), _) => &own.advice,
-        (_, true) => {
+        cause.map_or(String::new(), |own| format!(" On rank {}: {}", late.ranks[0], own.message));
+    let advice = match cause {
+        Some(own) => &own.advice,
+        None if late.changes => {
             "Even out the work: give each rank's batch the same size, as by sorting samples by length."
         }
-        _ => {
+        None => {
             "Compare that rank's inputs and machine with another's. `nvtx-viewer ranks` has each rank's times."
         }
     };
+    let who = who_is_late(late, &worst.host);
+    let behind = duration(late.cost_ns / late.steps);
+    let run = worst.diagnosis.as_ref().and_then(|diagnosis| diagnosis.run.as_ref());
     let [start_ns, end_ns] = late.worst_unix_ns.map(|ns| ns.saturating_sub(origin_ns));
-    let finding = Finding {
+    Some(Finding {
         code: Code::Straggler,
         message: format!(
-            "{subject} late, {place}. The others wait for it{waiting}, for {behind} a step.{detail}"
+            "{who} late, {place}. The others wait for it{waiting}, for {behind} a step.{detail}"
         ),
         cost_ns: late.cost_ns as u64,
-        share: late.cost_ns / late.whole_ns,
+        share,
+        share_of_run: run.map(|run| late.cost_ns / run.total_ns as f64),
         advice: advice.into(),
         start_ns,
         end_ns,
-        rank: late.ranks.first().copied(),
+        rank: worst.rank,
         range,
-        function: own.and_then(|own| own.function.clone()),
-    };
-    (finding.share >= LEAST_STRAGGLER_SHARE).then_some(finding)
+        function: cause.and_then(|own| own.function.clone()),
+    })
+}
+
+/// Findings of different ranks come from different ledgers, and may have claimed the same time of the
+/// job. Together they get no more than the straggler has left.
+fn fit_into(findings: &mut [Finding], room: f64) {
+    let scale = room / findings.iter().map(|finding| finding.share).sum::<f64>();
+    for finding in findings.iter_mut().filter(|_| scale < 1.0) {
+        finding.cost_ns = (scale * finding.cost_ns as f64) as u64;
+        finding.share *= scale;
+        finding.share_of_run = finding.share_of_run.map(|share| scale * share);
+    }
+}
+
+/// One diagnosis for each rank. A launcher has no rank, and a worker with a file of its own no steps.
+fn one_for_each_rank(mut all: Vec<RankDiagnosis>) -> Vec<RankDiagnosis> {
+    let some_have_ranks = all.iter().any(|one| one.rank.is_some());
+    all.retain(|one| one.rank.is_some() == some_have_ranks);
+    let some_have_steps = all.iter().any(|one| one.attempt().has_steps);
+    all.retain(|one| one.attempt().has_steps == some_have_steps);
+    let place = |one: &RankDiagnosis| (one.rank, one.rank.is_none().then(|| one.host.clone()));
+    all.sort_by_key(|one| (place(one), Reverse(one.attempt()), one.start_unix_ns));
+    all.dedup_by_key(|one| place(one));
+    all
 }
 
 impl Explanation {
     pub fn of(trace: &Trace, filter: &Filter, progress: &dyn Progress) -> Self {
-        Self::with_outline(trace, &Outline::of_steps(trace, filter, progress), filter, progress)
+        Self::of_job(&Job::new(trace, filter, progress), filter)
     }
 
-    pub fn with_outline(
-        trace: &Trace,
-        outline: &Outline,
-        filter: &Filter,
-        progress: &dyn Progress,
-    ) -> Self {
-        let (all, warnings) = diagnose(trace, outline, filter, progress);
-        Self::merged(all, warnings)
+    pub fn of_job(job: &Job, filter: &Filter) -> Self {
+        Self::merged(RankDiagnosis::of_each(job, filter), &filter.given, job.warnings.clone())
     }
 
     /// Whether a lack of findings says nothing, since a trace had gaps.
@@ -107,71 +197,68 @@ impl Explanation {
     }
 
     /// Times count from the start of the earliest trace.
-    pub fn merged(mut all: Vec<Diagnosed>, warnings: Vec<Warning>) -> Self {
+    pub fn merged(all: Vec<RankDiagnosis>, given: &Given, warnings: Vec<Warning>) -> Self {
         let origin_ns = all.iter().map(|one| one.start_unix_ns).min().unwrap_or(0);
-        // A launcher has no steps, nor has a worker that writes a file of its own.
-        let has_steps = |one: &Diagnosed| {
-            one.steps.is_some() || one.diagnosis.as_ref().is_some_and(|own| own.step.is_some())
-        };
-        let (some_step, some_rank) =
-            (all.iter().any(has_steps), all.iter().any(|one| one.rank.is_some()));
-        all.retain(|one| (has_steps(one) || !some_step) && (one.rank.is_some() || !some_rank));
-        all.sort_by_key(|one| (one.rank, one.start_unix_ns));
-        all.dedup_by_key(|one| (one.rank, one.rank.is_none().then(|| one.host.clone())));
+        let all = one_for_each_rank(all);
+        let with_offset = |one: &'_ RankDiagnosis| one.start_unix_ns - origin_ns;
+        let diagnoses = Diagnoses(
+            all.iter()
+                .filter_map(|one| Some((with_offset(one), one.diagnosis.as_ref()?)))
+                .collect(),
+        );
         let logs = all.iter().filter_map(|one| {
             Some((one.rank?, one.host.clone(), one.start_unix_ns, one.steps.clone()?))
         });
-        let straggler = late_ranks(logs).and_then(|late| straggler(&late, &all, origin_ns));
+        let late = late_ranks(logs, given);
+        let straggler = late.as_ref().and_then(|late| {
+            let worst = all.iter().find(|one| one.rank == late.ranks.first().copied())?;
+            straggler(late, worst, &diagnoses, origin_ns)
+        });
 
-        let diagnoses = || {
-            all.iter()
-                .filter_map(|one| Some((one.start_unix_ns - origin_ns, one.diagnosis.as_ref()?)))
-        };
-        let of_job = |code: &Code| {
-            let of_rank = |(offset_ns, own): (u64, &Diagnosis)| {
-                let found = own.findings.iter().find(|found| found.code == *code)?.clone();
-                Some(Finding {
-                    start_ns: found.start_ns.saturating_add(offset_ns),
-                    end_ns: found.end_ns.saturating_add(offset_ns),
-                    ..found
-                })
-            };
-            let mut each = Vec::from_iter(diagnoses().map(of_rank));
-            each.sort_by_key(|found| found.as_ref().map(|found| found.cost_ns));
-            // The last rank to come does not wait, and what only a straggler has is in that finding.
-            let place = match code {
-                Code::ExposedCommunication => 0,
-                _ if straggler.is_some() => each.len().checked_sub(1)? / 2,
-                _ => each.len().checked_sub(1)?,
-            };
-            let mut finding = each.get(place)?.clone()?;
-            let is_echo =
-                [Code::SlowSteps, Code::SlowingDown, Code::ExposedCommunication].contains(code);
-            straggler
-                .as_ref()
-                .is_none_or(|late| !is_echo || finding.cost_ns > 2 * late.cost_ns)
-                .then_some(())?;
-            if let Some(rank) = finding.rank.filter(|_| each.len() > 1) {
-                finding.message += &format!(
-                    " That is on rank {rank}; {} of {} ranks have it.",
-                    each.iter().flatten().count(),
-                    each.len()
-                );
-            }
-            Some(finding)
-        };
-        let mut findings =
-            Vec::from_iter(Code::ALL.iter().filter_map(of_job).chain(straggler.clone()));
+        let mut examples =
+            Vec::from_iter(diagnoses.0.iter().flat_map(|(_, diagnosis)| &diagnosis.findings));
+        examples.sort_by_key(|finding| subject(finding));
+        examples.dedup_by_key(|finding| subject(finding));
+        let mut findings = Vec::from_iter(
+            examples
+                .into_iter()
+                .filter_map(|example| diagnoses.of_job(example, straggler.as_ref())),
+        );
+        // The ranks' times have shown that a range is work, whatever its name.
+        let overruled = Vec::from_iter(
+            late.iter()
+                .flat_map(|late| &late.overruled)
+                .map(|(name, domain, _)| title(name, domain)),
+        );
+        findings.retain(|finding| {
+            finding.code != Code::ExposedCommunication
+                || !finding.range.as_ref().is_some_and(|range| overruled.contains(range))
+        });
+        fit_into(&mut findings, 1.0 - straggler.as_ref().map_or(0.0, |late| late.share));
+        findings.extend(straggler);
         findings.sort_by_key(|finding| Reverse(finding.cost_ns));
-        let mut steps = Vec::from_iter(diagnoses().filter_map(|(_, own)| own.step.as_ref()));
-        steps.sort_by(|a, b| a.length_ns.total_cmp(&b.length_ns));
+
+        let mut by_length = Vec::from_iter(all.iter().filter(|one| one.diagnosis.is_some()));
+        by_length.sort_by_key(|one| {
+            one.diagnosis.as_ref().and_then(|own| Some(own.step.as_ref()?.length_ns as u64))
+        });
+        let blamed = findings.first().and_then(|first| {
+            by_length.iter().find(|one| one.rank.is_some() && one.rank == first.rank)
+        });
+        let shown =
+            blamed.or(by_length.get(by_length.len() / 2)).and_then(|one| one.diagnosis.as_ref());
         let old = all.iter().any(|one| one.diagnosis.is_none()).then_some(Hint::OldSummary);
-        let hints = diagnoses().flat_map(|(_, own)| own.hints.iter().copied()).chain(old).collect();
         Self {
-            step: steps.get(steps.len() / 2).copied().cloned(),
+            run: shown.and_then(|diagnosis| diagnosis.run.clone()),
+            step: shown.and_then(|diagnosis| diagnosis.step.clone()),
             ranks: all.iter().filter(|one| one.rank.is_some()).count(),
             findings,
-            hints,
+            hints: diagnoses
+                .0
+                .iter()
+                .flat_map(|(_, own)| own.hints.iter().copied())
+                .chain(old)
+                .collect(),
             warnings,
         }
     }

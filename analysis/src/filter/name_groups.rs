@@ -90,6 +90,11 @@ impl NameGroups {
         self.0.is_empty()
     }
 
+    /// Also groups these names, which have `#` for their numbers.
+    pub fn extend(&mut self, groups: impl Iterator<Item = String>) {
+        self.0.extend(groups);
+    }
+
     pub fn name<'a>(&self, name: &'a str) -> Cow<'a, str> {
         let name = without_pytorch_counters(name);
         let group = (!self.is_empty()).then(|| fold_numbers(&name));

@@ -28,6 +28,17 @@ pub enum Attribute {
     Process,
 }
 
+/// What the user says of the job, in place of what would be guessed.
+#[derive(Clone, Default)]
+pub struct Given {
+    /// The range that is one step.
+    pub steps: Vec<Selector>,
+    /// The ranges in which a rank waits for others.
+    pub waits: Vec<Selector>,
+    /// More kernels and ranges that communicate.
+    pub communication: Vec<Selector>,
+}
+
 #[derive(Clone, Default)]
 pub struct Filter {
     /// Events that start at or after this time.
@@ -52,6 +63,7 @@ pub struct Filter {
     /// Fields of the payload whose values become part of the name.
     pub group_by: Vec<String>,
     pub attribute: Attribute,
+    pub given: Given,
     /// The timeline's filter of tracks: each thread, domain and kind to keep.
     pub tracks: Option<HashSet<(usize, DomainId, EventKind)>>,
     /// It has cut the trace already, and has said then what matched nothing.
@@ -59,7 +71,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// The same for this trace. It fails if the times of day miss all of it.
+    /// This filter, with its times of day as times of the trace. It fails if the times of day miss all of it.
     pub fn placed_in(&self, trace: &Trace) -> Result<Self, String> {
         let [from, to] =
             self.times_of_day.map(|time| time.map(|time| time.place_in(trace)).transpose());
@@ -69,7 +81,8 @@ impl Filter {
             times_of_day: [None; 2],
             ..self.clone()
         };
-        let (window, (first_ns, last_ns)) = (placed.window(), trace.held.unwrap_or(trace.span));
+        let window = placed.window();
+        let (first_ns, last_ns) = trace.held.unwrap_or(trace.span);
         let misses = window.is_empty()
             || window.end <= first_ns
             || window.start > last_ns && !trace.is_live();
@@ -144,27 +157,34 @@ impl Filter {
         words.join(" ")
     }
 
-    /// The same for the excerpt that it has cut, where skipping again would lose more.
+    /// The filter for the excerpt that this one has cut, where skipping again would lose more.
     pub fn repeated(&self) -> Self {
         // An end that never comes keeps `hides_children` true without `skip`.
         let to_ns = self.to_ns.or((self.skip > 0).then_some(u64::MAX));
         Self { skip: 0, to_ns, is_repeated: true, ..self.clone() }
     }
 
-    /// The same, without its choice of names and domains.
+    /// This filter without its choice of names and domains.
     pub fn of_all_names(&self) -> Self {
         Self { ranges: Vec::new(), domains: Vec::new(), ..self.clone() }
     }
 
-    /// Only its window. A step is often named by its number, so names are grouped.
-    pub fn for_steps(&self) -> Self {
-        Self {
-            from_ns: self.from_ns,
-            to_ns: self.to_ns,
-            group: true,
-            name_groups: Some(NameGroups::default()),
-            ..Self::default()
-        }
+    /// The filter of the walks that model the job. They need every range in the window.
+    pub fn for_job(&self, trace: &Trace) -> Self {
+        let window = Self { from_ns: self.from_ns, to_ns: self.to_ns, ..Self::default() };
+        Self { group: self.group, ..window }.with_fewer_names(trace)
+    }
+
+    /// The model leaves no range out, so there `--range` chooses the step, as `--step` does.
+    pub fn step_selectors(&self) -> &[Selector] {
+        if self.given.steps.is_empty() { &self.ranges } else { &self.given.steps }
+    }
+
+    /// This filter with all names, and with another step if one is given.
+    pub fn with_step(&self, step: Option<Selector>) -> Self {
+        let mut filter = Self { ranges: Vec::new(), ..self.clone() };
+        filter.given.steps = step.map_or(filter.given.steps, |step| vec![step]);
+        filter
     }
 
     pub fn wants_domain(&self, domain: &str) -> bool {
@@ -194,7 +214,7 @@ impl Filter {
         if self.group { fold_numbers(&name).into() } else { name }
     }
 
-    /// The same, with the grouping that needs no look at the events: of PyTorch's counters, and of
+    /// This filter with the grouping that needs no look at the events: of PyTorch's counters, and of
     /// all numbers if there would still be too many names.
     pub fn with_fewer_names(&self, trace: &Trace) -> Self {
         let group = self.group || trace.has_mostly_unique_names_without_op_ids();

@@ -150,7 +150,7 @@ pub(crate) fn survey(trace: &Trace, filter: &Filter) -> (Vec<DeviceRow>, Coverag
         (from_ns < to_ns).then_some((from_ns, to_ns))
     };
     let bases = Vec::from_iter(active.into_iter().enumerate().map(base));
-    let mut meter = IdleMeter::new(trace, bases.clone());
+    let mut meter = IdleMeter::new(trace, &filter.given, bases.clone());
     by_start.finish().into_rows().for_each(|operation| meter.add(operation));
     let (splits, longest) = meter.finish();
     let mut gaps = Vec::from_iter(longest.into_iter().map(|gap| Gap::new(trace, gap)));

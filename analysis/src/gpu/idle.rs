@@ -1,13 +1,13 @@
 //! Splits each device's time into work and idle time, and finds the longest gaps.
 
-use super::time_split::{Class, Sweep};
+use super::time_split::Sweep;
+use crate::filter::Given;
+use crate::job::{GpuClass, Span};
 use nvtx_trace::model::{Ending, Operation, Trace};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 const GAPS_KEPT: usize = 100;
-
-type Span = (u64, u64);
 
 /// A time in which a device ran nothing. They are ordered by their length.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -43,7 +43,7 @@ pub fn known_part(trace: &Trace, device: usize, active: Span, window: Span) -> S
 pub struct IdleMeter<'a> {
     trace: &'a Trace,
     /// By index of the site.
-    classes: Vec<Class>,
+    classes: Vec<GpuClass>,
     /// By device, the time that is split. `None` if nothing is known of it.
     bases: Vec<Option<Span>>,
     sweeps: Vec<Sweep>,
@@ -51,8 +51,8 @@ pub struct IdleMeter<'a> {
 }
 
 impl<'a> IdleMeter<'a> {
-    pub fn new(trace: &'a Trace, bases: Vec<Option<Span>>) -> Self {
-        let classes = trace.gpus().sites().iter().map(Class::of).collect();
+    pub fn new(trace: &'a Trace, given: &Given, bases: Vec<Option<Span>>) -> Self {
+        let classes = trace.gpus().sites().iter().map(|site| GpuClass::of(given, site)).collect();
         let sweeps = vec![Sweep::default(); bases.len()];
         Self { trace, classes, bases, sweeps, longest: BinaryHeap::new() }
     }

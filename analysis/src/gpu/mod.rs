@@ -15,7 +15,6 @@ pub use backward::{BackwardRow, Operator, backward_pairs, backward_rows, sequenc
 pub use chosen::chosen_operations;
 pub(crate) use devices::{Coverage, survey};
 pub use devices::{DeviceRow, Gap, GpuSummary};
-pub(crate) use time_split::Class;
 pub use time_split::TimeSplit;
 pub use transfers::{CollectiveRow, CopyRow};
 pub use unfinished::{UnfinishedRow, unfinished_of, unfinished_rows};

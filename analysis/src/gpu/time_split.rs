@@ -1,33 +1,13 @@
 //! Splits a device's time by what it ran, and measures how long its work waited to start.
 
 use crate::durations::Durations;
-use nvtx_trace::model::{EventKind, Operation, Site};
+use crate::job::GpuClass;
+use nvtx_trace::model::Operation;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// What an operation's time counts as. Where several overlap, the first of these wins.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Class {
-    Compute,
-    Communication,
-    Copy,
-}
-
-impl Class {
-    pub fn of(site: &Site) -> Self {
-        let name = site.name.to_ascii_lowercase();
-        match site.kind {
-            EventKind::Memcpy | EventKind::Memset => Self::Copy,
-            _ if ["nccl", "rccl", "msccl"].iter().any(|library| name.contains(library)) => {
-                Self::Communication
-            }
-            _ => Self::Compute,
-        }
-    }
-}
-
-/// They add up to the time from the start of a device's first operation to the end of its last.
+/// The parts add up to the time from the start of a device's first operation to the end of its last.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct TimeSplit<T> {
     pub compute_ns: T,
@@ -51,7 +31,7 @@ impl<T> TimeSplit<T> {
     }
 }
 
-/// Give it one device's operations in order of start.
+/// Splits a device's time. It must get the operations in order of start.
 #[derive(Clone, Default)]
 pub struct Sweep {
     first_ns: Option<u64>,
@@ -65,7 +45,7 @@ impl Sweep {
         self.first_ns.map(|_| self.covered[2].1)
     }
 
-    pub fn add(&mut self, class: Class, &Operation { start_ns, end_ns, .. }: &Operation) {
+    pub fn add(&mut self, class: GpuClass, &Operation { start_ns, end_ns, .. }: &Operation) {
         self.first_ns.get_or_insert(start_ns);
         for (total, until) in &mut self.covered[class as usize..] {
             *total += end_ns.saturating_sub(start_ns.max(*until));
@@ -96,7 +76,7 @@ impl Backlog {
     }
 }
 
-/// Give it one device's operations in order of launch.
+/// Measures a device's backlog. It must get the operations in order of launch.
 #[derive(Default)]
 pub struct BacklogMeter {
     delays: Durations,

@@ -1,8 +1,8 @@
 //! The bandwidth of copies and of NCCL's collectives.
 
 use super::attribution::Attribution;
-use super::time_split::Class;
-use crate::filter::field;
+use crate::filter::{Given, field};
+use crate::job::GpuClass;
 use foldhash::HashMap;
 use nvtx_trace::model::{DomainId, Operation, Range, Site, Trace};
 use nvtx_trace::protocol::gpu::{DIRECTIONS, MEMORY_KINDS, Memcpy, Work};
@@ -222,7 +222,10 @@ impl NcclRanges {
         let total_ns = attribution
             .shares(site, range)
             .flat_map(|share| attribution.operations(&share).map(|(_, operation)| operation))
-            .filter(|operation| Class::of(trace.gpus().site(operation)) == Class::Communication)
+            .filter(|operation| {
+                GpuClass::of(&Given::default(), trace.gpus().site(operation))
+                    == GpuClass::Communication
+            })
             .map(|operation| operation.duration_ns())
             .reduce(u64::saturating_add)?;
         let traffic = Traffic { count: 1, bytes, total_ns };

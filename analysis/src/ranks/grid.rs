@@ -2,7 +2,7 @@
 
 use super::part::Part;
 use super::step_log::{Cycle, Name, StepLog};
-use crate::stats::median;
+use crate::durations::median;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// With fewer steps in common, ranks are compared by their totals.
@@ -24,13 +24,13 @@ pub(super) enum Segment<'a> {
     Range(&'a Name),
     /// The time before a range in which no other begins or ends.
     Before(&'a Name),
-    /// The same before the next step.
+    /// The time before the next step in which no range begins or ends.
     AtEnd,
 }
 
 /// A rank's time in one [`Segment`] of a step, on the job's clock.
 #[derive(Clone, Copy)]
-pub(super) struct Stay {
+pub(super) struct Interval {
     pub start_ns: f64,
     pub end_ns: f64,
     pub self_ns: f64,
@@ -40,8 +40,8 @@ pub(super) struct Grid<'a> {
     pub step: &'a Name,
     /// Each step that at least two ranks have.
     pub rows: Vec<Vec<Cell<'a>>>,
-    /// How many steps of the job one row stands for.
-    pub weight: f64,
+    /// How many steps of the job each row stands for.
+    pub weights: Vec<f64>,
     /// Whether steps were left out of the sample.
     pub is_partial: bool,
     pub median_cycle_ns: f64,
@@ -55,15 +55,15 @@ impl<'a> Cell<'a> {
     }
 
     /// The names that it entered, with the times of each.
-    pub fn ranges(&self) -> impl Iterator<Item = (&'a Name, Stay)> + Clone + use<'a> {
+    pub fn ranges(&self) -> impl Iterator<Item = (&'a Name, Interval)> + Clone + use<'a> {
         let start_ns = self.start_ns;
         self.log.names.iter().zip(&self.cycle.visits).filter_map(move |(name, visit)| {
             let [from, to, self_ns] = <[u64; 3]>::from((*visit)?).map(|ns| ns as f64);
-            Some((name, Stay { start_ns: start_ns + from, end_ns: start_ns + to, self_ns }))
+            Some((name, Interval { start_ns: start_ns + from, end_ns: start_ns + to, self_ns }))
         })
     }
 
-    pub fn stay(&self, segment: Segment) -> Option<Stay> {
+    pub fn interval(&self, segment: Segment) -> Option<Interval> {
         let range = |wanted| self.ranges().find(|(name, _)| *name == wanted).map(|(_, stay)| stay);
         let (next, end_ns) = match segment {
             Segment::Range(name) => return range(name),
@@ -79,16 +79,16 @@ impl<'a> Cell<'a> {
             .chain(step)
             .flat_map(|stay| [stay.start_ns, stay.end_ns]);
         let start_ns = edges.filter(|edge| *edge <= end_ns).fold(self.start_ns, f64::max);
-        Some(Stay { start_ns, end_ns, self_ns: end_ns - start_ns })
+        Some(Interval { start_ns, end_ns, self_ns: end_ns - start_ns })
     }
 
     /// A range's self time, less the ranges of other domains inside it.
     pub fn own_ns(&self, name: &Name) -> f64 {
-        let around = |(inner, stay): &(&Name, Stay)| {
-            let holds = |(outer, other): &(&Name, Stay)| {
+        let around = |(inner, stay): &(&Name, Interval)| {
+            let holds = |(outer, other): &(&Name, Interval)| {
                 outer != inner && other.start_ns <= stay.start_ns && stay.end_ns <= other.end_ns
             };
-            let length = |stay: &Stay| stay.end_ns - stay.start_ns;
+            let length = |stay: &Interval| stay.end_ns - stay.start_ns;
             self.ranges()
                 .filter(holds)
                 .min_by(|a, b| length(&a.1).total_cmp(&length(&b.1)))
@@ -96,7 +96,7 @@ impl<'a> Cell<'a> {
         };
         let foreign =
             self.ranges().filter(|inner| inner.0.1 != name.1 && around(inner) == Some(name));
-        let own = self.stay(Segment::Range(name)).map_or(0.0, |stay| stay.self_ns);
+        let own = self.interval(Segment::Range(name)).map_or(0.0, |stay| stay.self_ns);
         (own - foreign.map(|(_, stay)| stay.self_ns).sum::<f64>()).max(0.0)
     }
 }
@@ -155,16 +155,22 @@ impl<'a> Grid<'a> {
         let cycles = median(logs.iter().map(|(.., log)| log.cycles as f64))?;
         // A rank that has more steps than others draws another sample, and few ranks tell little.
         rows.retain(|_, row| row.len() > (logs.len() / 2).max(1));
-        let (is_partial, sampled) = (cycles > first.len() as f64, rows.len());
+        let is_partial = cycles > first.len() as f64;
+        let sampled = rows.len();
         // Ranks start apart, and the first step waits for that.
         if sampled > FEWEST_STEPS {
             rows.remove(&0);
         }
-        let weight = if is_partial { cycles / rows.len() as f64 } else { 1.0 };
+        let even_weight = if is_partial { cycles / rows.len() as f64 } else { 1.0 };
+        // A step that is long on some rank stands only for the few that are as long.
+        let weight = |row: &Vec<Cell>| {
+            let weights = row.iter().map(|cell| cell.cycle.weight.unwrap_or(even_weight));
+            weights.filter(|weight| *weight > 0.0).reduce(f64::min).unwrap_or(0.0)
+        };
         (sampled >= FEWEST_STEPS).then(|| Self {
             step,
+            weights: rows.values().map(weight).collect(),
             rows: rows.into_values().collect(),
-            weight,
             is_partial,
             median_cycle_ns,
             skews_ns,

@@ -1,21 +1,23 @@
 //! The ranks that others wait for, from their steps alone.
 
-use super::grid::{Grid, Segment};
-use super::options::RankOptions;
+use super::grid::{Cell, Grid, Segment};
 use super::part::Part;
 use super::step_log::{Name, StepLog};
 use super::stragglers::Stragglers;
 use super::waiting::Waiting;
+use crate::filter::Given;
 use std::collections::BTreeMap;
 
 pub struct Late {
     /// The worst first.
     pub ranks: Vec<u32>,
-    /// It is another rank in each step.
+    /// The late rank is another in each step.
     pub changes: bool,
     pub cause: Option<Name>,
     /// Where the others wait the longest.
     pub waiting: Option<Name>,
+    /// The ranges that are work, although their names suggest waiting.
+    pub overruled: Vec<Name>,
     /// What the job lost, in how many steps, and how long those took.
     pub cost_ns: f64,
     pub steps: f64,
@@ -25,7 +27,10 @@ pub struct Late {
 }
 
 /// Each log comes with its rank, its host and the start of its trace.
-pub fn late_ranks(logs: impl Iterator<Item = (u32, String, u64, StepLog)>) -> Option<Late> {
+pub fn late_ranks(
+    logs: impl Iterator<Item = (u32, String, u64, StepLog)>,
+    given: &Given,
+) -> Option<Late> {
     let part = |(rank, host, start, log): (u32, _, u64, _)| {
         (
             rank,
@@ -42,16 +47,21 @@ pub fn late_ranks(logs: impl Iterator<Item = (u32, String, u64, StepLog)>) -> Op
     let parts = BTreeMap::from_iter(logs.map(part));
     let origin = parts.values().flatten().map(|part| part.start).min()?;
     let grid = Grid::of(&parts, origin)?;
-    let waiting = Waiting::of(&grid, &RankOptions::default());
+    let waiting = Waiting::of(&grid, given);
     let found = Stragglers::of(&grid, &waiting);
     let mut late = Vec::from_iter(found.ranks.iter().filter(|(_, own)| own.straggles));
     late.sort_by(|a, b| b.1.delay_ns.total_cmp(&a.1.delay_ns));
-    let ((worst, own), cells) = (*late.first()?, || grid.rows.iter().flatten());
+    let (worst, own) = *late.first()?;
+    let cells = || grid.rows.iter().flatten();
     let longest = cells()
         .filter(|cell| cell.rank == *worst)
         .max_by(|a, b| a.length_ns().total_cmp(&b.length_ns()))?;
     let waited_ns = |segment: &&Segment| {
-        cells().filter_map(|cell| cell.stay(**segment)).map(|stay| stay.self_ns).sum::<f64>() as u64
+        cells().filter_map(|cell| cell.interval(**segment)).map(|stay| stay.self_ns).sum::<f64>()
+            as u64
+    };
+    let longest_in_row = |(row, weight): (&Vec<Cell>, &f64)| {
+        weight * row.iter().map(Cell::length_ns).fold(0.0, f64::max)
     };
     Some(Late {
         ranks: late.iter().map(|(rank, _)| **rank).collect(),
@@ -61,9 +71,10 @@ pub fn late_ranks(logs: impl Iterator<Item = (u32, String, u64, StepLog)>) -> Op
             Some(Segment::Range(name)) => Some((*name).clone()),
             _ => None,
         },
+        overruled: waiting.overruled.iter().copied().cloned().collect(),
         cost_ns: found.cost_ns,
-        steps: grid.weight * grid.rows.len() as f64,
-        whole_ns: grid.weight * grid.rows.iter().map(|row| row[0].length_ns()).sum::<f64>(),
+        steps: grid.weights.iter().sum(),
+        whole_ns: grid.rows.iter().zip(&grid.weights).map(longest_in_row).sum(),
         worst_unix_ns: [longest.start_ns, longest.start_ns + longest.length_ns()]
             .map(|ns| (origin + ns as i128) as u64),
     })

@@ -1,4 +1,8 @@
 //! Merges summaries into the picture of one job.
+//!
+//! Ranks that have steps in common are compared step by step: [`Grid`] lays the steps side by side,
+//! [`Waiting`] tells work from waiting, and [`Stragglers`] finds who is late. Others are compared by
+//! their totals. A rank that has [`stopped`] comes before any that is only late.
 
 use super::align::{Anchors, offsets};
 use super::grid::{Grid, Segment};
@@ -6,14 +10,19 @@ use super::heatmap::Heatmap;
 use super::options::RankOptions;
 use super::part::{Part, PartStats, stats_of, sum};
 use super::report::{Doubt, RangeRow, RankReport, RankRow, RankVerdict, Stopped};
-use super::step_log::Name;
+use super::step_log::{Name, Pace};
 use super::stopped::{RankEnd, Stoppage, silence_ns, stopped};
 use super::stragglers::Stragglers;
 use super::summary::{RankStats, Summary};
 use super::totals::{RankTimes, delays, ends_together};
 use super::waiting::Waiting;
-use crate::stats::median;
+use crate::durations::median;
+use crate::filter::Given;
+use crate::job::{is_named_by, roles};
+use itertools::Itertools;
+use nvtx_settings::fold::fold_numbers;
 use nvtx_settings::format;
+use nvtx_settings::selector::Selector;
 use nvtx_trace::model::Ending;
 use nvtx_trace::{Code, Warning, merge_warnings};
 use std::collections::{BTreeMap, BTreeSet};
@@ -57,14 +66,16 @@ fn judge(rows: &mut [RankRow], by_steps: Option<&Stragglers>, trusts_totals: boo
     let steps = median(rows.iter().map(|row| row.steps as f64)).unwrap_or(0.0);
     let has_same_steps = rows.iter().all(|row| (row.steps as f64 - steps).abs() <= 1.0);
     for (row, (delay_ns, straggles)) in rows.iter_mut().zip(by_totals) {
-        (row.delay_ns, row.straggles) =
-            (delay_ns, straggles && trusts_totals && (has_same_steps || by_steps.is_none()));
+        row.delay_ns = delay_ns;
+        row.straggles = straggles && trusts_totals && (has_same_steps || by_steps.is_none());
         if let Some(late) = by_steps
             .and_then(|found| found.ranks.get(&row.rank))
             .filter(|late| late.straggles || !row.straggles)
         {
-            (row.delay_ns, row.straggles) = (late.delay_ns, late.straggles);
-            (row.cause, row.late_steps) = (late.cause.map(title), Some(late.late_steps));
+            row.delay_ns = late.delay_ns;
+            row.straggles = late.straggles;
+            row.cause = late.cause.map(title);
+            row.late_steps = Some(late.late_steps);
         }
         row.cause.take_if(|_| !row.straggles);
     }
@@ -112,12 +123,7 @@ impl Merger {
 
     /// The ranges in which ranks wait for each other. Those that no step shows are told by their
     /// names, or by their mean times.
-    fn waiting(
-        &self,
-        options: &RankOptions,
-        origin: i128,
-        in_steps: Option<&Waiting>,
-    ) -> Vec<&Name> {
+    fn waiting(&self, given: &Given, origin: i128, in_steps: Option<&Waiting>) -> Vec<&Name> {
         let is_barrier = |name: &Name| {
             let mean = |parts: &Vec<Part>| {
                 let count = Some(sum(parts, name, |stats| stats.count) as f64)
@@ -140,10 +146,20 @@ impl Merger {
                     .collect::<Option<Vec<_>>>()
                     .is_some_and(|means| ends_together(&means))
         };
-        let is_waiting = |name: &&Name| match in_steps {
-            Some(found) if found.segments.contains(&Segment::Range(name)) => true,
-            Some(found) => options.is_wait(name) && !found.overruled.contains(name),
-            None => options.is_wait(name) || options.waits.is_empty() && is_barrier(name),
+        let is_waiting = |name: &&Name| {
+            let is_named = roles::waits_in(given, &name.0, &name.1).is_some();
+            // In the steps, a name that has a counter has `#` for it.
+            let folded = (fold_numbers(&name.0).into(), name.1.clone(), name.2);
+            let forms = [*name, &folded];
+            match in_steps {
+                Some(found)
+                    if forms.iter().any(|name| found.segments.contains(&Segment::Range(name))) =>
+                {
+                    true
+                }
+                Some(found) => is_named && !forms.iter().any(|name| found.overruled.contains(name)),
+                None => is_named || given.waits.is_empty() && is_barrier(name),
+            }
         };
         self.all.keys().filter(is_waiting).collect()
     }
@@ -169,7 +185,9 @@ impl Merger {
                     .filter_map(|part| part.names.get(pace))
                     .max_by_key(|PartStats { stats, .. }| stats.count)
             });
-            RankRow {
+            let log = Part::stepping(parts).and_then(|part| part.steps.as_ref());
+            let known = log.filter(|log| Some(&log.step) == pace).and_then(|log| log.pace);
+            let row = RankRow {
                 rank: *rank,
                 host: parts[0].host.clone(),
                 count: self
@@ -200,6 +218,15 @@ impl Merger {
                     },
                 ),
                 step_median_ns: steps.and_then(|steps| steps.median_ns),
+            };
+            match known {
+                Some(Pace { count, mean_period_ns, median_ns }) => RankRow {
+                    steps: count,
+                    period_ns: Some(mean_period_ns),
+                    step_median_ns: Some(median_ns),
+                    ..row
+                },
+                None => row,
             }
         };
         self.ranks.iter().map(row).collect()
@@ -226,6 +253,30 @@ impl Merger {
         ends.collect()
     }
 
+    /// The step that most ranks have. Summaries of version 1 name none, and nor do those that were made
+    /// for another step than is asked for now. There it is the longest range that may be one.
+    fn step(&self, asked: &[Selector]) -> Option<&Name> {
+        let parts = || self.ranks.values().filter_map(|parts| Part::stepping(parts));
+        let votes = parts().filter_map(|part| Some(&part.steps.as_ref()?.step)).counts();
+        let is_asked = |(name, domain, _): &Name| {
+            asked.iter().any(|selector| is_named_by(selector, name, domain))
+        };
+        let logged =
+            votes.into_iter().max_by_key(|(name, votes)| (*votes, *name)).map(|(name, _)| name);
+        let may_be_step = |(name, stats): &(&Name, &RankStats)| match asked.is_empty() {
+            true => parts().next().is_none() && stats.count > self.ranks.len() as u64,
+            false => is_asked(name),
+        };
+        let longest = || {
+            self.all
+                .iter()
+                .filter(may_be_step)
+                .max_by_key(|(_, stats)| stats.total_ns)
+                .map(|(name, _)| name)
+        };
+        logged.filter(|name| asked.is_empty() || is_asked(name)).or_else(longest)
+    }
+
     /// `None` if no process has a rank.
     pub fn finish(mut self, options: &RankOptions) -> Option<RankReport> {
         let hosts = self
@@ -235,30 +286,17 @@ impl Merger {
             .map(|part| part.host.as_str())
             .filter(|_| options.align.is_some());
         let (clock_offsets_ns, unaligned) = offsets(std::mem::take(&mut self.anchors), hosts);
-        self.ranks.values_mut().flatten().for_each(|part| {
-            part.start -= i128::from(clock_offsets_ns.get(&part.host).copied().unwrap_or(0))
-        });
+        for part in self.ranks.values_mut().flatten() {
+            part.start -= i128::from(clock_offsets_ns.get(&part.host).copied().unwrap_or(0));
+        }
         let origin = self.ranks.values().flatten().map(|part| part.start).min()?;
 
         let grid = Grid::of(&self.ranks, origin);
-        let in_steps = grid.as_ref().map(|grid| Waiting::of(grid, options));
-        let (waiting, asked) =
-            (self.waiting(options, origin, in_steps.as_ref()), &options.filter.ranges);
-        let may_pace = |(name, stats): &(&Name, &RankStats)| match asked.is_empty() {
-            true => stats.count > self.ranks.len() as u64,
-            false => asked.iter().any(|selector| selector.matches(&name.0, &name.1)),
-        };
-        let pace = self
-            .all
-            .iter()
-            .filter(may_pace)
-            .max_by_key(|(_, stats)| stats.total_ns)
-            .map(|(name, _)| name);
-        let pace = grid
-            .as_ref()
-            .map(|grid| grid.step)
-            .filter(|step| self.all.get_key_value(*step).is_some_and(|entry| may_pace(&entry)))
-            .or(pace);
+        let given = &options.filter.given;
+        let in_steps = grid.as_ref().map(|grid| Waiting::of(grid, given));
+        let waiting = self.waiting(given, origin, in_steps.as_ref());
+        let asked = options.filter.step_selectors();
+        let pace = self.step(asked);
         let by_steps = grid
             .as_ref()
             .zip(in_steps.as_ref())
@@ -273,7 +311,11 @@ impl Merger {
             &self.ends(grid.as_ref(), origin),
             cycle_ns.unwrap_or(0.0),
             silence_ns(cycle_ns),
-            |name| waiting.contains(&name) || options.is_wait(name) && !self.all.contains_key(name),
+            |name| {
+                waiting.contains(&name)
+                    || roles::waits_in(given, &name.0, &name.1).is_some()
+                        && !self.all.contains_key(name)
+            },
         ) {
             Stoppage::None => (Vec::new(), None),
             Stoppage::Ranks(ends) => (ends.iter().map(describe).collect(), None),
@@ -309,11 +351,11 @@ impl Merger {
             .copied()
             .chain(slow.iter().map(|row| row.rank).filter(|rank| !first.contains(rank)))
             .collect();
-        for one in &stopped {
-            ranks
-                .iter_mut()
-                .filter(|row| row.rank == one.rank && !row.straggles)
-                .for_each(|row| row.cause = one.range.clone());
+        for row in ranks.iter_mut().filter(|row| !row.straggles) {
+            row.cause = stopped
+                .iter()
+                .find(|stopped| stopped.rank == row.rank)
+                .and_then(|stopped| stopped.range.clone());
         }
 
         let mut ranges: Vec<_> = self.all.iter().map(RangeRow::new).collect();
@@ -322,8 +364,9 @@ impl Merger {
             (0..self.size.max((*self.ranks.keys().last()?).min(LARGEST_JOB)))
                 .filter(|rank| !self.ranks.contains_key(rank))
                 .collect();
-        let no_pace = (pace.is_none() && !asked.is_empty())
-            .then(|| Warning::new(Code::NoMatch, "no range matches a selector of --range", 1));
+        let no_pace = (pace.is_none() && !asked.is_empty()).then(|| {
+            Warning::new(Code::NoMatch, "no range matches a selector of --step or --range", 1)
+        });
         Some(RankReport {
             verdict,
             doubt: doubt.filter(|_| verdict == RankVerdict::CannotTell),
@@ -334,7 +377,7 @@ impl Merger {
             compared_steps: grid.as_ref().map_or(0, |grid| grid.rows.len()),
             covered_steps: grid
                 .as_ref()
-                .map_or(0.0, |grid| (grid.weight * grid.rows.len() as f64).round()),
+                .map_or(0.0, |grid| grid.weights.iter().sum::<f64>().round()),
             cycle_ns,
             pace_range: pace.map(title),
             waiting_ranges: waiting.iter().map(|name| title(name)).collect(),

@@ -22,7 +22,7 @@ pub(crate) use late::{Late, late_ranks};
 pub use merge::Merger;
 pub use options::RankOptions;
 pub use report::{Doubt, RangeRow, RankReport, RankRow, RankVerdict, Stopped};
-pub(crate) use sampling::sample_size;
+pub(crate) use sampling::step_logs;
 pub use step_log::{Cycle, LastSeen, Name, StepLog, Visit};
 pub(crate) use stopped::{RankEnd, Stoppage, silence_ns, stopped};
 pub use summary::Summary;

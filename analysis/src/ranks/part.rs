@@ -2,6 +2,8 @@
 
 use super::step_log::{LastSeen, Name, StepLog};
 use super::summary::RankStats;
+use crate::job::Attempt;
+use nvtx_trace::model::Ending;
 use std::collections::BTreeMap;
 
 pub(super) struct Part {
@@ -15,12 +17,16 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// Of a rank's parts, the one that makes its steps. Its workers start after it.
+    /// Of a rank's parts, the one that stands for it.
     pub fn stepping(parts: &[Self]) -> Option<&Self> {
-        parts
-            .iter()
-            .filter(|part| part.last_seen.is_some() || part.steps.is_some())
-            .min_by_key(|part| (part.steps.is_none(), part.start))
+        let with_threads =
+            parts.iter().filter(|part| part.last_seen.is_some() || part.steps.is_some());
+        with_threads.max_by_key(|part| Attempt {
+            is_running: part.steps.is_some()
+                && part.last_seen.as_ref().is_some_and(|seen| seen.ending == Ending::Running),
+            has_steps: part.steps.is_some(),
+            length_ns: part.span_ns,
+        })
     }
 }
 

@@ -11,13 +11,23 @@ pub type Name = (Arc<str>, Arc<str>, EventKind);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StepLog {
     pub step: Name,
+    /// A summary of version 2 has none.
+    pub pace: Option<Pace>,
     /// How many cycles the sample stands for.
     pub cycles: u64,
-    /// Its first steps were overwritten, so its numbers do not match those of other ranks.
+    /// The rank's first steps were overwritten or left out, so its numbers do not match those of other ranks.
     pub is_wrapped: bool,
     /// The longest ranges of the stepping thread.
     pub names: Vec<Name>,
     pub sample: Vec<Cycle>,
+}
+
+/// The figures of all of a rank's steps, as `explain` gives them.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Pace {
+    pub count: u64,
+    pub mean_period_ns: f64,
+    pub median_ns: f64,
 }
 
 /// From the start of one step to the start of the next.
@@ -26,6 +36,8 @@ pub struct Cycle {
     pub number: u64,
     pub start_ns: u64,
     pub length_ns: u64,
+    /// How many steps it stands for. In a summary of version 2 all stand for as many.
+    pub weight: Option<f64>,
     /// One for each of the log's names.
     pub visits: Vec<Option<Visit>>,
 }
@@ -60,12 +72,12 @@ pub struct LastSeen {
     /// The range that it entered last, whether that has ended or not.
     pub entered: Option<Name>,
     pub last_event_ns: u64,
-    /// Until when its process is known to have lived.
+    /// Until when the thread's process is known to have lived.
     pub until_ns: u64,
     pub is_watched: bool,
     pub steps_begun: u64,
     /// How many pushes and pops of the usual ranges it made since the last of those began.
     pub progress: u64,
-    /// Whether that is as many as a whole step has.
+    /// Whether `progress` is as much as a whole step has.
     pub is_step_whole: bool,
 }

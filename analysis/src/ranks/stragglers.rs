@@ -1,9 +1,20 @@
 //! Finds, step by step, the ranks that the others wait for. Such a rank works the longest.
+//!
+//! A rank's work in a step is the step less its waiting. Its excess is that work less the median
+//! rank's. A rank straggles if it has an excess in most steps, or in some but beyond chance, or in one
+//! long stall. The job loses the largest excess of each step.
+//!
+//! ```text
+//! step      1    2    3    4
+//! rank 0    ·    ·    ·    ·
+//! rank 1   +4   +5    ·   +4     late in three steps of four: the job loses 13
+//! rank 2    ·   +1    ·    ·
+//! ```
 
 use super::grid::{Cell, Grid, Segment};
 use super::step_log::Name;
 use super::waiting::Waiting;
-use crate::stats::median;
+use crate::durations::median;
 use statrs::distribution::{Binomial, DiscreteCDF};
 use std::collections::BTreeMap;
 
@@ -20,7 +31,14 @@ const RISK: f64 = 1e-4;
 /// A scheduler delays a thread by less, and by another amount each time.
 const SCHEDULER_NS: f64 = 5e6;
 /// One delay of this many steps, and at least this long, is no noise.
-const STALL: (f64, f64) = (10.0, 0.5e9);
+const STALL_STEPS: f64 = 10.0;
+const STALL_NS: f64 = 0.5e9;
+/// Nor are so many delays of this length, if no other rank has any.
+const FEWEST_RECURRING: usize = 3;
+const RECURRING_NS: f64 = 4.0 * SCHEDULER_NS;
+/// In a normal distribution these two quantiles are one standard deviation apart. They are of a
+/// rank's faster steps, since the slower may be what we look for.
+const DEVIATION_QUANTILES: [f64; 2] = [0.1, 0.39];
 
 /// What the steps show of one rank.
 #[derive(Default)]
@@ -53,6 +71,8 @@ fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
 struct Excess<'a, 'b> {
     cell: &'b Cell<'a>,
     step: usize,
+    /// How many steps of the job this one stands for.
+    weight: f64,
     work_ns: f64,
     /// Above the median rank's work in that step.
     ns: f64,
@@ -80,13 +100,19 @@ impl<'a, 'b> Judge<'a, 'b> {
 
     fn excesses(&self, step: usize) -> Vec<Excess<'a, 'b>> {
         let work = |cell: &Cell| {
-            let waits = self.waiting.segments.iter().filter_map(|segment| cell.stay(*segment));
+            let waits = self.waiting.segments.iter().filter_map(|segment| cell.interval(*segment));
             cell.length_ns() - waits.map(|stay| stay.self_ns).sum::<f64>()
         };
         let row = &self.grid.rows[step];
         let usual = quantile(row.iter().map(work), 0.5);
         row.iter()
-            .map(|cell| Excess { cell, step, work_ns: work(cell), ns: work(cell) - usual })
+            .map(|cell| Excess {
+                cell,
+                step,
+                weight: self.grid.weights[step],
+                work_ns: work(cell),
+                ns: work(cell) - usual,
+            })
             .collect()
     }
 
@@ -94,11 +120,11 @@ impl<'a, 'b> Judge<'a, 'b> {
         let mut extra = BTreeMap::<&Name, f64>::new();
         for excess in late {
             for (name, usual) in &self.usual[excess.step] {
-                *extra.entry(name).or_default() += excess.cell.own_ns(name) - usual;
+                *extra.entry(name).or_default() +=
+                    excess.weight * (excess.cell.own_ns(name) - usual);
             }
         }
-        let in_no_range = late.iter().map(|excess| excess.ns).sum::<f64>()
-            - extra.values().map(|ns| ns.max(0.0)).sum::<f64>();
+        let in_no_range = total_ns(late) - extra.values().map(|ns| ns.max(0.0)).sum::<f64>();
         extra
             .into_iter()
             .max_by(|a, b| a.1.total_cmp(&b.1))
@@ -107,86 +133,103 @@ impl<'a, 'b> Judge<'a, 'b> {
     }
 }
 
+/// Over the whole job.
+fn total_ns(excesses: &[&Excess]) -> f64 {
+    excesses.iter().map(|excess| excess.weight * excess.ns).sum()
+}
+
+fn step_count(excesses: &[&Excess]) -> f64 {
+    excesses.iter().map(|excess| excess.weight).sum()
+}
+
+fn above<'e, 'a, 'b>(excesses: &[&'e Excess<'a, 'b>], least_ns: f64) -> Vec<&'e Excess<'a, 'b>> {
+    excesses.iter().copied().filter(|excess| excess.ns > least_ns).collect()
+}
+
+fn excess_at(excesses: &[&Excess], share: f64) -> f64 {
+    quantile(excesses.iter().map(|excess| excess.ns), share)
+}
+
+/// Whether delays are too long, or too much alike, to be a scheduler's.
+fn are_no_noise(delays: &[&Excess]) -> bool {
+    let [low, middle, high] = [0.25, 0.5, 0.75].map(|share| excess_at(delays, share));
+    middle > SCHEDULER_NS || high - low < middle / 5.0
+}
+
+/// The standard deviation of one rank's work.
+fn deviation_ns(steps: &[&Excess], ranks: usize) -> f64 {
+    let [low, high] =
+        DEVIATION_QUANTILES.map(|share| quantile(steps.iter().map(|excess| excess.work_ns), share));
+    let [less, more] = DEVIATION_QUANTILES.map(|share| excess_at(steps, share));
+    // Steps that are long for all ranks at once are no noise between ranks.
+    if ranks > 2 { (high - low).min(2.0 * (more - less)) } else { high - low }
+}
+
+/// In each step, the latest of the ranks that count.
+fn latest<'e, 'a, 'b>(
+    steps: &'e [Vec<Excess<'a, 'b>>],
+    counts: impl Fn(&Excess) -> bool,
+) -> Vec<&'e Excess<'a, 'b>> {
+    let of_step = |step: &'e Vec<Excess<'a, 'b>>| {
+        step.iter().filter(|excess| counts(excess)).max_by(|a, b| a.ns.total_cmp(&b.ns))
+    };
+    steps.iter().filter_map(of_step).collect()
+}
+
 impl<'a> Stragglers<'a> {
     pub fn of(grid: &Grid<'a>, waiting: &Waiting<'a>) -> Self {
-        let (judge, cycle_ns) = (Judge::new(grid, waiting), grid.median_cycle_ns);
-        let steps: Vec<_> = (0..grid.rows.len()).map(|step| judge.excesses(step)).collect();
+        let judge = Judge::new(grid, waiting);
+        let cycle_ns = grid.median_cycle_ns;
+        let steps = Vec::from_iter((0..grid.rows.len()).map(|step| judge.excesses(step)));
         let mut by_rank = BTreeMap::<u32, Vec<&Excess>>::new();
-        steps
-            .iter()
-            .flatten()
-            .for_each(|excess| by_rank.entry(excess.cell.rank).or_default().push(excess));
-        // From a rank's faster steps, since the slower may be what we look for. In a normal
-        // distribution these two quantiles are one standard deviation apart.
-        let deviation = |own: &Vec<&Excess>| {
-            let [low, high] =
-                [0.1, 0.39].map(|share| quantile(own.iter().map(|excess| excess.work_ns), share));
-            let [less, more] =
-                [0.1, 0.39].map(|share| quantile(own.iter().map(|excess| excess.ns), share));
-            // Steps that are long for all ranks at once are no noise between ranks.
-            if by_rank.len() > 2 { (high - low).min(2.0 * (more - less)) } else { high - low }
-        };
-        let noise_ns = LEAST_DEVIATIONS * median(by_rank.values().map(deviation)).unwrap_or(0.0);
+        for excess in steps.iter().flatten() {
+            by_rank.entry(excess.cell.rank).or_default().push(excess);
+        }
+        let ranks = by_rank.len();
+        let deviations = by_rank.values().map(|own| deviation_ns(own, ranks));
+        let noise_ns = LEAST_DEVIATIONS * median(deviations).unwrap_or(0.0);
         let [late_ns, clear_ns] =
             [LEAST_SHARE, CLEAR_SHARE].map(|share| noise_ns.max(share * cycle_ns));
-        let above = |all: &[&Excess], least: f64| {
-            Vec::from_iter(all.iter().map(|excess| excess.ns).filter(|ns| *ns > least))
-        };
-        let is_no_noise = |delays: &[f64]| {
-            let [low, middle, high] =
-                [0.25, 0.5, 0.75].map(|share| quantile(delays.iter().copied(), share));
-            middle > SCHEDULER_NS || high - low < middle / 5.0
-        };
-        let all_clear = steps.iter().flatten().filter(|excess| excess.ns > clear_ns).count() as u64;
+        let all_clear = steps.iter().flatten().filter(|excess| excess.ns > clear_ns).count();
         let by_chance =
-            Binomial::new(1.0 / by_rank.len() as f64, all_clear).expect("it is a probability");
+            Binomial::new(1.0 / ranks as f64, all_clear as u64).expect("it is a probability");
 
         let lateness = |own: &Vec<&Excess>| {
-            let (late, clear) = (above(own, late_ns), above(own, clear_ns));
-            let is_costly = clear.iter().sum::<f64>() > LEAST_SHARE * cycle_ns * own.len() as f64;
-            let is_singled_out = by_chance.sf((clear.len() as u64).saturating_sub(1))
-                * (by_rank.len() as f64)
-                < RISK;
-            let has_stalled = !above(own, STALL.1.max(STALL.0 * cycle_ns)).is_empty();
-            let is_recurring = clear.len() >= 3
-                && clear.len() as u64 == all_clear
-                && quantile(clear.iter().copied(), 0.5) > 4.0 * SCHEDULER_NS;
-            let straggles = late.len() as f64 >= PERSISTENT * own.len() as f64
-                || is_costly
-                    && (has_stalled || is_recurring || is_singled_out && is_no_noise(&clear));
-            let when_late =
-                Vec::from_iter(own.iter().copied().filter(|excess| excess.ns > late_ns));
+            let late = above(own, late_ns);
+            let clear = above(own, clear_ns);
+            let is_persistent = step_count(&late) >= PERSISTENT * step_count(own);
+            let is_costly = total_ns(&clear) > LEAST_SHARE * cycle_ns * step_count(own);
+            let has_stalled = !above(own, STALL_NS.max(STALL_STEPS * cycle_ns)).is_empty();
+            let is_recurring = clear.len() >= FEWEST_RECURRING
+                && clear.len() == all_clear
+                && excess_at(&clear, 0.5) > RECURRING_NS;
+            let is_singled_out =
+                by_chance.sf((clear.len() as u64).saturating_sub(1)) * (ranks as f64) < RISK;
             Lateness {
-                delay_ns: grid.weight * own.iter().map(|excess| excess.ns).sum::<f64>(),
+                delay_ns: total_ns(own),
                 late_steps: late.len() as u64,
-                straggles,
-                cause: judge.cause(&when_late),
+                straggles: is_persistent
+                    || is_costly
+                        && (has_stalled || is_recurring || is_singled_out && are_no_noise(&clear)),
+                cause: judge.cause(&late),
             }
         };
-        let mut found = Self {
-            ranks: by_rank.iter().map(|(rank, own)| (*rank, lateness(own))).collect(),
-            ..Self::default()
-        };
+        let ranks = by_rank.iter().map(|(rank, own)| (*rank, lateness(own))).collect();
+        let mut found = Self { ranks, ..Self::default() };
 
-        let last_of = |counts: &dyn Fn(&Excess) -> bool| {
-            let lasts = steps.iter().filter_map(|step| {
-                step.iter().filter(|one| counts(one)).max_by(|a, b| a.ns.total_cmp(&b.ns))
-            });
-            Vec::from_iter(lasts)
-        };
         if !found.ranks.values().any(|rank| rank.straggles) {
-            let mut lasts = last_of(&|excess| excess.ns > clear_ns);
+            let mut lasts = latest(&steps, |excess| excess.ns > clear_ns);
             let cause = judge.cause(&lasts);
             lasts.retain(|last| judge.cause(&[last]) == cause);
-            if 2 * lasts.len() >= steps.len() && is_no_noise(&above(&lasts, 0.0)) {
+            if 2.0 * step_count(&lasts) >= grid.weights.iter().sum() && are_no_noise(&lasts) {
                 found.changing = Some(cause);
                 for last in lasts {
                     found.ranks.entry(last.cell.rank).and_modify(|rank| rank.straggles = true);
                 }
             }
         }
-        let lasts = last_of(&|excess| found.ranks[&excess.cell.rank].straggles);
-        found.cost_ns = grid.weight * above(&lasts, late_ns).iter().sum::<f64>();
+        let lasts = latest(&steps, |excess| found.ranks[&excess.cell.rank].straggles);
+        found.cost_ns = total_ns(&above(&lasts, late_ns));
         found
     }
 }

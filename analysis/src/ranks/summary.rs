@@ -2,10 +2,11 @@
 
 use super::align::{Anchors, anchors};
 use super::options::RankOptions;
-use super::sampling::sample_ranks;
+use super::sampling::step_logs;
 use super::sketch::Sketch;
 use super::step_log::{LastSeen, Name, StepLog};
 use crate::filter::Filter;
+use crate::job::{Job, roles};
 use crate::stats::{Aggregator, RangeStats, SLICES, StatsKey};
 use anyhow::{Context, ensure};
 use nvtx_trace::model::{Process, Trace, Unfinished};
@@ -15,7 +16,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 use std::io::{BufReader, Read};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// This many of each rank's longest names keep their time by slice, as do waiting ranges and those
 /// that `--range` names.
 const NAMES_SLICED: usize = 8;
@@ -39,7 +40,7 @@ pub struct RankStats {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Rank {
+pub struct SummarizedRank {
     pub rank: Option<u32>,
     pub host: String,
     pub names: Vec<(Name, RankStats)>,
@@ -58,7 +59,7 @@ pub struct Summary {
     pub span_ns: u64,
     /// The job's size, as its launcher gave it.
     pub size: Option<u32>,
-    pub ranks: Vec<Rank>,
+    pub ranks: Vec<SummarizedRank>,
     pub anchors: Vec<Anchors>,
     /// What `explain` makes of each of `ranks`. Only `reduce` fills it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -82,7 +83,8 @@ impl RankStats {
         for (duration, times) in stats.durations.weighted() {
             all.count += times;
             all.total_ns = all.total_ns.saturating_add(duration.saturating_mul(times));
-            (all.min_ns, all.max_ns) = (all.min_ns.min(duration), all.max_ns.max(duration));
+            all.min_ns = all.min_ns.min(duration);
+            all.max_ns = all.max_ns.max(duration);
             all.sketch.add(duration, times);
         }
         Some(all)
@@ -97,20 +99,17 @@ impl RankStats {
         } else {
             self.first_start_ns.min(other.first_start_ns)
         };
-        (self.max_ns, self.last_start_ns) =
-            (self.max_ns.max(other.max_ns), self.last_start_ns.max(other.last_start_ns));
+        self.max_ns = self.max_ns.max(other.max_ns);
+        self.last_start_ns = self.last_start_ns.max(other.last_start_ns);
         self.count = self.count.saturating_add(other.count);
-        (self.total_ns, self.self_ns) = (
-            self.total_ns.saturating_add(other.total_ns),
-            self.self_ns.saturating_add(other.self_ns),
-        );
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.self_ns = self.self_ns.saturating_add(other.self_ns);
         self.sum_of_starts_ns += other.sum_of_starts_ns;
         self.sketch.merge(&other.sketch);
         self.slices.resize(self.slices.len().max(other.slices.len()), 0);
-        self.slices
-            .iter_mut()
-            .zip(&other.slices)
-            .for_each(|(ours, theirs)| *ours = ours.saturating_add(*theirs));
+        for (ours, theirs) in self.slices.iter_mut().zip(&other.slices) {
+            *ours = ours.saturating_add(*theirs);
+        }
     }
 }
 
@@ -161,11 +160,16 @@ impl Summary {
         }
     }
 
-    pub fn of(trace: &Trace, options: &RankOptions, progress: &dyn Progress) -> Self {
-        let (filter, slice_ns) = (
-            Filter { ranges: Vec::new(), ..options.filter.with_fewer_names(trace) },
-            trace.span.1 / SLICES as u64 + 1,
-        );
+    /// The job from which a summary is made. A window only chooses among its steps, so that each
+    /// keeps the number that it has on the other ranks.
+    pub fn job_of<'a>(trace: &'a Trace, filter: &Filter) -> Job<'a> {
+        Job::new(trace, &Filter { from_ns: None, to_ns: None, ..filter.clone() }, &())
+    }
+
+    pub fn of(job: &Job, options: &RankOptions, progress: &dyn Progress) -> Self {
+        let trace = job.trace;
+        let filter = Filter { ranges: Vec::new(), ..options.filter.with_fewer_names(trace) };
+        let slice_ns = trace.span.1 / SLICES as u64 + 1;
         // The processes of one rank on one host are added up.
         let places: BTreeSet<_> =
             trace.processes.iter().map(|process| (process.rank, &process.host)).collect();
@@ -181,25 +185,27 @@ impl Summary {
         let (mut all, walk_result) = aggregator.run(trace, &filter, progress);
         // The heatmap shows ranks that still wait, although statistics leave those ranges out.
         for Unfinished { site, range } in &walk_result.unfinished {
-            let (name, owner) = (site.name.clone(), Some(owners[site.thread]));
+            let name = site.name.clone();
+            let owner = Some(owners[site.thread]);
             let key = StatsKey { owner, parent: None, name, domain: site.domain, kind: site.kind };
             if let Some(timing) = all.names.get_mut(&key).and_then(|stats| stats.timing.as_mut()) {
                 timing.add_to_slices(range.start_ns, range.end_ns, slice_ns);
             }
         }
 
-        let mut sampled = sample_ranks(trace, &owners, &filter, &options.filter.ranges, progress);
-        let rank = |(owner, (rank, host)): (usize, &(Option<u32>, &String))| {
-            let (steps, last_seen) = sampled.remove(&owner).unzip();
-            Rank {
+        // The job's ranks are in the order of `places`.
+        let mut logs = step_logs(job, &filter).into_iter();
+        let rank = |(rank, host): &(Option<u32>, &String)| {
+            let (steps, last_seen) = logs.next().unwrap_or_default();
+            SummarizedRank {
                 rank: *rank,
                 host: host.to_string(),
                 names: Vec::new(),
-                steps: steps.flatten(),
+                steps,
                 last_seen,
             }
         };
-        let mut ranks: Vec<_> = places.iter().enumerate().map(rank).collect();
+        let mut ranks: Vec<_> = places.iter().map(rank).collect();
         for (key, stats) in all.names {
             if let Some((owner, stats)) = key.owner.zip(RankStats::of(stats)) {
                 ranks[owner]
@@ -207,16 +213,21 @@ impl Summary {
                     .push(((key.name, trace.domain_name(key.domain).clone(), key.kind), stats));
             }
         }
-        let is_asked_about = |name: &Name| {
-            options.is_wait(name)
-                || options.filter.ranges.iter().any(|selector| selector.matches(&name.0, &name.1))
+        let is_asked_about = |(name, domain, _): &Name| {
+            roles::waits_in(&filter.given, name, domain).is_some()
+                || options
+                    .filter
+                    .step_selectors()
+                    .iter()
+                    .any(|selector| selector.matches(name, domain))
         };
-        for Rank { names, .. } in &mut ranks {
+        for SummarizedRank { names, .. } in &mut ranks {
             names.sort_by(|a, b| b.1.total_ns.cmp(&a.1.total_ns).then(a.0.cmp(&b.0)));
-            let shorter = names.iter_mut().skip(NAMES_SLICED);
-            shorter
-                .filter(|(name, _)| !is_asked_about(name))
-                .for_each(|(_, stats)| stats.slices = Vec::new());
+            for (_, stats) in
+                names.iter_mut().skip(NAMES_SLICED).filter(|(name, _)| !is_asked_about(name))
+            {
+                stats.slices = Vec::new();
+            }
         }
         Self {
             nvtx_summary: VERSION,

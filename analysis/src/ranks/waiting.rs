@@ -1,25 +1,17 @@
-//! Tells where ranks wait for each other: by a range's name, or by how they pass through it.
+//! Tells where ranks wait for each other, by how they pass through a range.
+//!
+//! ```text
+//! rank 0   [ work ][ waits ····· ]     They come apart and leave together, and the first to come
+//! rank 1   [ work ·········· ][  ]     stays the longest. They leave a range of work apart.
+//! ```
+//!
+//! A library's range or `--wait` is believed. A user's name counts only where the times allow it.
 
-use super::RankOptions;
-use super::grid::{Grid, Segment, Stay};
+use super::grid::{Grid, Interval, Segment};
 use super::step_log::Name;
+use crate::filter::Given;
+use crate::job::roles::{self, Evidence, Role};
 
-/// Names with one of these mean waiting for other ranks, and no work.
-const SURE_WORDS: [&str; 11] = [
-    "barrier",
-    "mpiwait",
-    "allreduce",
-    "allgather",
-    "alltoall",
-    "reducescatter",
-    "bcast",
-    "broadcast",
-    "collective",
-    "nccl",
-    "recv",
-];
-/// With these a rank may as well wait for its own disk or GPU.
-const DOUBTFUL_WORDS: [&str; 2] = ["wait", "sync"];
 /// No rank leaves a barrier before the last has come, but clocks may say so in a few steps.
 const LEAST_OVERLAP: f64 = 0.8;
 /// A range that is mostly its children lies around a barrier, if anything.
@@ -31,29 +23,9 @@ const LEAST_SHARE: f64 = 0.05;
 /// A range that takes even the last rank this share of a step can hide a straggler.
 const HIDING_SHARE: f64 = 0.15;
 
-fn has_word((name, domain, _): &Name, words: &[&str]) -> bool {
-    let letters =
-        format!("{name}@{domain}").to_lowercase().replace(['_', '-', ' '], "").replace("async", "");
-    words.iter().any(|word| letters.contains(word))
-}
-
-impl RankOptions {
-    /// Whether the range's name may mean waiting: by `--wait` if given, else by a usual word.
-    pub(crate) fn is_wait(&self, name: &Name) -> bool {
-        self.is_sure_wait(name) || self.waits.is_empty() && has_word(name, &DOUBTFUL_WORDS)
-    }
-
-    fn is_sure_wait(&self, name: &Name) -> bool {
-        match self.waits.is_empty() {
-            true => has_word(name, &SURE_WORDS),
-            false => self.waits.iter().any(|selector| selector.matches(&name.0, &name.1)),
-        }
-    }
-}
-
 /// How ranks pass through one segment, as means over the steps.
 #[derive(Default)]
-struct Passage {
+struct Crossing {
     /// The share of steps in which all were inside it at once.
     overlap: f64,
     arrival_spread_ns: f64,
@@ -67,22 +39,23 @@ struct Passage {
     own_share: f64,
 }
 
-impl Passage {
+impl Crossing {
     fn of(grid: &Grid, segment: Segment) -> Self {
         let steps = grid
             .rows
             .iter()
-            .map(|row| Vec::from_iter(row.iter().filter_map(|cell| cell.stay(segment))));
+            .map(|row| Vec::from_iter(row.iter().filter_map(|cell| cell.interval(segment))));
         let steps: Vec<_> = steps.filter(|stays| stays.len() > 1).collect();
-        let (mut all, share) = (Self::default(), 1.0 / steps.len() as f64);
+        let mut all = Self::default();
+        let share = 1.0 / steps.len() as f64;
         for stays in steps {
-            let ends = |time: fn(&Stay) -> f64| {
-                let order = |a: &&Stay, b: &&Stay| time(a).total_cmp(&time(b));
+            let ends = |time: fn(&Interval) -> f64| {
+                let order = |a: &&Interval, b: &&Interval| time(a).total_cmp(&time(b));
                 [stays.iter().min_by(order), stays.iter().max_by(order)]
                     .map(|stay| *stay.expect("there are two"))
             };
-            let ([first_in, last_in], [first_out, last_out]) =
-                (ends(|stay| stay.start_ns), ends(|stay| stay.end_ns));
+            let [first_in, last_in] = ends(|stay| stay.start_ns);
+            let [first_out, last_out] = ends(|stay| stay.end_ns);
             all.overlap += share * f64::from(last_in.start_ns <= first_out.end_ns);
             all.arrival_spread_ns += share * (last_in.start_ns - first_in.start_ns);
             all.departure_spread_ns += share * (last_out.end_ns - first_out.end_ns);
@@ -120,28 +93,37 @@ pub(super) struct Waiting<'a> {
 }
 
 impl<'a> Waiting<'a> {
-    pub fn of(grid: &Grid<'a>, options: &RankOptions) -> Self {
-        let (names, cycle_ns, mut found) = (grid.names(), grid.median_cycle_ns, Self::default());
-        let (guesses, mut longest_ns) = (options.waits.is_empty(), HIDING_SHARE * cycle_ns);
+    pub fn of(grid: &Grid<'a>, given: &Given) -> Self {
+        let names = grid.names();
+        let cycle_ns = grid.median_cycle_ns;
+        let may_guess = given.waits.is_empty();
+        let mut found = Self::default();
+        let mut longest_ns = HIDING_SHARE * cycle_ns;
+        let mut is_shown = false;
         for name in names.iter().copied() {
-            let passage = Passage::of(grid, Segment::Range(name));
-            let (is_sure, is_named) = (options.is_sure_wait(name), options.is_wait(name));
-            if !is_sure && is_named && passage.ends_apart(cycle_ns) {
+            let crossing = Crossing::of(grid, Segment::Range(name));
+            let evidence = roles::waits_in(given, &name.0, &name.1);
+            let is_sure = evidence.is_some_and(|evidence| evidence != Evidence::Hint);
+            if evidence == Some(Evidence::Hint) && crossing.ends_apart(cycle_ns) {
                 found.overruled.push(name);
-            } else if is_named || guesses && passage.is_like_barrier() {
+            } else if evidence.is_some() || may_guess && crossing.is_like_barrier() {
                 found.segments.push(Segment::Range(name));
-                if !(is_sure && guesses) && passage.floor_ns > longest_ns {
-                    (found.mixed, longest_ns) = (Some(name), passage.floor_ns);
+                is_shown |= is_sure || crossing.is_like_barrier();
+                let role = roles::role_of(given, &name.0, &name.1).map(|(role, _)| role);
+                let only_communicates = may_guess && role == Some(Role::Communication);
+                if !only_communicates && crossing.floor_ns > longest_ns {
+                    found.mixed = Some(name);
+                    longest_ns = crossing.floor_ns;
                 }
             }
         }
         let gaps = names.into_iter().map(Segment::Before).chain([Segment::AtEnd]);
         let is_wait = |gap: &Segment| {
-            let passage = Passage::of(grid, *gap);
-            passage.is_like_barrier() && passage.compensation_ns > LEAST_SHARE * cycle_ns
+            let crossing = Crossing::of(grid, *gap);
+            crossing.is_like_barrier() && crossing.compensation_ns > LEAST_SHARE * cycle_ns
         };
         // Where a range shows the waiting, time outside it is the rank's own.
-        if found.segments.is_empty() && guesses {
+        if !is_shown && may_guess {
             found.segments.extend(gaps.filter(is_wait));
         }
         found

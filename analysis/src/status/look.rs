@@ -1,7 +1,7 @@
 //! The one walk of a look: the outline, the open ranges, and what counts steps.
 
 use crate::filter::Filter;
-use crate::stats::Outline;
+use crate::job::{Outline, roles};
 use foldhash::HashMap;
 use itertools::Itertools;
 use nvtx_trace::Warning;
@@ -48,7 +48,9 @@ impl Visitor for LookVisitor<'_> {
     fn range(&mut self, site: &Site, (memo, is_step): &mut Self::Memo, range: &Range) {
         self.look.outline.range(site, memo, range);
         let is_torchs = || Some(site.domain) == self.torch && &*site.name == "step";
-        let is_here = |step: &&CountedStep| step.name == site.name && step.domain == site.domain;
+        let is_here = |step: &&CountedStep| {
+            *step.name == *roles::step_name(&site.name) && step.domain == site.domain
+        };
         let counted = || self.counted.get(&site.thread).filter(is_here);
         if *is_step.get_or_insert_with(|| is_torchs() || counted().is_some()) {
             let tally = self.look.tallies.entry(site.thread).or_default();
@@ -70,11 +72,12 @@ pub struct Look {
 }
 
 impl Look {
-    pub fn at(trace: &Trace, counted: &HashMap<usize, CountedStep>) -> Self {
-        let torch = trace.domains.iter().position(|name| &**name == "torch");
+    /// `filter` gives the names that ranges had in the looks before.
+    pub fn at(trace: &Trace, filter: Filter, counted: &HashMap<usize, CountedStep>) -> Self {
+        let torch = trace.domains.iter().position(|name| &**name == roles::TORCH_DOMAIN);
         let torch = torch.map(|domain| domain as DomainId);
         let visitor = || LookVisitor { look: Self::default(), counted, torch };
-        let (visitors, result) = Filter::default().for_steps().walk(trace, visitor, &());
+        let (visitors, result) = filter.walk(trace, visitor, &());
         let mut look = Self { warnings: result.warnings, ..Self::default() };
         for LookVisitor { look: of_core, .. } in visitors {
             look.outline = look.outline.merged(of_core.outline);
@@ -84,6 +87,7 @@ impl Look {
                 tally.number = tally.number.max(more.number);
             }
         }
+        look.outline = Outline { filter, ..look.outline }.without_counters();
         // A range that a gap in the trace left without its end is not open now.
         let is_open = |Unfinished { site, range, .. }: &Unfinished| {
             site.kind == EventKind::PushPop

@@ -4,7 +4,9 @@
 //! for `ranks`, and each gets a [`Reason`]. If all are held, the ranks with no trace are named.
 
 use super::report::{Reason, Suspect};
-use crate::ranks::{LastSeen, RankEnd, RankOptions, Stoppage, stopped};
+use crate::filter::Given;
+use crate::job::roles;
+use crate::ranks::{LastSeen, RankEnd, Stoppage, stopped};
 use nvtx_trace::model::Ending;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -85,7 +87,7 @@ pub fn suspects(
     ranks: &[RankState],
     size: u32,
     silence_ns: f64,
-    options: &RankOptions,
+    given: &Given,
 ) -> (Vec<Suspect>, bool) {
     let halted = ranks.iter().filter(|state| state.is_stopped);
     let halted = named(halted.map(|state| state.rank), Reason::Stopped);
@@ -98,7 +100,9 @@ pub fn suspects(
     let all_exited = ranks.iter().all(|state| state.seen.ending == Ending::Exited);
     let is_missing = |rank: &u32| ranks.binary_search_by_key(rank, |state| state.rank).is_err();
     let missing = named((0..size).filter(is_missing), Reason::Missing);
-    match stopped(&ends, 0.0, silence_ns, |name| options.is_wait(name)) {
+    match stopped(&ends, 0.0, silence_ns, |(name, domain, _)| {
+        roles::waits_in(given, name, domain).is_some()
+    }) {
         // With one rank nobody waits, but for those that are missing.
         Stoppage::Ranks(culprits) if ranks.len() > 1 => {
             (explained(&culprits, &ends, ranks, silence_ns as u64), false)

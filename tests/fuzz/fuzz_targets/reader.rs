@@ -5,7 +5,8 @@
 use libfuzzer_sys::fuzz_target;
 use nvtx_analysis::explain::Explanation;
 use nvtx_analysis::filter::Filter;
-use nvtx_analysis::stats::{Breakdown, Outline, Stats, StepShares};
+use nvtx_analysis::job::Job;
+use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_protocol::frame::{FRAME_BYTES, Frame};
 use nvtx_trace::input;
 use nvtx_trace::model::Trace;
@@ -38,10 +39,9 @@ fuzz_target!(
         let filter = Filter { group: choice.is_multiple_of(2), skip: choice % 5 / 4, from_ns, ..Filter::default() };
         let breakdown = [Breakdown::Names, Breakdown::Threads, Breakdown::Tree][choice % 3];
         let stats = Stats::of(&trace, &filter, breakdown, &());
-        let outline = Outline::of_steps(&trace, &filter, &());
-        let step = StepShares::of(&trace, &outline);
-        let findings = Explanation::with_outline(&trace, &outline, &filter, &()).findings;
-        report::write_summary(&mut out, &trace, &stats, step.as_ref(), &findings, false).unwrap();
+        let job = Job::new(&trace, &filter, &());
+        let explanation = Explanation::of_job(&job, &filter);
+        report::write_summary(&mut out, &trace, &stats, Some(&job), &explanation, false).unwrap();
         report::write_stats(&mut out, &trace, &stats, report::Format::Json).unwrap();
         export::write_jsonl(&mut out, &trace, &filter, &()).unwrap();
         export::write_svg(&mut out, &trace, &Timeline::of(&trace, &filter, &()), &filter).unwrap();

@@ -19,7 +19,7 @@ pub struct TrackGroup {
     /// The name given through NVTX, else the operating system's.
     pub name: Option<Arc<str>>,
     pub events: u64,
-    pub(super) first_ns: u64,
+    pub first_ns: u64,
     /// The last time at which the thread is known to have lived.
     pub last_ns: u64,
     /// It is one of the threads on which PyTorch runs `backward()`.

@@ -58,11 +58,7 @@ impl Check {
                 };
                 for (rule, all) in rules.iter().zip(&mut explained).filter(|(rule, _)| is_own(rule))
                 {
-                    all.push(Explanation::of(
-                        trace,
-                        &Filter { ranges: rule.range.iter().cloned().collect(), ..filter.clone() },
-                        &(),
-                    ));
+                    all.push(Explanation::of(trace, &filter.with_step(rule.range.clone()), &()));
                 }
             };
             let [baseline, new] =

@@ -4,10 +4,8 @@ use super::input_args::InputArgs;
 use super::output::{refuse_to_replace, write_to};
 use super::progress::ProgressBar;
 use anyhow::{Context, ensure};
-use nvtx_analysis::explain::{Diagnosed, Explanation};
-use nvtx_analysis::filter::Filter;
+use nvtx_analysis::explain::{Explanation, RankDiagnosis};
 use nvtx_analysis::ranks::Summary;
-use nvtx_settings::selector::Selector;
 use nvtx_trace::{input, merge_warnings};
 use nvtx_viewer::report::explain::{ExplainFormat, write_explanation};
 use std::fs::File;
@@ -15,9 +13,6 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Explain {
-    /// The range that is one step [default: the outermost that repeats]
-    #[arg(long, value_name = "SELECTOR")]
-    step: Option<Selector>,
     #[arg(long, value_enum, ignore_case = true, default_value = "table")]
     format: ExplainFormat,
     /// Write to this file instead of stdout
@@ -31,34 +26,33 @@ impl Explain {
     fn of_summaries(&self) -> anyhow::Result<Explanation> {
         let filter = self.input.filter_args.filter()?;
         ensure!(
-            self.step.is_none() && filter.choices().is_empty(),
-            "summaries are diagnosed as they are made; give `reduce` the step as --range, and the filters"
+            filter.given.steps.is_empty()
+                && filter.given.communication.is_empty()
+                && filter.choices().is_empty(),
+            "summaries are diagnosed as they are made; give `reduce` the step, the communication and the filters"
         );
-        let (mut all, mut warnings) = (Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut warnings = Vec::new();
         for path in &self.input.traces {
             for summary in Summary::read_all(input::decompressed(File::open(path)?)?.0, &filter) {
                 let mut summary = summary
                     .with_context(|| format!("cannot read the summaries in {}", path.display()))?;
                 warnings.append(&mut summary.warnings);
-                all.extend(Diagnosed::from_summary(summary));
+                all.extend(RankDiagnosis::from_summary(summary));
             }
         }
-        Ok(Explanation::merged(all, merge_warnings(warnings)))
+        Ok(Explanation::merged(all, &filter.given, merge_warnings(warnings)))
     }
 
     fn of_traces(&self) -> anyhow::Result<Explanation> {
         let progress = ProgressBar::new();
         let (trace, filter) = self.input.open(&progress)?;
         refuse_to_replace(self.output.as_deref(), trace.sources.iter().map(|source| &source.path))?;
-        let filter = Filter {
-            ranges: self.step.iter().cloned().chain(filter.ranges.clone()).collect(),
-            ..filter
-        };
         let explanation = Explanation::of(&trace, &filter, &progress);
-        if let Some(asked) = filter.ranges.first() {
+        if let Some(asked) = filter.step_selectors().first() {
             ensure!(
                 explanation.step.is_some(),
-                "no finished push/pop range matches {asked}; in a name, write # for a number"
+                "no finished range matches {asked}; in a name, write # for a number"
             );
         }
         Ok(explanation)

@@ -1,5 +1,6 @@
 //! The options that choose events. They mean the same in every command.
 
+use super::job_args::JobArgs;
 use anyhow::ensure;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -53,6 +54,8 @@ pub struct FilterArgs {
     #[arg(long, ignore_case = true, default_value = "caller")]
     #[arg(value_parser = PossibleValuesParser::new(Attribute::VARIANTS).try_map(|name| name.parse::<Attribute>()))]
     attribute: Attribute,
+    #[command(flatten)]
+    job: JobArgs,
 }
 
 impl FilterArgs {
@@ -72,6 +75,7 @@ impl FilterArgs {
             group: self.group,
             name_groups: None,
             attribute: self.attribute,
+            given: self.job.given(),
             conditions: self.conditions.clone(),
             group_by: self.group_by.iter().map(|name| name.trim().to_owned()).collect(),
         })

@@ -8,6 +8,7 @@ mod export;
 mod filter_args;
 mod gate_args;
 mod input_args;
+mod job_args;
 mod output;
 mod progress;
 mod ranks;

@@ -4,9 +4,9 @@ use super::input_args::InputArgs;
 use super::output::{refuse_to_replace, write_to};
 use anyhow::Context;
 use clap::Args;
-use nvtx_analysis::explain::Diagnosed;
+use nvtx_analysis::explain::RankDiagnosis;
+use nvtx_analysis::job::Job;
 use nvtx_analysis::ranks::{RankOptions, Summary};
-use nvtx_settings::selector::Selector;
 use nvtx_trace::input;
 use nvtx_trace::model::Trace;
 
@@ -15,9 +15,6 @@ use std::path::PathBuf;
 
 #[derive(Args)]
 pub struct Reduce {
-    /// The ranges in which a rank waits for others [default: told by their names and times]
-    #[arg(long = "wait", value_name = "SELECTOR")]
-    waits: Vec<Selector>,
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -25,11 +22,22 @@ pub struct Reduce {
     input: InputArgs,
 }
 
+fn summary_of(trace: &Trace, options: &RankOptions, diagnoses: bool) -> Result<Summary, String> {
+    let options = RankOptions { filter: options.filter.placed_in(trace)?, ..options.clone() };
+    let whole = Summary::job_of(trace, &options.filter);
+    let mut summary = Summary::of(&whole, &options, &());
+    if diagnoses {
+        let has_window = options.filter.window() != whole.outline.filter.window();
+        let job = if has_window { Job::new(trace, &options.filter, &()) } else { whole };
+        RankDiagnosis::add_to(&mut summary, &job);
+    }
+    Ok(summary)
+}
+
 impl Reduce {
     pub fn options(&self) -> anyhow::Result<RankOptions> {
         Ok(RankOptions {
             filter: self.input.filter_args.filter()?,
-            waits: self.waits.clone(),
             align: self.input.align.clone(),
         })
     }
@@ -41,36 +49,29 @@ impl Reduce {
         mut each: impl FnMut(Summary) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let options = self.options()?;
-        for path in &self.input.traces {
-            if let Some(input::Format::Json) = input::Format::of_path(path) {
-                for summary in
-                    Summary::read_all(input::decompressed(File::open(path)?)?.0, &options.filter)
-                {
-                    each(summary.with_context(|| {
-                        format!("cannot read the summaries in {}", path.display())
-                    })?)?;
-                }
-                continue;
+        let is_summary =
+            |path: &PathBuf| matches!(input::Format::of_path(path), Some(input::Format::Json));
+        let (summaries, traces): (Vec<_>, Vec<_>) =
+            self.input.traces.iter().cloned().partition(is_summary);
+        for path in summaries {
+            for summary in
+                Summary::read_all(input::decompressed(File::open(&path)?)?.0, &options.filter)
+            {
+                each(summary.with_context(|| {
+                    format!("cannot read the summaries in {}", path.display())
+                })?)?;
             }
-            let (sources, unreadable) = match input::open_all(std::slice::from_ref(path)) {
-                Err(error) if path.is_file() => (Vec::new(), vec![error]),
+        }
+        for paths in input::recordings(&traces) {
+            let (sources, unreadable) = match input::open_all(&paths) {
+                Err(error) if paths.iter().all(|path| path.is_file()) => (Vec::new(), vec![error]),
                 opened => opened?,
             };
-            let traces = Trace::each_file(sources).chain(unreadable.into_iter().map(Err));
-            for trace in traces {
-                each(trace.map_or_else(
-                    |error| Summary::of_unreadable(error.to_string()),
-                    |trace| {
-                        let filter = match options.filter.placed_in(&trace) {
-                            Ok(filter) => filter,
-                            Err(cause) => return Summary::of_unreadable(cause),
-                        };
-                        let options = RankOptions { filter, ..options.clone() };
-                        let mut summary = Summary::of(&trace, &options, &());
-                        diagnoses.then(|| Diagnosed::add_to(&mut summary, &trace, &options.filter));
-                        summary
-                    },
-                ))?;
+            for trace in Trace::each_file(sources).chain(unreadable.into_iter().map(Err)) {
+                let summary = trace
+                    .map_err(|error| error.to_string())
+                    .and_then(|trace| summary_of(&trace, &options, diagnoses));
+                each(summary.unwrap_or_else(Summary::of_unreadable))?;
             }
         }
         Ok(())

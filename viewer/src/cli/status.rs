@@ -1,8 +1,8 @@
 //! `status`.
 
+use super::job_args::JobArgs;
 use super::output::write_to;
 use nvtx_analysis::filter::Filter;
-use nvtx_analysis::ranks::RankOptions;
 use nvtx_analysis::status::Watch;
 use nvtx_settings::selector::Selector;
 use nvtx_viewer::here::{Stacks, here};
@@ -35,28 +35,26 @@ pub struct Status {
     /// Read a job of over 64 MB from its start, to count its steps
     #[arg(long)]
     count_steps: bool,
-    /// The range that is one step [default: the outermost that repeats]
-    #[arg(long = "step", alias = "range", value_name = "SELECTOR")]
-    steps: Vec<Selector>,
-    /// The ranges in which a rank waits for others [default: told by their names]
-    #[arg(long = "wait", value_name = "SELECTOR")]
-    waits: Vec<Selector>,
+    /// Another name for --step
+    #[arg(long = "range", value_name = "SELECTOR", hide = true)]
+    ranges: Vec<Selector>,
     /// Only the ranges of these domains
     #[arg(long = "domain", value_name = "NAME", value_delimiter = ',')]
     domains: Vec<String>,
+    #[command(flatten)]
+    job: JobArgs,
 }
 
 impl Status {
     pub fn run(self) -> anyhow::Result<()> {
-        let filter = Filter { ranges: self.steps, domains: self.domains, ..Filter::default() };
-        let (mut watch, mut stacks) = (
-            Watch::new(
-                RankOptions { filter, waits: self.waits, align: None },
-                here(),
-                self.count_steps,
-            ),
-            Stacks::default(),
-        );
+        let filter = Filter {
+            ranges: self.ranges,
+            domains: self.domains,
+            given: self.job.given(),
+            ..Filter::default()
+        };
+        let mut watch = Watch::new(filter, here(), self.count_steps);
+        let mut stacks = Stacks::default();
         loop {
             let began = Instant::now();
             let mut status = watch.look(&self.traces)?;

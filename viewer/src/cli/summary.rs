@@ -5,7 +5,8 @@ use super::output::write_to;
 use super::progress::ProgressBar;
 use nvtx_analysis::explain::Explanation;
 use nvtx_analysis::filter::Filter;
-use nvtx_analysis::stats::{Breakdown, Outline, Stats, StepShares};
+use nvtx_analysis::job::Job;
+use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_trace::model::Trace;
 use nvtx_viewer::report;
 use nvtx_viewer::server::{Server, first_view};
@@ -44,15 +45,11 @@ pub fn print(input: &InputArgs) -> anyhow::Result<(Trace, Filter)> {
     let has_more = nests
         || !trace.tables.is_empty()
         || stats.rows.iter().filter_map(|row| row.summary).any(|all| all.max_ns > 1_000_000);
-    let outline = (has_more && is_whole).then(|| {
-        Outline::of(&trace, &Filter { skip: filter.skip, ..filter.for_steps() }, &progress)
-    });
-    let step = outline.as_ref().and_then(|outline| StepShares::of(&trace, outline));
-    let findings = outline.map_or(Vec::new(), |outline| {
-        Explanation::with_outline(&trace, &outline, &filter, &progress).findings
-    });
+    let job = (has_more && is_whole).then(|| Job::new(&trace, &filter, &progress));
+    let explanation = job.as_ref().map(|job| Explanation::of_job(job, &filter)).unwrap_or_default();
     write_to(None, |out| {
-        report::write_summary(out, &trace, &stats, step.as_ref(), &findings, is_grouped)
+        report::write_summary(out, &trace, &stats, job.as_ref(), &explanation, is_grouped)
     })?;
+    drop(job);
     Ok((trace, filter))
 }

@@ -228,12 +228,10 @@ impl TraceView {
 
     /// Null unless some process has a rank.
     pub fn ranks(&self) -> Value {
-        let (options, mut merger) = (
-            RankOptions { filter: self.filter.clone(), ..RankOptions::default() },
-            Merger::default(),
-        );
+        let options = RankOptions { filter: self.filter.clone(), align: None };
+        let mut merger = Merger::default();
         if self.trace.processes.iter().any(|process| process.rank.is_some()) {
-            merger.add(Summary::of(&self.trace, &options, &()));
+            merger.add(Summary::of(&Summary::job_of(&self.trace, &self.filter), &options, &()));
         }
         merger.finish(&options).map_or(Value::Null, |job| {
             let numbers: Vec<_> = job.ranks.iter().map(|row| row.rank).collect();

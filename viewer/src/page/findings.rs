@@ -6,7 +6,6 @@ use crate::report::explain::headline;
 use crate::report::status::{main_of, sentence, verdict};
 use nvtx_analysis::explain::{Explanation, Finding};
 use nvtx_analysis::filter::Filter;
-use nvtx_analysis::ranks::RankOptions;
 use nvtx_analysis::status::{Status, Suspect, Watch};
 use nvtx_trace::model::Ending;
 use serde_json::{Value, json};
@@ -46,9 +45,15 @@ impl TraceView {
                 .processes
                 .iter()
                 .any(|one| one.rank.is_some() && one.ending != Ending::Exited);
-        let status = may_have_suspects
-            .then(|| Watch::new(RankOptions::default(), here(), true).look_at(&self.trace));
-        let filter = Filter { ranges: Vec::new(), ..self.filter.clone() };
+        let status = may_have_suspects.then(|| {
+            Watch::new(
+                Filter { given: self.filter.given.clone(), ..Filter::default() },
+                here(),
+                true,
+            )
+            .look_at(&self.trace)
+        });
+        let filter = self.filter.with_step(None);
         let shown = |finding: &Finding| {
             let Finding { message, advice, rank, start_ns, end_ns, .. } = finding;
             json!({ "headline": headline(finding), "message": message, "advice": advice, "rank": rank, "from": start_ns, "to": end_ns })

@@ -1,13 +1,19 @@
-//! A typical step and the findings, as text, Markdown and JSON.
+//! The whole run, its step and the findings, as text, Markdown and JSON.
 
+use super::step::step_sentences;
 use super::table::{Column, Table};
 use crate::text;
-use nvtx_analysis::explain::{Explanation, Finding, Part, StepProfile};
+use nvtx_analysis::explain::{Explanation, Finding};
+use nvtx_analysis::job::{Part, RunPart, RunProfile, StepProfile};
 use std::io::{self, Write};
 
 const COLUMNS: usize = 100;
 const NAME_COLUMNS: usize = 70;
 const FINDINGS_IN_SUMMARY: usize = 3;
+/// A smaller share rounds to nothing.
+const LEAST_SHARE: f64 = 0.005;
+/// A phase lists at most so many of its parts.
+const PARTS_SHOWN: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum ExplainFormat {
@@ -16,50 +22,92 @@ pub enum ExplainFormat {
     Markdown,
 }
 
-/// Such as `data_loading costs 1.20 s (40%)`.
+fn percent(share: f64) -> String {
+    if share < LEAST_SHARE { "under 1%".into() } else { format!("{:.0}%", 100.0 * share) }
+}
+
+/// Such as `data_loading costs 1.20 s (40% of the steps, 25% of the run)`.
 pub fn headline(finding: &Finding) -> String {
-    let share = if finding.share < 0.005 {
-        "under 1%".into()
-    } else {
-        format!("{:.0}%", 100.0 * finding.share)
+    let share = percent(finding.share);
+    let shares = match finding.share_of_run.map(percent) {
+        Some(of_run) if of_run == share => format!("{share} of the run"),
+        Some(of_run) => format!("{share} of the steps, {of_run} of the run"),
+        None => share,
     };
-    format!("{} costs {} ({share})", finding.code.name(), text::duration(finding.cost_ns as f64))
+    format!("{} costs {} ({shares})", finding.code.name(), text::duration(finding.cost_ns as f64))
 }
 
-fn step_line(step: &StepProfile, ranks: usize) -> String {
-    let (name, times) = (
-        text::qualified(&text::elided(&step.name, NAME_COLUMNS), &step.domain),
-        text::counted(step.count, "time", "times"),
-    );
-    let place = if ranks > 1 { format!(" on each of {ranks} ranks") } else { String::new() };
-    let warm_up = if step.warm_up > 0 {
-        format!("After {} of warm-up, its", step.warm_up)
-    } else {
-        "Its".into()
+/// Whose run it is, and where most of its time goes.
+fn run_sentences(run: &RunProfile, ranks: usize) -> String {
+    let whose = match (run.rank, run.pid) {
+        (Some(rank), _) if ranks > 1 => format!("The run of rank {rank}"),
+        (_, Some(pid)) => format!("The run of process {pid}"),
+        _ => "The run".into(),
     };
-    format!(
-        "{name} ran {times}{place}. {warm_up} median is {}. On average:",
-        text::duration(step.median_ns)
-    )
+    let largest =
+        run.parts.iter().max_by_key(|phase| phase.total_ns).map_or(String::new(), |phase| {
+            let main = phase.parts.first().filter(|part| 2 * part.total_ns > phase.total_ns);
+            let mostly = main.map_or(String::new(), |part| {
+                format!(", mostly {}", text::elided(&part.name, NAME_COLUMNS))
+            });
+            format!(
+                " Its largest part, {}, is \"{}\"{mostly}.",
+                percent(phase.total_ns as f64 / run.total_ns as f64),
+                phase.name
+            )
+        });
+    format!("{whose} took {}.{largest}", text::duration(run.total_ns as f64))
 }
 
+/// Each phase, with its larger parts after it.
+fn run_table(run: &RunProfile, indent: &str) -> Table {
+    let share = |part: &RunPart| part.total_ns as f64 / run.total_ns as f64;
+    let mut rows = Vec::new();
+    for phase in &run.parts {
+        rows.push((phase.name.clone(), phase));
+        let parts = phase.parts.iter().filter(|part| {
+            share(part) >= LEAST_SHARE
+                || part.step_ns.is_some()
+                    && part.total_ns as f64 >= LEAST_SHARE * run.steps_ns as f64
+        });
+        rows.extend(
+            parts
+                .take(PARTS_SHOWN)
+                .map(|part| (format!("{indent}{}", text::elided(&part.name, NAME_COLUMNS)), part)),
+        );
+    }
+    type Line<'a> = Column<'a, (String, &'a RunPart)>;
+    let columns = [
+        Line::number("share", |(_, part)| Some(format!("{:.0}%", 100.0 * share(part)))),
+        Line::time("time", |(_, part)| Some(part.total_ns as f64)),
+        Line::time("a step", |(_, part)| part.step_ns),
+        Line::text("part", |(name, _)| name.clone()),
+    ];
+    Table::new(rows, &columns)
+}
+
+/// For an excerpt with gaps, and a summary of version 2, which have a step and no run.
 fn step_table(step: &StepProfile) -> Table {
-    let name = |part: &&Part| {
-        text::elided(
-            &text::qualified(
-                &part.name,
-                if part.domain == step.domain { "" } else { &part.domain },
-            ),
-            NAME_COLUMNS,
-        )
-        .into()
-    };
+    let name =
+        |part: &&Part| text::qualified(&text::elided(&part.name, NAME_COLUMNS), &part.domain);
     let columns = [
         Column::number("share", |part: &&Part| Some(format!("{:.0}%", 100.0 * part.share))),
         Column::time("a step", |part: &&Part| Some(part.mean_ns)),
         Column::text("part", name),
     ];
-    Table::new(step.breakdown.iter().filter(|part| part.share >= 0.005), &columns)
+    Table::new(step.breakdown.iter().filter(|part| part.share >= LEAST_SHARE), &columns)
+}
+
+/// The sentences that open the report, and the table after them.
+fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Option<Table>) {
+    let step = match &all.step {
+        Some(step) => step_sentences(step, all.ranks),
+        None => "Nothing repeats as a step, so the run is taken as a whole.".into(),
+    };
+    let run = all.run.as_ref().filter(|run| run.total_ns > 0);
+    let sentences =
+        run.map(|run| run_sentences(run, all.ranks)).into_iter().chain([step]).collect();
+    (sentences, run.map(|run| run_table(run, indent)).or_else(|| all.step.as_ref().map(step_table)))
 }
 
 /// As flags of `view`, which round outwards to a microsecond.
@@ -93,10 +141,13 @@ fn closing_lines(all: &Explanation) -> impl Iterator<Item = String> {
 }
 
 fn write_plain(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
-    match &all.step {
-        Some(step) => writeln!(out, "{}", text::printable(&step_line(step, all.ranks)))
-            .and_then(|()| step_table(step).write_plain(out))?,
-        None => writeln!(out, "No range repeats as a step, so the trace is taken as a whole.")?,
+    let (sentences, table) = opening(all, "  ");
+    for sentence in sentences {
+        write_wrapped(out, [""; 2], &sentence)?;
+    }
+    if let Some(table) = table {
+        writeln!(out)?;
+        table.write_plain(out)?;
     }
     for (index, finding) in all.findings.iter().enumerate() {
         writeln!(out, "\n{}. {}", index + 1, headline(finding))?;
@@ -110,9 +161,10 @@ fn write_plain(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
 
 fn write_markdown(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
     let safe = |words: &str| text::for_markdown(&text::printable(words));
-    if let Some(step) = &all.step {
-        writeln!(out, "{}\n", safe(&step_line(step, all.ranks)))
-            .and_then(|()| step_table(step).write_markdown(out))?;
+    let (sentences, table) = opening(all, "↳ ");
+    writeln!(out, "{}\n", safe(&sentences.join(" ")))?;
+    if let Some(table) = table {
+        table.write_markdown(out)?;
     }
     for finding in &all.findings {
         let [title, message, advice] =
@@ -139,7 +191,8 @@ pub fn write_explanation(
 }
 
 /// One line each, for the head of the summary.
-pub(super) fn write_headlines(out: &mut dyn Write, findings: &[Finding]) -> io::Result<()> {
+pub(super) fn write_headlines(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
+    let findings = &all.findings;
     if !findings.is_empty() {
         writeln!(out, "\nFindings, on which `nvtx-viewer explain` has more:")?;
     }
@@ -150,7 +203,7 @@ pub(super) fn write_headlines(out: &mut dyn Write, findings: &[Finding]) -> io::
             "  {}",
             text::shortened(
                 &text::printable(&format!("{}: {first}", headline(finding))),
-                COLUMNS + 16
+                COLUMNS + 40
             )
         )
     })

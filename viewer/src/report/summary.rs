@@ -2,10 +2,11 @@
 
 use super::{screen, write_warnings};
 use crate::text;
-use nvtx_analysis::explain::Finding;
+use nvtx_analysis::explain::Explanation;
 use nvtx_analysis::filter::{Attribute, time_of_day, written};
 use nvtx_analysis::gpu::unfinished_of;
-use nvtx_analysis::stats::{Stats, StepShares};
+use nvtx_analysis::job::Job;
+use nvtx_analysis::stats::Stats;
 use nvtx_settings::fold::are_mostly_numbered;
 use nvtx_trace::model::{Ending, EventKind, Trace, TrackGroup, Unfinished};
 use std::collections::BTreeMap;
@@ -25,8 +26,8 @@ pub fn write_summary(
     out: &mut dyn Write,
     trace: &Trace,
     stats: &Stats,
-    step: Option<&StepShares>,
-    findings: &[Finding],
+    job: Option<&Job>,
+    explanation: &Explanation,
     is_grouped: bool,
 ) -> io::Result<()> {
     let (mut top, mut bottom) = (Vec::new(), Vec::new());
@@ -34,9 +35,11 @@ pub fn write_summary(
     text::notes(trace)
         .iter()
         .try_for_each(|filters| writeln!(top, "{}", text::printable(filters)))?;
-    super::explain::write_headlines(&mut top, findings)?;
+    super::explain::write_headlines(&mut top, explanation)?;
     let shares = if stats.operations.is_empty() { SHARES_SHOWN } else { SHARES_BESIDE_GPUS };
-    step.into_iter().try_for_each(|step| super::step::write_step(&mut top, trace, step, shares))?;
+    if let Some(job) = job {
+        super::step::write_step(&mut top, job, explanation, shares)?;
+    }
     write_remarks(&mut bottom, trace, stats)?;
     // Two more for the pointer to `stats`.
     let taken = top.iter().chain(&bottom).filter(|byte| **byte == b'\n').count() + 2;

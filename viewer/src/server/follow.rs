@@ -5,7 +5,6 @@ use crate::here::here;
 use crate::message::say;
 use crate::page::TraceView;
 use nvtx_analysis::filter::Filter;
-use nvtx_analysis::ranks::RankOptions;
 use nvtx_analysis::status::{Status, Watch};
 use nvtx_trace::Progress;
 use nvtx_trace::input::{self, Cause, ReadError};
@@ -47,7 +46,7 @@ impl Follower {
             Self {
                 paths: paths.into(),
                 reading,
-                watch: Watch::new(RankOptions::default(), here(), false),
+                watch: Watch::new(Filter { given: filter.given.clone(), ..Filter::default() }, here(), false),
             },
             false,
         );

@@ -1,229 +1,213 @@
-//! Time in which a GPU does not compute, or computes slowly.
+//! Time in which a GPU waits for its host.
 
-use super::super::activity::Activity;
+use super::super::contrast::top_function;
 use super::super::finding::{Code, Finding};
-use super::super::gpu_time::{DeviceTime, GpuTime, copied_bytes};
-use super::super::spans::Spans;
-use super::case::{Case, Charge, percent};
-use crate::gpu::Class;
-use crate::stats::median;
+use super::context::{RuleContext, mostly_in, percent};
+use super::data::take_host_phase;
+use crate::durations::median;
+use crate::job::{KeptName, Placement, Span, Spans};
+use foldhash::HashMap;
 use nvtx_settings::format::{duration, quantity, size};
-use nvtx_trace::model::EventKind;
-use nvtx_trace::protocol::site::Payload;
+use nvtx_trace::model::{EventKind, Operation};
+use std::sync::Arc;
 
-/// For what one line of code mostly cures, and for the rest.
-const LEAST_SHARES: (f64, f64) = (0.03, 0.1);
-const NAME_LETTERS: usize = 60;
+const LEAST_SHARE: f64 = 0.1;
+/// One line of code mostly cures these, so less is worth telling.
+const LEAST_SHARE_IF_EASY: f64 = 0.03;
+/// In a longer gap the host did more than prepare a launch.
+const LONGEST_LAUNCH_GAP_NS: u64 = 1_000_000;
+/// The median kernel is that of about so many.
+const KERNELS_MEASURED: usize = 10_000;
+const HOST_WORK_ADVICE: &str =
+    "Do that work beforehand, in another process, or after launching the GPU's.";
 
-fn charge(case: &Case, least_share: f64, part: fn(&DeviceTime) -> &Spans) -> Option<Charge> {
-    let mut charge = case
-        .charge(least_share, |_, step| case.gpu.ns_inside(part, step.span))
-        .filter(|_| !case.gpu.devices.is_empty())?;
-    if !case.steps.are_real() {
-        let (from_ns, to_ns) = case
-            .gpu
-            .devices
-            .iter()
-            .filter_map(|(_, own)| part(own).longest())
-            .max_by_key(|(from, to)| to - from)?;
-        let margin_ns = ((to_ns - from_ns) / 8).max(500_000);
-        charge.worst = (from_ns.saturating_sub(margin_ns), to_ns + margin_ns);
+/// The number and the time of the operations that have one name.
+#[derive(Clone, Copy, Default)]
+pub struct Total {
+    count: u64,
+    ns: u64,
+}
+
+/// The name that has the most time among operations.
+pub fn main_name(
+    context: &RuleContext,
+    operations: impl Iterator<Item = Operation>,
+) -> Option<(Arc<str>, Total)> {
+    let mut totals = HashMap::<&Arc<str>, Total>::default();
+    for operation in operations {
+        let total = totals.entry(&context.rank.trace.gpus().site(&operation).name).or_default();
+        total.count += 1;
+        total.ns += operation.duration_ns();
     }
-    Some(charge)
+    totals
+        .into_iter()
+        .max_by_key(|(name, total)| (total.ns, *name))
+        .map(|(name, total)| (name.clone(), total))
 }
 
-/// The kept range that has the most of these spans, the innermost of those that have as much.
-fn main_range(case: &Case, spans: &Spans) -> Option<String> {
-    let (steps, mut totals) = (case.steps, vec![(0, 0); case.steps.plan.names.len()]);
-    for one in steps.instances.iter().filter(|one| one.name != 0 || !steps.are_real()) {
-        let (inside_ns, all_ns) = &mut totals[one.name as usize];
-        (*inside_ns, *all_ns) = (
-            *inside_ns + spans.ns_inside((one.start_ns, one.end_ns)),
-            *all_ns + one.end_ns - one.start_ns,
-        );
-    }
-    let names = (0..totals.len()).filter(|name| 2 * totals[*name].0 > spans.total_ns());
-    names.min_by_key(|name| totals[*name].1).map(|name| steps.title(name as u32))
+/// The innermost range that holds most of these times.
+fn main_range(context: &RuleContext, spans: &Spans) -> Option<String> {
+    let has_own_range = context.rank.steps.as_ref().is_some_and(|steps| steps.has_own_range());
+    let holds_most = |kept: &&KeptName| {
+        (kept.placement != Placement::Step || !has_own_range)
+            && 2.0 * kept.ns_in(spans, |batch| batch.total_ns) > spans.total_ns() as f64
+    };
+    let holders = context.rank.ranges.names.iter().filter(holds_most);
+    holders.min_by_key(|kept| kept.spans().total_ns()).map(|kept| kept.title.clone())
 }
 
-fn mostly_in(range: Option<&String>) -> String {
-    range.map_or(String::new(), |name| format!(", mostly in {name}"))
+/// The function in which the host was at these times, and a clause that names it.
+fn main_function(context: &RuleContext, spans: &Spans) -> (Option<String>, String) {
+    let top = top_function(context.rank.trace.samples(), &context.rank.sampled(spans));
+    let words = top
+        .as_ref()
+        .map(|(function, share)| format!(" Of that, {} is in {function}.", percent(*share)));
+    (top.map(|(function, _)| function), words.unwrap_or_default())
 }
 
-pub fn pageable_copies(case: &mut Case) -> Option<Finding> {
-    let (charge, gpus) =
-        (charge(case, LEAST_SHARES.0, |own| &own.pageable)?, case.steps.trace.gpus());
-    let (bytes, ns) = case.gpu.pageable.iter().fold((0, 0), |(bytes, ns), one| {
-        (copied_bytes(gpus.site(one)).saturating_add(bytes), ns + one.duration_ns())
+/// The part of each step that launches nothing and leaves the GPU idle the longest. Of ranges that
+/// hold about as much of that time, the innermost says the most.
+pub fn idle_in_host_phase(context: &mut RuleContext) -> Option<Finding> {
+    let rank = context.rank;
+    let phases = rank.ranges.names.iter().filter(|kept| {
+        !context.devices.is_empty() && rank.steps.is_some() && rank.is_host_phase(kept)
     });
-    let (often, rate) = (
-        case.often(case.gpu.pageable.len() as u64, "copy", "copies"),
-        quantity(bytes as f64 * 1e9 / ns.max(1) as f64, "byte/second"),
-    );
-    let each = size(bytes / case.gpu.pageable.len().max(1) as u64);
+    let phases =
+        Vec::from_iter(phases.map(|kept| (kept, context.offer_on_host(&kept.spans()).total_ns())));
+    let most_ns = phases.iter().map(|(_, ns)| *ns).max()?;
+    let holders = phases.into_iter().filter(|(_, ns)| *ns >= most_ns - most_ns / 20);
+    let (phase, _) = holders.min_by_key(|(kept, _)| kept.spans().total_ns())?;
+    let spans = phase.spans().and(&context.time);
+    let cost = take_host_phase(context, &spans)?;
+    let (function, detail) = main_function(context, &spans);
     let message = format!(
-        "Copies of pageable memory keep the GPU from computing for {}: {often}, of {each} on average, at {rate}.",
-        case.each(charge.total_ns)
+        "The host spends {} in {}, and launches no kernel there.{}{detail}",
+        context.each(spans.total_ns()),
+        phase.title,
+        context.of_that(spans.total_ns(), &cost)
     );
-    let advice = "Pin the host's buffers (DataLoader(pin_memory=True), cudaHostAlloc), and copy with non_blocking=True or on another stream.";
-    Some(charge.finding(Code::PageableCopies, message, advice))
-}
-
-pub fn host_sync(case: &mut Case) -> Option<Finding> {
-    let charge = charge(case, LEAST_SHARES.0, |own| &own.after_waits)?;
-    let (name, count, ns) = GpuTime::main_name(case.steps.trace, case.gpu.waits.iter())?;
-    let range =
-        main_range(case, &case.gpu.waits.iter().map(|call| (call.start_ns, call.end_ns)).collect());
-    let waited = case.each(ns as f64 * case.steps.count() / case.steps.steady().len() as f64);
-    let (often, idle) = (case.often(count, "time", "times"), case.each(charge.total_ns));
-    let message = format!(
-        "The host calls {name} {often}, and waits there for {waited}{}. It then has nothing queued, and the GPU idles for {idle}.",
-        mostly_in(range.as_ref())
-    );
-    let advice = "Keep results on the GPU: move .item(), .cpu(), print and tests of tensors out of the step, and give .to() non_blocking=True. \
-        torch.cuda.set_sync_debug_mode(\"warn\") names each line.";
-    Some(Finding { range, ..charge.finding(Code::HostSync, message, advice) })
-}
-
-pub fn launch_bound(case: &mut Case) -> Option<Finding> {
-    let (charge, gpus) =
-        (charge(case, LEAST_SHARES.1, |own| &own.launching)?, case.steps.trace.gpus());
-    let kernels =
-        || case.gpu.operations.iter().filter(|one| gpus.site(one).kind == EventKind::Kernel);
-    let usual_ns = median(
-        kernels()
-            .step_by(case.gpu.operations.len() / 10_000 + 1)
-            .map(|one| one.duration_ns() as f64),
-    )?;
-    let (idle, often) =
-        (case.each(charge.total_ns), case.often(kernels().count() as u64, "kernel", "kernels"));
-    let message = format!(
-        "The GPU finishes work faster than the host launches it, and idles for {idle}. It runs {often}, whose median is {}.",
-        duration(usual_ns)
-    );
-    let advice = "Launch less and larger work: a larger batch, fused kernels (torch.compile, fused=True), or CUDA graphs (mode=\"reduce-overhead\").";
-    Some(charge.finding(Code::LaunchBound, message, advice))
-}
-
-pub fn gpu_idle(case: &mut Case) -> Option<Finding> {
-    let charge = charge(case, LEAST_SHARES.1, |own| &own.unfed)?;
-    let gaps = Spans::from_iter(case.gpu.devices.iter().flat_map(|(_, own)| own.unfed.0.clone()));
-    let (range, (from_ns, to_ns)) = (main_range(case, &gaps), gaps.longest()?);
-    let (idle, longest) = (case.each(charge.total_ns), duration((to_ns - from_ns) as f64));
-    let message = format!(
-        "The GPU idles for {idle}, in gaps of up to {longest}, while the host does other work{}.",
-        mostly_in(range.as_ref())
-    );
+    let range = Some(phase.title.clone());
     Some(Finding {
         range,
-        ..charge.finding(
-            Code::GpuIdle,
-            message,
-            "Do that work beforehand, in another process, or after launching the GPU's.",
-        )
+        function,
+        ..context.finding(Code::GpuIdle, &cost, message, HOST_WORK_ADVICE)
     })
 }
 
-pub fn exposed_communication(case: &mut Case) -> Option<Finding> {
-    let (steps, trace) = (case.steps, case.steps.trace);
-    let advice = "Overlap it with computing, or send less: accumulate gradients under no_sync(), use larger buckets or bf16, and check the links with nccl-tests. \
-        Some of it may be waiting for a late rank, which the traces of all ranks together would show.";
-    if case.gpu.devices.is_empty() {
-        let charge = case.charge(LEAST_SHARES.1, |_, step| {
-            steps.spans_of(step, Activity::Communication).total_ns()
-        })?;
-        let range = steps.main_name(Activity::Communication);
-        let message = format!(
-            "Communication takes {}{}, with nothing computed meanwhile.",
-            case.each(charge.total_ns),
-            mostly_in(range.as_ref())
-        );
-        return Some(Finding {
-            range,
-            ..charge.finding(Code::ExposedCommunication, message, advice)
-        });
+pub fn pageable_copies(context: &mut RuleContext) -> Option<Finding> {
+    let cost = context
+        .take(context.offer_on_gpus(|device, _| device.pageable.clone()), LEAST_SHARE_IF_EASY)?;
+    let gpu = &context.rank.gpu;
+    let mut total = Total::default();
+    let mut bytes = 0_u64;
+    for copy in gpu.operations_in(&context.time).filter(|copy| gpu.traits(copy).is_pageable) {
+        total.count += 1;
+        total.ns += copy.duration_ns();
+        bytes = bytes.saturating_add(gpu.traits(&copy).copied_bytes);
     }
-    let charge = charge(case, LEAST_SHARES.1, |own| &own.communication)?;
-    let own = || {
-        case.gpu.operations.iter().filter(|one| {
-            trace.gpus().site(one).kind == EventKind::Kernel
-                && case.gpu.class(one) == Class::Communication
-        })
-    };
-    let ((name, ..), all) = (
-        GpuTime::main_name(trace, own())?,
-        Spans::from_iter(own().map(|one| (one.start_ns, one.end_ns))),
-    );
-    let exposed =
-        Spans::from_iter(case.gpu.devices.iter().flat_map(|(_, own)| own.communication.0.clone()));
-    let name: String =
-        name.split(['(', '<']).next().unwrap_or_default().chars().take(NAME_LETTERS).collect();
-    let share = percent(exposed.total_ns() as f64 / all.total_ns().max(1) as f64);
     let message = format!(
-        "The GPU only communicates for {}, which is {share} of all communication. Most of it is {name}.",
-        case.each(charge.total_ns)
+        "Copies of pageable memory keep the GPU from computing for {}: {}, of {} on average, at {}.",
+        context.each(cost.total_ns),
+        context.often(total.count, "copy", "copies"),
+        size(bytes / total.count.max(1)),
+        quantity(bytes as f64 * 1e9 / total.ns.max(1) as f64, "byte/second"),
     );
-    Some(charge.finding(Code::ExposedCommunication, message, advice))
+    let advice = "Pin the host's buffers (DataLoader(pin_memory=True), cudaHostAlloc), and copy with non_blocking=True or on another stream.";
+    Some(context.finding(Code::PageableCopies, &cost, message, advice))
 }
 
-/// The cost is by how much throttled steps are slower, or where too few are not, by how low the clock is.
-pub fn throttled(case: &mut Case) -> Option<Finding> {
-    let (steps, trace) = (case.steps, case.steps.trace);
-    let own = trace
-        .gpus()
-        .devices
-        .iter()
-        .enumerate()
-        .filter(|(_, device)| steps.plan.processes.contains(&device.process));
-    let (index, device, spans) = own
-        .map(|(index, device)| (index, device, Spans::from_iter(device.throttled.iter().copied())))
-        .max_by_key(|(.., spans)| spans.total_ns())?;
-    let clock = trace.tables.series.iter().find(|series| {
-        series.site.thread == device.thread && series.site.name.ends_with("SM clock")
-    });
-    let readings = clock.iter().flat_map(|series| series.samples.iter()).filter_map(|sample| {
-        match sample.payload()? {
-            Payload::Float(megahertz) => {
-                Some((spans.ns_inside((sample.time_ns, sample.time_ns + 1)) > 0, megahertz))
-            }
-            _ => None,
+/// Without its waits the host would be ahead by as long, and would use that to fill the next gaps.
+///
+/// ```text
+/// host   launch ──wait──▶ prepare launch
+/// GPU          [ kernel ] ~~~~~~~~~~~~~~[ kernel ]      ~ is filled, up to the length of the wait
+/// ```
+fn filled_by_running_ahead(gaps: impl Iterator<Item = Span>, waits: &Spans) -> Spans {
+    let mut waits = waits.iter().peekable();
+    let mut lead_ns = 0;
+    let fill = |(from, to): Span| {
+        while let Some((start, end)) = waits.next_if(|wait| wait.0 <= from) {
+            lead_ns += end - start;
         }
-    });
-    let clocks = median(readings.clone().filter(|(is_held, _)| *is_held).map(|(_, low)| low))
-        .zip(readings.map(|(_, any)| any).reduce(f64::max));
-    let is_held = |span: (u64, u64)| 2 * spans.ns_inside(span) > span.1 - span.0;
-    let side = |wanted| {
-        Vec::from_iter(
-            steps
-                .steady()
-                .iter()
-                .filter(|step| is_held(step.span) == wanted)
-                .map(|step| step.length_ns as f64),
-        )
+        let filled_ns = lead_ns.min(to - from);
+        lead_ns -= filled_ns;
+        (filled_ns > 0).then_some((from, from + filled_ns))
     };
-    let [held_ns, free_ns] = [true, false]
-        .map(|wanted| Some(side(wanted)).filter(|lengths| lengths.len() >= 3).and_then(median));
-    let busy = case
-        .gpu
-        .devices
-        .iter()
-        .find(|(other, _)| *other == index)
-        .map_or(spans.clone(), |(_, own)| own.busy.and(&spans));
-    let charge = case.charge(LEAST_SHARES.0, |_, step| match (held_ns.zip(free_ns), clocks) {
-        (Some((held_ns, free_ns)), _) if is_held(step.span) => (held_ns - free_ns) as u64,
-        (None, Some((low, high))) => (busy.ns_inside(step.span) as f64 * (1.0 - low / high)) as u64,
-        _ => 0,
-    })?;
-    case.settle(&charge);
-    let share = percent(steps.sum(|_, step| spans.ns_inside(step.span)) / steps.total_ns());
-    let clocks = clocks
-        .filter(|(low, high)| low < high)
-        .map_or(String::new(), |(low, high)| format!(", at {low:.0} MHz in place of {high:.0}"));
-    let pace = held_ns.zip(free_ns).map_or(String::new(), |(held, free)| {
-        format!(" A step then takes {} in place of {}.", duration(held), duration(free))
+    gaps.filter_map(fill).collect()
+}
+
+pub fn host_sync(context: &mut RuleContext) -> Option<Finding> {
+    let rank = context.rank;
+    let waits =
+        Spans::from_iter(rank.gpu.waits(&context.time).map(|call| (call.start_ns, call.end_ns)));
+    let claim = context.offer_on_gpus(|device, free| {
+        let gaps = device.starved().flat_map(|gap| free.inside(gap));
+        filled_by_running_ahead(gaps, &waits.without(&device.idle).without(&device.pageable))
     });
-    let message =
-        format!("GPU {} is throttled for {share} of the time{clocks}.{pace}", device.index);
-    let advice = "The timeline gives the reason. Check the cooling and the power limit with nvidia-smi -q -d PERFORMANCE,POWER,TEMPERATURE.";
-    Some(charge.finding(Code::Throttled, message, advice))
+    let (name, total) = main_name(context, rank.gpu.waits(&context.time))?;
+    let cost = context.take(claim, LEAST_SHARE_IF_EASY)?;
+    let range = main_range(context, &waits);
+    let message = format!(
+        "The host calls {name} {}, and waits there for {}{}. It then has nothing queued, and the GPU idles for {}.",
+        context.often(total.count, "time", "times"),
+        context.each(total.ns),
+        mostly_in(range.as_ref()),
+        context.each(cost.total_ns),
+    );
+    let advice = "Keep results on the GPU: move .item(), .cpu(), print and tests of tensors out of the step, and give .to() non_blocking=True. \
+        torch.cuda.set_sync_debug_mode(\"warn\") names each line.";
+    Some(Finding { range, ..context.finding(Code::HostSync, &cost, message, advice) })
+}
+
+fn is_short((from_ns, to_ns): &Span) -> bool {
+    to_ns - from_ns <= LONGEST_LAUNCH_GAP_NS
+}
+
+pub fn launch_bound(context: &mut RuleContext) -> Option<Finding> {
+    let claim = context.offer_on_gpus(|device, _| device.starved().filter(is_short).collect());
+    let cost = context.take(claim, LEAST_SHARE)?;
+    let rank = context.rank;
+    let is_kernel =
+        |operation: &Operation| rank.trace.gpus().site(operation).kind == EventKind::Kernel;
+    let kernels = || rank.gpu.operations_in(&context.time).filter(is_kernel);
+    let measured = kernels().step_by(rank.gpu.count() / KERNELS_MEASURED + 1);
+    let usual =
+        median(measured.map(|kernel| kernel.duration_ns() as f64)).map_or(String::new(), |ns| {
+            let often = context.often(kernels().count() as u64, "kernel", "kernels");
+            format!(" It runs {often}, whose median is {}.", duration(ns))
+        });
+    let message = format!(
+        "The GPU finishes work faster than the host launches it, and idles for {}.{usual}",
+        context.each(cost.total_ns)
+    );
+    let advice = "Launch less and larger work: a larger batch, fused kernels (torch.compile, fused=True), or CUDA graphs (mode=\"reduce-overhead\").";
+    Some(context.finding(Code::LaunchBound, &cost, message, advice))
+}
+
+pub fn gpu_idle(context: &mut RuleContext) -> Option<Finding> {
+    let claim =
+        context.offer_on_gpus(|device, _| device.starved().filter(|gap| !is_short(gap)).collect());
+    let cost = context.take(claim, LEAST_SHARE)?;
+    let gaps = cost.claim.spans();
+    let range = main_range(context, &gaps);
+    let steps = context.rank.steps.as_ref().filter(|steps| steps.has_own_range());
+    let between_ns: u64 =
+        steps.iter().flat_map(|steps| steps.steady()).map(|step| gaps.ns_inside(step.gap())).sum();
+    let place = if range.is_none() && 2 * between_ns > gaps.total_ns() {
+        ", mostly between steps".into()
+    } else {
+        mostly_in(range.as_ref())
+    };
+    let (function, detail) = main_function(context, &gaps);
+    let (from_ns, to_ns) = gaps.longest()?;
+    let message = format!(
+        "The GPU idles for {}, in gaps of up to {}, while the host does other work{place}.{detail}",
+        context.each(cost.total_ns),
+        duration((to_ns - from_ns) as f64),
+    );
+    Some(Finding {
+        range,
+        function,
+        ..context.finding(Code::GpuIdle, &cost, message, HOST_WORK_ADVICE)
+    })
 }

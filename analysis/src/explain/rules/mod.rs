@@ -1,32 +1,43 @@
-//! One rule for each code. A rule fires on the time that it measures, and not on a pattern alone.
+//! The rules. Each measures a time, and claims what is still free of it from the rank's ledger.
 
-mod case;
+mod communication;
+mod context;
 mod data;
 mod gpu;
 mod pace;
 mod python;
 mod threads;
+mod throttling;
 
-pub use case::Case;
+use super::finding::Finding;
+use crate::job::{DeviceTime, Rank};
+use context::RuleContext;
 
-use super::finding::{Code, Finding};
+type Rule = fn(&mut RuleContext) -> Option<Finding>;
 
-pub fn apply(code: Code, case: &mut Case) -> Option<Finding> {
-    match code {
-        Code::Recompilation => python::recompilation(case),
-        Code::GarbageCollection => python::garbage_collection(case),
-        Code::GilContention => threads::gil_contention(case),
-        Code::CpuStarved => threads::cpu_starved(case),
-        Code::Throttled => gpu::throttled(case),
-        Code::SlowingDown => pace::slowing_down(case),
-        Code::SlowSteps => pace::slow_steps(case),
-        Code::DataLoading => data::data_loading(case),
-        Code::PageableCopies => gpu::pageable_copies(case),
-        Code::HostSync => gpu::host_sync(case),
-        Code::LaunchBound => gpu::launch_bound(case),
-        Code::GpuIdle => gpu::gpu_idle(case),
-        Code::ExposedCommunication => gpu::exposed_communication(case),
-        // Only a comparison of ranks shows it.
-        Code::Straggler => None,
-    }
+/// A rule that knows the cause better comes earlier, and so gets the time that both could claim. One
+/// that is listed again may find another range.
+const RULES: [Rule; 16] = [
+    python::recompilation,
+    python::garbage_collection,
+    threads::gil_contention,
+    threads::cpu_starved,
+    throttling::throttled,
+    pace::slowing_down,
+    data::data_loading,
+    gpu::idle_in_host_phase,
+    gpu::idle_in_host_phase,
+    gpu::idle_in_host_phase,
+    pace::slow_steps,
+    gpu::pageable_copies,
+    gpu::host_sync,
+    gpu::launch_bound,
+    gpu::gpu_idle,
+    communication::exposed_communication,
+];
+
+/// `devices` are the times of the rank's GPUs in its working time.
+pub fn apply(rank: &Rank, devices: &[DeviceTime]) -> Vec<Finding> {
+    let mut context = RuleContext::new(rank, devices);
+    RULES.iter().filter_map(|rule| rule(&mut context)).collect()
 }

@@ -1,73 +1,65 @@
 //! Time that Python and its compiler take for themselves.
 
-use super::super::activity::Activity;
 use super::super::finding::{Code, Finding};
-use super::super::spans::Spans;
-use super::case::{Case, Charge};
+use super::context::RuleContext;
+use crate::job::Spans;
+use crate::job::roles::Role;
 use nvtx_settings::format::{counted, duration};
 
 const LEAST_SHARE: f64 = 0.05;
+/// Importing makes much garbage, and without steps cannot be told from the work.
+const LEAST_SHARE_WITHOUT_STEPS: f64 = 0.2;
 
-/// They mostly come in the first steps, so the warm-up counts, but for its first.
-pub fn recompilation(case: &mut Case) -> Option<Finding> {
-    let steps = case.steps;
-    let later = steps.all.get(1..).filter(|_| steps.are_real())?;
-    let all = Spans::from_iter(
-        later.iter().flat_map(|step| steps.spans_of(step, Activity::Compilation).0),
-    );
-    let whole_ns =
-        steps.all[1..steps.warm_up.max(1)].iter().map(|step| step.length_ns as f64).sum::<f64>()
-            + steps.total_ns();
-    let each_ns = steps
-        .steady()
-        .iter()
-        .map(|step| steps.spans_of(step, Activity::Compilation).total_ns())
-        .collect();
-    let charge = Charge {
-        each_ns,
-        total_ns: all.total_ns() as f64,
-        share: all.total_ns() as f64 / whole_ns,
-        worst: all.longest()?,
-    };
-    case.settle(&charge);
+/// Any program that compiles does so in its first step.
+pub fn recompilation(context: &mut RuleContext) -> Option<Finding> {
+    let rank = context.rank;
+    let first_step = Spans::from_iter([rank.steps.as_ref()?.all[0].span]);
+    let names = rank.ranges.with_role(Role::Compilation).filter(|kept| !rank.is_whole_loop(kept));
+    let main = names.clone().max_by_key(|kept| kept.spans().total_ns())?;
+    let spans = names.fold(Spans::default(), |spans, kept| spans.or(&kept.spans()));
+    let spans = spans.and(&context.time).without(&first_step);
+    let mut cost = context.take(context.offer_on_host(&spans), LEAST_SHARE)?;
+    cost.worst = spans.longest()?;
+    let times = counted(spans.iter().len() as u64, "more time", "more times");
     let message = format!(
-        "After the first step, the program compiles {} more, for {}.",
-        counted(all.0.len() as u64, "time", "times"),
-        duration(charge.total_ns)
+        "After the first step, the program compiles {times}, for {}.",
+        duration(spans.total_ns() as f64)
     );
     let advice = "Run with TORCH_LOGS=recompiles to see which guard fails. Pad inputs to a few shapes or compile with dynamic=True, \
         and pass numbers that change as tensors.";
-    (charge.share >= LEAST_SHARE).then(|| Finding {
-        range: steps.main_name(Activity::Compilation),
-        ..charge.finding(Code::Recompilation, message, advice)
+    Some(Finding {
+        range: Some(main.title.clone()),
+        ..context.finding(Code::Recompilation, &cost, message, advice)
     })
 }
 
-pub fn garbage_collection(case: &mut Case) -> Option<Finding> {
-    let (steps, groups) = (case.steps, &case.steps.trace.track_groups);
-    let process = groups[steps.steady().first()?.thread].process;
-    let own = steps.instances.iter().filter(|one| {
-        steps.activity(one) == Some(Activity::Collection)
-            && groups[one.thread as usize].process == process
+pub fn garbage_collection(context: &mut RuleContext) -> Option<Finding> {
+    let rank = context.rank;
+    let threads = &rank.trace.track_groups;
+    let process = threads[rank.thread?].process;
+    let batches = rank
+        .ranges
+        .with_role(Role::Collection)
+        .filter(|kept| !rank.is_whole_loop(kept))
+        .flat_map(|kept| &kept.batches);
+    let batches = batches.filter(|batch| {
+        threads[batch.thread as usize].process == process && context.time.touches(batch.hull())
     });
-    let all = Spans::from_iter(own.map(|one| (one.start_ns, one.end_ns)))
-        .and(&steps.steady().iter().map(|step| step.span).collect());
-    let inside = |span| Spans(all.inside(span).collect());
-    // Importing makes much garbage, and without steps cannot be told from the work.
-    let least_share = if steps.are_real() { LEAST_SHARE } else { 4.0 * LEAST_SHARE };
-    let charge = case.charge(least_share, |_, step| case.exposed_ns(&inside(step.span)))?;
-    case.settle(&charge);
-    for (explained, step) in case.explained_data_ns.iter_mut().zip(steps.steady()) {
-        *explained += steps.spans_of(step, Activity::Data).and(&all).total_ns();
-    }
-    let (start_ns, end_ns) = all.longest()?;
-    let (often, longest) =
-        (case.often(all.0.len() as u64, "time", "times"), duration((end_ns - start_ns) as f64));
+    let count = batches.clone().map(|batch| u64::from(batch.count)).sum();
+    let longest =
+        batches.clone().max_by_key(|batch| batch.total_ns / u64::from(batch.count)).copied()?;
+    let spans = Spans::from_iter(batches.map(|batch| batch.packed())).and(&context.time);
+    let least_share = if rank.steps.is_some() { LEAST_SHARE } else { LEAST_SHARE_WITHOUT_STEPS };
+    let mut cost = context.take(context.offer_on_host(&spans), least_share)?;
+    cost.worst = longest.hull();
     let message = format!(
-        "Python's garbage collector takes {}. It runs {often}, for up to {longest}.",
-        case.each(charge.total_ns)
+        "Python's garbage collector takes {}.{} It runs {}, for up to {}.",
+        context.each(spans.total_ns()),
+        context.of_that(spans.total_ns(), &cost),
+        context.often(count, "time", "times"),
+        duration(longest.total_ns as f64 / f64::from(longest.count)),
     );
     let advice = "Call gc.freeze() after set-up, so that long-lived objects are not searched again. Make fewer objects in a step, \
         or call gc.disable() and collect every few hundred steps.";
-    Some(Finding { start_ns, end_ns, ..charge.finding(Code::GarbageCollection, message, advice) })
+    Some(context.finding(Code::GarbageCollection, &cost, message, advice))
 }

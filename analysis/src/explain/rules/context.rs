@@ -1,0 +1,139 @@
+//! What every rule works on.
+
+use super::super::finding::{Code, Finding};
+use crate::job::{Claim, DeviceTime, Ledger, Rank, Span, Spans, Step};
+use nvtx_settings::format;
+
+/// Less than this in a whole run is not worth anyone's time.
+const LEAST_COST_NS: u64 = 1_000_000;
+/// With no step to show, a finding shows its longest time with a margin: this part of it, or this long.
+const MARGIN_PARTS: u64 = 8;
+const LEAST_MARGIN_NS: u64 = 500_000;
+/// A cost that is at least this share of the time measured needs no word on the difference.
+const WHOLLY_CLAIMED: f64 = 0.95;
+
+pub struct RuleContext<'a> {
+    pub rank: &'a Rank<'a>,
+    /// One for each lane of the ledger, or none.
+    pub devices: &'a [DeviceTime],
+    /// The rank's working time, which the ledger began with.
+    pub time: Spans,
+    pub ledger: Ledger,
+}
+
+/// The time that a rule has claimed.
+pub struct Cost {
+    pub claim: Claim,
+    pub total_ns: u64,
+    /// The step that shows it best: one with much of it, and little else.
+    pub worst: Span,
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
+/// A clause with a comma before it, or nothing.
+pub fn mostly_in(range: Option<&String>) -> String {
+    range.map_or(String::new(), |name| format!(", mostly in {name}"))
+}
+
+impl<'a> RuleContext<'a> {
+    pub fn new(rank: &'a Rank, devices: &'a [DeviceTime]) -> Self {
+        let time = rank.working_time();
+        Self { rank, devices, ledger: Ledger::new(&time, devices.len()), time }
+    }
+
+    pub fn share(&self, ns: u64) -> f64 {
+        ns as f64 / self.time.total_ns().max(1) as f64
+    }
+
+    /// The number of steps after the warm-up. A run without steps counts as one.
+    pub fn step_count(&self) -> f64 {
+        self.rank.steps.as_ref().map_or(1.0, |steps| steps.steady_count() as f64)
+    }
+
+    /// What is free of these times of the host. While a GPU has work, they cost nothing.
+    pub fn offer_on_host(&self, spans: &Spans) -> Claim {
+        self.ledger.offer(|lane, _| match self.devices.get(lane) {
+            Some(device) => spans.and(&device.idle),
+            None => spans.clone(),
+        })
+    }
+
+    /// What is free of each device's own times. The function also gets the free time.
+    pub fn offer_on_gpus(&self, wanted: impl Fn(&DeviceTime, &Spans) -> Spans) -> Claim {
+        self.ledger.offer(|lane, free| {
+            self.devices.get(lane).map(|device| wanted(device, free)).unwrap_or_default()
+        })
+    }
+
+    /// Takes an offer from the ledger, if it comes to `least_share` of the working time.
+    pub fn take(&mut self, claim: Claim, least_share: f64) -> Option<Cost> {
+        let total_ns = claim.total_ns();
+        if total_ns < LEAST_COST_NS || self.share(total_ns) < least_share {
+            return None;
+        }
+        let clarity = |step: &&Step| {
+            let claimed_ns = u128::from(claim.ns_inside(step.span));
+            claimed_ns.pow(2) / u128::from(step.length_ns.max(1)) / u128::from(step.count)
+        };
+        let worst = match self.rank.steady().iter().max_by_key(clarity) {
+            Some(step) => step.span,
+            None => {
+                let (from_ns, to_ns) = claim.longest()?;
+                let margin_ns = ((to_ns - from_ns) / MARGIN_PARTS).max(LEAST_MARGIN_NS);
+                (from_ns.saturating_sub(margin_ns), to_ns + margin_ns)
+            }
+        };
+        self.ledger.take(&claim);
+        Some(Cost { claim, total_ns, worst })
+    }
+
+    /// Such as `12.0 ms a step`, or for a run without steps, `12.0 ms`.
+    pub fn each(&self, total_ns: u64) -> String {
+        let time = format::duration(total_ns as f64 / self.step_count());
+        if self.rank.steps.is_some() { format!("{time} a step") } else { time }
+    }
+
+    /// Such as `3 times a step`, or if that is less than once, `7 times`.
+    pub fn often(&self, count: u64, one: &str, many: &str) -> String {
+        let each = count as f64 / self.step_count();
+        if self.rank.steps.is_some() && each >= WHOLLY_CLAIMED {
+            format!("{} a step", format::counted(each.round() as u64, one, many))
+        } else {
+            format::counted(count, one, many)
+        }
+    }
+
+    /// A finding states the host's time as it was. This sentence says why the cost is another.
+    pub fn of_that(&self, measured_ns: u64, cost: &Cost) -> String {
+        if !self.devices.is_empty() {
+            format!(" That idles the GPU for {}.", self.each(cost.total_ns))
+        } else if (cost.total_ns as f64) < WHOLLY_CLAIMED * measured_ns as f64 {
+            format!(
+                " Of that, {} counts for another finding.",
+                self.each(measured_ns - cost.total_ns)
+            )
+        } else {
+            String::new()
+        }
+    }
+
+    pub fn finding(&self, code: Code, cost: &Cost, message: String, advice: &str) -> Finding {
+        let share_of_run = cost.total_ns as f64 / (self.rank.span.1 - self.rank.span.0) as f64;
+        Finding {
+            code,
+            message,
+            cost_ns: cost.total_ns,
+            share: if self.rank.steps.is_some() { self.share(cost.total_ns) } else { share_of_run },
+            share_of_run: Some(share_of_run),
+            advice: advice.into(),
+            start_ns: cost.worst.0,
+            end_ns: cost.worst.1,
+            rank: self.rank.members.rank,
+            range: None,
+            function: None,
+        }
+    }
+}

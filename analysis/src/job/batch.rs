@@ -1,0 +1,108 @@
+//! Keeps a range's instances in bounded memory, and loses neither time nor a rare event.
+//!
+//! The first instances are kept one by one. Past a budget, neighbours that are alike are added up.
+//! An instance that is longer than its neighbour, or that comes after a pause, begins a new batch:
+//!
+//! ```text
+//! instances  ▪ ▪ ▪ ▪ ▪ ▪ ▪ ▪ ▪ ▪ ▪▪▪▪▪▪▪▪ ▪ ▪ ▪           ▪ ▪ ▪ ▪
+//! batches    1 1 1 └──4──┘ └─3─┘ └──1───┘ └─3─┘           └──4──┘
+//! ```
+//!
+//! So every total is exact, and nothing is ever scaled up from a sample.
+
+use super::outline::Sums;
+use super::spans::Span;
+
+/// Instances are alike if they differ by less than this share of a step, or than this time. The
+/// rule for slow steps looks for larger differences.
+const ALIKE_SHARE: f64 = 0.25;
+const ALIKE_NS: f64 = 1e6;
+
+/// One instance of a range, or several in a row.
+#[derive(Clone, Copy)]
+pub struct Batch {
+    pub start_ns: u64,
+    pub last_start_ns: u64,
+    pub end_ns: u64,
+    pub total_ns: u64,
+    pub self_ns: u64,
+    pub count: u32,
+    pub thread: u32,
+}
+
+impl Batch {
+    #[inline(always)]
+    pub fn one(thread: usize, (start_ns, end_ns): Span, self_ns: u64) -> Self {
+        let total_ns = end_ns.saturating_sub(start_ns);
+        let end_ns = start_ns + total_ns;
+        Self {
+            start_ns,
+            last_start_ns: start_ns,
+            end_ns,
+            total_ns,
+            self_ns,
+            count: 1,
+            thread: thread as u32,
+        }
+    }
+
+    /// From the first start to the last end.
+    pub fn hull(&self) -> Span {
+        (self.start_ns, self.end_ns)
+    }
+
+    /// Its instances, laid end to end from the first start.
+    pub fn packed(&self) -> Span {
+        (self.start_ns, self.end_ns.min(self.start_ns.saturating_add(self.total_ns)))
+    }
+}
+
+/// When the instances of one range are added up.
+#[derive(Clone, Copy)]
+pub struct Batching {
+    budget: usize,
+    exact_until_ns: u64,
+    most_instances: u32,
+    alike_ns: u64,
+    longest_period_ns: u64,
+}
+
+impl Batching {
+    /// For about twice `budget` batches, in a loop whose steps take `step_ns`.
+    pub fn new(sums: Sums, budget: u64, step_ns: f64) -> Self {
+        let alike_ns = (ALIKE_SHARE * step_ns).max(ALIKE_NS);
+        Self {
+            budget: budget as usize,
+            exact_until_ns: sums
+                .first_start_ns
+                .saturating_add((sums.period_ns() * budget as f64) as u64),
+            most_instances: sums.count.div_ceil(budget).try_into().unwrap_or(u32::MAX),
+            alike_ns: alike_ns as u64,
+            longest_period_ns: (step_ns.max(sums.period_ns()) + alike_ns) as u64,
+        }
+    }
+
+    /// `may_join` says that no instance is missing between the last batch and `next`.
+    #[inline(always)]
+    pub fn add(&self, batches: &mut Vec<Batch>, next: Batch, may_join: bool) {
+        let is_exact = next.start_ns < self.exact_until_ns && batches.len() < 2 * self.budget;
+        match batches.last_mut() {
+            Some(last) if may_join && !is_exact && self.are_alike(last, &next) => {
+                last.last_start_ns = next.start_ns;
+                last.end_ns = next.end_ns.max(last.end_ns);
+                last.total_ns = last.total_ns.saturating_add(next.total_ns);
+                last.self_ns = last.self_ns.saturating_add(next.self_ns);
+                last.count += 1;
+            }
+            _ => batches.push(next),
+        }
+    }
+
+    #[inline(always)]
+    fn are_alike(&self, last: &Batch, next: &Batch) -> bool {
+        last.count < self.most_instances
+            && last.thread == next.thread
+            && next.start_ns.wrapping_sub(last.last_start_ns) <= self.longest_period_ns
+            && next.total_ns.abs_diff(last.end_ns - last.last_start_ns) <= self.alike_ns
+    }
+}

@@ -1,0 +1,213 @@
+//! The model of a job. It is the only place that infers: every command reads it, and matches no names.
+//!
+//! ```text
+//! trace ──walk──▶ outline ──▶ ranks ──▶ steps::choice ──walk──▶ ranges ──▶ steps ──▶ profile
+//!                 sums of     who is     which range             the few    numbered  the run, as
+//!                 call trees  one rank   repeats                 names kept spans     one table
+//!                                                                  roles ───┘ └─▶ ledger
+//!                                                                what each is for  what rules claim
+//! ```
+//!
+//! Times decide. A word in a user's name is only a hint, and [`crate::filter::Given`] overrules all.
+
+mod batch;
+mod devices;
+mod gather;
+mod input;
+mod ledger;
+mod outline;
+mod parts;
+mod plan;
+mod profile;
+mod ranges;
+mod ranks;
+pub mod roles;
+mod spans;
+mod steps;
+
+pub use devices::{DeviceTime, GpuClass, GpuWork};
+pub use input::{Input, InputSign};
+pub use ledger::{Claim, Ledger};
+pub use outline::{Outline, RangeName, Sums};
+pub use profile::{Part, Profile, RunPart, RunProfile, StepProfile};
+pub use ranges::{KeptName, Placement, Ranges, title};
+pub use ranks::{Attempt, Members};
+pub use spans::{Span, Spans};
+pub use steps::{Choice, Step, StepSource, Steps, is_named_by, usual};
+
+use crate::filter::Filter;
+use crate::stacks::Sampled;
+use foldhash::HashSet;
+use itertools::Itertools;
+use nvtx_trace::model::{Stretch, Trace};
+use nvtx_trace::{Progress, Warning};
+use rayon::prelude::*;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+/// 18 years. Only a damaged clock gives more, and sums of such times would overflow.
+const LONGEST_TRACE_NS: u64 = 1 << 59;
+
+pub struct Job<'a> {
+    pub trace: &'a Trace,
+    pub outline: Outline,
+    /// By rank and host. The processes of one host that have no rank count as one.
+    pub ranks: Vec<Rank<'a>>,
+    pub warnings: Vec<Warning>,
+}
+
+pub struct Rank<'a> {
+    pub trace: &'a Trace,
+    pub members: Members,
+    /// The thread that makes the steps, or without steps the busiest. `None` if it has no threads.
+    pub thread: Option<usize>,
+    /// Its whole run, within the filter's window.
+    pub span: Span,
+    /// The times between a profiler's cycles.
+    pub holes: Spans,
+    pub ranges: Ranges,
+    pub gpu: GpuWork<'a>,
+    pub steps: Option<Steps>,
+}
+
+impl<'a> Job<'a> {
+    /// Of the filter, it uses the window, the domains, `skip` and what the user has given.
+    pub fn new(trace: &'a Trace, filter: &Filter, progress: &dyn Progress) -> Self {
+        let outline = Outline::of_job(trace, filter, progress);
+        let mut members = Members::of_each_rank(trace, &outline, filter);
+        members.retain(|_| trace.span.1 <= LONGEST_TRACE_NS);
+        let traits = devices::Traits::of_each_site(trace, &filter.given);
+        let ticks = trace.samples().sampler.as_ref().map_or(0, |sampler| sampler.ticks);
+        let begin = |members: &Members| {
+            let choice = Choice::among(trace, &outline, &members.nodes, filter.step_selectors());
+            let stepping = choice.as_ref().map(|choice| choice.thread);
+            let process = stepping.map(|thread| trace.track_groups[thread].process);
+            let gpu = GpuWork::of(trace, traits.clone(), &members.processes, process);
+            let thread = stepping.or_else(|| members.busiest_thread(trace, &outline, &gpu));
+            let fine_count = ticks.max(gpu.count() as u64);
+            let plan = plan::Plan::new(
+                trace,
+                &outline,
+                &filter.given,
+                members,
+                choice.as_ref(),
+                thread,
+                fine_count,
+            );
+            (plan, (choice, gpu, thread))
+        };
+        let (plans, begun): (Vec<_>, Vec<_>) = members.par_iter().map(begin).unzip();
+        let (ranges, warnings) =
+            gather::gather(trace, &outline, &filter.given, &members, plans, progress);
+
+        let is_alone = members.len() == 1;
+        let finish = |(members, ranges, (choice, gpu, thread)): (
+            Members,
+            Ranges,
+            (Option<Choice>, GpuWork<'a>, _),
+        )| {
+            let whole = if is_alone { trace.span } else { members.span(trace, &gpu) };
+            let from_ns =
+                whole.0.max(trace.held.map_or(0, |held| held.0)).max(filter.window().start);
+            let span = (from_ns, whole.1.min(filter.window().end).max(from_ns));
+            let holes = members.processes.iter().flat_map(|index| &trace.processes[*index].holes);
+            let holes = holes.copied().collect();
+            let mut rank = Rank { trace, members, thread, span, holes, ranges, gpu, steps: None };
+            rank.steps = Steps::of(&rank, choice, filter.skip);
+            rank
+        };
+        let ranks = (members, ranges, begun).into_par_iter().map(finish).collect();
+        Self { trace, outline, ranks, warnings }
+    }
+}
+
+impl Job<'_> {
+    /// The outermost ranges of the threads that make no steps, the longest first, and how many such
+    /// threads there are.
+    pub fn beside_steps(&self) -> (Vec<(RangeName, u64)>, usize) {
+        let outline = &self.outline;
+        let names = self.ranks.iter().filter_map(|rank| Some(&rank.steps.as_ref()?.name));
+        let names = HashSet::from_iter(names);
+        let with_steps = outline.entries.keys().filter(|path| names.contains(&path.range_name()));
+        let stepping = HashSet::from_iter(
+            with_steps
+                .map(|path| path.thread)
+                .chain(self.ranks.iter().filter_map(|rank| rank.thread)),
+        );
+        let mut totals = BTreeMap::<RangeName, u64>::new();
+        let mut threads = HashSet::default();
+        for (path, sums) in &outline.entries {
+            let is_outermost =
+                path.parent.is_none_or(|parent| outline.entries[parent as usize].count == 0);
+            if is_outermost && sums.total_ns > 0 && !stepping.contains(&path.thread) {
+                let total_ns = totals.entry(path.range_name()).or_default();
+                *total_ns = total_ns.saturating_add(sums.total_ns);
+                threads.insert(path.thread);
+            }
+        }
+        (totals.into_iter().sorted_by_key(|(_, ns)| Reverse(*ns)).collect(), threads.len())
+    }
+}
+
+impl Rank<'_> {
+    /// The steps after the warm-up.
+    pub fn steady(&self) -> &[Step] {
+        self.steps.as_ref().map_or(&[], Steps::steady)
+    }
+
+    /// The time that findings are about: the steps after the warm-up, or else the time in which
+    /// the GPU is in use, or else the whole run.
+    pub fn working_time(&self) -> Spans {
+        match &self.steps {
+            Some(steps) => steps.steady_time.clone(),
+            None => {
+                let run = Spans::from_iter([self.span]).without(&self.holes);
+                run.inside(self.gpu.span().unwrap_or(self.span)).collect()
+            }
+        }
+    }
+
+    /// The process whose GPU work is looked at, if others of the rank have some too.
+    fn shared_process(&self) -> Option<usize> {
+        let mut devices = self.trace.gpus().devices.iter().map(|device| device.process);
+        let is_shared = devices.any(|process| {
+            process != self.gpu.process && self.members.processes.contains(&process)
+        });
+        (is_shared && self.gpu.count() > 0).then_some(self.gpu.process)
+    }
+
+    /// Each thread that makes steps, with the time for which it stands for the rank.
+    fn turns(&self) -> Vec<(usize, Spans)> {
+        let everywhere = Spans::from_iter([self.span]);
+        match &self.steps {
+            Some(steps) if !steps.turns.is_empty() => steps.turns.clone(),
+            _ => self.thread.map(|thread| (thread, everywhere)).into_iter().collect(),
+        }
+    }
+
+    /// The times at which the sampler saw the rank's thread do something.
+    pub fn seen(&self, is_meant: impl Fn(&Stretch) -> bool) -> Spans {
+        let mut found = Vec::new();
+        for (thread, turn) in self.turns() {
+            for samples in self.trace.samples().of_thread(thread) {
+                let meant = samples.stretches(samples.all_ticks()).filter(&is_meant);
+                found.extend(meant.flat_map(|stretch| turn.inside(samples.span(&stretch.ticks))));
+            }
+        }
+        found.into_iter().collect()
+    }
+
+    /// The states and functions of the rank's thread in these times.
+    pub fn sampled(&self, times: &Spans) -> Sampled {
+        let samples = self.trace.samples();
+        let mut sampled = Sampled::default();
+        for (thread, turn) in self.turns().into_iter().filter(|_| !samples.is_empty()) {
+            for (from_ns, to_ns) in turn.and(times).iter() {
+                for stretch in samples.between(thread, from_ns, to_ns) {
+                    sampled.add_to_callers(samples, stretch);
+                }
+            }
+        }
+        sampled
+    }
+}

@@ -1,0 +1,335 @@
+//! A rank's whole run as one table, and its typical step. Summaries store both, so a field may be
+//! added and none removed.
+//!
+//! The phases divide the run with nothing left over. Each is divided in turn by its ranges, and what
+//! lies in no range by the functions that the sampler saw.
+
+use super::Rank;
+use super::devices::DeviceTime;
+use super::parts::Parts;
+use super::ranges::KeptName;
+use super::roles::{Activity, Role};
+use super::spans::Spans;
+use super::steps::{StepSource, Steps};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+
+const BETWEEN: &str = "(between steps)";
+const UNNAMED: &str = "(in none of these)";
+const LEAD_IN: &str = "(passes without gradients)";
+/// A function gets a row with this share of the time that no range covers, and this many samples.
+const LEAST_FUNCTION_SHARE: f64 = 0.1;
+const FEWEST_SAMPLES: f64 = 5.0;
+
+/// A phase of the run, or a part of one.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct RunPart {
+    pub name: String,
+    pub total_ns: u64,
+    /// Its mean in a step, if it is a part of the steps.
+    pub step_ns: Option<f64>,
+    /// The largest first. If there are any, they add up to `total_ns`.
+    pub parts: Vec<RunPart>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunProfile {
+    pub rank: Option<u32>,
+    /// Set if it is the run of one among several processes that use GPUs.
+    pub pid: Option<u32>,
+    /// It is the sum of the next three, and that of `parts`.
+    pub total_ns: u64,
+    /// With the warm-up.
+    pub start_up_ns: u64,
+    pub steps_ns: u64,
+    pub rest_ns: u64,
+    /// The phases, in the order in which a run has them.
+    pub parts: Vec<RunPart>,
+}
+
+/// A part of the typical step.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Part {
+    pub name: String,
+    pub domain: String,
+    pub mean_ns: f64,
+    pub share: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StepProfile {
+    pub name: String,
+    pub domain: String,
+    /// With the steps of the warm-up, which the other figures leave out.
+    pub count: u64,
+    pub warm_up: u64,
+    /// The median of the step's range, or where it has none, of the step.
+    pub median_ns: f64,
+    /// The mean of a step, without idle time.
+    pub length_ns: f64,
+    /// From one start to the next. A summary of version 2 has none of these four.
+    pub period_ns: Option<f64>,
+    pub mean_period_ns: Option<f64>,
+    pub source: Option<StepSource>,
+    /// How many threads make such steps side by side. The figures are those of the busiest.
+    pub threads: Option<usize>,
+    /// The largest first. They add up to `length_ns`.
+    pub breakdown: Vec<Part>,
+}
+
+/// Rows that may not add up to more than a total. Estimates could, by a little.
+struct Rows {
+    rows: Vec<RunPart>,
+    left_ns: u64,
+}
+
+impl Rows {
+    fn new(total_ns: u64) -> Self {
+        Self { rows: Vec::new(), left_ns: total_ns }
+    }
+
+    /// Returns the time that the row got.
+    fn add(&mut self, name: &str, ns: u64) -> u64 {
+        let total_ns = ns.min(self.left_ns);
+        self.left_ns -= total_ns;
+        match self.rows.iter_mut().find(|row| row.name == name) {
+            Some(row) => row.total_ns += total_ns,
+            None if total_ns > 0 => {
+                self.rows.push(RunPart { name: name.into(), total_ns, ..RunPart::default() })
+            }
+            None => {}
+        }
+        total_ns
+    }
+
+    /// Shares `total_ns` among the functions that were sampled in `times`.
+    fn add_functions(&mut self, rank: &Rank, times: &Spans, total_ns: u64) {
+        let sampled = rank.sampled(times);
+        for (function, share) in sampled.top_functions() {
+            if share >= LEAST_FUNCTION_SHARE && share * sampled.samples as f64 >= FEWEST_SAMPLES {
+                let name = format!("{}()", rank.trace.samples().title(function));
+                self.add(&name, (share * total_ns as f64) as u64);
+            }
+        }
+    }
+
+    fn into_phase(mut self, name: &str, step_count: Option<u64>) -> RunPart {
+        let total_ns = self.left_ns + self.rows.iter().map(|row| row.total_ns).sum::<u64>();
+        self.rows.sort_by_key(|row| Reverse(row.total_ns));
+        if !self.rows.is_empty() {
+            self.add(UNNAMED, self.left_ns);
+        }
+        let each = |ns: u64| step_count.map(|count| ns as f64 / count as f64);
+        let parts = self.rows.into_iter().map(|row| RunPart { step_ns: each(row.total_ns), ..row });
+        RunPart { name: name.into(), total_ns, step_ns: each(total_ns), parts: parts.collect() }
+    }
+}
+
+pub struct Profile {
+    pub run: RunProfile,
+    pub step: Option<StepProfile>,
+}
+
+struct Profiler<'a> {
+    rank: &'a Rank<'a>,
+    parts: Parts<'a>,
+    devices: &'a [DeviceTime],
+}
+
+impl Profiler<'_> {
+    fn by_host(&self, time: &Spans) -> Rows {
+        let mut rows = Rows::new(time.total_ns());
+        for (kept, ns) in self.parts.times_in(time) {
+            rows.add(&kept.title, ns);
+        }
+        rows.add_functions(self.rank, &self.parts.bare(time), rows.left_ns);
+        rows
+    }
+
+    /// `time` is the rank's working time.
+    fn by_gpu(&self, time: &Spans) -> Rows {
+        let mut rows = Rows::new(time.total_ns());
+        let mean_ns = |spans: fn(&DeviceTime) -> &Spans| {
+            let total_ns: u64 = self.devices.iter().map(|device| spans(device).total_ns()).sum();
+            total_ns / self.devices.len().max(1) as u64
+        };
+        rows.add("GPU idle", mean_ns(|device| &device.idle));
+        rows.add("GPU copies", mean_ns(|device| &device.copies));
+        rows.add("GPU communicates", mean_ns(|device| &device.communication));
+        rows.add("GPU computes", rows.left_ns);
+        rows
+    }
+
+    /// The phases that the steps after the warm-up are made of, and the same time as a step's parts.
+    fn steady_phases(&self, steps: &Steps) -> (Vec<RunPart>, Vec<(String, String, u64)>) {
+        let count = Some(steps.steady_count());
+        if !steps.has_own_range() {
+            let time = &steps.steady_time;
+            let rows = if steps.is_on_gpu { self.by_gpu(time) } else { self.by_host(time) };
+            let phase = rows.into_phase("steps", count);
+            let named = |row: &RunPart| {
+                let kept = self.rank.ranges.names.iter().find(|kept| kept.title == row.name);
+                let (name, domain) =
+                    kept.map_or((row.name.clone(), String::new()), |kept| self.texts(kept));
+                (name, domain, row.total_ns)
+            };
+            let breakdown = if phase.parts.is_empty() {
+                vec![(UNNAMED.into(), String::new(), phase.total_ns)]
+            } else {
+                phase.parts.iter().map(named).collect()
+            };
+            return (vec![phase], breakdown);
+        }
+        let lead_ins = steps.lead_ins.and(&steps.steady_time);
+        let time = steps.steady_time.without(&lead_ins);
+        let in_ranges = Spans::from_iter(
+            steps.steady().iter().map(|step| (step.range.0, step.range.1.min(step.span.1))),
+        );
+        let gaps_ns =
+            Spans::from_iter(steps.steady().iter().map(|step| step.gap())).and(&time).total_ns();
+        let mut inside = Rows::new(time.total_ns() - gaps_ns);
+        let mut between = Rows::new(gaps_ns);
+        let mut checkpoints = Rows::new(0);
+        let mut breakdown = Vec::new();
+        for (kept, ns) in self.parts.times_in(&time) {
+            let inside_ns = (self.parts.share_inside(kept, &time, &in_ranges) * ns as f64) as u64;
+            let mut got_ns = 0;
+            for (rows, ns) in
+                [(&mut inside, inside_ns), (&mut between, ns.saturating_sub(inside_ns))]
+            {
+                got_ns += rows.add(&kept.title, ns);
+                rows.rows.retain(|row| !kept.has_role(Role::Checkpoint) || row.name != kept.title);
+            }
+            checkpoints.left_ns += if kept.has_role(Role::Checkpoint) { got_ns } else { 0 };
+            let (name, domain) = self.texts(kept);
+            breakdown.push((name, domain, got_ns));
+        }
+        let (own_name, own_domain) = match inside.rows.is_empty() {
+            true => self.texts(&self.rank.ranges.names[0]),
+            false => (UNNAMED.into(), String::new()),
+        };
+        breakdown.push((own_name, own_domain, inside.left_ns));
+        breakdown.push((BETWEEN.into(), String::new(), between.left_ns));
+        breakdown.push((LEAD_IN.into(), String::new(), lead_ins.total_ns()));
+
+        let bare = self.parts.bare(&time);
+        inside.add_functions(self.rank, &bare.and(&in_ranges), inside.left_ns);
+        between.add_functions(self.rank, &bare.without(&in_ranges), between.left_ns);
+        let phases = vec![
+            self.by_host(&lead_ins).into_phase("passes without gradients", count),
+            inside.into_phase("steps", count),
+            between.into_phase("between steps", count),
+            checkpoints.into_phase("checkpoints", count),
+        ];
+        (phases, breakdown)
+    }
+
+    fn texts(&self, kept: &KeptName) -> (String, String) {
+        (kept.name.name.to_string(), self.rank.trace.domain_name(kept.name.domain).to_string())
+    }
+
+    fn step_profile(&self, steps: &Steps, mut times: Vec<(String, String, u64)>) -> StepProfile {
+        let count = steps.steady_count() as f64;
+        let total_ns = steps.steady_time.total_ns() as f64;
+        times.retain(|(.., ns)| *ns > 0);
+        times.sort_by_key(|(.., ns)| Reverse(*ns));
+        let part = |(name, domain, ns)| Part {
+            name,
+            domain,
+            mean_ns: ns as f64 / count,
+            share: ns as f64 / total_ns,
+        };
+        StepProfile {
+            name: steps.name.name.to_string(),
+            domain: self.rank.trace.domain_name(steps.name.domain).to_string(),
+            count: steps.count(),
+            warm_up: steps.count() - steps.steady_count(),
+            median_ns: steps.median_ns(),
+            length_ns: total_ns / count,
+            period_ns: Some(steps.period_ns()),
+            mean_period_ns: Some(steps.mean_period_ns()),
+            source: Some(steps.source),
+            threads: Some(self.rank.ranges.parallel_threads),
+            breakdown: times.into_iter().map(part).collect(),
+        }
+    }
+}
+
+impl Profile {
+    /// `devices` are the times of the rank's GPUs in its working time.
+    pub fn of(rank: &Rank, devices: &[DeviceTime]) -> Self {
+        let profiler = Profiler { rank, parts: Parts::of(rank), devices };
+        let run = Spans::from_iter([rank.span]);
+        let holes = run.and(&rank.holes);
+        let working = rank.working_time();
+        // Each phase takes what it wants of the time that the phases before it have left.
+        let mut left = run.without(&holes).without(&working);
+        let mut take = |wanted: &Spans| {
+            let taken = left.and(wanted);
+            left = left.without(&taken);
+            taken
+        };
+        let phase = |name, time: &Spans| profiler.by_host(time).into_phase(name, None);
+        let plain = |name, time: &Spans| Rows::new(time.total_ns()).into_phase(name, None);
+
+        let none = Spans::default();
+        let steps = rank.steps.as_ref();
+        let idle = take(steps.map_or(&none, |steps| &steps.idle));
+        let evaluation = take(steps.map_or(&none, |steps| &steps.evaluation));
+        let warm_up = take(
+            &steps
+                .iter()
+                .flat_map(|steps| &steps.all[..steps.warm_up])
+                .map(|step| step.span)
+                .collect(),
+        );
+        let before = take(&Spans::from_iter([(0, working.hull().map_or(0, |hull| hull.0))]));
+        let imports = Activity::Importing.by_stack(rank.trace.samples());
+        let imports = rank.seen(|stretch| imports[stretch.stack as usize]);
+        // Without steps or a GPU nothing tells where the work begins, but importing is not work.
+        let is_undivided = steps.is_none() && devices.is_empty();
+        let imports = imports.and(if is_undivided { &working } else { &before });
+        let between_cycles = take(&Spans::from_iter(working.hull()));
+        let mut parts = vec![
+            plain("imports", &imports),
+            phase("start-up", &before.without(&imports)),
+            phase("warm-up", &warm_up),
+        ];
+        let start_up_ns = parts.iter().map(|part| part.total_ns).sum();
+
+        let mut step = None;
+        match steps {
+            Some(steps) => {
+                let (phases, times) = profiler.steady_phases(steps);
+                parts.extend(phases);
+                step = Some(profiler.step_profile(steps, times));
+            }
+            None if is_undivided => parts.push(phase("work", &working.without(&imports))),
+            None => parts.push(profiler.by_gpu(&working).into_phase("GPU in use", None)),
+        }
+        parts.extend([
+            phase("evaluation", &evaluation),
+            plain("waiting for requests", &idle),
+            phase("edges of the profiler's cycles", &between_cycles),
+            plain("not recorded", &holes),
+            phase("ending", &left),
+        ]);
+        parts.retain(|part| part.total_ns > 0);
+        let total_ns = run.total_ns();
+        let steps_ns = if steps.is_some() { working.total_ns() } else { 0 };
+        let rest_ns = total_ns - start_up_ns - steps_ns;
+        let pid = rank.shared_process().map(|process| rank.trace.processes[process].pid);
+        Self {
+            run: RunProfile {
+                rank: rank.members.rank,
+                pid,
+                total_ns,
+                start_up_ns,
+                steps_ns,
+                rest_ns,
+                parts,
+            },
+            step,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The instances of the few ranges that matter to a rank.
+
+use super::batch::Batch;
+use super::outline::RangeName;
+use super::roles::{self, Evidence, Role};
+use super::spans::Spans;
+use crate::filter::Given;
+use nvtx_settings::format;
+use nvtx_trace::model::Trace;
+
+/// Where a range lies. Of several places, the greatest counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Placement {
+    #[default]
+    Deeper,
+    /// Outermost in another domain than the step's, or a start/end range. It may lie anywhere.
+    Foreign,
+    /// Outside the step's range.
+    Sibling,
+    /// Directly inside the step's range.
+    Child,
+    Step,
+}
+
+pub struct KeptName {
+    pub name: RangeName,
+    /// Its name and domain, as a sentence has them.
+    pub title: String,
+    pub role: Option<(Role, Evidence)>,
+    pub placement: Placement,
+    /// It is an operator or a profiler's frame.
+    pub is_library: bool,
+    /// In order of start.
+    pub batches: Vec<Batch>,
+}
+
+#[derive(Default)]
+pub struct Ranges {
+    /// If a range marks the steps, it is the first.
+    pub names: Vec<KeptName>,
+    /// The backward passes and optimizers of all threads.
+    pub training: Spans,
+    /// The start of a step that never ended.
+    pub unfinished_step_ns: Option<u64>,
+    /// How many threads make steps side by side. Only the busiest is kept.
+    pub parallel_threads: usize,
+}
+
+impl KeptName {
+    pub(super) fn new(trace: &Trace, given: &Given, name: RangeName) -> Self {
+        let domain = &**trace.domain_name(name.domain);
+        Self {
+            title: title(&name.name, domain),
+            role: roles::role_of(given, &name.name, domain),
+            placement: Placement::Deeper,
+            is_library: roles::is_operator(&name.name) || roles::is_frame(&name.name, domain),
+            batches: Vec::new(),
+            name,
+        }
+    }
+
+    pub fn has_role(&self, role: Role) -> bool {
+        self.role.is_some_and(|(own, _)| own == role)
+    }
+
+    pub fn spans(&self) -> Spans {
+        self.batches.iter().map(Batch::packed).collect()
+    }
+
+    /// How much of each batch's `time` lies in a window, taking its instances as evenly spread.
+    pub fn ns_in(&self, window: &Spans, time: impl Fn(&Batch) -> u64) -> f64 {
+        let part = |batch: &Batch| {
+            let length_ns = (batch.end_ns - batch.start_ns).max(1);
+            time(batch) as f64 * window.ns_inside(batch.hull()) as f64 / length_ns as f64
+        };
+        self.batches.iter().map(part).sum()
+    }
+}
+
+impl Ranges {
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &KeptName> + Clone {
+        self.names.iter().filter(move |kept| kept.has_role(role))
+    }
+
+    pub fn spans_with_role(&self, role: Role) -> Spans {
+        self.with_role(role).flat_map(|kept| &kept.batches).map(Batch::packed).collect()
+    }
+}
+
+/// A range's name in a sentence. The annotator's domains are not the user's, so they are left out.
+pub fn title(name: &str, domain: &str) -> String {
+    let is_annotators = [roles::TORCH_DOMAIN, roles::PYTHON_DOMAIN].contains(&domain);
+    format::qualified(name, if is_annotators { "" } else { domain })
+}

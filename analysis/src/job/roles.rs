@@ -1,0 +1,330 @@
+//! What ranges, kernels and functions are for. Every name that the analysis knows is in this file.
+//!
+//! A library's name is a record of what it does. A word in a user's name is only a hint, which
+//! whoever reads it must check against the times.
+
+use crate::filter::{Given, PROFILER_STEP};
+use nvtx_settings::selector::Selector;
+use nvtx_trace::model::Samples;
+use nvtx_trace::protocol::sampling::Function;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Fetching the next batch.
+    Input,
+    Communication,
+    /// Waiting, perhaps for other ranks.
+    Wait,
+    /// Python's garbage collector.
+    Collection,
+    Compilation,
+    Checkpoint,
+    /// A backward pass or an optimizer.
+    Training,
+}
+
+/// How a role is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// A word in a user's name.
+    Hint,
+    /// A library or our annotator named it.
+    Recorded,
+    /// An option names it.
+    Given,
+}
+
+/// The domains of our annotator. PyTorch's and JAX's profilers put their frames in the second.
+pub const TORCH_DOMAIN: &str = "torch";
+pub const PYTHON_DOMAIN: &str = "python";
+
+const OPERATOR_PREFIXES: [&str; 6] =
+    ["aten::", "autograd::", "torch::autograd::", "c10d::", "nccl:", "gloo:"];
+const TRAINING_PREFIXES: [&str; 3] = ["autograd::engine", "torch::autograd::", "Optimizer.step#"];
+const COMMUNICATION_PREFIXES: [&str; 4] = ["MPI_", "c10d::", "nccl", "gloo:"];
+/// Every rank must call each of these as often as the others.
+const COLLECTIVES: [&str; 5] = ["allreduce", "allgather", "alltoall", "reducescatter", "barrier"];
+/// These words have other meanings too, as in `broadcast_mul`.
+const VAGUE_COMMUNICATION: [&str; 8] =
+    ["broadcast", "bcast", "send", "recv", "reduce", "gather", "scatter", "collective"];
+/// Beside the collectives: the libraries of NCCL's family, the all-reduce of vLLM and SGLang,
+/// DeepEP, and PyTorch's symmetric memory.
+const COMMUNICATION_KERNELS: [&str; 9] = [
+    "nccl",
+    "rccl",
+    "msccl",
+    "nvshmem",
+    "crossdevicereduce",
+    "quickreduce",
+    "deepep",
+    "multimem",
+    "symmetricmemory",
+];
+const INPUT_WORDS: [&str; 7] =
+    ["data", "dataloader", "loader", "load", "loading", "fetch", "prefetch"];
+const BATCH_VERBS: [&str; 5] = ["next", "get", "read", "wait", "make"];
+/// Beside one of these, a word for input means something else.
+const NOT_INPUT_WORDS: [&str; 13] = [
+    "parallel",
+    "copy",
+    "state",
+    "checkpoint",
+    "weights",
+    "model",
+    "cache",
+    "balance",
+    "process",
+    "compute",
+    "forward",
+    "backward",
+    "fsdp",
+];
+
+/// The words of a name, in lower case. `allReduce`, `all_reduce` and `All reduce` have the same.
+struct Words(Vec<String>);
+
+impl Words {
+    fn of(name: &str) -> Self {
+        let mut spaced = String::new();
+        let mut is_after_lower_case = false;
+        for letter in name.chars() {
+            if letter.is_uppercase() && is_after_lower_case {
+                spaced.push(' ');
+            }
+            is_after_lower_case = letter.is_lowercase();
+            spaced.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+        }
+        Self(spaced.split_whitespace().map(str::to_owned).collect())
+    }
+
+    fn has(&self, any: &[&str]) -> bool {
+        self.0.iter().any(|word| any.contains(&word.as_str()))
+    }
+
+    fn are_only(&self, any: &[&str]) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|word| any.contains(&word.as_str()))
+    }
+
+    /// Whether one of these begins where a word does. So `small_reduce` has no `allreduce`.
+    fn has_phrase(&self, any: &[&str]) -> bool {
+        let joined = self.0.concat();
+        let mut rest = joined.as_str();
+        self.0.iter().any(|word| {
+            let begins = any.iter().any(|phrase| rest.starts_with(phrase));
+            rest = &rest[word.len()..];
+            begins
+        })
+    }
+}
+
+fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn any_matches(selectors: &[Selector], name: &str, domain: &str) -> bool {
+    selectors.iter().any(|selector| selector.matches(name, domain))
+}
+
+/// Whether a range is an operator of PyTorch.
+pub fn is_operator(name: &str) -> bool {
+    starts_with_any(name, &OPERATOR_PREFIXES)
+}
+
+/// Whether a range is a Python frame that a profiler has added.
+pub fn is_frame(name: &str, domain: &str) -> bool {
+    domain == PYTHON_DOMAIN && name.contains([':', '<'])
+}
+
+/// Whether PyTorch's profiler or our annotator calls a range a step.
+pub fn is_declared_step(name: &str, domain: &str) -> bool {
+    name == PROFILER_STEP || domain == TORCH_DOMAIN && ["step", "eval step"].contains(&name)
+}
+
+/// The name under which the steps of vLLM and SGLang add up. Theirs hold each batch's sizes.
+pub fn serving_step(name: &str) -> Option<&'static str> {
+    let counts_requests = |words: [&str; 2]| words.iter().all(|word| name.contains(word));
+    let is_vllm =
+        counts_requests(["_context_", "_generation_"]) || counts_requests(["_new_", "_cached_"]);
+    if name.starts_with("execute_") && is_vllm {
+        Some("execute_…")
+    } else {
+        (name.starts_with("step[") && name.ends_with(']')).then_some("step[…]")
+    }
+}
+
+/// What a range is called as a step.
+pub fn step_name(name: &str) -> &str {
+    serving_step(name).unwrap_or(name)
+}
+
+/// Whether every rank must enter a range as often as the others.
+pub fn is_collective(name: &str) -> bool {
+    Words::of(name).has_phrase(&COLLECTIVES)
+}
+
+pub fn is_communication_kernel(given: &Given, name: &str) -> bool {
+    let words = Words::of(name);
+    words.has_phrase(&COMMUNICATION_KERNELS)
+        || words.has_phrase(&COLLECTIVES[..4])
+        || any_matches(&given.communication, name, "")
+}
+
+pub fn is_backward_kernel(name: &str) -> bool {
+    Words::of(name).has(&["backward", "bwd", "wgrad", "dgrad"])
+}
+
+/// Whether a call of the GPU's API always waits for the GPU.
+pub fn is_synchronizing_call(name: &str) -> bool {
+    name.contains("Synchronize")
+}
+
+fn recorded_role(name: &str, domain: &str) -> Option<Role> {
+    let is_loader = name.starts_with("enumerate(DataLoader)")
+        || name.contains("dataloader.py(") && name.ends_with("__next__");
+    match (domain, name) {
+        (TORCH_DOMAIN, "data" | "start data loader") => Some(Role::Input),
+        (TORCH_DOMAIN, "backward" | "optimizer") => Some(Role::Training),
+        (TORCH_DOMAIN, "compile") => Some(Role::Compilation),
+        (TORCH_DOMAIN, "checkpoint") => Some(Role::Checkpoint),
+        (TORCH_DOMAIN, "wait") | ("MPI" | "NCCL", _) => Some(Role::Communication),
+        (PYTHON_DOMAIN, "garbage collection") | (_, "Python GC") => Some(Role::Collection),
+        _ if is_loader => Some(Role::Input),
+        _ if starts_with_any(name, &TRAINING_PREFIXES) => Some(Role::Training),
+        _ if starts_with_any(name, &COMMUNICATION_PREFIXES) => Some(Role::Communication),
+        (TORCH_DOMAIN, _) => {
+            let words = Words::of(name);
+            let sends = words.has_phrase(&COLLECTIVES) || words.has(&["isend", "irecv"]);
+            (sends || words.are_only(&VAGUE_COMMUNICATION)).then_some(Role::Communication)
+        }
+        _ => None,
+    }
+}
+
+fn hinted_role(name: &str) -> Option<Role> {
+    let words = Words::of(name);
+    let is_input = words.has(&INPUT_WORDS) || words.has(&["batch"]) && words.has(&BATCH_VERBS);
+    if words.are_only(&["gc", "python"]) && words.has(&["gc"]) || words.has(&["garbage"]) {
+        Some(Role::Collection)
+    } else if words.has(&["compile", "recompile", "compilation"]) && !words.has(&["region"]) {
+        Some(Role::Compilation)
+    } else if words.has_phrase(&COLLECTIVES) || words.are_only(&VAGUE_COMMUNICATION) {
+        Some(Role::Communication)
+    } else if words.are_only(&["backward", "pass"]) && words.has(&["backward"]) {
+        Some(Role::Training)
+    } else if is_input && !words.has(&NOT_INPUT_WORDS) {
+        Some(Role::Input)
+    } else {
+        (words.has(&["wait", "sync", "mpi"]) || words.has(&VAGUE_COMMUNICATION))
+            .then_some(Role::Wait)
+    }
+}
+
+/// The role of a range. Where the user names the waits, no other range is guessed to be one.
+pub fn role_of(given: &Given, name: &str, domain: &str) -> Option<(Role, Evidence)> {
+    if any_matches(&given.communication, name, domain) || any_matches(&given.waits, name, domain) {
+        return Some((Role::Communication, Evidence::Given));
+    }
+    if let Some(role) = recorded_role(name, domain) {
+        return Some((role, Evidence::Recorded));
+    }
+    let is_users = !is_operator(name) && !is_frame(name, domain) && !name.starts_with("Optimizer.");
+    let role = hinted_role(name).filter(|_| is_users)?;
+    let is_overruled = !given.waits.is_empty() && [Role::Communication, Role::Wait].contains(&role);
+    (!is_overruled).then_some((role, Evidence::Hint))
+}
+
+/// How it is known that a rank may wait for others in a range. `None` if it is not.
+pub fn waits_in(given: &Given, name: &str, domain: &str) -> Option<Evidence> {
+    match role_of(given, name, domain)? {
+        (_, Evidence::Recorded) if !given.waits.is_empty() => None,
+        (Role::Communication | Role::Wait, evidence) => Some(evidence),
+        _ => None,
+    }
+}
+
+/// What a sampled stack shows its thread doing.
+#[derive(Clone, Copy)]
+pub enum Activity {
+    Importing,
+    /// A DataLoader is asked for its next batch.
+    NextBatch,
+    /// A DataLoader's worker makes a batch.
+    MakingBatch,
+    TakingFromQueue,
+    /// It is in a user's function whose name suggests input.
+    NamedInput,
+    /// An event loop or a server waits for its sockets.
+    AwaitingRequests,
+    InPyTorch,
+}
+
+impl Activity {
+    fn is_shown_by(self, function: &Function) -> bool {
+        let Function { name, module, is_system, .. } = function;
+        let is_library =
+            *is_system || function.file.as_ref().is_some_and(|file| file.contains("-packages/"));
+        match self {
+            Self::Importing => name == "_find_and_load",
+            Self::NextBatch => name == "__next__" && module.starts_with("torch.utils.data"),
+            Self::MakingBatch => name == "fetch" && module.starts_with("torch.utils.data"),
+            Self::TakingFromQueue => name == "get" && module.starts_with("queue"),
+            Self::NamedInput => !is_library && hinted_role(name) == Some(Role::Input),
+            Self::AwaitingRequests => {
+                let waits = ["_run_once", "serve_forever", "epoll_wait", "accept", "accept4"];
+                *is_system && waits.contains(&name.as_str())
+            }
+            Self::InPyTorch => module.starts_with("torch."),
+        }
+    }
+
+    /// For each stack's number, whether any of its frames shows this activity.
+    pub fn by_stack(self, samples: &Samples) -> Vec<bool> {
+        let by_function = Vec::from_iter(samples.functions.iter().map(|one| self.is_shown_by(one)));
+        let mut by_stack = vec![false];
+        for frame in &samples.stacks {
+            by_stack.push(by_stack[frame.caller as usize] || by_function[frame.function as usize]);
+        }
+        by_stack
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Evidence::*;
+    use super::Role::*;
+    use super::*;
+
+    #[test]
+    fn libraries_record_roles_and_users_words_only_hint() {
+        for (name, role) in [
+            ("load batch", Some((Input, Hint))),
+            ("nextBatch", Some((Input, Hint))),
+            ("enumerate(DataLoader)#_Iter.__next__", Some((Input, Recorded))),
+            ("DistributedDataParallel.forward", None),
+            ("load_state_dict", None),
+            ("aten::broadcast_tensors", None),
+            ("Torch-Compiled Region: 0/0", None),
+            ("_compile.compile_inner (dynamo_timed)", Some((Compilation, Hint))),
+            ("MPI_Iallreduce", Some((Communication, Recorded))),
+            ("grad AllReduce", Some((Communication, Hint))),
+            ("broadcast_mul", Some((Wait, Hint))),
+            ("backward substitution", None),
+        ] {
+            assert_eq!(role_of(&Given::default(), name, ""), role, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_kernel_communicates_only_if_whole_words_say_so() {
+        for (name, communicates) in [
+            ("ncclDevKernel_SendRecv", true),
+            ("void sglang::cross_device_reduce_2stage<half, 8>", true),
+            ("void deep_ep::internode_ll::combine<3, 10>", true),
+            ("two_shot_all_reduce_kernel_inplace", true),
+            ("SmallReduceKernel", false),
+            ("reduce_kernel<512, 1>", false),
+        ] {
+            assert_eq!(is_communication_kernel(&Given::default(), name), communicates, "{name}");
+        }
+    }
+}
