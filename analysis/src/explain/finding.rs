@@ -53,7 +53,7 @@ pub struct Finding {
     pub cost_ns: u64,
     /// The cost as a share of the steps after the warm-up, or with no steps, of the whole run.
     pub share: f64,
-    /// The cost as a share of the whole run. A summary of version 2 has none.
+    /// The cost as a share of all the time that was recorded. A summary of version 2 has none.
     pub share_of_run: Option<f64>,
     pub advice: String,
     /// The time that shows it best.

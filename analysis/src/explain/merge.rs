@@ -100,7 +100,6 @@ fn who_is_late(late: &Late, host: &str) -> String {
     }
     match &named[..] {
         _ if late.changes => "A different rank each time is".into(),
-        [rank] if host.is_empty() => format!("Rank {rank} is"),
         [rank] => format!("Rank {rank} on {host} is"),
         _ => format!("Ranks {} are", named.join(", ")),
     }
@@ -149,7 +148,7 @@ fn straggler(
         ),
         cost_ns: late.cost_ns as u64,
         share,
-        share_of_run: run.map(|run| late.cost_ns / run.total_ns as f64),
+        share_of_run: run.map(|run| late.cost_ns / (run.total_ns - run.unrecorded_ns) as f64),
         advice: advice.into(),
         start_ns,
         end_ns,

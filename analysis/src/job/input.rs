@@ -4,7 +4,7 @@ use super::Rank;
 use super::devices::DeviceTime;
 use super::ranges::{KeptName, Placement};
 use super::roles::{Activity, Evidence, Role};
-use super::spans::Spans;
+use super::spans::{Span, Spans};
 use super::steps::Step;
 
 /// So many instances of a range are looked at, and at most this share of them may launch a kernel.
@@ -17,6 +17,8 @@ const MOST_TIMES_A_STEP: f64 = 16.0;
 const WHOLE_LOOP: f64 = 0.9;
 /// A function that is absent from less than this share of the steps' time is always there.
 const ALWAYS_THERE: f64 = 0.01;
+/// Samples fill a gap from this share of it.
+const FILLED: f64 = 0.75;
 
 pub struct Input {
     pub spans: Spans,
@@ -62,6 +64,12 @@ impl Rank<'_> {
     }
 }
 
+/// Samples blur the edges of a gap, so one that they mostly fill counts whole.
+fn within_gaps(seen: &Spans, gaps: &Spans) -> Spans {
+    let is_filled = |gap: &Span| seen.ns_inside(*gap) as f64 >= FILLED * (gap.1 - gap.0) as f64;
+    seen.and(gaps).iter().chain(gaps.iter().filter(is_filled)).collect()
+}
+
 impl Input {
     fn in_ranges(rank: &Rank, sign: InputSign, is_meant: impl Fn(&KeptName) -> bool) -> Self {
         let names =
@@ -97,7 +105,7 @@ impl Input {
                 // A function that is on the stack all the time only holds the loop.
                 let elsewhere_ns = steps.steady_time.without(&seen.spans).total_ns();
                 if elsewhere_ns as f64 > ALWAYS_THERE * steps.steady_time.total_ns() as f64 {
-                    signs.push(Self { spans: seen.spans.and(&gaps), ..seen });
+                    signs.push(Self { spans: within_gaps(&seen.spans, &gaps), ..seen });
                 }
             }
             if steps.trains && samples.is_empty() {

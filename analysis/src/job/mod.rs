@@ -155,15 +155,16 @@ impl Rank<'_> {
         self.steps.as_ref().map_or(&[], Steps::steady)
     }
 
+    pub fn recorded_time(&self) -> Spans {
+        Spans::from_iter([self.span]).without(&self.holes)
+    }
+
     /// The time that findings are about: the steps after the warm-up, or else the time in which
     /// the GPU is in use, or else the whole run.
     pub fn working_time(&self) -> Spans {
         match &self.steps {
             Some(steps) => steps.steady_time.clone(),
-            None => {
-                let run = Spans::from_iter([self.span]).without(&self.holes);
-                run.inside(self.gpu.span().unwrap_or(self.span)).collect()
-            }
+            None => self.recorded_time().inside(self.gpu.span().unwrap_or(self.span)).collect(),
         }
     }
 

@@ -3,6 +3,7 @@
 use crate::filter::{Filter, NameGroups};
 use crate::keyed::{Keyed, place};
 use foldhash::HashMap;
+use itertools::Itertools;
 use nvtx_settings::fold::fold_numbers;
 use nvtx_trace::Progress;
 use nvtx_trace::model::{DomainId, EventKind, Node, Range, Site, Trace, Visitor};
@@ -79,9 +80,8 @@ impl Sums {
 /// What is known of the names that are equal but for their numbers.
 #[derive(Default)]
 struct Numbered {
-    /// How many there are on each thread.
-    names: HashMap<usize, u64>,
-    most_instances: u64,
+    /// The instances of each name on each thread.
+    counts: HashMap<(usize, Arc<str>), u64>,
     /// The most instances that a range around one of them has.
     most_around: u64,
     are_nested: bool,
@@ -90,8 +90,10 @@ struct Numbered {
 impl Numbered {
     /// `stage 1` and `stage 2` are different work. `step 1` to `step 500` are not.
     fn has_counter(&self) -> bool {
-        let names = self.names.values().copied().max().unwrap_or(0);
-        let rounds = self.most_instances;
+        let names =
+            self.counts.keys().map(|(thread, _)| thread).counts().into_values().max().unwrap_or(0)
+                as u64;
+        let rounds = self.counts.values().copied().max().unwrap_or(0);
         let recur_in_rounds = names >= FEWEST_RECURRING && rounds <= names.max(self.most_around);
         !self.are_nested && (recur_in_rounds || rounds == 1 && names >= FEWEST_COUNTED)
     }
@@ -129,8 +131,7 @@ impl Outline {
             let around = path.parent.and_then(|parent| self.entries.get_index(parent as usize));
             let is_nested = around.is_some_and(|(above, _)| fold_numbers(&above.name) == folded);
             let family = families.entry(folded).or_default();
-            *family.names.entry(path.thread).or_default() += 1;
-            family.most_instances = family.most_instances.max(sums.count);
+            *family.counts.entry((path.thread, path.name.clone())).or_default() += sums.count;
             family.most_around = family.most_around.max(around.map_or(0, |(_, sums)| sums.count));
             family.are_nested |= is_nested;
         }

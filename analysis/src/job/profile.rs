@@ -15,10 +15,9 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
 const BETWEEN: &str = "(between steps)";
-const UNNAMED: &str = "(in none of these)";
 const LEAD_IN: &str = "(passes without gradients)";
 /// A function gets a row with this share of the time that no range covers, and this many samples.
-const LEAST_FUNCTION_SHARE: f64 = 0.1;
+const LEAST_FUNCTION_SHARE: f64 = 0.2;
 const FEWEST_SAMPLES: f64 = 5.0;
 
 /// A phase of the run, or a part of one.
@@ -45,6 +44,15 @@ pub struct RunProfile {
     pub rest_ns: u64,
     /// The phases, in the order in which a run has them.
     pub parts: Vec<RunPart>,
+    /// The time between a profiler's cycles, which is one of `parts`.
+    pub unrecorded_ns: u64,
+    /// What its GPUs did in the steps, or with no steps while they were in use.
+    pub gpu: Vec<RunPart>,
+}
+
+impl RunProfile {
+    pub const UNNAMED: &str = "(in none of these)";
+    pub const UNRECORDED: &str = "not recorded";
 }
 
 /// A part of the typical step.
@@ -117,7 +125,7 @@ impl Rows {
         let total_ns = self.left_ns + self.rows.iter().map(|row| row.total_ns).sum::<u64>();
         self.rows.sort_by_key(|row| Reverse(row.total_ns));
         if !self.rows.is_empty() {
-            self.add(UNNAMED, self.left_ns);
+            self.add(RunProfile::UNNAMED, self.left_ns);
         }
         let each = |ns: u64| step_count.map(|count| ns as f64 / count as f64);
         let parts = self.rows.into_iter().map(|row| RunPart { step_ns: each(row.total_ns), ..row });
@@ -174,7 +182,7 @@ impl Profiler<'_> {
                 (name, domain, row.total_ns)
             };
             let breakdown = if phase.parts.is_empty() {
-                vec![(UNNAMED.into(), String::new(), phase.total_ns)]
+                vec![(RunProfile::UNNAMED.into(), String::new(), phase.total_ns)]
             } else {
                 phase.parts.iter().map(named).collect()
             };
@@ -206,7 +214,7 @@ impl Profiler<'_> {
         }
         let (own_name, own_domain) = match inside.rows.is_empty() {
             true => self.texts(&self.rank.ranges.names[0]),
-            false => (UNNAMED.into(), String::new()),
+            false => (RunProfile::UNNAMED.into(), String::new()),
         };
         breakdown.push((own_name, own_domain, inside.left_ns));
         breakdown.push((BETWEEN.into(), String::new(), between.left_ns));
@@ -290,6 +298,9 @@ impl Profile {
         let is_undivided = steps.is_none() && devices.is_empty();
         let imports = imports.and(if is_undivided { &working } else { &before });
         let between_cycles = take(&Spans::from_iter(working.hull()));
+        let loop_end_ns = working.hull().map_or(0, |hull| hull.1);
+        let queued = rank.gpu.launched_in((0, loop_end_ns)).map(|operation| operation.end_ns).max();
+        let queued = take(&Spans::from_iter(queued.map(|done_ns| (loop_end_ns, done_ns))));
         let mut parts = vec![
             plain("imports", &imports),
             phase("start-up", &before.without(&imports)),
@@ -311,13 +322,20 @@ impl Profile {
             phase("evaluation", &evaluation),
             plain("waiting for requests", &idle),
             phase("edges of the profiler's cycles", &between_cycles),
-            plain("not recorded", &holes),
+            plain(RunProfile::UNRECORDED, &holes),
+            plain("GPU finishes its queue", &queued),
             phase("ending", &left),
         ]);
         parts.retain(|part| part.total_ns > 0);
         let total_ns = run.total_ns();
         let steps_ns = if steps.is_some() { working.total_ns() } else { 0 };
         let rest_ns = total_ns - start_up_ns - steps_ns;
+        let gpu = if devices.is_empty() {
+            Vec::new()
+        } else {
+            profiler.by_gpu(&working).into_phase("", None).parts
+        };
+        let unrecorded_ns = holes.total_ns();
         let pid = rank.shared_process().map(|process| rank.trace.processes[process].pid);
         Self {
             run: RunProfile {
@@ -328,6 +346,8 @@ impl Profile {
                 steps_ns,
                 rest_ns,
                 parts,
+                unrecorded_ns,
+                gpu,
             },
             step,
         }

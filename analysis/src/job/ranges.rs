@@ -63,6 +63,11 @@ impl KeptName {
         self.role.is_some_and(|(own, _)| own == role)
     }
 
+    /// Whether it is an outermost range that may lie between steps.
+    pub fn is_beside_steps(&self) -> bool {
+        [Placement::Sibling, Placement::Foreign].contains(&self.placement)
+    }
+
     pub fn spans(&self) -> Spans {
         self.batches.iter().map(Batch::packed).collect()
     }

@@ -38,8 +38,8 @@ pub enum Evidence {
 pub const TORCH_DOMAIN: &str = "torch";
 pub const PYTHON_DOMAIN: &str = "python";
 
-const OPERATOR_PREFIXES: [&str; 6] =
-    ["aten::", "autograd::", "torch::autograd::", "c10d::", "nccl:", "gloo:"];
+const OPERATOR_PREFIXES: [&str; 7] =
+    ["aten::", "FSDP::", "autograd::", "torch::autograd::", "c10d::", "nccl:", "gloo:"];
 const TRAINING_PREFIXES: [&str; 3] = ["autograd::engine", "torch::autograd::", "Optimizer.step#"];
 const COMMUNICATION_PREFIXES: [&str; 4] = ["MPI_", "c10d::", "nccl", "gloo:"];
 /// Every rank must call each of these as often as the others.

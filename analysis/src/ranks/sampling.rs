@@ -87,7 +87,8 @@ impl SamplingPlan {
         let mut numbered = Vec::<(u64, &Step)>::new();
         let mut number = 0;
         for (index, step) in steps.all.iter().enumerate() {
-            if index >= steps.warm_up && step.is_followed && window.contains(&step.span.0) {
+            let has_true_end = step.is_followed || steps.has_own_range() && !step.is_cut;
+            if index >= steps.warm_up && has_true_end && window.contains(&step.span.0) {
                 self.cycles += step.count;
                 numbered.extend((step.count == 1).then_some((number, step)));
             }

@@ -12,7 +12,10 @@ const NAME_COLUMNS: usize = 70;
 const FINDINGS_IN_SUMMARY: usize = 3;
 /// A smaller share rounds to nothing.
 const LEAST_SHARE: f64 = 0.005;
-/// A phase lists at most so many of its parts.
+/// The table leaves out a smaller share of the run, and of a phase's parts a smaller share of the run
+/// or the steps, and all past so many.
+const LEAST_PHASE: f64 = 0.001;
+const LEAST_PART: f64 = 0.02;
 const PARTS_SHOWN: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -37,51 +40,98 @@ pub fn headline(finding: &Finding) -> String {
     format!("{} costs {} ({shares})", finding.code.name(), text::duration(finding.cost_ns as f64))
 }
 
-/// Whose run it is, and where most of its time goes.
+/// A phase's name, and its main part if it has one.
+fn phase_in_words(phase: &RunPart) -> String {
+    let main = phase.parts.first().filter(|part| 2 * part.total_ns > phase.total_ns);
+    let mostly = main.map_or(String::new(), |part| {
+        format!(", mostly {}", text::elided(&part.name, NAME_COLUMNS))
+    });
+    format!("\"{}\"{mostly}", phase.name)
+}
+
+/// Whose run it is, and where most of its time goes. Where that is not in the steps, also where
+/// theirs goes.
 fn run_sentences(run: &RunProfile, ranks: usize) -> String {
     let whose = match (run.rank, run.pid) {
         (Some(rank), _) if ranks > 1 => format!("The run of rank {rank}"),
         (_, Some(pid)) => format!("The run of process {pid}"),
         _ => "The run".into(),
     };
-    let largest =
-        run.parts.iter().max_by_key(|phase| phase.total_ns).map_or(String::new(), |phase| {
-            let main = phase.parts.first().filter(|part| 2 * part.total_ns > phase.total_ns);
-            let mostly = main.map_or(String::new(), |part| {
-                format!(", mostly {}", text::elided(&part.name, NAME_COLUMNS))
-            });
-            format!(
-                " Its largest part, {}, is \"{}\"{mostly}.",
-                percent(phase.total_ns as f64 / run.total_ns as f64),
-                phase.name
-            )
-        });
-    format!("{whose} took {}.{largest}", text::duration(run.total_ns as f64))
+    let mut words = format!("{whose} took {}", text::duration(run.total_ns as f64));
+    let recorded_ns = run.total_ns - run.unrecorded_ns;
+    if run.unrecorded_ns > 0 {
+        words += &format!(", of which {} were recorded", text::duration(recorded_ns as f64));
+    }
+    let recorded = run.parts.iter().filter(|phase| phase.name != RunProfile::UNRECORDED);
+    let Some(largest) = recorded.clone().max_by_key(|phase| phase.total_ns) else {
+        return words + ".";
+    };
+    let share = |phase: &RunPart, of_ns: u64| percent(phase.total_ns as f64 / of_ns as f64);
+    words += &format!(
+        ". Its largest part, {}, is {}.",
+        share(largest, recorded_ns),
+        phase_in_words(largest)
+    );
+    let in_loop =
+        recorded.filter(|phase| phase.step_ns.is_some()).max_by_key(|phase| phase.total_ns);
+    if let Some(phase) = in_loop.filter(|_| largest.step_ns.is_none()) {
+        words +=
+            &format!(" Of the loop, {} is {}.", share(phase, run.steps_ns), phase_in_words(phase));
+    }
+    words
 }
 
-/// Each phase, with its larger parts after it.
+/// Such as `In the steps: GPU computes 60%, GPU idle 40%.`
+fn gpu_sentence(run: &RunProfile) -> Option<String> {
+    let total_ns: u64 = run.gpu.iter().map(|part| part.total_ns).sum();
+    let shares = run.gpu.iter().map(|part| (&part.name, part.total_ns as f64 / total_ns as f64));
+    let shares = shares
+        .filter(|(_, share)| *share >= LEAST_SHARE)
+        .map(|(name, share)| format!("{name} {}", percent(share)));
+    let is_in_table = run
+        .parts
+        .iter()
+        .flat_map(|phase| &phase.parts)
+        .any(|part| run.gpu.iter().any(|gpu| gpu.name == part.name));
+    (total_ns > 0 && !is_in_table)
+        .then(|| format!("In the steps: {}.", Vec::from_iter(shares).join(", ")))
+}
+
+/// Each phase, with its larger parts after it, and a row for the rest of it.
 fn run_table(run: &RunProfile, indent: &str) -> Table {
-    let share = |part: &RunPart| part.total_ns as f64 / run.total_ns as f64;
     let mut rows = Vec::new();
-    for phase in &run.parts {
-        rows.push((phase.name.clone(), phase));
-        let parts = phase.parts.iter().filter(|part| {
-            share(part) >= LEAST_SHARE
-                || part.step_ns.is_some()
-                    && part.total_ns as f64 >= LEAST_SHARE * run.steps_ns as f64
-        });
-        rows.extend(
-            parts
-                .take(PARTS_SHOWN)
-                .map(|part| (format!("{indent}{}", text::elided(&part.name, NAME_COLUMNS)), part)),
-        );
+    for phase in run.parts.iter().filter(|phase| {
+        phase.total_ns as f64 >= LEAST_PHASE * run.total_ns as f64 || phase.name == "steps"
+    }) {
+        rows.push(RunPart { parts: Vec::new(), ..phase.clone() });
+        let base_ns = if phase.step_ns.is_some() { run.steps_ns } else { run.total_ns };
+        let is_shown = |part: &&RunPart| {
+            part.name != RunProfile::UNNAMED && part.total_ns as f64 >= LEAST_PART * base_ns as f64
+        };
+        let shown = Vec::from_iter(phase.parts.iter().filter(is_shown).take(PARTS_SHOWN));
+        let rest_ns = phase.total_ns - shown.iter().map(|part| part.total_ns).sum::<u64>();
+        let step_ns = phase.step_ns.map(|ns| ns * rest_ns as f64 / phase.total_ns as f64);
+        let rest = RunPart {
+            name: RunProfile::UNNAMED.into(),
+            total_ns: rest_ns,
+            step_ns,
+            parts: Vec::new(),
+        };
+        let has_rest = !shown.is_empty() && rest_ns as f64 >= LEAST_SHARE * base_ns as f64;
+        for part in shown.into_iter().chain(has_rest.then_some(&rest)) {
+            rows.push(RunPart {
+                name: format!("{indent}{}", text::elided(&part.name, NAME_COLUMNS)),
+                ..part.clone()
+            });
+        }
     }
-    type Line<'a> = Column<'a, (String, &'a RunPart)>;
     let columns = [
-        Line::number("share", |(_, part)| Some(format!("{:.0}%", 100.0 * share(part)))),
-        Line::time("time", |(_, part)| Some(part.total_ns as f64)),
-        Line::time("a step", |(_, part)| part.step_ns),
-        Line::text("part", |(name, _)| name.clone()),
+        Column::number("share", |part: &RunPart| {
+            Some(format!("{:.0}%", 100.0 * part.total_ns as f64 / run.total_ns as f64))
+        }),
+        Column::time("time", |part: &RunPart| Some(part.total_ns as f64)),
+        Column::time("a step", |part: &RunPart| part.step_ns),
+        Column::text("part", |part: &RunPart| part.name.clone()),
     ];
     Table::new(rows, &columns)
 }
@@ -105,8 +155,12 @@ fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Option<Table>) {
         None => "Nothing repeats as a step, so the run is taken as a whole.".into(),
     };
     let run = all.run.as_ref().filter(|run| run.total_ns > 0);
-    let sentences =
-        run.map(|run| run_sentences(run, all.ranks)).into_iter().chain([step]).collect();
+    let sentences = run
+        .map(|run| run_sentences(run, all.ranks))
+        .into_iter()
+        .chain([step])
+        .chain(run.and_then(gpu_sentence))
+        .collect();
     (sentences, run.map(|run| run_table(run, indent)).or_else(|| all.step.as_ref().map(step_table)))
 }
 

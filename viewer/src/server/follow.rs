@@ -46,7 +46,11 @@ impl Follower {
             Self {
                 paths: paths.into(),
                 reading,
-                watch: Watch::new(Filter { given: filter.given.clone(), ..Filter::default() }, here(), false),
+                watch: Watch::new(
+                    Filter { given: filter.given.clone(), ..Filter::default() },
+                    here(),
+                    false,
+                ),
             },
             false,
         );

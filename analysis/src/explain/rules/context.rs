@@ -121,7 +121,7 @@ impl<'a> RuleContext<'a> {
     }
 
     pub fn finding(&self, code: Code, cost: &Cost, message: String, advice: &str) -> Finding {
-        let share_of_run = cost.total_ns as f64 / (self.rank.span.1 - self.rank.span.0) as f64;
+        let share_of_run = cost.total_ns as f64 / self.rank.recorded_time().total_ns() as f64;
         Finding {
             code,
             message,

@@ -4,7 +4,7 @@ use super::super::contrast::Contrast;
 use super::super::finding::{Code, Finding};
 use super::context::{Cost, RuleContext};
 use crate::job::roles::Role;
-use crate::job::{Span, Step, usual};
+use crate::job::{Span, Spans, Step, usual};
 use nvtx_settings::format::{count, duration};
 
 const LEAST_SHARE: f64 = 0.1;
@@ -27,6 +27,9 @@ const SLOW_NS: f64 = 3e6;
 /// One step this many times the median, and this long, is worth a look however rare.
 const STALL_STEPS: f64 = 20.0;
 const STALL_NS: f64 = 1e8;
+/// A GPU that idles in more than this share of the steps does so by the host's pace, and by no accident.
+/// The rules for an idle GPU say more of that.
+const FREQUENT: f64 = 0.25;
 
 /// Claims so much of each span: first the time in the range that has grown, or else a GPU's idle time.
 fn take_excess(
@@ -122,10 +125,15 @@ pub fn slow_steps(context: &mut RuleContext) -> Option<Finding> {
         slow.iter().map(|step| (step.span, (excess_ns(step) * step.count as f64) as u64)),
     );
     let contrast = Contrast::of(context.rank, &slow, &others);
+    let times: u64 = slow.iter().map(|step| step.count).sum();
+    let slow_time = Spans::from_iter(slow.iter().map(|step| step.span));
+    let idles = 2 * context.offer_on_gpus(|device, _| slow_time.and(&device.idle)).total_ns()
+        > slow_time.total_ns();
+    if idles && times as f64 > FREQUENT * context.step_count() {
+        return None;
+    }
     let cost =
         take_excess(context, &amounts, &contrast, if has_stall { 0.0 } else { LEAST_SHARE })?;
-
-    let times: u64 = slow.iter().map(|step| step.count).sum();
     let message = format!(
         "{} of {} steps {} {}, where the usual one takes {}.",
         count(times),

@@ -20,7 +20,8 @@ use super::Rank;
 use super::batch::{Batch, Batching};
 use super::outline::{RangeName, Sums};
 use super::plan::STEP_BUDGET;
-use super::roles::Role;
+use super::ranges::{KeptName, Placement};
+use super::roles::{Evidence, Role};
 use super::spans::{Span, Spans};
 use crate::durations::median_of_counted;
 use nvtx_trace::model::EventKind;
@@ -37,6 +38,9 @@ const LEAST_LAUNCHED: f64 = 0.5;
 /// The host has run ahead of its GPU if that works on for so many steps, and this share of the loop.
 const QUEUED_STEPS: f64 = 2.0;
 const QUEUED_SHARE: f64 = 0.25;
+
+/// A last step with more than this share of its usual time is whole.
+const WHOLE_STEP: f64 = 0.95;
 
 /// How the steps were found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +71,8 @@ pub struct Step {
     pub thread: usize,
     /// Whether the next step begins where this one ends.
     pub is_followed: bool,
+    /// Whether the recording stopped before the step had lasted its usual time.
+    pub is_cut: bool,
 }
 
 impl Step {
@@ -191,6 +197,9 @@ impl Marker {
     /// Gives way to the kernels if the range is only a call that each step makes several times, or
     /// if it repeats outside the loop that does the work.
     fn checked_by_kernels(self, rank: &Rank) -> Option<Self> {
+        if is_among_operators(rank) {
+            return Self::of_kernels(rank);
+        }
         let (from_ns, to_ns) = self.hull()?;
         let filled_ns: f64 = self.batches.iter().map(|batch| batch.total_ns as f64).sum();
         let communicates = rank.ranges.names[0].has_role(Role::Communication);
@@ -211,7 +220,7 @@ impl Marker {
             rank.gpu.launched_in((from_ns, to_ns)).map(|operation| operation.end_ns).max();
         let queued_share =
             done_ns.unwrap_or(0).saturating_sub(to_ns) as f64 / (to_ns - from_ns).max(1) as f64;
-        if self.count() > 1 && queued_share > QUEUED_SHARE.max(QUEUED_STEPS / self.count() as f64) {
+        if queued_share > QUEUED_SHARE.max(QUEUED_STEPS / self.count() as f64) {
             let on_gpu =
                 |ns| rank.gpu.launched_in((ns, to_ns)).next().map(|operation| operation.start_ns);
             for batch in &mut self.batches {
@@ -262,6 +271,7 @@ impl Marker {
                 range_ns,
                 thread: batch.thread as usize,
                 is_followed: false,
+                is_cut: false,
             };
             if batch.count > 1 {
                 passes.push(pass(
@@ -293,27 +303,51 @@ impl Marker {
     }
 }
 
-/// Cuts each step that has no successor to the usual time after its range. A lone step lasts until
-/// the GPU has done its work.
+/// A trace of PyTorch with no step still has ranges that repeat, as a model's layers do. But most of
+/// its operators lie outside them, and no loader or optimizer takes turns with them.
+fn is_among_operators(rank: &Rank) -> bool {
+    let outermost = rank
+        .ranges
+        .names
+        .iter()
+        .filter(|kept| [Placement::Step, Placement::Sibling].contains(&kept.placement));
+    let (operators, own): (Vec<_>, Vec<_>) = outermost.partition(|kept| kept.is_library);
+    let total_ns =
+        |names: &[&KeptName]| names.iter().map(|kept| kept.spans().total_ns()).sum::<u64>();
+    let has_role = own
+        .iter()
+        .any(|kept| kept.role.is_some_and(|(_, evidence)| evidence == Evidence::Recorded));
+    total_ns(&operators) > total_ns(&own) && !has_role
+}
+
+/// Gives each step that has no successor the usual time after its range. A lone step lasts until the
+/// GPU has done its work.
 fn end_last_steps(rank: &Rank, steps: &mut [Step]) {
     let gap_ns = usual(steps.iter().filter(|step| step.is_followed), Step::gap_ns);
-    let after_range =
-        rank.ranges.names.iter().filter(|kept| kept.placement == super::Placement::Sibling);
-    // A range that every step has after its own is not cut in two.
-    let after_range =
-        Vec::from_iter(after_range.filter(|kept| 2 * kept.batches.len() > steps.len()));
+    let count = steps.len();
     for step in steps.iter_mut().filter(|step| !step.is_followed) {
-        let gpu_done_ns =
-            || rank.gpu.launched_in(step.range).map(|operation| operation.end_ns).max();
-        let mut end_ns = gap_ns
-            .map(|ns| step.range.1 + ns as u64)
-            .or_else(gpu_done_ns)
-            .unwrap_or(0)
-            .max(step.range.1);
-        for kept in &after_range {
-            let begun = kept.batches.partition_point(|batch| batch.start_ns < end_ns);
-            end_ns = end_ns.max(kept.batches[..begun].last().map_or(0, |batch| batch.end_ns));
+        let launched =
+            rank.gpu.launched_in(if step.range_ns == 0 { rank.span } else { step.range });
+        let gpu_done_ns = || launched.map(|operation| operation.end_ns).max();
+        let usual_end_ns = gap_ns.map(|ns| step.range.1 + ns as u64).or_else(gpu_done_ns);
+        let mut end_ns = usual_end_ns.unwrap_or(0).max(step.range.1);
+        for kept in rank.ranges.names.iter().filter(|kept| kept.is_beside_steps()) {
+            let begun =
+                &kept.batches[..kept.batches.partition_point(|batch| batch.start_ns < end_ns)];
+            match begun {
+                // What the loop never did, such as MPI_Finalize, comes after it.
+                [first, ..] if first.start_ns >= step.range.1 && count > 1 => {
+                    step.span.1 = step.span.1.min(first.start_ns)
+                }
+                // What most steps do is not cut in two.
+                [.., last] if 2 * begun.len() > count && last.count == 1 => {
+                    end_ns = end_ns.max(last.end_ns)
+                }
+                _ => {}
+            }
         }
+        step.is_cut =
+            (step.span.1 - step.span.0) as f64 <= WHOLE_STEP * (end_ns - step.span.0) as f64;
         step.span.1 = step.span.1.min(end_ns);
     }
 }
@@ -400,10 +434,10 @@ impl Steps {
         self.steady().iter().map(|step| step.count).sum()
     }
 
-    /// The steps after the warm-up whose end is the start of the next, or if none is, all of them.
+    /// The whole steps after the warm-up, or if none is whole, all of them.
     fn with_periods(&self) -> impl Iterator<Item = &Step> + Clone {
-        let has_any = self.steady().iter().any(|step| step.is_followed);
-        self.steady().iter().filter(move |step| step.is_followed || !has_any)
+        let has_whole = self.steady().iter().any(|step| !step.is_cut);
+        self.steady().iter().filter(move |step| !step.is_cut || !has_whole)
     }
 
     /// The median time from one start to the next.

@@ -107,27 +107,30 @@ pub fn take_out_evaluation_between(rank: &Rank, steps: &mut Steps) {
     };
     let period_ns = typical.1 - typical.0;
     let least_signs = signs_of_model(rank, typical).0.max(1);
-    let last = steps.all.len() - 1;
+    // When the model last ran in a span, if it evaluates there.
+    let evaluates_until = |span: Span| {
+        let is_long = span.1.saturating_sub(span.0) >= period_ns / 2;
+        let trains = || {
+            rank.ranges.training.touches(span)
+                || rank.gpu.launched_in(span).any(|operation| rank.gpu.is_backward(&operation))
+        };
+        let (signs, last_ns) = (is_long && !trains()).then(|| signs_of_model(rank, span))?;
+        (signs >= least_signs).then_some(last_ns.min(span.1))
+    };
     let mut found = Vec::from_iter(steps.evaluation.iter());
-    for (index, step) in steps.all.iter_mut().enumerate().filter(|(_, step)| step.count == 1) {
-        let from_ns = step.range.1.max(step.span.0 + period_ns).min(step.span.1);
-        let to_ns = if index == last { rank.span.1 } else { step.span.1 };
-        let extra = (if index == last { step.span.1 } else { from_ns }, to_ns);
-        if extra.1.saturating_sub(extra.0) < period_ns / 2
-            || rank.ranges.training.touches(extra)
-            || steps.evaluation.touches(extra)
-        {
-            continue;
-        }
-        let (signs, last_sign_ns) = signs_of_model(rank, extra);
-        if signs >= least_signs
-            && !rank.gpu.launched_in(extra).any(|operation| rank.gpu.is_backward(&operation))
-        {
-            found.push((extra.0, if index == last { last_sign_ns.min(to_ns) } else { to_ns }));
+    for step in steps.all.iter_mut().filter(|step| step.count == 1 && step.is_followed) {
+        let extra = (step.range.1.max(step.span.0 + period_ns), step.span.1);
+        if evaluates_until(extra).is_some() {
+            found.push(extra);
             step.span.1 = extra.0;
             step.is_followed = false;
         }
     }
+    let loop_end_ns =
+        found.iter().chain(steps.all.last().map(|step| &step.span)).map(|span| span.1).max();
+    found.extend(
+        loop_end_ns.and_then(|from_ns| Some((from_ns, evaluates_until((from_ns, rank.span.1))?))),
+    );
     steps.evaluation = Spans::from(found).without(&rank.holes);
 }
 
@@ -147,11 +150,7 @@ pub fn idle_time(rank: &Rank, steps: &Steps) -> Spans {
     if steps.is_on_gpu || steps.source == super::StepSource::Stacks {
         return Spans::default();
     }
-    let beside = rank
-        .ranges
-        .names
-        .iter()
-        .filter(|kept| [Placement::Sibling, Placement::Foreign].contains(&kept.placement));
+    let beside = rank.ranges.names.iter().filter(|kept| kept.is_beside_steps());
     let in_ranges =
         Spans::from_iter(beside.flat_map(|kept| &kept.batches).map(|batch| batch.packed()));
     let gaps = Spans::from_iter(steps.all.iter().map(Step::gap)).without(&in_ranges);

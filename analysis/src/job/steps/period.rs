@@ -17,6 +17,7 @@ use nvtx_trace::model::{Operation, Samples};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+/// One kernel that runs twice is no loop. Several that do are.
 const FEWEST_KERNEL_STEPS: usize = 3;
 const CANDIDATES_TRIED: usize = 8;
 /// Samples can repeat by chance, so it takes more steps to believe them.
@@ -56,10 +57,12 @@ fn kernel_places(sequence: &[u32], may_vote: impl Fn(u32) -> bool) -> Option<(u3
     }
     let mut voters = BTreeMap::<usize, Vec<(usize, u32)>>::new();
     for (name, (count, first)) in names {
-        if count >= FEWEST_KERNEL_STEPS && may_vote(name) {
+        if count > 1 && may_vote(name) {
             voters.entry(count).or_default().push((first, name));
         }
     }
+    voters
+        .retain(|count, names| *count >= FEWEST_KERNEL_STEPS || names.len() >= FEWEST_OUTER_VOTES);
     let (&leader, most_votes) =
         voters.iter().map(|(count, names)| (count, names.len())).max_by_key(|(_, votes)| *votes)?;
     let is_outer = |count: usize, votes: usize| {
@@ -71,6 +74,7 @@ fn kernel_places(sequence: &[u32], may_vote: impl Fn(u32) -> bool) -> Option<(u3
                 || votes == most_votes && times <= MOST_TIMES_A_STEP)
     };
     let mut candidates = Vec::from_iter(voters);
+    candidates.retain(|(_, names)| names.len() as f64 >= LEAST_OUTER_SHARE * most_votes as f64);
     candidates.sort_by_key(|(count, names)| {
         (!is_outer(*count, names.len()), Reverse(names.len()), Reverse(*count))
     });
