@@ -8,12 +8,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rust_tokens import tokenize
+import tree_sitter_rust
+from tree_sitter import Language, Node, Parser, Range
 
-ITEM_KEYWORDS = {"const", "enum", "fn", "static", "struct", "trait", "type", "union"}
-OPENING, CLOSING = {"(", "[", "{"}, {")", "]", "}"}
-TEST_ONLY = re.compile(r"cfg\((test\)|all\(([^()]*,)?test[,)])")
+RUST = Language(tree_sitter_rust.language())
+# These match an attribute without its spaces.
+TEST_ONLY = re.compile(r"#!?\[cfg\((test\)|all\(([^()]*,)?test[,)])")
 FILE_ATTRIBUTE = re.compile(r'\bpath="([^"]+)"')
+PLAIN_PATH = re.compile(r"(?:::)?(\w+(?:::\w+)*)")
+
+PATHS = {"identifier", "type_identifier", "scoped_identifier", "scoped_type_identifier"}
+TOKEN_GROUPS = {"token_tree", "token_repetition"}
+WITHOUT_PATHS = {"label", "lifetime", "visibility_modifier"}
+# The grammar puts their attributes inside them, and not before.
+HOLD_THEIR_ATTRIBUTES = {"match_arm", "field_initializer", "shorthand_field_initializer"}
 
 
 @dataclass(frozen=True)
@@ -58,131 +66,156 @@ class Module:
         return [*self.parent.lineage(), self] if self.parent else [self]
 
 
-class FileParser:
-    def __init__(self, root: Path, file: Path) -> None:
-        self.root, self.file = root, file
-        self.tokens = tokenize(file.read_text(encoding="utf-8"))
-        self.position = 0
+def text_of(node: Node) -> str:
+    """Without spaces, and with each name in its usual form."""
+    text = "".join((node.text or b"").decode().split())
+    return re.sub(r"\br#|\$(?=crate\b)", "", text)
 
-    def peek(self, offset: int = 0) -> str:
-        index = self.position + offset
-        return self.tokens[index].text if 0 <= index < len(self.tokens) else ""
 
-    def take(self) -> str:
-        self.position += 1
-        return self.peek(-1).removeprefix("r#")
+def line_of(node: Node) -> int:
+    return node.start_point.row + 1
 
-    def take_group(self) -> str:
-        """From an opening bracket to the one that closes it, without spaces."""
-        text = self.take()
-        while self.peek() and self.peek() not in CLOSING:
-            text += self.take_group() if self.peek() in OPENING else self.take()
-        return text + self.take()
 
-    def skip_item(self) -> None:
-        """Also skips a field, a variant or a statement."""
-        ends = {";", ","}
-        while self.peek() and self.peek() not in CLOSING:
-            if self.peek() in ITEM_KEYWORDS or self.peek() == "impl":
-                ends = {";"}
-            text = self.take_group() if self.peek() in OPENING else self.take()
-            if text in ends or text.startswith("{"):
-                return
+def segments_of(node: Node | None) -> tuple[str, ...]:
+    """Empty unless it is a path of names alone."""
+    match = node and PLAIN_PATH.fullmatch(text_of(node))
+    return tuple(match[1].split("::")) if match else ()
 
-    def is_name(self, offset: int = 0) -> bool:
-        return self.peek(offset).removeprefix("r#").isidentifier()
 
-    def parse_module(self, module: Module, folder: Path) -> None:
-        """To the end of the file or of the module's braces. Its children are in `folder`."""
-        depth, is_public = 0, False
-        files: list[str] = []
-        while text := self.peek():
-            if text == "#" and self.peek(1) == "[":
-                self.take()
-                attribute = self.take_group()
-                files += FILE_ATTRIBUTE.findall(attribute)
-                if TEST_ONLY.match(attribute, 1):
-                    self.skip_item()
-                    files = []
-                continue
-            if text == "pub":
-                self.take()
-                if self.peek() == "(" and (self.peek(1) == "in" or self.peek(2) == ")"):
-                    self.take_group()
-                is_public = True
-                continue
-            if text == "use" and self.peek(1) != "<":
-                self.take()
-                self.parse_use(module, (), is_public)
-            elif text == "mod" and self.is_name(1):
-                self.parse_child(module, folder, files)
-            elif text == "macro_rules" and self.peek(1) == "!":
-                module.macros.add(self.peek(2))
-                self.position += 3
-            elif text in ITEM_KEYWORDS and self.peek(-1) != "*":
-                self.take()
-                while self.peek() in ("mut", "unsafe", "extern"):
-                    self.take()
-                if self.is_name() and self.peek() != "fn":
-                    name = self.take()
-                    if depth == 0:
-                        module.items.add(name)
-            elif self.is_name():
-                self.parse_mention(module)
-            else:
-                self.take()
-                depth += (text in OPENING) - (text in CLOSING)
-                if depth < 0:
+def declared_name(node: Node) -> Node | None:
+    """The name that an item, a variant or a variable is given. It mentions nothing."""
+    if node.type.endswith("_item") or node.type in ("enum_variant", "macro_definition"):
+        return node.child_by_field_name("name")
+    pattern = node.child_by_field_name("pattern")
+    is_variable = node.type in ("let_declaration", "parameter")
+    return pattern if is_variable and pattern and pattern.type == "identifier" else None
+
+
+def read_use(tree: Node, prefix: tuple[str, ...], is_public: bool) -> Iterator[Use]:
+    if tree.type == "use_list":
+        for branch in tree.named_children:
+            yield from read_use(branch, prefix, is_public)
+        return
+    if branches := tree.child_by_field_name("list"):
+        yield from read_use(
+            branches, prefix + segments_of(tree.child_by_field_name("path")), is_public
+        )
+        return
+    is_glob = tree.type == "use_wildcard"
+    alias = tree.child_by_field_name("alias")
+    own = segments_of(tree.child(0) if is_glob or alias else tree)
+    if own or is_glob:
+        segments = prefix if prefix and own == ("self",) else prefix + own
+        name = "*" if is_glob else text_of(alias) if alias else segments[-1]
+        yield Use(RustPath(segments, line_of(tree)), name, is_public)
+
+
+def paths_among(tokens: list[Node]) -> Iterator[RustPath]:
+    """Of a macro's tokens, which the grammar leaves unparsed."""
+    words = ["()" if token.type in TOKEN_GROUPS else text_of(token) for token in tokens]
+    for start, word in enumerate(words):
+        # Not a field, a lifetime, a variable, or the rest of a path.
+        if not word.isidentifier() or start > 0 and words[start - 1] in (".", "'", "let", "::"):
+            continue
+        end = start + 1
+        while words[end : end + 1] == ["::"] and "".join(words[end + 1 : end + 2]).isidentifier():
+            end += 2
+        is_field = words[start + 1 : start + 2] == [":"]
+        if not is_field:
+            is_call = words[end : end + 2] == ["!", "()"]
+            yield RustPath(tuple(words[start:end:2]), line_of(tokens[start]), is_call)
+
+
+@dataclass
+class Reader:
+    """Fills in one module from its file's syntax tree."""
+
+    root: Path
+    source: bytes
+    module: Module
+    # Where the files of the module's children are.
+    folder: Path
+
+    def read_children(self, parent: Node, is_top_level: bool = False) -> None:
+        attributes: list[str] = []
+        name = declared_name(parent)
+        for node in parent.named_children:
+            if node.type == "inner_attribute_item":
+                if TEST_ONLY.match(text_of(node)):
                     return
-            is_public, files = False, []
+            elif node.type == "attribute_item":
+                attributes.append(text_of(node))
+            elif not node.is_extra and node != name:
+                if not any(map(TEST_ONLY.match, attributes)):
+                    self.read(node, attributes, is_top_level)
+                if parent.type not in HOLD_THEIR_ATTRIBUTES:
+                    attributes = []
 
-    def parse_child(self, parent: Module, folder: Path, files: list[str]) -> None:
-        self.take()
-        name = self.take()
+    def read(self, node: Node, attributes: list[str], is_top_level: bool) -> None:
+        if node.type == "mod_item":
+            self.read_child_module(node, FILE_ATTRIBUTE.findall("".join(attributes)))
+        elif node.type == "use_declaration":
+            *before, tree = node.named_children
+            is_public = any(child.type == "visibility_modifier" for child in before)
+            self.module.uses += read_use(tree, (), is_public)
+        elif node.type == "token_tree":
+            self.read_macro_tokens(node)
+        elif node.type in PATHS and (segments := segments_of(node)):
+            is_call = node.parent is not None and node.parent.type == "macro_invocation"
+            self.module.mentions.append(RustPath(segments, line_of(node), is_call))
+        elif node.type in PATHS:
+            # As in `Vec::<T>::new`, the last name belongs to the type before it.
+            if qualifier := node.child_by_field_name("path"):
+                self.read(qualifier, [], is_top_level=False)
+        elif node.type not in WITHOUT_PATHS:
+            name = declared_name(node)
+            if name and node.type == "macro_definition":
+                self.module.macros.add(text_of(name))
+            elif name and is_top_level:
+                self.module.items.add(text_of(name))
+            self.read_children(node)
+
+    def read_macro_tokens(self, group: Node) -> None:
+        """Braces often hold plain Rust. Elsewhere, anything that looks like a path counts."""
+        opening, *tokens, closing = group.children
+        if opening.type == "{":
+            inside = Range(
+                opening.end_point, closing.start_point, opening.end_byte, closing.start_byte
+            )
+            code = Parser(RUST, included_ranges=[inside]).parse(self.source).root_node
+            if not code.has_error:
+                self.read_children(code)
+                return
+        self.module.mentions += paths_among(tokens)
+        for token in tokens:
+            if token.type in TOKEN_GROUPS:
+                self.read_macro_tokens(token)
+
+    def read_child_module(self, node: Node, named_files: list[str]) -> None:
+        name = text_of(declared_name(node) or node)
+        parent = self.module
         variants = parent.children.setdefault(name, [])
-        if self.take() == "{":
+        if body := node.child_by_field_name("body"):
             variants.append(Module(name, parent.file, parent))
-            self.parse_module(variants[-1], folder / name)
+            inline = Reader(self.root, self.source, variants[-1], self.folder / name)
+            inline.read_children(body, is_top_level=True)
             return
-        for named in files:
-            file = Path(os.path.normpath(self.file.parent / named))
+        for named in named_files:
+            file = Path(os.path.normpath((self.root / parent.file).parent / named))
             variants.append(parse_file(self.root, file, name, parent, file.parent))
-        if not files:
-            file = folder / name / "mod.rs"
-            file = file if file.exists() else folder / f"{name}.rs"
-            variants.append(parse_file(self.root, file, name, parent, folder / name))
-
-    def parse_use(self, module: Module, prefix: tuple[str, ...], is_public: bool) -> None:
-        line, segments = self.tokens[self.position - (not self.peek())].line, prefix
-        while self.is_name() and self.peek() != "as" or self.peek() in ("::", "$"):
-            if (text := self.take()) not in ("::", "$") and (text != "self" or not segments):
-                segments += (text,)
-        if self.peek() == "{":
-            while self.take() in ("{", ",") and self.peek() != "}":
-                self.parse_use(module, segments, is_public)
-            if self.peek(-1) != "}":
-                self.take()
-        elif segments:
-            if self.peek() == "as":
-                self.take()
-            is_renamed = self.peek() == "*" or self.peek(-1) == "as"
-            name = self.take() if is_renamed else segments[-1]
-            module.uses.append(Use(RustPath(segments, line), name, is_public))
-
-    def parse_mention(self, module: Module) -> None:
-        before, line = self.peek(-1), self.tokens[self.position].line
-        is_associated = before == "::" and self.peek(-2) == ">"
-        segments = [self.take()]
-        while self.peek() == "::" and self.is_name(1):
-            self.take()
-            segments.append(self.take())
-        is_field_or_variable = len(segments) == 1 and (before in ("let", "$") or self.peek() == ":")
-        if not (before == "." or is_associated or is_field_or_variable):
-            is_macro_call = self.peek() == "!" and self.peek(1) in OPENING
-            module.mentions.append(RustPath(tuple(segments), line, is_macro_call))
+        if not named_files:
+            file = self.folder / name / "mod.rs"
+            file = file if file.exists() else self.folder / f"{name}.rs"
+            variants.append(parse_file(self.root, file, name, parent, self.folder / name))
 
 
 def parse_file(root: Path, file: Path, name: str, parent: Module | None, folder: Path) -> Module:
     module = Module(name, file.relative_to(root).as_posix(), parent)
-    FileParser(root, file).parse_module(module, folder)
+    source = file.read_bytes()
+    code = Parser(RUST).parse(source).root_node
+    if code.has_error:
+        while broken := [child for child in code.children if child.has_error]:
+            code = broken[0]
+        raise SyntaxError(f"{module.file}:{line_of(code)}: tree-sitter cannot parse this")
+    Reader(root, source, module, folder).read_children(code, is_top_level=True)
     return module

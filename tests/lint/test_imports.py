@@ -77,6 +77,14 @@ def test_a_circle_is_printed_with_the_place_of_each_import(tmp_path: Path) -> No
         "#[cfg(test)] mod tests { fn f() {} } use crate::B;",
         "struct S { #[cfg(test)] x: u8, y: crate::B }",
         "#[cfg(not(test))] use crate::B;",
+        'fn f() { println!("{}", [1, crate::run()]) }',
+        "fn f() { assert!(0 < 1, shout!()) }",
+        "either! { use crate::{c::C, b::B}; }",
+        "macro_rules! m { ($($x:expr),*) => { $($crate::run($x);)* } }",
+        "fn f() { Vec::<crate::B>::new() }",
+        "fn f() { <crate::B as Default>::default() }",
+        "fn f(x: u8) { match x { #[cfg(test)] 0 => {} _ => crate::run() } }",
+        "#[cfg(test)] type T = u8; /** Text. */ fn f(b: crate::r#B) {}",
     ],
 )
 def test_every_way_to_name_an_item_closes_a_circle(tmp_path: Path, code: str) -> None:
@@ -95,10 +103,21 @@ def test_every_way_to_name_an_item_closes_a_circle(tmp_path: Path, code: str) ->
         "#[cfg(test)] #[allow(unused)] pub mod tests { use crate::B; }",
         "#[cfg(all(test, unix))] mod tests;",
         "#[cfg(test)] fn f<T, U>(b: crate::B) {}",
+        "#[cfg(test)] /** Text. */ use crate::B;",
+        "mod tests { #![cfg(test)] use crate::B; }",
+        "struct S { #[cfg(test)] x: Map<u8, crate::B> }",
+        "fn f(x: u8) { match x { #[cfg(test)] 0 => crate::run(), _ => {} } }",
+        "use crate::*; enum E { B }",
+        'use crate::*; fn f() { m!(run: a.run, "B") }',
     ],
 )
 def test_what_imports_nothing_closes_none(tmp_path: Path, code: str) -> None:
     assert check(tmp_path, b_uses_a(code)) == ""
+
+
+def test_code_that_cannot_be_parsed_is_not_passed_over(tmp_path: Path) -> None:
+    with pytest.raises(AssertionError, match="cannot check the imports: store/src/a.rs:2: "):
+        check(tmp_path, b_uses_a("fn f( { crate::run() }"))
 
 
 @pytest.mark.parametrize("parent", ["p.rs", "p/mod.rs"])
