@@ -1,9 +1,19 @@
-"""Prints the tables of docs/performance.md, and exits with 1 if a target is missed."""
+"""Prints the figures of docs/performance.md beside their targets. Exits with 1 on a miss."""
 
 import argparse
 import sys
 
-from bench import billion, comparison, diagnosis, instructions, parts, running, sampling, tools
+from bench import (
+    billion,
+    comparison,
+    diagnosis,
+    explain_cost,
+    instructions,
+    parts,
+    running,
+    sampling,
+    tools,
+)
 from bench.report import Report
 
 PARTS = {
@@ -24,7 +34,7 @@ PARTS = {
     "sampling": sampling.overhead,
     "gallery": diagnosis.gallery,
     "torch-gallery": diagnosis.torch_gallery,
-    "explain": diagnosis.speed,
+    "explain": explain_cost.against_stats,
     "annotation": diagnosis.annotation,
     "status": running.status,
     "following": running.following,

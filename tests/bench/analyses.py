@@ -1,10 +1,12 @@
 """Measures the gate's verdicts, the exports, and the attribution of GPU work."""
 
+import contextlib
 import json
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
@@ -68,16 +70,24 @@ def nsys_export_seconds(case: Case, folder: Path) -> float:
     return seconds
 
 
-def attribution(kernels: int, runs: int) -> tuple[float, float]:
-    """Seconds and MB of `stats` on that many kernels from the simulated device."""
+@contextlib.contextmanager
+def simulated_kernels(kernels: int) -> Iterator[Path]:
+    """A trace of that many kernels from the simulated device, in steps of 1,000."""
     with tools.scratch() as folder:
         trace = folder / "trace.msgpack"
         script = f"device 0; launch-many {kernels}; synchronize"
         simulate = ["cargo", "run", "-q", "-p", "nvtx-tests", "--example", "simulate", "--"]
         tools.output([*simulate, script, "--gpu-activity", "-o", trace], ROOT)
-        stats: Command = [VIEWER, "stats", trace, "--format", "json"]
-        found = [row["kernels"] for row in json.loads(tools.output(stats, folder))["ranges"]]
+        stats = json.loads(tools.output([VIEWER, "stats", trace, "--format", "json"], folder))
+        found = [row["kernels"] for row in stats["ranges"]]
         if found != [kernels] * 2:
             raise SystemExit(f"{found} of {kernels} kernels were attributed")
-        costs = [cost(stats, folder) for _ in range(runs)]
+        yield trace
+
+
+def attribution(kernels: int, runs: int) -> tuple[float, float]:
+    """Seconds and MB of `stats` on that many kernels."""
+    with simulated_kernels(kernels) as trace:
+        stats: Command = [VIEWER, "stats", trace, "--format", "json"]
+        costs = [cost(stats, trace.parent) for _ in range(runs)]
     return median(seconds for seconds, _ in costs), max(mb for _, mb in costs)

@@ -30,16 +30,16 @@ def column(report: Report, case: Case) -> dict[str, str]:
     return {
         "recording": f"{recording_s:.1f} s",
         "`stats`": f"{stats_s:.2f} s",
-        "`stats` / recording": report.judged(
-            f"{stats_s / recording_s:.2f}", stats_s <= 0.25 * recording_s
+        "`stats` / recording": report.at_most(
+            f"{stats_s / recording_s:.2f}", stats_s, 0.25 * recording_s
         ),
         "`stats` of 1% of the time": f"{window_s:.2f} s, {share:.1%} of the ranges",
-        "that / the whole": report.judged(f"{window_s / stats_s:.3f}", window_s <= 0.05 * stats_s),
-        "peak memory of `stats`": report.judged(f"{stats_mb:.0f} MB", stats_mb <= MOST_MB),
-        "command to first picture": report.judged(f"{picture.seconds:.2f} s", picture.seconds <= 2),
+        "that / the whole": report.at_most(f"{window_s / stats_s:.3f}", window_s, 0.05 * stats_s),
+        "peak memory of `stats`": report.at_most(f"{stats_mb:.0f} MB", stats_mb, MOST_MB),
+        "command to first picture": report.at_most(f"{picture.seconds:.2f} s", picture.seconds, 2),
         "and to the whole timeline": f"{picture.whole_seconds:.1f} s",
-        "peak memory of `view`": report.judged(
-            f"{picture.peak_mb:.0f} MB", picture.peak_mb <= MOST_MB
+        "peak memory of `view`": report.at_most(
+            f"{picture.peak_mb:.0f} MB", picture.peak_mb, MOST_MB
         ),
     }
 

@@ -67,7 +67,7 @@ def cost_row(report: Report, title: str, runs: Runs, target: float | None) -> No
     for name in runs.keys() & PEERS:
         cells[name] = report.judged(cells[name], is_beaten(runs[name], runs))
     ratio = runs["Ours"].cpu_ns_per_range / runs["Floor"].cpu_ns_per_range
-    judged = report.judged(f"{ratio:.2f}", target is None or ratio <= target)
+    judged = report.at_most(f"{ratio:.2f}", ratio, target) if target else f"{ratio:.2f}"
     row(title, *(cells.get(name, "") for name in TOOLS), judged)
 
 
@@ -86,8 +86,9 @@ def print_stalls(report: Report, rounds: int) -> None:
         runs = medians(report, Case(names, MILLION, is_timed=True), rounds)
         tails = {n: f"{r.p999_ns:,.0f} ns, {r.worst_ns / 1000:,.0f} µs" for n, r in runs.items()}
         if "Tracy" in runs and names in FLOOR_TARGETS:
-            is_met = runs["Ours"].worst_ns <= runs["Tracy"].worst_ns
-            tails["Ours"] = report.judged(tails["Ours"], is_met)
+            tails["Ours"] = report.at_most(
+                tails["Ours"], runs["Ours"].worst_ns, runs["Tracy"].worst_ns
+            )
         row(names, *(tails.get(name, "") for name in TOOLS))
 
 

@@ -1,12 +1,12 @@
-"""Measures how often `explain` is right, how long it takes, and what annotation costs."""
+"""Measures how often `explain` is right, and what annotation costs."""
 
 import json
 from statistics import median
 from typing import Any
 
-from bench import analyses, timeline, tools
-from bench.report import MILLION, Report, heading, row
-from bench.tools import ROOT, VIEWER, Case, Command
+from bench import tools
+from bench.report import Report, heading, row
+from bench.tools import ROOT, VIEWER, Command
 
 PYTHON, TORCH = (ROOT / ".cache" / venv / "bin/python" for venv in ("python", "outside"))
 TORCHRUN = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 4"
@@ -63,9 +63,9 @@ def judge(report: Report, title: str, cause: str, command: Command) -> None:
     row(
         title,
         str(len(ratios)),
-        report.judged(str(right), right >= 0.95 * report.runs),
+        report.at_least(str(right), right, 0.95 * report.runs),
         f"{median(ratios):.2f}" if ratios else "",
-        report.judged(str(alarms), alarms <= 0.05 * report.runs),
+        report.at_most(str(alarms), alarms, 0.05 * report.runs),
     )
 
 
@@ -92,21 +92,6 @@ def torch_gallery(report: Report) -> None:
         )
 
 
-def speed(report: Report) -> None:
-    heading("10 million ranges", "`stats`", "`explain` / that")
-    for names in ("repeated", "nested", "mix"):
-        with timeline.recorded(Case(names, 10 * MILLION)) as trace:
-            rounds = [
-                [
-                    analyses.cost([VIEWER, verb, trace], trace.parent)[0]
-                    for verb in ("stats", "explain")
-                ]
-                for _ in range(report.runs)
-            ]
-        stats, explain = map(median, zip(*rounds, strict=True))
-        row(names, f"{stats:.2f} s", report.judged(f"{explain / stats:.2f}", explain <= 2 * stats))
-
-
 def annotation(report: Report) -> None:
     def least(flags: str, *command: Any) -> float:
         with tools.scratch() as folder:
@@ -120,7 +105,7 @@ def annotation(report: Report) -> None:
     row(
         "a step of 22 modules",
         f"{plain:.0f} µs",
-        report.judged(f"{ours:.0f} µs", ours - plain <= 20),
+        report.at_most(f"{ours:.0f} µs", ours - plain, 20),
         "",
     )
     plain, theirs = (least("", PYTHON, "-c", FUNCTION, name) for name in ("chosen", "decorated"))
@@ -128,7 +113,7 @@ def annotation(report: Report) -> None:
     row(
         "an empty function",
         f"{plain:.0f} ns",
-        report.judged(f"{ours:.0f} ns", ours <= theirs),
+        report.at_most(f"{ours:.0f} ns", ours, theirs),
         f"{theirs:.0f} ns",
     )
     beside = least("--annotate __main__:decorated", PYTHON, "-c", FUNCTION, "chosen")

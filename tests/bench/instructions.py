@@ -80,5 +80,5 @@ def compare(report: Report) -> None:
     heading("Instructions a range", "x86-64", "Of those, hot", "Hot on aarch64", "aarch64 / x86-64")
     for names, target in TARGETS.items():
         (every, x86), (_, arm) = per_range(on_x86, names), per_range(on_arm, names)
-        ratio = report.judged(f"{arm / x86:.2f}", arm <= 1.2 * x86)
-        row(names, report.judged(str(every), every <= target), str(x86), str(arm), ratio)
+        ratio = report.at_most(f"{arm / x86:.2f}", arm, 1.2 * x86)
+        row(names, report.at_most(str(every), every, target), str(x86), str(arm), ratio)

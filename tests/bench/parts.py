@@ -1,4 +1,4 @@
-"""Each function prints one table of docs/performance.md, and judges it by its targets."""
+"""Each function prints one table of the benchmark, and judges it by its targets."""
 
 import sys
 from functools import partial
@@ -20,7 +20,7 @@ def quiet(report: Report) -> None:
         case = Case(names, 2 * MILLION)
         turns = report.interleaved((tools.floor, case), (tools.ours, case), runs=40)
         floor, ours = (min(run.cpu_ns_per_range for run in runs) for runs in turns)
-        row(names, report.judged(f"{ours / floor:.2f}", ours <= target * floor))
+        row(names, report.at_most(f"{ours / floor:.2f}", ours, target * floor))
 
 
 def unchosen(report: Report) -> None:
@@ -30,7 +30,7 @@ def unchosen(report: Report) -> None:
     for names in ("repeated", "registered", "new"):
         cases = [Case(names, 10 * MILLION, 1, flags) for flags in ("--job plain", settings)]
         off, on = report.costs(*((tools.ours, case) for case in cases))
-        ratio = report.judged(f"{on / off:.2f}", on <= 1.1 * off)
+        ratio = report.at_most(f"{on / off:.2f}", on, 1.1 * off)
         row(names, f"{on - off:.1f} ns", ratio)
 
 
@@ -46,7 +46,7 @@ def extended(report: Report) -> None:
     }
     for title, (case, target) in cases.items():
         floor, ours = report.costs((tools.floor, case), (tools.ours, case))
-        ratio = report.judged(f"{ours / floor:.2f}", ours <= target * floor)
+        ratio = report.at_most(f"{ours / floor:.2f}", ours, target * floor)
         row(title, f"{floor:.1f} ns", f"{ours:.1f} ns", ratio)
 
 
@@ -57,7 +57,7 @@ def startup(report: Report) -> None:
         for runs in report.interleaved((tools.untraced, case), (tools.ours, case))
     )
     heading("A program with one range", "No tool", "Ours", "Added")
-    added = report.judged(f"{ours - plain:.2f} ms", ours - plain <= 2)
+    added = report.at_most(f"{ours - plain:.2f} ms", ours - plain, 2)
     row("launch to exit", f"{plain:.2f} ms", f"{ours:.2f} ms", added)
 
 
@@ -73,33 +73,33 @@ def reading(report: Report) -> None:
                 for _ in range(report.runs)
             ]
         few, many = map(median, zip(*rounds, strict=True))
-        ratio = report.judged(f"{many / few:.1f}", many <= 11 * few)
+        ratio = report.at_most(f"{many / few:.1f}", many, 11 * few)
         row(
             names,
             f"{few:.2f} s",
             f"{many:.2f} s",
             ratio,
-            report.judged(f"{100 / many:.0f} million", many <= 2),
+            report.at_least(f"{100 / many:.0f} million", 100 / many, 50),
         )
 
 
 def attribution(report: Report) -> None:
     (small, _), (large, mb) = (analyses.attribution(n * MILLION, report.runs) for n in (1, 10))
     heading("Kernels", "1 million", "10 million", "Ratio", "Peak memory")
-    ratio = report.judged(f"{large / small:.1f}", large <= 12 * small)
+    ratio = report.at_most(f"{large / small:.1f}", large, 12 * small)
     row(
         "`stats`",
         f"{small:.2f} s",
         f"{large:.2f} s",
         ratio,
-        report.judged(f"{mb:.0f} MB", mb <= 256),
+        report.at_most(f"{mb:.0f} MB", mb, 256),
     )
 
 
 def gate(report: Report) -> None:
     heading("100 trials", "The gate fails", "And names the slowed range first")
     alarms = sum(analyses.gate_trial("")[0] for _ in range(100))
-    row("unchanged", report.judged(str(alarms), alarms <= 2), "")
+    row("unchanged", report.at_most(str(alarms), alarms, 2), "")
     in_turn = (analyses.INNERMOST * 8)[:100]
     for title, names in {
         "softmax": ["softmax"] * 100,
@@ -108,7 +108,7 @@ def gate(report: Report) -> None:
         trials = [(name, *analyses.gate_trial(name)) for name in names]
         caught = sum(failed and first == name for name, failed, first in trials)
         failures = str(sum(failed for _, failed, _ in trials))
-        row(f"{title} 20% slower", failures, report.judged(str(caught), caught >= 95))
+        row(f"{title} 20% slower", failures, report.at_least(str(caught), caught, 95))
 
 
 def chrome_json(report: Report) -> None:
@@ -129,17 +129,21 @@ def chrome_json(report: Report) -> None:
                 trace.stat().st_size / 1e6,
                 analyses.cost([*load, trace], folder)[0] / seconds,
             )
-            is_small = trace == small
+            rate = f"{size / seconds:.0f} MB/s"
+            speed_up = f"{ratio:.1f}"
+            if trace == large:
+                rate = report.at_least(rate, size / seconds, 150)
+                speed_up = report.at_least(speed_up, ratio, 5)
             row(
                 f"{size:,.0f} MB",
                 f"{seconds:.2f} s",
-                report.judged(f"{size / seconds:.0f} MB/s", is_small or size / seconds >= 150),
-                report.judged(f"{mb:.0f} MB", mb < 500),
-                report.judged(f"{ratio:.1f}", is_small or ratio >= 5),
+                rate,
+                report.at_most(f"{mb:.0f} MB", mb, 500),
+                speed_up,
             )
             times.append(seconds)
         growth = times[1] / times[0]
-        row("ten times the size", report.judged(f"{growth:.1f} times", growth <= 12), "", "", "")
+        row("ten times the size", report.at_most(f"{growth:.1f} times", growth, 12), "", "", "")
 
 
 def exports(report: Report) -> None:
@@ -159,7 +163,7 @@ def exports(report: Report) -> None:
     with timeline.recorded(case) as trace:
         costs = {kind: analyses.export(trace, kind) for kind in kinds}
         for kind, (seconds, mb) in costs.items():
-            row(kind, f"{seconds:.1f} s", report.judged(f"{mb:.0f} MB", mb < 500))
+            row(kind, f"{seconds:.1f} s", report.at_most(f"{mb:.0f} MB", mb, 500))
         if not report.with_nsys:
             return
         with tools.scratch() as folder:
@@ -167,7 +171,7 @@ def exports(report: Report) -> None:
             share = costs["sqlite"][0] / theirs
             row(
                 "`nsys export`, and ours / that",
-                f"{theirs:.1f} s, " + report.judged(f"{share:.2f}", share <= 1 / 3),
+                f"{theirs:.1f} s, " + report.at_most(f"{share:.2f}", share, 1 / 3),
                 "",
             )
             into_pandas(report, case, trace, folder)
@@ -182,7 +186,7 @@ def into_pandas(report: Report, case: Case, trace: Path, nsys_folder: Path) -> N
             runs=5,
         )
         ours, theirs = map(median, turns)
-        ratio = report.judged(f"{theirs / ours:.1f}", theirs >= 10 * ours)
+        ratio = report.at_least(f"{theirs / ours:.1f}", theirs, 10 * ours)
         row(title, f"{ours:.2f} s", f"{theirs:.1f} s", ratio)
 
 
@@ -197,7 +201,7 @@ def cluster(report: Report) -> None:
     for title, (ranks, kills) in jobs.items():
         job = many_ranks.on_dask(ranks, kills)
         least = least or job.worker_mb
-        memory = report.judged(f"{job.worker_mb:.0f} MB", job.worker_mb <= 1.2 * least)
+        memory = report.at_most(f"{job.worker_mb:.0f} MB", job.worker_mb, 1.2 * least)
         merging = f"{job.merge_seconds:.2f} s, {job.merge_mb:.0f} MB"
         row(title, f"{job.seconds:.0f} s", memory, f"{job.summary_mb:.1f} MB", merging)
 
@@ -214,12 +218,12 @@ def page(report: Report) -> None:
     whole = median(picture.whole_seconds for picture in pictures)
     peak_mb, ours = max(picture.peak_mb for picture in pictures), whole / large.ranges
     heading("100 million ranges on 8 threads", "")
-    row("command to first picture", report.judged(f"{seconds:.1f} s", seconds <= 2))
-    row("and to the whole timeline", report.judged(f"{whole:.1f} s", whole <= 5))
-    row("the server's peak memory", report.judged(f"{peak_mb:.0f} MB", peak_mb <= 512))
+    row("command to first picture", report.at_most(f"{seconds:.1f} s", seconds, 2))
+    row("and to the whole timeline", report.at_most(f"{whole:.1f} s", whole, 5))
+    row("the server's peak memory", report.at_most(f"{peak_mb:.0f} MB", peak_mb, 512))
     row("per range, ours and Perfetto's engine", f"{ours * 1e9:.0f}, {perfetto * 1e9:.0f} ns")
-    row("Perfetto / ours", report.judged(f"{perfetto / ours:.0f}", perfetto / ours >= 50))
-    row("viewport request", report.judged(f"{large_ms:.1f} ms", large_ms <= 30))
-    growth = report.judged(f"{large_ms / small_ms:.2f}", large_ms <= 2 * small_ms)
+    row("Perfetto / ours", report.at_least(f"{perfetto / ours:.0f}", perfetto / ours, 50))
+    row("viewport request", report.at_most(f"{large_ms:.1f} ms", large_ms, 30))
+    growth = report.at_most(f"{large_ms / small_ms:.2f}", large_ms, 2 * small_ms)
     row(f"the same / that at 1 million ranges ({small_ms:.1f} ms)", growth)
     row("a frame while scrolling 1,000 threads", f"{frame_ms:.0f} ms")

@@ -1,4 +1,7 @@
-"""Takes turns between tools, prints Markdown tables, and remembers a missed target."""
+"""Takes turns between tools, prints Markdown tables, and remembers a missed target.
+
+A figure with a target is followed by its ratio to the most, or the least, that it should be.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,6 +33,12 @@ class Report:
     def judged(self, text: str, met: bool) -> str:
         self.missed |= not met
         return text if met else f"{text} (missed)"
+
+    def at_most(self, text: str, value: float, target: float) -> str:
+        return self.judged(f"{text} [{value / target:.2f} of the most]", value <= target)
+
+    def at_least(self, text: str, value: float, target: float) -> str:
+        return self.judged(f"{text} [{value / target:.2f} of the least]", value >= target)
 
 
 def row(*cells: str) -> None:

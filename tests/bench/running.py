@@ -26,8 +26,10 @@ def status(report: Report) -> None:
             if len(json.loads(tools.output(command, folder))["processes"]) != RANKS:
                 raise SystemExit("status missed a rank")
             times.append(median(analyses.cost(command, folder)[0] for _ in range(report.runs)))
-        is_met = times[-1] < 1 and times[-1] <= 1.1 * times[0]
-        row(f"{ranges:,} ranges each", report.judged(f"{times[-1]:.2f} s", is_met))
+        most_seconds = min(1, 1.1 * times[0])
+        row(
+            f"{ranges:,} ranges each", report.at_most(f"{times[-1]:.2f} s", times[-1], most_seconds)
+        )
 
 
 def following(report: Report) -> None:
@@ -47,6 +49,6 @@ def following(report: Report) -> None:
     share, delay = map(float, printed.split())
     row(
         "100,000 more a second",
-        report.judged(f"{share:.1%}", share < 0.05),
-        report.judged(f"at most {delay:.2f} s", delay <= 1),
+        report.at_most(f"{share:.1%}", share, 0.05),
+        report.at_most(f"at most {delay:.2f} s", delay, 1),
     )

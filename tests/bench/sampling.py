@@ -68,7 +68,7 @@ def overhead(report: Report) -> None:
             ratios = [own / plain for turn in rounds if (own := turn[index]) and (plain := turn[0])]
             text = f"{median(ratios):.2f}" if ratios else ""
             is_ours = name.startswith("Ours")
-            cells.append(report.judged(text, median(ratios) <= target) if is_ours else text)
+            cells.append(report.at_most(text, median(ratios), target) if is_ours else text)
         row(f"{idle} idle threads", *cells)
 
 
@@ -81,7 +81,7 @@ def an_hour(report: Report) -> None:
     heading("16 busy threads", "Trace", "`stacks`", "Its peak memory")
     row(
         "an hour",
-        report.judged(f"{size:.0f} MB", size < 200),
-        report.judged(f"{took:.1f} s", took < 3),
+        report.at_most(f"{size:.0f} MB", size, 200),
+        report.at_most(f"{took:.1f} s", took, 3),
         f"{mb:.0f} MB",
     )
