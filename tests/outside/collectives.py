@@ -8,13 +8,19 @@ import inspect
 import warnings
 
 import torch.distributed.distributed_c10d as process_groups
-import torch.distributed.functional_collectives as functional
+
+modules = [process_groups]
+# It is still private in the CPU build's release, and exports nothing.
+with contextlib.suppress(ModuleNotFoundError):
+    import torch.distributed.functional_collectives as functional
+
+    modules.append(functional)
 
 # These only read or set something in the calling process.
 LOCAL_PREFIXES = ("get_", "is_", "set_", "supports_", "record_")
 
 warnings.simplefilter("ignore")
-for module in (process_groups, functional):
+for module in modules:
     for name in module.__all__:
         function = getattr(module, name)
         if inspect.isfunction(function) and not name.startswith(LOCAL_PREFIXES):

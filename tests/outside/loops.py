@@ -24,9 +24,10 @@ def net():
 def train(model, loader, every=1, update=None, forward=None):
     optimizer = torch.optim.Adam(model.parameters())
     step = update(optimizer.step) if update else optimizer.step
+    forward = model if forward is None else forward
     for _ in range(2):
         for index, (inputs, targets) in enumerate(loader):
-            loss = criterion((forward or model)(inputs), targets)
+            loss = criterion(forward(inputs), targets)
             loss.backward()
             if index % every == every - 1:
                 step()
@@ -183,7 +184,11 @@ def pickled():
 def communicating():
     """Functional collectives must stay whole under the compiler."""
     import torch.distributed as distributed
-    import torch.distributed.functional_collectives as functional
+
+    try:
+        import torch.distributed.functional_collectives as functional
+    except ModuleNotFoundError:  # It is still private in the CPU build's release.
+        import torch.distributed._functional_collectives as functional
 
     distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
 

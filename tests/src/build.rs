@@ -1,6 +1,6 @@
-//! Builds the product and the test programs, once per test binary.
+//! Builds the product and the test programs, once in a run.
 
-use crate::Run;
+use crate::{Run, cores};
 use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
@@ -120,6 +120,7 @@ impl Build {
 
     pub fn finish(self) -> PathBuf {
         static BUILT: LazyLock<Mutex<HashMap<Build, PathBuf>>> = LazyLock::new(Mutex::default);
+        cores::share();
         let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let compile = |build: &Build| {
             let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(build);

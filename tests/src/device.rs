@@ -1,7 +1,7 @@
 //! Builds the simulated device of `tests/device` over a real CUPTI, and points commands at it.
 
 use crate::build::{compiler, scratch};
-use crate::{Build, Puppet, Ran, Run, Sandbox, cache, root};
+use crate::{Build, Puppet, Ran, Run, Sandbox, cache, cores, root};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -81,6 +81,7 @@ impl Device {
 
     pub fn over(version: &'static str) -> Self {
         static BUILT: LazyLock<Mutex<HashMap<&str, Device>>> = LazyLock::new(Mutex::default);
+        cores::share();
         let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         built.entry(version).or_insert_with(|| Self::build(version)).clone()
     }

@@ -3,6 +3,7 @@
 pub mod annotated;
 mod build;
 mod collector;
+mod cores;
 mod device;
 mod exported;
 pub mod guest;
@@ -11,9 +12,11 @@ mod puppet;
 mod running;
 pub mod sampled;
 mod sandbox;
+pub mod torch;
 
 pub use build::{Build, cache, library, program, python, root, viewer_path};
 pub use collector::Collector;
+pub use cores::{Alone, alone};
 pub use device::{Device, cuda_includes, real_cupti};
 pub use exported::{Event, Exported, Stats};
 pub use kept::{kept_path, kept_trace};

@@ -5,16 +5,11 @@ use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard};
+
+pub use crate::cores::alone;
 
 /// With perf events, and with them refused.
 pub const WAYS: [&str; 2] = ["perf", "no-perf"];
-
-/// Shares are only known while no other test competes for the cores.
-pub fn alone() -> MutexGuard<'static, ()> {
-    static CORES: Mutex<()> = Mutex::new(());
-    CORES.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-}
 
 /// The pid of the sampler that `record` has started.
 pub fn sampler_of(record: i32) -> i32 {

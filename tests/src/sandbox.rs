@@ -1,6 +1,6 @@
 //! A folder to run commands in, with a deadline on each so that a hang fails its test.
 
-use crate::{Exported, Stats, cache, library, root, viewer_path};
+use crate::{Exported, Stats, cache, cores, library, root, viewer_path};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::ffi::OsStr;
 use std::os::unix::process::CommandExt;
@@ -93,6 +93,7 @@ pub struct Sandbox(tempfile::TempDir);
 
 impl Default for Sandbox {
     fn default() -> Self {
+        cores::share();
         Self(tempfile::tempdir().unwrap())
     }
 }

@@ -111,9 +111,21 @@ fn the_writer_thread_does_not_keep_a_process_alive() {
     assert_eq!((sandbox.stats().count("burst"), sandbox.stats().warnings.len()), (10, 0));
 }
 
-/// For each thread of `killed.c`, the count and the sum of its marks' payloads.
+const KILLED_THREADS: usize = 4;
+/// `TEST_KILLS` asks for another number, as `scripts/test --full` does.
+const USUAL_KILLS: u32 = 100;
+/// More marks than fit in a thread's first chunk.
+const SEVERAL_CHUNKS_OF_MARKS: u64 = 1000;
+
+/// What a trace holds of one thread of `killed.c`, whose marks carry the numbers from 1.
+#[derive(Default, Clone, Copy)]
+struct Numbers {
+    count: u64,
+    sum: u64,
+}
+
 #[derive(Default)]
-struct Marks([(u64, u64); 4]);
+struct Marks([Numbers; KILLED_THREADS]);
 
 impl Visitor for Marks {
     type Memo = ();
@@ -124,46 +136,55 @@ impl Visitor for Marks {
         let Some(nvtx_protocol::site::Payload::Unsigned(number)) = mark.payload else {
             panic!("{mark:?}")
         };
-        let (count, sum) = &mut self.0[usize::from(site.name.as_bytes()[5] - b'0')];
-        (*count, *sum) = (*count + 1, *sum + number);
+        let thread: usize = site.name.strip_prefix("mark ").unwrap().parse().unwrap();
+        self.0[thread].count += 1;
+        self.0[thread].sum += number;
     }
 }
 
-fn kill_a_thousand_times(command: impl Fn(&Sandbox) -> std::process::Command) {
-    let (mut random, mut total) = (fastrand::Rng::with_seed(9), 0);
-    for _ in 0..1000 {
+/// Checks the trace of one kill, and returns how many marks had returned in the busiest thread.
+fn check_killed_trace(sandbox: &Sandbox) -> u64 {
+    let trace = Trace::open(&[sandbox.path("trace.msgpack")], &()).unwrap();
+    let (visitors, findings) = trace.walk(Marks::default, &());
+    let codes = findings.warnings.iter().map(|warning| warning.code.as_str());
+    // A kill may fall between two ranges, and leave none open.
+    let codes = Vec::from_iter(codes.filter(|code| *code != "unfinished_ranges"));
+    assert_eq!(codes, ["process_cut_short"]);
+
+    let counters = std::fs::read(sandbox.path("confirmed")).unwrap();
+    let confirmed = Vec::from_iter(counters.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
+    assert_eq!(confirmed.len(), KILLED_THREADS);
+    for (thread, &returned) in confirmed.iter().enumerate() {
+        let count: u64 = visitors.iter().map(|marks| marks.0[thread].count).sum();
+        let sum: u64 = visitors.iter().map(|marks| marks.0[thread].sum).sum();
+        // The kill may fall between a mark and its confirmation.
+        assert!(count == returned || count == returned + 1, "{count} of {returned}");
+        assert_eq!(sum, count * (count + 1) / 2);
+    }
+    confirmed.into_iter().max().unwrap()
+}
+
+fn kill_at_random_instants(command: impl Fn(&Sandbox) -> std::process::Command) {
+    let kills = std::env::var("TEST_KILLS").map_or(USUAL_KILLS, |text| text.parse().unwrap());
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut most_marks = 0;
+    for _ in 0..kills {
         let sandbox = Sandbox::default();
         let microseconds = random.u32(..4000) >> random.u32(..6);
         command(&sandbox).args(["confirmed", &microseconds.to_string()]).ok();
-        let trace = Trace::open(&[sandbox.path("trace.msgpack")], &()).unwrap();
-        let (visitors, findings) = trace.walk(Marks::default, &());
-        let expected = ["process_cut_short", "unfinished_ranges"];
-        assert!(
-            findings.warnings.iter().all(|warning| expected.contains(&warning.code.as_str())),
-            "{:?}",
-            findings.warnings
-        );
-        let confirmed = std::fs::read(sandbox.path("confirmed")).unwrap();
-        for (thread, confirmed) in
-            confirmed.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes)).enumerate()
-        {
-            let (count, sum) = visitors.iter().fold((0, 0), |(count, sum), marks| {
-                (count + marks.0[thread].0, sum + marks.0[thread].1)
-            });
-            assert!(count == confirmed || count == confirmed + 1, "{count} of {confirmed}");
-            assert_eq!(sum, count * (count + 1) / 2);
-            total += confirmed;
-        }
+        let marks = check_killed_trace(&sandbox);
+        assert!(marks > 0, "the kill came before any mark");
+        most_marks = most_marks.max(marks);
     }
-    println!("{total} confirmed marks, all in their traces");
+    assert!(most_marks > SEVERAL_CHUNKS_OF_MARKS, "every kill came within {most_marks} marks");
 }
 
 #[test]
-fn a_thousand_kills_at_random_instants_lose_nothing() {
-    kill_a_thousand_times(|sandbox| sandbox.traced(program("killed.c")));
+fn kills_at_random_instants_lose_nothing() {
+    kill_at_random_instants(|sandbox| sandbox.traced(program("killed.c")));
 }
 
 #[test]
-fn a_thousand_kills_lose_nothing_from_a_stream_under_record() {
-    kill_a_thousand_times(|sandbox| sandbox.record("--sink stream", program("killed.c")));
+fn kills_at_random_instants_lose_nothing_from_a_stream_under_record() {
+    kill_at_random_instants(|sandbox| sandbox.record("--sink stream", program("killed.c")));
 }

@@ -27,6 +27,8 @@ fn checks_that(sandbox: &Sandbox, outcome: &str) -> Vec<Value> {
 
 #[test]
 fn it_passes_on_a_sound_device_fails_on_each_planted_fault_and_refuses_to_run_on_none() {
+    // The suite compares times.
+    let _alone = nvtx_tests::alone();
     let (sandbox, sound) = (Sandbox::default(), ("SIM_BROKEN", ""));
     Device::assemble(&sandbox.path("bundle"));
     let ran = suite(&sandbox, "--simulated", sound);

@@ -1,4 +1,5 @@
-//! Programs do the same alone and under `record --all`. `outside.rs` has each Python, and PyTorch.
+//! Programs do the same alone and under `record --all`. `outside.rs` has each Python, and
+//! `torch_steps.rs` has PyTorch.
 
 use nvtx_tests::guest::{Host, check_python_hosts};
 use nvtx_tests::{Build, program, python, root};

@@ -1,12 +1,14 @@
-//! PyTorch, DALI and Nsight Systems. `scripts/test-outside` runs these.
+//! What needs very large packages: PyTorch's CUDA build, trainers, JAX, DALI, Nsight Systems and each
+//! Python. `scripts/test-outside` runs these.
 
-use nvtx_tests::{Build, Device, Puppet, Run, Sandbox, cache, program, python, root, viewer_path};
+use nvtx_tests::torch::{self, check_loop, check_profile, torch_python};
+use nvtx_tests::{Build, Device, Puppet, Run, Sandbox, cache, program, python, root};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::process::Command;
 
 fn framework(script: &str) -> Vec<OsString> {
-    vec![cache("outside/bin/python").into(), root().join("tests/outside").join(script).into()]
+    vec![torch_python().into(), torch::script(script).into()]
 }
 
 fn nsys_program(sandbox: &Sandbox) -> Command {
@@ -88,19 +90,9 @@ fn pytorch_operators_nest_under_their_steps() {
 }
 
 #[test]
-fn the_files_of_real_profilers_are_read() {
-    let sandbox = Sandbox::default();
-    for (profiler, file) in [("pytorch", "p.json"), ("viztracer", "v.json"), ("jax", "j.json.gz")] {
-        let words = framework("profiled.py");
-        let ran = sandbox.untraced(&words[0]).args(&words[1..]).args([profiler, file]).ok();
-        let stats = sandbox.stats_of(&format!("{file} --range work*"));
-        assert_eq!(stats.ranges[0]["count"].to_string(), ran.stdout.trim(), "{profiler}");
-        assert_eq!(stats.warning_counts(), [], "{profiler}");
-    }
-    let pairs = sandbox.viewer("stats p.json -r backward --format csv").ok().stdout;
-    assert!(pairs.contains("aten::addmm,AddmmBackward0,8,"), "{pairs}");
-    let mut check = sandbox.untraced(python());
-    check.arg(root().join("tests/python/check_traces.py")).arg(viewer_path()).arg(".").ok();
+fn the_files_of_viztracer_and_jax_are_read() {
+    check_profile("viztracer", "v.json");
+    check_profile("jax", "j.json.gz");
 }
 
 #[test]
@@ -165,8 +157,7 @@ fn the_rust_crate_gives_wide_names_and_locks() {
     let (sandbox, target) = (Sandbox::default(), root().join("target/outside"));
     let printed = |command: &mut Command| command.ok().stdout.trim().to_owned();
     let clang = printed(
-        Command::new(cache("outside/bin/python"))
-            .args(["-c", "import clang; print(clang.__path__[0])"]),
+        Command::new(torch_python()).args(["-c", "import clang; print(clang.__path__[0])"]),
     );
     Command::new(env!("CARGO"))
         .args(["build", "--locked", "--target-dir"])
@@ -316,7 +307,7 @@ fn we_read_the_database_of_nsys_and_our_reports_equal_its() {
 
 #[test]
 fn every_python_is_sampled_and_annotated() {
-    let _alone = nvtx_tests::sampled::alone();
+    let _alone = nvtx_tests::alone();
     for (index, version) in
         ["3.9", "3.10", "3.12", "3.13", "3.14", "3.15", "3.14t"].iter().enumerate()
     {
@@ -330,123 +321,15 @@ fn every_python_is_sampled_and_annotated() {
 }
 
 #[test]
-fn pytorchs_stacks_reach_their_roots_and_a_slow_getitem_is_on_top() {
-    let (_alone, sandbox) = (nvtx_tests::sampled::alone(), Sandbox::default());
-    let words = framework("slow_loader.py");
-    sandbox.record("--sample", &words[0]).args(&words[1..]).ok();
-    for (words, title) in [("", "all"), ("--state running", "running")] {
-        let all = sandbox.stacks(words).0;
-        let [total, unseen, cut] =
-            ["total_ns", "unseen_ns", "truncated_ns"].map(|field| all[field].as_f64().unwrap());
-        println!(
-            "{title}: {:.2}% not seen, {:.2}% truncated",
-            100.0 * unseen / total,
-            100.0 * cut / total
-        );
-        assert!(cut < 0.01 * (total - unseen) && unseen < 0.02 * total);
-    }
-    let mut in_worker = BTreeMap::<_, u64>::new();
-    let folded = sandbox.folded("");
-    for (stack, ns) in folded
-        .lines()
-        .filter(|line| line.contains(";_worker_loop;"))
-        .flat_map(|line| line.rsplit_once(' '))
-    {
-        *in_worker.entry(stack.rsplit(';').next().unwrap()).or_default() +=
-            ns.parse::<u64>().unwrap();
-    }
-    assert!(
-        in_worker.iter().max_by_key(|(_, ns)| **ns).unwrap().0.ends_with("__getitem__"),
-        "{in_worker:?}"
-    );
+fn operators_get_their_ranges_again_after_the_programs_own_profiler() {
+    let events = check_loop("profiled", "torch-ops,torch-modules", [13, 12, 13, 12, 12]).export();
+    assert!(events.names().iter().any(|name| name.starts_with("aten::tanh")));
 }
 
 #[test]
-fn each_kind_of_loop_gets_its_steps_and_computes_the_same() {
-    // Steps, and the data, forward, backward and optimizer ranges directly inside them.
-    for (scene, flags, counts) in [
-        ("plain", "torch", [12, 12, 12, 12, 12]),
-        ("accumulate", "torch", [4, 12, 12, 12, 4]),
-        ("fork", "torch", [12; 5]),
-        ("spawn", "torch", [12; 5]),
-        ("gan", "torch", [6, 6, 12, 12, 12]),
-        ("infer", "torch", [12, 0, 12, 0, 0]),
-        ("failing", "torch", [7, 6, 13, 6, 6]),
-        ("compiled", "torch,__main__:scale", [36; 5]),
-        ("compiled_step", "torch", [12, 0, 12, 12, 12]),
-        ("scaled", "torch", [12, 0, 12, 12, 8]),
-        ("sampled", "torch", [12; 5]),
-        ("timed_out", "torch", [0; 5]),
-        ("pickled", "torch", [0; 5]),
-        ("communicating", "torch", [1, 0, 1, 0, 0]),
-        ("profiled", "torch-ops,torch-modules", [13, 12, 13, 12, 12]),
-        ("lightning", "torch", [12; 5]),
-        ("hugging_face", "torch", [6, 12, 12, 12, 6]),
-    ] {
-        let (sandbox, words) = (Sandbox::default(), framework("loops.py"));
-        let [alone, ours] = [
-            sandbox.untraced(&words[0]),
-            sandbox.record(&format!("--annotate {flags}"), &words[0]),
-        ]
-        .map(|mut command| {
-            command.args(&words[1..]).arg(scene).env("GLOO_SOCKET_IFNAME", "lo").run()
-        });
-        assert!(
-            alone.status.success() != (scene == "failing") && alone.status == ours.status,
-            "{ours:#?}"
-        );
-        assert!(scene != "failing" || ours.stderr.starts_with(&alone.stderr), "{ours:#?}");
-        assert!(scene == "hugging_face" || alone.stdout == ours.stdout, "{alone:#?} {ours:#?}");
-        assert!(
-            ["nvtx-trace", "Leaked", "not understood"]
-                .iter()
-                .all(|word| !ours.stderr.contains(word)),
-            "{ours:#?}"
-        );
-        let (events, stats) = (sandbox.export(), sandbox.stats());
-        let steps: BTreeSet<_> = events.named("step").iter().map(|step| step.id).collect();
-        let inside = |name| {
-            events
-                .named(name)
-                .iter()
-                .filter(|range| name == "step" || steps.contains(&range.parent))
-                .count()
-        };
-        assert_eq!(
-            ["step", "data", "forward", "backward", "optimizer"].map(inside),
-            counts,
-            "{scene}"
-        );
-        assert_eq!(stats.warning_counts(), [], "{scene}");
-        match scene {
-            "sampled" => assert!(stats.row("data")["min_ns"].as_u64() >= Some(19_000_000)),
-            "pickled" => assert_eq!(stats.count("checkpoint"), 1),
-            "compiled_step" => assert!(events.named("eval step").is_empty()),
-            _ => {}
-        }
-        let also = match scene {
-            "plain" => &["eval step", "checkpoint", "loss"][..],
-            "fork" | "spawn" => &["fetch"],
-            "compiled" => &["compile"],
-            "communicating" => &["all_reduce", "wait_tensor", "wait"],
-            "profiled" => &["ReLU", "aten::tanh"],
-            _ => &[],
-        };
-        assert!(
-            also.iter().all(|name| events.names().iter().any(|other| other.starts_with(name))),
-            "{scene}"
-        );
-    }
-}
-
-#[test]
-fn each_collective_that_pytorch_exports_gets_a_range() {
-    let sandbox = Sandbox::default();
-    let words = framework("collectives.py");
-    let called = sandbox.record("--annotate torch", &words[0]).args(&words[1..]).ok().stdout;
-    let events = sandbox.export_of("trace.msgpack --domain torch");
-    assert!(called.lines().count() > 40, "{called}");
-    assert_eq!(events.names(), called.lines().collect::<Vec<_>>());
+fn the_loops_of_trainers_get_their_steps_and_compute_the_same() {
+    check_loop("lightning", "torch", [12; 5]);
+    check_loop("hugging_face", "torch", [6, 12, 12, 12, 6]);
 }
 
 #[test]
@@ -454,84 +337,5 @@ fn programs_do_the_same_in_every_python() {
     for version in ["3.9", "3.10", "3.12", "3.13", "3.14", "3.15", "3.14t"] {
         let python = cache(&format!("pythons/{version}/bin/python{version}"));
         nvtx_tests::guest::check_python_hosts(&python);
-    }
-}
-
-#[test]
-fn pytorch_programs_do_the_same() {
-    let words = framework("loops.py");
-    for scene in ["plain", "fork", "sampled", "timed_out", "scaled", "pickled"] {
-        let host = nvtx_tests::guest::Host::new(&words[0], &[words[1].to_str().unwrap(), scene]);
-        assert!(host.check().status.success(), "{scene}");
-    }
-}
-
-#[test]
-fn an_unchanged_script_is_diagnosed() {
-    let (_alone, words) = (nvtx_tests::sampled::alone(), framework("gallery.py"));
-    for (cause, launcher, range) in [
-        ("data_loading", "", "data"),
-        ("recompilation", "", "compile"),
-        (
-            "straggler",
-            "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 4",
-            "data",
-        ),
-    ] {
-        let sandbox = Sandbox::default();
-        sandbox
-            .record("--all", &words[0])
-            .args(launcher.split_whitespace())
-            .arg(&words[1])
-            .args([cause, "planted"])
-            .env("GLOO_SOCKET_IFNAME", "lo")
-            .ok();
-        let explained = sandbox.explain("trace.msgpack");
-        let first = &explained["findings"][0];
-        assert!(
-            first["code"] == cause && first["range"] == range && explained["step"]["count"] == 40,
-            "{explained:#}"
-        );
-        assert!(
-            cause != "straggler"
-                || first["rank"] == 2 && first["function"] == "Samples.__getitem__",
-            "{explained:#}"
-        );
-    }
-}
-
-#[test]
-fn status_names_the_gloo_rank_at_fault_and_nobody_in_a_healthy_job() {
-    let (_alone, words) = (nvtx_tests::sampled::alone(), framework("stuck.py"));
-    for (fault, said) in [
-        ("sleep", "Samples.__getitem__"),
-        ("stop", "stopped by a signal, in step > data"),
-        ("kill", "died of SIGKILL, in step > data"),
-        ("skip", "all_reduce 14 times"),
-        ("none", ""),
-    ] {
-        let sandbox = Sandbox::default();
-        let mut command = sandbox.record("--annotate torch", &words[0]);
-        command.args(
-            "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 4"
-                .split(' '),
-        );
-        let _running = nvtx_tests::Running::start(
-            command.arg(&words[1]).arg(fault).env("GLOO_SOCKET_IFNAME", "lo"),
-        );
-        let has_suspect = |status: &serde_json::Value| status["suspects"][0].is_number();
-        let status = sandbox.status_when(|status| {
-            has_suspect(status)
-                || fault == "none" && status["processes"][0]["step"]["count"].as_u64() > Some(5)
-        });
-        let printed = sandbox.viewer("status trace.msgpack").ok().stdout;
-        println!("{printed}");
-        match fault {
-            "none" => assert!(
-                !has_suspect(&status)
-                    && (0..100).all(|_| !has_suspect(&sandbox.status("trace.msgpack")))
-            ),
-            _ => assert!(status["suspects"] == serde_json::json!([2]) && printed.contains(said)),
-        }
     }
 }

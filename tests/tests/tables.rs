@@ -1,15 +1,17 @@
 //! Tables that lie in a temporary file give what those in memory do. The limit holds for a whole
-//! process, so this is one test.
+//! process, so this is one test, which runs alone.
 
 use nvtx_analysis::explain::Explanation;
 use nvtx_analysis::filter::Filter;
 use nvtx_analysis::stats::{Breakdown, Stats};
-use nvtx_tests::{Device, kept_path};
+use nvtx_tests::{Device, alone, kept_path};
 use nvtx_trace::model::Trace;
 use nvtx_trace::spill::{Table, keep_in_memory};
 use nvtx_viewer::report::{Format, write_stats};
 use nvtx_viewer::timeline::{Timeline, Window};
 use std::path::Path;
+
+const USUAL_LIMIT_BYTES: usize = 96 << 20;
 
 fn a_table_behaves_as_a_vector() {
     let mut random = fastrand::Rng::with_seed(1);
@@ -76,6 +78,7 @@ fn answers(path: &Path) -> String {
 
 #[test]
 fn no_answer_depends_on_where_the_tables_are() {
+    let _alone = alone();
     let script = "device 0; push outer; burst 100000; launch-many 20000; synchronize; pop";
     let (sandbox, _) = Device::over("12.9").play("--gpu-activity", &[], script);
     let paths = [sandbox.path("trace.msgpack"), kept_path("v1-extended.msgpack.zst")];
@@ -89,4 +92,5 @@ fn no_answer_depends_on_where_the_tables_are() {
         a_table_behaves_as_a_vector();
         sorting_is_stable_and_searches_agree();
     }
+    keep_in_memory(USUAL_LIMIT_BYTES);
 }

@@ -1,6 +1,6 @@
 //! Writes a job as Chrome JSON, in the manner of the PyTorch profiler.
 
-use crate::job::{Event, Job, Kind, USER};
+use super::job::{Event, Job, Kind, USER};
 use serde_json::{Value, json};
 
 fn microseconds(ns: u64) -> f64 {

@@ -1,6 +1,6 @@
 //! What each filter keeps of a job, worked out from the manual and without the product's code.
 
-use crate::job::{END_NS, Event, GRID_NS, Job, Kind, Origin};
+use super::job::{END_NS, Event, GRID_NS, Job, Kind, Origin};
 use fastrand::Rng;
 
 #[derive(Clone, Debug, Default)]

@@ -1,8 +1,8 @@
 //! What is read from an export is true of the trace that it was made from, or is not shown.
 
-use crate::job::Origin;
-use crate::native::LOST_TICKS;
-use crate::{export, page_data, written};
+use super::job::Origin;
+use super::native::LOST_TICKS;
+use super::{export, page_data, written};
 use nvtx_tests::{Run, Sandbox};
 use serde_json::{Value, json};
 

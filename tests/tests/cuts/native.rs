@@ -3,7 +3,7 @@
 //! It also plants words that belong to no event, which no cut may have: earlier names of threads,
 //! unused labels of enums, stale bytes in payloads, settings, selectors and warnings.
 
-use crate::job::{END_NS, Event, Job, Kind, SAMPLE_INTERVAL_NS, USER, sample_times};
+use super::job::{END_NS, Event, Job, Kind, SAMPLE_INTERVAL_NS, USER, sample_times};
 use nvtx_protocol::aux_events::{
     Change, CounterValue, Heap, LockStep, MemoryChange, PayloadCopy, Reference, Region, RegionName,
     Sample, Step, Submitted,

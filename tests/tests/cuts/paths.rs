@@ -1,6 +1,6 @@
 //! Paths that differ stay different without their folders, and are the same in every export.
 
-use crate::{export, formats, page_data};
+use super::{export, formats, page_data};
 use nvtx_tests::{Run, Sandbox};
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Cuts of what the library and the sampler really write.
 
-use crate::{export, formats, page_data};
+use super::{export, formats, page_data};
 use nvtx_tests::{Puppet, Run, Sandbox, python};
 use serde_json::Value;
 
