@@ -146,10 +146,17 @@ impl Visitor for Marks {
 fn check_killed_trace(sandbox: &Sandbox) -> u64 {
     let trace = Trace::open(&[sandbox.path("trace.msgpack")], &()).unwrap();
     let (visitors, findings) = trace.walk(Marks::default, &());
-    let codes = findings.warnings.iter().map(|warning| warning.code.as_str());
-    // A kill may fall between two ranges, and leave none open.
-    let codes = Vec::from_iter(codes.filter(|code| *code != "unfinished_ranges"));
-    assert_eq!(codes, ["process_cut_short"]);
+    let mut codes = Vec::from_iter(findings.warnings.iter().map(|warning| warning.code.as_str()));
+    codes.sort_unstable();
+    // A kill may leave no range open. Without `record`, that looks like a worker's usual `_exit`.
+    assert!(
+        matches!(
+            codes[..],
+            [] | ["process_cut_short"] | ["process_cut_short", "unfinished_ranges"]
+        ),
+        "{:?}",
+        findings.warnings
+    );
 
     let counters = std::fs::read(sandbox.path("confirmed")).unwrap();
     let confirmed = Vec::from_iter(counters.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
