@@ -76,7 +76,7 @@ def simulated_kernels(kernels: int) -> Iterator[Path]:
     with tools.scratch() as folder:
         trace = folder / "trace.msgpack"
         script = f"device 0; launch-many {kernels}; synchronize"
-        simulate = ["cargo", "run", "-q", "-p", "nvtx-tests", "--example", "simulate", "--"]
+        simulate = ["cargo", "run", "-q", "--example", "simulate", "--"]
         tools.output([*simulate, script, "--gpu-activity", "-o", trace], ROOT)
         stats = json.loads(tools.output([VIEWER, "stats", trace, "--format", "json"], folder))
         found = [row["kernels"] for row in stats["ranges"]]

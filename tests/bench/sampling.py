@@ -74,7 +74,7 @@ def overhead(report: Report) -> None:
 
 def an_hour(report: Report) -> None:
     with tools.scratch() as folder, (folder / "hour.msgpack").open("wb") as out:
-        example = ["cargo", "run", "-q", "--example", "long_samples", "-p", "nvtx-tests"]
+        example = ["cargo", "run", "-q", "--example", "long_samples"]
         subprocess.run(example, cwd=ROOT, stdout=out, check=True)
         size = (folder / "hour.msgpack").stat().st_size / 1e6
         took, mb = min(analyses.cost([VIEWER, "stacks", "hour.msgpack"], folder) for _ in range(3))

@@ -9,7 +9,7 @@ import { eventsOf, eventually, firstLine, folder, open, record, root } from "./h
 test("a first picture says that it is coarse, refines a close view, and becomes whole", async (t) => {
   const steps = "push step; burst 1000000; pop; ".repeat(8);
   await record("large", `push run; ${steps}push needle; sleep 1; pop; ${steps}pop`);
-  const example = ["run", "-q", "-p", "nvtx-tests", "--example", "first_picture", join(folder, "large")];
+  const example = ["run", "-q", "--example", "first_picture", join(folder, "large")];
   const server = spawn("cargo", example, { cwd: root, stdio: ["pipe", "pipe", "ignore"] });
   t.after(() => server.kill());
   const { page, drawn, fact } = await open(t, await firstLine(server));

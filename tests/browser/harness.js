@@ -56,7 +56,8 @@ export function compile(source, ...flags) {
 
 /** Records the puppet's script on the simulated GPU. */
 export function simulate(trace, script, ...flags) {
-  const example = ["run", "-q", "-p", "nvtx-tests", "--example", "simulate", "--"];
+  // With -p, cargo would choose other features than it did for the tests, and compile the viewer again.
+  const example = ["run", "-q", "--example", "simulate", "--"];
   execFileSync("cargo", [...example, script, ...flags, "-o", join(folder, trace)], { cwd: root });
 }
 
