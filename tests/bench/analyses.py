@@ -71,23 +71,22 @@ def nsys_export_seconds(case: Case, folder: Path) -> float:
 
 
 @contextlib.contextmanager
-def simulated_kernels(kernels: int) -> Iterator[Path]:
-    """A trace of that many kernels from the simulated device, in steps of 1,000."""
+def simulated_kernels(kernels: int, script: str) -> Iterator[Path]:
+    """The trace of a puppet's script on the simulated device. It must have that many kernels."""
     with tools.scratch() as folder:
         trace = folder / "trace.msgpack"
-        script = f"device 0; launch-many {kernels}; synchronize"
         simulate = ["cargo", "run", "-q", "--example", "simulate", "--"]
-        tools.output([*simulate, script, "--gpu-activity", "-o", trace], ROOT)
+        tools.output([*simulate, f"device 0; {script}", "--gpu-activity", "-o", trace], ROOT)
         stats = json.loads(tools.output([VIEWER, "stats", trace, "--format", "json"], folder))
         found = [row["kernels"] for row in stats["ranges"]]
-        if found != [kernels] * 2:
+        if set(found) != {kernels}:
             raise SystemExit(f"{found} of {kernels} kernels were attributed")
         yield trace
 
 
 def attribution(kernels: int, runs: int) -> tuple[float, float]:
     """Seconds and MB of `stats` on that many kernels."""
-    with simulated_kernels(kernels) as trace:
+    with simulated_kernels(kernels, f"launch-many {kernels}; synchronize") as trace:
         stats: Command = [VIEWER, "stats", trace, "--format", "json"]
         costs = [cost(stats, trace.parent) for _ in range(runs)]
     return median(seconds for seconds, _ in costs), max(mb for _, mb in costs)

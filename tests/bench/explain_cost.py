@@ -13,7 +13,9 @@ MOST_TIMES_STATS = 2
 MOST_BYTES_A_KERNEL = 100
 RANGES = 10 * MILLION
 IMPORTED_STEPS = 15_000
-KERNELS = 4 * MILLION
+GPU_STEPS = 2000
+KERNELS_A_STEP = 2000
+KERNELS = GPU_STEPS * KERNELS_A_STEP
 
 
 class Peaks(NamedTuple):
@@ -49,7 +51,9 @@ def against_stats(report: Report) -> None:
     with tools.scratch() as folder:
         trace = analyses.pytorch_trace(folder, IMPORTED_STEPS)
         compare(report, f"the PyTorch profiler's JSON, {trace.stat().st_size / 1e6:.0f} MB", trace)
-    with analyses.simulated_kernels(KERNELS) as trace:
+    # Each step waits for its kernels, as a training step does. That costs `explain` more memory.
+    step = f"push train; launch-many {KERNELS_A_STEP}; synchronize; pop"
+    with analyses.simulated_kernels(KERNELS, "; ".join([step] * GPU_STEPS)) as trace:
         peaks = compare(report, f"{KERNELS:,} kernels", trace)
 
     heading(f"{KERNELS:,} kernels", "Peak memory", "For each kernel")
