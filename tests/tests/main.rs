@@ -81,3 +81,17 @@ fn every_file_of_tests_is_listed_here() {
         }
     }
 }
+
+#[test]
+fn no_test_begins_while_another_is_alone() {
+    let alone = nvtx_tests::alone();
+    let (begun, has_begun) = std::sync::mpsc::channel();
+    let other_test = move || {
+        let _sandbox = nvtx_tests::Sandbox::default();
+        begun.send(()).unwrap();
+    };
+    std::thread::Builder::new().name("another test".into()).spawn(other_test).unwrap();
+    assert!(has_begun.recv_timeout(std::time::Duration::from_millis(200)).is_err());
+    drop(alone);
+    has_begun.recv().unwrap();
+}
