@@ -68,20 +68,20 @@ def overhead(report: Report) -> None:
             ratios = [own / plain for turn in rounds if (own := turn[index]) and (plain := turn[0])]
             text = f"{median(ratios):.2f}" if ratios else ""
             is_ours = name.startswith("Ours")
-            cells.append(report.judged(text, median(ratios) <= target) if is_ours else text)
+            cells.append(report.at_most(text, median(ratios), target) if is_ours else text)
         row(f"{idle} idle threads", *cells)
 
 
 def an_hour(report: Report) -> None:
     with tools.scratch() as folder, (folder / "hour.msgpack").open("wb") as out:
-        example = ["cargo", "run", "-q", "--example", "long_samples", "-p", "nvtx-tests"]
+        example = ["cargo", "run", "-q", "--example", "long_samples"]
         subprocess.run(example, cwd=ROOT, stdout=out, check=True)
         size = (folder / "hour.msgpack").stat().st_size / 1e6
         took, mb = min(analyses.cost([VIEWER, "stacks", "hour.msgpack"], folder) for _ in range(3))
     heading("16 busy threads", "Trace", "`stacks`", "Its peak memory")
     row(
         "an hour",
-        report.judged(f"{size:.0f} MB", size < 200),
-        report.judged(f"{took:.1f} s", took < 3),
+        report.at_most(f"{size:.0f} MB", size, 200),
+        report.at_most(f"{took:.1f} s", took, 3),
         f"{mb:.0f} MB",
     )
