@@ -28,6 +28,20 @@ pub enum Item<'a> {
     Record(&'a [u8]),
 }
 
+impl Item<'_> {
+    /// The ticks since the last event. `None` if it is no event, pop or end.
+    pub fn elapsed(&self) -> Option<u64> {
+        match *self {
+            Self::Pop { elapsed }
+            | Self::PopAt { elapsed, .. }
+            | Self::End { elapsed, .. }
+            | Self::Event { elapsed, .. }
+            | Self::Leaf { elapsed, .. } => Some(elapsed),
+            Self::Site | Self::Payloads(_) | Self::Record(_) => None,
+        }
+    }
+}
+
 /// Decodes an [`Item::Record`]. `None` if its kind, or a variant inside it, is of a newer release.
 ///
 /// The record's length is known by now, so whatever it holds, the items after it can be read.
@@ -137,6 +151,25 @@ impl<'a> Body<'a> {
     /// The site that was defined last.
     pub fn site(&self) -> (&Attributes, &[u8]) {
         (&self.attributes, &self.name)
+    }
+
+    /// The record with which every body begins, and its encoding. Call it before anything else.
+    pub fn first_record(&mut self) -> Result<(Record, &'a [u8]), Malformed> {
+        let Some(Item::Record(encoded)) = self.next_item()? else { return Err(Malformed) };
+        Ok((record(encoded).ok_or(Malformed)?, encoded))
+    }
+
+    /// The items up to the end, or up to damage.
+    pub fn items(mut self) -> impl Iterator<Item = Item<'a>> {
+        std::iter::from_fn(move || self.next_item().ok()?)
+    }
+
+    /// Those of the items that are records of a known kind.
+    pub fn records(self) -> impl Iterator<Item = Record> {
+        self.items().filter_map(|item| match item {
+            Item::Record(encoded) => record(encoded),
+            _ => None,
+        })
     }
 
     /// Calls `take` with every item, and finds each [`Item::Leaf`] that it can.

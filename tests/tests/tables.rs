@@ -6,7 +6,7 @@ use nvtx_analysis::filter::Filter;
 use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_tests::{Device, kept_path};
 use nvtx_trace::model::Trace;
-use nvtx_trace::spill::{Table, keep_in_memory};
+use nvtx_trace::spill::{Entries, Table, keep_in_memory};
 use nvtx_viewer::report::{Format, write_stats};
 use nvtx_viewer::timeline::{Timeline, Window};
 use std::path::Path;
@@ -45,6 +45,30 @@ fn sorting_is_stable_and_searches_agree() {
             assert_eq!(cursors[turn % 2].partition_point(from, |row| row[0] < key), expected);
         }
     }
+}
+
+fn entries_of_any_length_come_out_whole_and_in_order() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let entry = |_| {
+        let key = [random.i64(0..5), random.i64(-20..20), 0];
+        // Some are empty, and some longer than a page.
+        let mut bytes =
+            vec![0; [0, random.usize(..300), random.usize(..70_000)][random.usize(..3)]];
+        random.fill(&mut bytes);
+        (key, bytes)
+    };
+    let mut model = Vec::from_iter((0..4000).map(entry));
+    let mut entries = Entries::default();
+    for (key, bytes) in &model {
+        let (front, back) = bytes.split_at(random.usize(..=bytes.len()));
+        entries.push(*key, [front, &[], back]);
+    }
+    model.sort_by_key(|(key, _)| *key);
+    let mut sorted = entries.into_sorted();
+    for (key, bytes) in &model {
+        assert_eq!(sorted.next_entry(), Some((*key, &bytes[..])));
+    }
+    assert_eq!(sorted.next_entry(), None);
 }
 
 fn answers(path: &Path) -> String {
@@ -88,5 +112,6 @@ fn no_answer_depends_on_where_the_tables_are() {
         assert!(paths.each_ref().map(|path| answers(path)) == in_memory);
         a_table_behaves_as_a_vector();
         sorting_is_stable_and_searches_agree();
+        entries_of_any_length_come_out_whole_and_in_order();
     }
 }

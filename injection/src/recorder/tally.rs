@@ -2,27 +2,12 @@
 
 use super::state::{ChunkCounts, Recorder};
 use nvtx_headers::RangeId;
-use nvtx_protocol::decode::{Body, Item};
+use nvtx_protocol::decode::Body;
 use nvtx_protocol::record::Record;
 use nvtx_protocol::tally::{OpenPush, SMALLEST_TALLIED, TALLY_BYTES, Tally};
 
 /// An extent takes up to 11 bytes, so more might not fit.
 const MOST_EXTENTS: usize = TALLY_BYTES / 12;
-
-/// The ticks from the head to the first event, and so at most the prologue and one item to decode.
-fn first_elapsed(body: &[u8]) -> Option<u64> {
-    let mut body = Body::new(body);
-    loop {
-        match body.next_item().ok()?? {
-            Item::Pop { elapsed }
-            | Item::PopAt { elapsed, .. }
-            | Item::End { elapsed, .. }
-            | Item::Event { elapsed, .. }
-            | Item::Leaf { elapsed, .. } => return Some(elapsed),
-            Item::Site | Item::Payloads(_) | Item::Record(_) => {}
-        }
-    }
-}
 
 impl Recorder {
     pub(super) fn begin_tally(&mut self) {
@@ -76,7 +61,8 @@ impl Recorder {
         {
             return;
         }
-        let Some(elapsed) = first_elapsed(body) else { return };
+        // This reads only the prologue and the first event.
+        let Some(elapsed) = Body::new(body).items().find_map(|item| item.elapsed()) else { return };
         let (ids, starts) = (self.stack.next_id, self.last_range_id - counts.id_before_first);
         let pops = ids - counts.marks - starts - open.len() as u64;
         let tally = Tally {

@@ -1,13 +1,14 @@
 //! The first look at a chunk: its records, and how many events it holds over what time.
 
 use super::name_sample::NameSample;
-use nvtx_protocol::decode::{self, Body, Item, Malformed};
+use crate::replay::{Replay, Step};
+use nvtx_protocol::decode::{Body, Malformed};
 use nvtx_protocol::evolution::Variant;
 use nvtx_protocol::limits;
 use nvtx_protocol::measured::Method;
 use nvtx_protocol::record::{ClockPair, Head, Record, Resource};
 use nvtx_protocol::site::Kind;
-use nvtx_protocol::tally::{OpenPush, Tally};
+use nvtx_protocol::tally::Tally;
 
 #[derive(Clone, Default)]
 pub struct ChunkSummary {
@@ -70,135 +71,81 @@ impl ChunkSummary {
         self.ticks = Some((first.min(ticks), last.max(ticks)));
     }
 
-    /// It must reject whatever a walk would, so that the damage is counted.
     fn read(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
         let mut body = Body::new(bytes);
-        let Some(Item::Record(first)) = body.next_item()? else { return Err(Malformed) };
-        let &mut Head { ticks: mut now, mut range_id, .. } = match decode::record(first) {
-            Some(Record::Head(head)) => self.head.insert(head),
-            Some(counts @ Record::Counts(_)) => {
-                self.records.push(counts);
-                if let Some(Item::Record(encoded)) = body.next_item()? {
-                    self.records.extend(decode::record(encoded));
-                }
+        let (first, encoded) = body.first_record()?;
+        let mut replay = match first {
+            Record::Head(head) => Replay::new(self.head.insert(head)),
+            Record::Counts(_) => {
+                self.records.push(first);
+                self.records.extend(body.records().next());
                 return Ok(());
             }
             _ => return Err(Malformed),
         };
-        let (mut kinds, mut open) = (Vec::new(), Vec::<OpenPush>::new());
-        let (mut ids, mut events, mut first_event) = (0, 0, 0);
+        self.tally.add_records(0, encoded.len());
+        let offset_of = |encoded: &[u8]| encoded.as_ptr().addr() - bytes.as_ptr().addr();
         let mut names = NameSample::default();
-        self.tally.add_records(0, first.len());
-        let outcome = body.try_for_each(
+        let mut events = 0;
+        let mut first_ticks = 0;
+        let mut last_ticks = 0;
+        let outcome = replay.run(
+            body,
             #[inline(always)]
-            |item, body| {
-                let is_first = events == 0;
-                let before = now;
-                let mut pass = |elapsed| {
-                    now = now.saturating_add(elapsed);
-                    first_event = if events == 0 { now } else { first_event };
-                    events += 1;
-                };
-                let elapsed = match item {
-                    Item::Pop { elapsed } => open.pop().map(|_| elapsed).ok_or(Malformed)?,
-                    Item::PopAt { position, elapsed } if position < open.len() => {
-                        open.remove(position);
-                        elapsed
+            |step| {
+                last_ticks = match step {
+                    Step::Begin(begun) => {
+                        self.tally.starts += u64::from(begun.kind == Kind::Start);
+                        begun.ticks
                     }
-                    Item::PopAt { .. } => return Err(Malformed),
-                    Item::Leaf { .. } if open.len() == limits::OPEN_RANGES => {
-                        return Err(Malformed);
-                    }
-                    Item::Leaf { elapsed, inside, .. } => {
-                        ids += 1;
-                        pass(elapsed);
-                        inside
-                    }
-                    Item::End { elapsed, id_offset } => {
-                        let id = range_id.wrapping_add_signed(id_offset);
+                    Step::Pop { ticks, .. } => ticks,
+                    Step::End { range_id, ticks } => {
                         self.tally.ends += 1;
-                        self.tally.ended_ids = self.tally.ended_ids.wrapping_add(id);
-                        elapsed
+                        self.tally.ended_ids = self.tally.ended_ids.wrapping_add(range_id);
+                        ticks
                     }
-                    Item::Event { site, elapsed, .. } => {
-                        let start_ticks = before.saturating_add(elapsed);
-                        match kinds[site] {
-                            Kind::Push if open.len() == limits::OPEN_RANGES => {
-                                return Err(Malformed);
-                            }
-                            Kind::Push => open.push(OpenPush { start_ticks, id: ids }),
-                            Kind::Start => {
-                                self.tally.starts += 1;
-                                range_id = range_id.wrapping_add(1);
-                            }
-                            Kind::Mark => {}
-                        }
-                        ids += 1;
-                        elapsed
+                    Step::Site(_, name) => {
+                        self.tally.sites += 1;
+                        return names.add(name);
                     }
-                    Item::Site => {
-                        let (attributes, name) = body.site();
-                        names.add(name);
-                        kinds.push(attributes.kind);
-                        return Ok(());
+                    // It needs the sites before it, and no event is among those.
+                    Step::Open(encoded) => {
+                        self.tally.records.clear();
+                        return self.tally.add_records(0, offset_of(encoded) + encoded.len());
                     }
-                    Item::Payloads(_) => return Ok(()),
-                    Item::Record(encoded) => {
-                        let at = encoded.as_ptr().addr() - bytes.as_ptr().addr();
-                        for start_ticks in
-                            self.note(encoded, at, open.is_empty() && is_first, &kinds)?
-                        {
-                            self.carried.push(start_ticks);
-                            open.push(OpenPush { start_ticks, id: ids });
-                            ids += 1;
-                        }
-                        return Ok(());
+                    Step::Continue(push) => return self.carried.push(push.ticks),
+                    Step::Payloads(_) => return,
+                    Step::Record(record, encoded) => {
+                        return self.note(record, offset_of(encoded), encoded.len());
                     }
                 };
-                pass(elapsed);
-                Ok(())
+                if events == 0 {
+                    first_ticks = last_ticks;
+                }
+                events += 1;
             },
         );
-        (self.tally.events, self.tally.ids, self.tally.open) = (events, ids, open);
-        (self.tally.sites, self.names) = (kinds.len() as u64, Some(names));
+        self.names = Some(names);
+        self.tally.events = events;
+        self.tally.ids = replay.numbered;
+        self.tally.open = replay.open;
         if events > 0 {
-            (self.tally.first_ticks, self.tally.last_ticks) = (first_event, now);
-            self.include(first_event);
-            self.include(now);
+            self.tally.first_ticks = first_ticks;
+            self.tally.last_ticks = last_ticks;
+            self.include(first_ticks);
+            self.include(last_ticks);
         }
         outcome
     }
 
-    /// Returns the starts of the ranges that the record opens.
-    fn note(
-        &mut self,
-        encoded: &[u8],
-        at: usize,
-        may_open: bool,
-        kinds: &[Kind],
-    ) -> Result<Vec<u64>, Malformed> {
-        let record = decode::record(encoded);
-        match record {
-            Some(Record::Tally(_)) => return Ok(Vec::new()),
-            // It needs the sites before it, and no event is among those.
-            Some(Record::Open(_)) => {
-                self.tally.records.clear();
-                self.tally.add_records(0, at + encoded.len())
-            }
-            _ => self.tally.add_records(at, encoded.len()),
+    /// The record takes `length` bytes from `at`. It is `None` if only a newer release knows it.
+    fn note(&mut self, record: Option<Record>, at: usize, length: usize) {
+        if matches!(record, Some(Record::Tally(_))) {
+            return;
         }
+        self.tally.add_records(at, length);
         match record {
             None => self.unknown_records += 1,
-            Some(Record::Open(ranges)) => {
-                let sound = may_open
-                    && ranges.len() <= limits::OPEN_RANGES
-                    && ranges
-                        .iter()
-                        .all(|range| kinds.get(range.site as usize) == Some(&Kind::Push));
-                return sound
-                    .then(|| ranges.iter().map(|range| range.start).collect())
-                    .ok_or(Malformed);
-            }
             Some(
                 Record::Resource(Resource { ticks, .. }) | Record::ResourceDestroyed { ticks, .. },
             ) => {
@@ -221,6 +168,5 @@ impl ChunkSummary {
                 self.records.push(record);
             }
         }
-        Ok(Vec::new())
     }
 }

@@ -3,6 +3,7 @@
 use super::aux_records::AuxRecords;
 use super::chunk_summary::ChunkSummary;
 use super::definitions::Definitions;
+use super::gpu_records::GpuRecords;
 use super::opening::MOST_READS;
 use crate::input::Part;
 use crate::warning::Warning;
@@ -63,6 +64,7 @@ pub struct ProcessIndex {
     pub warnings: Vec<Warning>,
     pub definitions: Definitions,
     pub aux: AuxRecords,
+    pub gpu: GpuRecords,
     /// The time of the last auxiliary event.
     pub aux_ticks: u64,
     /// When it ran its exit handlers.
@@ -229,21 +231,21 @@ impl ProcessIndex {
                 Record::Lock(step) => self.aux.locks.push((id.thread, step)),
                 Record::Memory(change) => self.aux.memory.push(change),
                 Record::Launches(launches) => {
-                    self.aux.gpu.is_traced = true;
-                    self.aux.gpu.launches.extend(launches.into_iter().map(Into::into));
+                    self.gpu.is_traced = true;
+                    self.gpu.launches.extend(launches.into_iter().map(Into::into));
                 }
                 Record::Operations(operations) => {
-                    self.aux.gpu.is_traced = true;
-                    operations.into_iter().for_each(|one| self.aux.gpu.operations.push(one));
+                    self.gpu.is_traced = true;
+                    operations.into_iter().for_each(|one| self.gpu.operations.push(one));
                 }
-                Record::Finished(correlations) => self.aux.gpu.finished.extend(correlations),
-                Record::HeldGraphs(held) => self.aux.gpu.note_held_graphs(held),
-                Record::Delays(delays) => self.aux.gpu.delays.extend(delays),
-                Record::CudaEvents(events) => self.aux.gpu.events.extend(events),
-                Record::Allocations(allocations) => self.aux.gpu.allocations.extend(allocations),
-                Record::PmSamples(samples) => self.aux.gpu.pm_samples.push(samples),
-                Record::GpuName(name) => self.aux.gpu.names.push(name),
-                Record::Telemetry(reading) => self.aux.gpu.telemetry.push(reading),
+                Record::Finished(correlations) => self.gpu.finished.extend(correlations),
+                Record::HeldGraphs(held) => self.gpu.note_held_graphs(held),
+                Record::Delays(delays) => self.gpu.delays.extend(delays),
+                Record::CudaEvents(events) => self.gpu.events.extend(events),
+                Record::Allocations(allocations) => self.gpu.allocations.extend(allocations),
+                Record::PmSamples(samples) => self.gpu.pm_samples.push(samples),
+                Record::GpuName(name) => self.gpu.names.push(name),
+                Record::Telemetry(reading) => self.gpu.telemetry.push(reading),
                 // These belong to the events around them, so each walk decodes them again.
                 Record::Open(_)
                 | Record::Resource(_)
@@ -266,9 +268,9 @@ impl ProcessIndex {
         let Record::Process(description) = record else { return };
         let is_window =
             |setting: &Setting| ["capture", "delay", "duration"].contains(&setting.key.as_str());
-        self.aux.gpu.has_window |= description.filters.iter().any(is_window);
+        self.gpu.has_window |= description.filters.iter().any(is_window);
         if self.description.as_ref().and_then(|held| held.revision) <= description.revision {
-            self.aux.gpu.cycle_starts = description.holes.iter().map(|hole| hole.1).collect();
+            self.gpu.cycle_starts = description.holes.iter().map(|hole| hole.1).collect();
             self.description = Some(description);
         }
     }
@@ -288,7 +290,7 @@ impl ProcessIndex {
         }
         for GivenName { tid, ticks, name } in std::mem::take(&mut self.given_names) {
             let Some(threads) = by_tid.get(&tid) else {
-                self.aux.gpu.thread_names.insert(tid, name);
+                self.gpu.thread_names.insert(tid, name);
                 continue;
             };
             let at = threads

@@ -1,13 +1,14 @@
 //! Turns the index of each process into the processes, track groups and tables that walks use.
 
-use super::aux_events::{self, Layout, TimestampConverter};
-use super::clock::{Clock, LATEST_NS};
+use super::aux_events::{self, TimestampConverter};
 use super::ending::Circumstances;
+use super::layout::Layout;
 use super::load_warnings::load_warnings;
 use super::overhead::Overhead;
 use super::sample_warnings::sample_warnings;
 use super::trace::{Chunk, Outlasting};
-use super::{DomainId, Ending, Process, Trace, TrackGroup, TrackGroupKind};
+use super::{DomainId, Ending, Process, Trace, TrackGroup, TrackGroupKind, gpu};
+use crate::clock::{Clock, LATEST_NS};
 use crate::index::{LoadStats, ProcessIndex};
 use crate::input::Source;
 use crate::warning::{Code, Warning};
@@ -288,22 +289,19 @@ impl Trace {
             clock,
             definitions: process_index.definitions,
         };
-        let (index, threads, tables) =
-            (self.processes.len(), &mut self.track_groups, &mut self.tables);
-        aux_events::lay_out(
-            process_index.aux,
-            process_index.head.clock.origin.ns,
-            converter,
-            &mut Layout {
-                process: &process,
-                index,
-                origin_ns,
-                threads,
-                tables,
-                stats,
-                synthetic_groups: HashMap::default(),
-            },
-        );
+        let index = self.processes.len();
+        let mut layout = Layout {
+            process: &process,
+            index,
+            origin_ns,
+            threads: &mut self.track_groups,
+            tables: &mut self.tables,
+            stats,
+            synthetic_groups: HashMap::default(),
+        };
+        let first_call_ns = process_index.head.clock.origin.ns;
+        aux_events::lay_out(process_index.aux, first_call_ns, converter, &mut layout);
+        gpu::lay_out(process_index.gpu, &mut layout);
         let gpus = &self.tables.gpus;
         if let Some(call) = gpus.calls.last().filter(|_| gpus.with_calls.last() == Some(&index)) {
             process.recorded.1 = process.recorded.1.max(call.end_ns);

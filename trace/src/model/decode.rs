@@ -1,11 +1,11 @@
 //! Decodes one chunk on its own. Ranges that lie wholly inside it go to the visitor; the rest
 //! are left for [`super::stitch`].
 
-use super::clock::Stopwatch;
 use super::trace::Chunk;
 use super::{
     Details, EventKind, Identity, Mark, Measurement, Process, Range, Resource, Site, Trace, Visitor,
 };
+use crate::clock::Stopwatch;
 use crate::json::Raw;
 use nvtx_protocol::decode::{self, Body, Frequent, Item, Malformed, Position};
 use nvtx_protocol::limits;
@@ -167,8 +167,7 @@ pub fn decode_chunk<V: Visitor>(
 
 impl<V: Visitor> ChunkDecoder<'_, V> {
     fn read(&mut self, mut body: Body) -> Result<(), Malformed> {
-        let Some(Item::Record(first)) = body.next_item()? else { return Err(Malformed) };
-        let Some(Record::Head(head)) = decode::record(first) else { return Err(Malformed) };
+        let (Record::Head(head), _) = body.first_record()? else { return Err(Malformed) };
         self.id_before_first = head.range_id;
         let clock = &self.process.clock;
         let mut watch = clock.stopwatch(head.ticks);

@@ -1,6 +1,6 @@
 //! What recording itself cost, as the library measured it.
 
-use super::clock::Clock;
+use crate::clock::Clock;
 use nvtx_protocol::record::Stall;
 use serde::Serialize;
 

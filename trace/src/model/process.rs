@@ -1,8 +1,9 @@
 //! One recorded process.
 
-use super::clock::Clock;
 use super::ending::Ending;
 use super::overhead::Overhead;
+use crate::clock::Clock;
+use crate::gpu::GpuProcess;
 use crate::index::Definitions;
 use foldhash::HashMap;
 use nvtx_protocol::record::{self, Ended, Head, StartedRange};
@@ -89,6 +90,10 @@ impl Process {
     /// A time of the trace, on the process's monotonic clock.
     pub(super) fn monotonic_ns(&self, time_ns: u64) -> i64 {
         self.head.clock.origin.ns.wrapping_add(time_ns).wrapping_sub(self.origin_ns) as i64
+    }
+
+    pub(super) fn for_gpu(&self) -> GpuProcess<'_> {
+        GpuProcess { clock: &self.clock, definitions: &self.definitions }
     }
 
     pub(super) fn domain(&self, id: u32) -> DomainId {

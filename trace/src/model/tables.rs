@@ -12,7 +12,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// Events between two chances for a walk to empty its visitors.
 const DRAIN_INTERVAL: usize = 1 << 14;
 
-/// The laid-out auxiliary events: spans, counter series and GPU work.
+/// The auxiliary events as spans and counter series, the GPU work, and the sampler's samples.
 #[derive(Default)]
 pub struct Tables {
     sites: Vec<Site>,

@@ -1,12 +1,13 @@
 //! An opened trace.
 
-use super::gpu::{Gpus, Launch, Operation};
+use super::gpus::Gpus;
 use super::overhead::Overhead;
 use super::process::{DomainId, Process};
 use super::samples::Samples;
 use super::shortening::Hiding;
 use super::tables::Tables;
 use super::track_group::TrackGroup;
+use crate::gpu::{Launch, Operation};
 use crate::index::{Contents, ThreadKey};
 use crate::input::{Part, Source};
 use crate::warning::Warning;

@@ -1,8 +1,8 @@
 //! How a walk hands out events.
 
 use super::events::{Mark, Node, Range, Resource};
-use super::gpu::Operation;
 use super::site::Site;
+use crate::gpu::Operation;
 
 /// How much a visitor sees of what the sampler saw. It comes as spans of [`super::EventKind::ThreadState`].
 #[derive(Clone, Copy, PartialEq)]

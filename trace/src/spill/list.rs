@@ -9,16 +9,23 @@ pub struct Table<T> {
     pages: Vec<(T, Page<T>)>,
     /// The rows after those. It is empty only if the table is.
     tail: Vec<T>,
+    /// Its pages go to the temporary file even while memory is to spare.
+    is_on_disk: bool,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { pages: Vec::new(), tail: Vec::new() }
+        Self { pages: Vec::new(), tail: Vec::new(), is_on_disk: false }
     }
 }
 
 impl<T: Plain> Table<T> {
     const PAGE_ROWS: usize = page_rows::<T>();
+
+    /// An empty table that takes none of the memory which all tables share.
+    pub(super) fn on_disk() -> Self {
+        Self { is_on_disk: true, ..Self::default() }
+    }
 
     pub fn len(&self) -> usize {
         self.pages.len() * Self::PAGE_ROWS + self.tail.len()
@@ -55,7 +62,12 @@ impl<T: Plain> Table<T> {
 
     /// Frees each page as it is passed.
     pub fn into_rows(self) -> impl Iterator<Item = T> {
-        self.pages.into_iter().flat_map(|(_, page)| page.into_rows()).chain(self.tail)
+        self.into_pages().flatten()
+    }
+
+    /// The same, a page at a time.
+    pub(super) fn into_pages(self) -> impl Iterator<Item = Vec<T>> {
+        self.pages.into_iter().map(|(_, page)| page.into_rows()).chain([self.tail])
     }
 
     #[inline]
@@ -79,7 +91,7 @@ impl<T: Plain> Table<T> {
 
     #[cold]
     fn turn_page(&mut self) {
-        self.pages.push((self.tail[0], Page::take(&mut self.tail)));
+        self.pages.push((self.tail[0], Page::take(&mut self.tail, self.is_on_disk)));
     }
 
     pub fn append(&mut self, other: Self) {

@@ -2,11 +2,13 @@
 //! to a temporary file.
 
 mod cursor;
+mod entries;
 mod list;
 mod page;
 mod sort;
 
 pub use cursor::{Cursor, Rows};
+pub use entries::{Entries, Key};
 pub use list::Table;
 pub use page::{Plain, keep_in_memory};
 pub use sort::{Sorter, merged};

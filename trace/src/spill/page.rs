@@ -64,8 +64,8 @@ fn load<T: Plain>(at: u64, count: usize) -> Vec<T> {
 
 impl<T: Plain> Page<T> {
     /// Leaves `rows` empty. If the disk has no room, the page stays in memory.
-    pub fn take(rows: &mut Vec<T>) -> Self {
-        let is_over = RESIDENT.load(Relaxed) >= MOST_RESIDENT.load(Relaxed);
+    pub fn take(rows: &mut Vec<T>, prefers_disk: bool) -> Self {
+        let is_over = prefers_disk || RESIDENT.load(Relaxed) >= MOST_RESIDENT.load(Relaxed);
         if let Some(at) = is_over.then(|| store(rows.as_bytes())).flatten() {
             rows.clear();
             return Self::Stored { at, serial: SERIALS.fetch_add(1, Relaxed) };

@@ -7,22 +7,21 @@ use super::gpu_work::{GpuWork, Undecided};
 use super::jax;
 use super::owners::{Owners, short_text};
 use super::slice::{Role, Slice, UNFINISHED};
-use super::sorter::Sorter;
 use super::span::Span;
 use super::unread::{UnreadCounts, note_value, phase_name};
 use crate::input::notes::Notes;
 use crate::input::process_writer::CounterName;
 use crate::json::Raw;
+use crate::spill::Entries;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use nvtx_protocol::limits;
-use std::io;
 
 #[derive(Default)]
 pub struct Collector {
     pub owners: Owners,
     /// Grouped by thread.
-    pub slices: Sorter,
+    pub slices: Entries,
     pub edges: Edges,
     pub gpu: GpuWork,
     pub counters: IndexSet<CounterName, RandomState>,
@@ -39,7 +38,7 @@ pub struct Collector {
 }
 
 impl Collector {
-    pub fn event(&mut self, event: &Event, meaning: Meaning) -> io::Result<()> {
+    pub fn event(&mut self, event: &Event, meaning: Meaning) {
         match (event.phase, meaning) {
             (b'M', _) => self.owners.name(event),
             (_, Meaning::Ignored) => {}
@@ -48,14 +47,13 @@ impl Collector {
                 b'X' | b'B' | b'E' | b'b' | b'e' | b'n' | b'S' | b'F' | b'i' | b'I' | b'R' | b'C',
                 meaning,
             ) => match event.start_ns {
-                Some(start_ns) => return self.timed(event, meaning, start_ns),
+                Some(start_ns) => self.timed(event, meaning, start_ns),
                 None => self.untimed += 1,
             },
             // Some writers end their list with an empty object.
             (0, _) if event.start_ns.is_none() && event.name.0.is_empty() => {}
             (phase, _) => self.notes.unread(phase_name(phase), 1),
         }
-        Ok(())
     }
 
     /// Takes a value from beside the list of events.
@@ -86,7 +84,7 @@ impl Collector {
         }
     }
 
-    fn timed(&mut self, event: &Event, mut meaning: Meaning, start_ns: i64) -> io::Result<()> {
+    fn timed(&mut self, event: &Event, mut meaning: Meaning, start_ns: i64) {
         let (listed, name) = (self.thread_of(event, &meaning), event.name.bytes());
         let mut slice = Slice {
             role: Role::Nested,
@@ -112,7 +110,7 @@ impl Collector {
                 // As ranges they would count in the program's statistics.
                 "state" => {
                     self.notes.unread("sampled states, locks, regions and throttling", 1);
-                    return Ok(());
+                    return;
                 }
                 style => {
                     slice.role = if style == "nested" { Role::Nested } else { Role::Async };
@@ -130,7 +128,7 @@ impl Collector {
         let times = event.length_ns.map(|length_ns| (start_ns, length_ns));
         match (jax::placed(meaning, process_name), times) {
             (Meaning::Ignored | Meaning::Unread(_), _) => {}
-            (Meaning::Memory(memory), _) => self.memory(slice, &memory)?,
+            (Meaning::Memory(memory), _) => self.memory(slice, &memory),
             (Meaning::Call(correlation), Some(times)) => {
                 self.gpu.add_call((thread.process, thread.tid), Some(&name), correlation, times)
             }
@@ -145,13 +143,13 @@ impl Collector {
             (Meaning::DeviceCounter, _) => {
                 // Its process is called `GPU 0 Counters`.
                 let device = event.pid.bare().strip_suffix(b"Counters").unwrap_or_default();
-                self.counter(event, Slice { name: &[device, &name].concat(), ..slice })?;
+                self.counter(event, Slice { name: &[device, &name].concat(), ..slice });
             }
             (Meaning::KernelCounters, _) => {
                 self.notes.unread("durations of cuda_profiler_range, which were not measured", 1);
                 slice.domain = self.owners.domains.number(b"profiler");
                 slice.label = self.owners.categories.number(&category.bytes());
-                self.general(event, b'i', slice)?;
+                self.general(event, b'i', slice);
             }
             (meaning @ (Meaning::General | Meaning::Step | Meaning::Host(_)), _) => {
                 if let (Meaning::Step, Some(length_ns)) = (&meaning, event.length_ns) {
@@ -168,10 +166,9 @@ impl Collector {
                     let slice = self.within_limit(slice);
                     return self.add_doubtful(slice);
                 }
-                self.general(event, event.phase, slice)?;
+                self.general(event, event.phase, slice);
             }
         }
-        Ok(())
     }
 
     fn within_limit<'a>(&mut self, slice: Slice<'a>) -> Slice<'a> {
@@ -180,7 +177,7 @@ impl Collector {
         if is_oversized { Slice { arguments: &[], ..slice } } else { slice }
     }
 
-    fn general(&mut self, event: &Event, phase: u8, slice: Slice) -> io::Result<()> {
+    fn general(&mut self, event: &Event, phase: u8, slice: Slice) {
         let slice = self.within_limit(slice);
         let process = self.owners.threads[slice.thread as usize].process;
         let (role, group) = match phase {
@@ -197,23 +194,23 @@ impl Collector {
     }
 
     #[inline]
-    fn add(&mut self, slice: Slice) -> io::Result<()> {
+    fn add(&mut self, slice: Slice) {
         self.span.include(slice.start_ns);
         self.span.include(slice.end_ns);
         slice.push_to(&mut self.slices, slice.thread.into())
     }
 
     /// For a slice whose start of zero may mean that its time was lost.
-    fn add_doubtful(&mut self, slice: Slice) -> io::Result<()> {
+    fn add_doubtful(&mut self, slice: Slice) {
         self.span.doubt(slice.end_ns);
         slice.push_to(&mut self.slices, slice.thread.into())
     }
 
-    fn sample(&mut self, at: Slice, counter: CounterName, value: Raw) -> io::Result<()> {
+    fn sample(&mut self, at: Slice, counter: CounterName, value: Raw) {
         if value.number::<f64>().is_none() {
             let is_given = !value.0.is_empty();
             self.notes.unread("values of counters that are not numbers", is_given.into());
-            return Ok(());
+            return;
         }
         let label = self.counters.insert_full(counter).0 as u32;
         let sample = Slice {
@@ -228,11 +225,11 @@ impl Collector {
     }
 
     /// Each of a counter's arguments is a series.
-    fn counter(&mut self, event: &Event, at: Slice) -> io::Result<()> {
+    fn counter(&mut self, event: &Event, at: Slice) {
         self.span.include(at.start_ns);
         let name = [at.name, b" ", event.id.bare()].concat();
         let name = short_text(name.trim_ascii_end());
-        event.arguments.fields().try_for_each(|(key, value)| {
+        event.arguments.fields().for_each(|(key, value)| {
             let name = match key.bare() {
                 b"value" | b"" => name.clone(),
                 _ => format!("{name}.{}", short_text(&key.bytes())),
@@ -245,7 +242,7 @@ impl Collector {
         })
     }
 
-    fn memory(&mut self, at: Slice, memory: &Memory) -> io::Result<()> {
+    fn memory(&mut self, at: Slice, memory: &Memory) {
         match at.start_ns {
             0 => self.span.doubt(0),
             ns => self.span.include(ns),
@@ -260,7 +257,7 @@ impl Collector {
             false if memory.device.is_none() => &[("allocated", memory.allocated)],
             false => &[("allocated", memory.allocated), ("reserved", memory.reserved)],
         };
-        series.iter().try_for_each(|(what, value)| {
+        series.iter().for_each(|(what, value)| {
             let (name, unit) = (format!("{owner} {what}"), "byte".into());
             self.sample(at, CounterName { domain: 0, name, unit, is_delta }, *value)
         })

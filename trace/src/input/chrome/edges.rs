@@ -6,10 +6,9 @@
 
 use super::event::Event;
 use super::slice::{Role, Slice, UNFINISHED};
-use super::sorter::{Key, Sorter};
 use crate::json::Raw;
+use crate::spill::{Entries, Key};
 use nvtx_protocol::fingerprint;
-use std::io;
 
 /// How many of a group's open ranges are searched for the one that an end closes.
 const RANGES_SEARCHED: usize = 64;
@@ -22,7 +21,7 @@ const MAY_CROSS_PROCESSES: i64 = 1 << 62;
 
 #[derive(Default)]
 pub struct Edges {
-    sorter: Sorter,
+    sorter: Entries,
     /// By thread.
     progress: Vec<Option<Progress>>,
 }
@@ -47,11 +46,11 @@ type End<'a> = Edge<&'a [u8]>;
 
 struct Joiner<'a> {
     progress: &'a [Option<Progress>],
-    slices: &'a mut Sorter,
+    slices: &'a mut Entries,
     /// The process of each thread.
     process_of: &'a dyn Fn(u32) -> usize,
     /// Takes the edges that may yet find their partner in another process. `None` once they have tried.
-    unmatched: Option<Sorter>,
+    unmatched: Option<Entries>,
     /// The beginnings that are open in the current group.
     open: Vec<Edge>,
     /// The ends of the current instant whose beginning may still come.
@@ -86,7 +85,7 @@ pub fn async_group(event: &Event, process: usize) -> i64 {
 }
 
 impl Edges {
-    pub fn push(&mut self, edge: Slice, group: i64) -> io::Result<()> {
+    pub fn push(&mut self, edge: Slice, group: i64) {
         let run = if group < 0 { 0 } else { self.run_of(edge.thread as usize, edge.start_ns) };
         edge.push_with_key(&mut self.sorter, [group, edge.start_ns, run])
     }
@@ -102,23 +101,23 @@ impl Edges {
     }
 
     /// Adds each range to `slices`. Returns how many ends had no beginning.
-    pub fn join(self, slices: &mut Sorter, process_of: &dyn Fn(u32) -> usize) -> io::Result<u64> {
+    pub fn join(self, slices: &mut Entries, process_of: &dyn Fn(u32) -> usize) -> u64 {
         let mut joiner = Joiner {
             progress: &self.progress,
             slices,
             process_of,
-            unmatched: Some(Sorter::default()),
+            unmatched: Some(Entries::default()),
             open: Vec::new(),
             waiting: Vec::new(),
             held: Vec::new(),
             spare: Vec::new(),
             strays: 0,
         };
-        joiner.join(self.sorter)?;
+        joiner.join(self.sorter);
         if let Some(unmatched) = joiner.unmatched.take() {
-            joiner.join(unmatched)?;
+            joiner.join(unmatched);
         }
-        Ok(joiner.strays)
+        joiner.strays
     }
 }
 
@@ -143,31 +142,32 @@ impl<Bytes: AsRef<[u8]>> Edge<Bytes> {
 }
 
 impl Joiner<'_> {
-    fn join(&mut self, edges: Sorter) -> io::Result<()> {
+    fn join(&mut self, edges: Entries) {
         let mut last: Option<Key> = None;
         let mut serial = 0;
-        edges.for_each(|key, bytes| {
+        let mut edges = edges.into_sorted();
+        while let Some((key, bytes)) = edges.next_entry() {
             let [group, time_ns, run] = key;
             match last.replace(key) {
-                Some([other, ..]) if other != group => self.finish_group()?,
+                Some([other, ..]) if other != group => self.finish_group(),
                 Some([_, earlier_ns, _]) if earlier_ns != time_ns && !self.waiting.is_empty() => {
-                    self.finish_instant()?
+                    self.finish_instant()
                 }
                 _ => {}
             }
             serial += 1;
-            self.add(Edge { group, time_ns, run, serial, bytes })
-        })?;
+            self.add(Edge { group, time_ns, run, serial, bytes });
+        }
         self.finish_group()
     }
 
-    fn add(&mut self, edge: Edge<&[u8]>) -> io::Result<()> {
+    fn add(&mut self, edge: Edge<&[u8]>) {
         let Slice { role, name, arguments, .. } = edge.slice();
         if role != Role::End {
             let mut bytes = self.spare.pop().unwrap_or_default();
             edge.bytes.clone_into(&mut bytes);
             self.open.push(edge.with_bytes(bytes));
-            return Ok(());
+            return;
         }
         let found = match name {
             [] => self.innermost(|begun| begun.surely_precedes(&edge)),
@@ -178,7 +178,6 @@ impl Joiner<'_> {
             None if self.is_in_order(edge.group) => self.close_any(&edge),
             None => {
                 self.waiting.push(edge.with_bytes(edge.bytes.to_vec()));
-                Ok(())
             }
         }
     }
@@ -200,7 +199,7 @@ impl Joiner<'_> {
     }
 
     /// For an end that can wait no longer.
-    fn close_any(&mut self, end: &End) -> io::Result<()> {
+    fn close_any(&mut self, end: &End) {
         let Slice { name, arguments, .. } = end.slice();
         let found = Some(name)
             .filter(|name| !name.is_empty())
@@ -210,54 +209,53 @@ impl Joiner<'_> {
         match found {
             Some(position) => self.close(position, end.time_ns, arguments),
             None => {
-                self.strays += u64::from(!self.try_other_processes(end)?);
-                Ok(())
+                self.strays += u64::from(!self.try_other_processes(end));
             }
         }
     }
 
-    fn close(&mut self, position: usize, end_ns: i64, arguments: &[u8]) -> io::Result<()> {
+    fn close(&mut self, position: usize, end_ns: i64, arguments: &[u8]) {
         let mut begun = self.open.remove(position);
         begun.bytes.extend_from_slice(arguments);
         let start_ns = begun.time_ns;
         self.held.push((begun, end_ns));
         if self.open.last().is_some_and(|other| other.time_ns == start_ns) {
-            return Ok(());
+            return;
         }
         let earlier = self.held.iter().rposition(|(other, _)| other.time_ns != start_ns);
         self.release(earlier.map_or(0, |position| position + 1))
     }
 
-    fn release(&mut self, from: usize) -> io::Result<()> {
+    fn release(&mut self, from: usize) {
         self.held[from..].sort_unstable_by_key(|(begun, _)| begun.serial);
         for (begun, end_ns) in self.held.drain(from..) {
             let slice = Slice { end_ns, ..begun.slice() };
-            slice.push_to(self.slices, slice.thread.into())?;
+            slice.push_to(self.slices, slice.thread.into());
             self.spare.push(begun.bytes);
         }
-        Ok(())
     }
 
     /// False if the edge has no partner there either.
-    fn try_other_processes(&mut self, edge: &Edge<impl AsRef<[u8]>>) -> io::Result<bool> {
+    fn try_other_processes(&mut self, edge: &Edge<impl AsRef<[u8]>>) -> bool {
         let may_cross = edge.group < 0 && edge.group & MAY_CROSS_PROCESSES != 0;
         let Some(unmatched) = self.unmatched.as_mut().filter(|_| may_cross) else {
-            return Ok(false);
+            return false;
         };
         let slice = edge.slice();
         let group = toggle_process(edge.group, (self.process_of)(slice.thread));
-        slice.push_with_key(unmatched, [group, edge.time_ns, 0]).map(|()| true)
+        slice.push_with_key(unmatched, [group, edge.time_ns, 0]);
+        true
     }
 
-    fn finish_instant(&mut self) -> io::Result<()> {
+    fn finish_instant(&mut self) {
         let waiting = std::mem::take(&mut self.waiting);
-        waiting.iter().try_for_each(|end| self.close_any(&end.with_bytes(&end.bytes[..])))
+        waiting.iter().for_each(|end| self.close_any(&end.with_bytes(&end.bytes[..])))
     }
 
-    fn finish_group(&mut self) -> io::Result<()> {
-        self.finish_instant()?;
+    fn finish_group(&mut self) {
+        self.finish_instant();
         for begun in std::mem::take(&mut self.open) {
-            if !self.try_other_processes(&begun)? {
+            if !self.try_other_processes(&begun) {
                 self.held.push((begun, UNFINISHED));
             }
         }

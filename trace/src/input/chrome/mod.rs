@@ -18,7 +18,6 @@ mod owners;
 mod pytorch;
 mod reader;
 mod slice;
-mod sorter;
 mod span;
 mod unread;
 mod write;

@@ -163,7 +163,7 @@ impl<R: Read> Buffer<R> {
                     break;
                 }
                 for (event, meaning) in share.events {
-                    collector.event(&event, meaning)?;
+                    collector.event(&event, meaning);
                 }
                 malformed += share.malformed;
                 (reached, stop) = (share.to, share.stop);

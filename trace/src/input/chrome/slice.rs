@@ -1,7 +1,6 @@
 //! An event of a thread, in the form in which it waits to be sorted.
 
-use super::sorter::{Key, Sorter};
-use std::io;
+use crate::spill::{Entries, Key};
 
 /// The end of a range that never ended.
 pub const UNFINISHED: i64 = i64::MAX;
@@ -38,13 +37,13 @@ pub struct Slice<'a> {
 impl<'a> Slice<'a> {
     /// Slices sort by `group`, then by start, and then the longest first.
     #[inline]
-    pub fn push_to(&self, sorter: &mut Sorter, group: i64) -> io::Result<()> {
+    pub fn push_to(&self, sorter: &mut Entries, group: i64) {
         self.push_with_key(sorter, [group, self.start_ns, -self.end_ns])
     }
 
     /// Its times are kept only in `key`.
     #[inline]
-    pub fn push_with_key(&self, sorter: &mut Sorter, key: Key) -> io::Result<()> {
+    pub fn push_with_key(&self, sorter: &mut Entries, key: Key) {
         let numbers =
             [self.role as u32, self.thread, self.domain, self.label, self.name.len() as u32];
         let numbers = numbers.map(u32::to_le_bytes);

@@ -163,12 +163,13 @@ pub fn write(
         |process| heads.process_writer(process),
         out,
     )?;
-    let strays = edges.join(&mut slices, &|thread| owners.threads[thread as usize].process)?;
+    let strays = edges.join(&mut slices, &|thread| owners.threads[thread as usize].process);
     let mut current: Option<Thread> = None;
-    slices.for_each(|key, bytes| {
+    let mut slices = slices.into_sorted();
+    while let Some((key, bytes)) = slices.next_entry() {
         let slice = Slice::from_entry(key, bytes);
         if slice.start_ns < origin_ns {
-            return Ok(());
+            continue;
         }
         let process = owners.threads[slice.thread as usize].process;
         let writer = writers.entry(process).or_insert_with(|| heads.process_writer(process));
@@ -177,7 +178,8 @@ pub fn write(
                 (&counters[slice.label as usize], Raw(slice.arguments));
             let value = (value.as_written().map(CounterValue::Int))
                 .unwrap_or_else(|| CounterValue::Float(value.number().unwrap_or(f64::NAN)));
-            return writer.sample(out, counter, slice.start_ns.abs_diff(origin_ns), value);
+            writer.sample(out, counter, slice.start_ns.abs_diff(origin_ns), value)?;
+            continue;
         }
         if let Some(mut done) = current.take_if(|thread| thread.index != slice.thread) {
             done.writer.finish(out)?;
@@ -186,8 +188,8 @@ pub fn write(
             Some(thread) => thread,
             None => current.insert(Thread::new(heads, slice.thread, out)?),
         }
-        .add(heads, &slice, out)
-    })?;
+        .add(heads, &slice, out)?;
+    }
     current.iter_mut().try_for_each(|last| last.writer.finish(out))?;
 
     // A thread that only made calls has no chunk of its own to bring its name.

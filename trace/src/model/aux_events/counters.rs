@@ -1,9 +1,9 @@
 //! Counter samples. Each number in a group's sample is a series of its own.
 
 use super::clocks::Origin;
-use super::layout::Layout;
 use super::timestamps::TimestampConverter;
 use crate::index::{Definitions, SampleLog, SampleRow};
+use crate::model::layout::Layout;
 use crate::model::tables::{Point, Series};
 use crate::model::{EventKind, Gauge, Shape, Site, TrackGroupKind};
 use crate::spill::Table;

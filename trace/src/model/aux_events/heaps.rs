@@ -1,6 +1,6 @@
 //! The Mem extension: each heap's bytes in use over time, and the lives of named regions.
 
-use super::layout::Layout;
+use crate::model::layout::Layout;
 use crate::model::tables::{Point, Series};
 use crate::model::{EventKind, Gauge, Range, Site, TrackGroupKind};
 use foldhash::HashMap;

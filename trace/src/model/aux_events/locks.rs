@@ -1,6 +1,6 @@
 //! The program's own locks, as the spans in which threads waited for them and held them.
 
-use super::layout::Layout;
+use crate::model::layout::Layout;
 use crate::model::{EventKind, Range, Site};
 use foldhash::HashMap;
 use nvtx_protocol::aux_events::{LockStep, Step, definition_of};

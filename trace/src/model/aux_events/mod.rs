@@ -2,24 +2,17 @@
 
 mod clocks;
 mod counters;
-mod gpu;
-mod gpu_counters;
-mod gpu_names;
 mod heaps;
-mod launches;
-mod layout;
 mod locks;
-mod occupancy;
 mod sampled;
 mod submitted;
-mod telemetry;
 mod timestamps;
 
-pub use layout::Layout;
 pub use sampled::sample_lead_ns;
 pub use timestamps::TimestampConverter;
 
 use crate::index::{AuxRecords, ProcessIndex};
+use crate::model::layout::Layout;
 use clocks::Clocks;
 
 /// Works out how to convert the process's own timestamps, and by how many nanoseconds the earliest
@@ -47,7 +40,7 @@ pub fn convert_clocks(process: &ProcessIndex) -> Option<(TimestampConverter, u64
 }
 
 pub fn lay_out(
-    mut records: AuxRecords,
+    records: AuxRecords,
     first_call_ns: u64,
     converter: Option<&TimestampConverter>,
     layout: &mut Layout,
@@ -59,6 +52,4 @@ pub fn lay_out(
     }
     locks::lay_out(records.locks, layout);
     heaps::lay_out(records.memory, layout);
-    records.gpu.has_window |= layout.stats.was_paused;
-    gpu::lay_out(records.gpu, layout);
 }

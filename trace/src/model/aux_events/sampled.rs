@@ -1,8 +1,8 @@
 //! Puts each sampled thread's samples on its track group.
 
-use super::layout::Layout;
 use crate::index::{ThreadRuns, Ticks};
 use crate::model::TrackGroupKind;
+use crate::model::layout::Layout;
 use crate::model::samples::ThreadSamples;
 use foldhash::HashMap;
 use std::sync::Arc;

@@ -1,9 +1,9 @@
 //! Events that the program submitted later, with their own timestamps.
 
 use super::clocks::Origin;
-use super::layout::Layout;
 use super::timestamps::TimestampConverter;
 use crate::index::Definitions;
+use crate::model::layout::Layout;
 use crate::model::{EventKind, Range, Site, TrackGroupKind};
 use foldhash::HashMap;
 use nvtx_protocol::aux_events::Submitted;

@@ -5,91 +5,27 @@ use super::super::{Process, Trace};
 use super::names::Names;
 use super::payloads::append_rewritten;
 use super::plan::Excerpt;
-use nvtx_protocol::decode::{self, Body, Item};
+use crate::replay::{Beginning, Replay, Step};
+use nvtx_protocol::decode::Body;
 use nvtx_protocol::measured::Measured;
 use nvtx_protocol::record::{RANGE_COUNT_BITS, Record, StartedRange, starter_of};
-use nvtx_protocol::site::{Attributes, Kind, Payload};
+use nvtx_protocol::site::{Attributes, Kind};
 use nvtx_protocol::writer::{Event, ThreadWriter};
 use std::io::{self, Write};
 
-/// An item of a chunk, with its time in ticks and the id that a walk gives it.
-enum Step<'a> {
-    /// A start also has its range's id.
-    Begin(u64, Event<'a>, u64),
-    Pop(Option<usize>, u64),
-    End(u64, u64),
-    Payloads(&'a [u8]),
-    Record(Record, &'a [u8]),
-}
-
-/// `None` once the body stops making sense, which opening the trace has counted.
-fn each_step(chunk: &Chunk, body: &[u8], mut take: impl FnMut(Step) -> Option<()>) -> Option<()> {
+/// Calls `take` for each item of a body, up to any damage, which opening the trace has counted.
+fn each_step<'a>(body: &'a [u8], take: impl FnMut(Step<'a, '_>)) {
     let mut body = Body::new(body);
-    let mut sites = Vec::<(Attributes, Vec<u8>)>::new();
-    let mut ticks = 0_u64;
-    let mut range_id = 0_u64;
-    let mut ids = chunk.first_id..;
-    fn event(
-        sites: &[(Attributes, Vec<u8>)],
-        site: usize,
-        start: u64,
-        payload: Option<Payload>,
-    ) -> Option<Event<'_>> {
-        sites.get(site).map(|(attributes, name)| Event {
-            attributes: *attributes,
-            name,
-            start,
-            payload,
-            arguments: &[],
-        })
-    }
-    loop {
-        let mut after = |elapsed| {
-            ticks = ticks.saturating_add(elapsed);
-            ticks
-        };
-        match body.next_item().ok()?? {
-            Item::Site => sites.push((*body.site().0, body.site().1.into())),
-            Item::Event { site, elapsed, payload } => {
-                let event = event(&sites, site, after(elapsed), payload)?;
-                range_id = range_id.wrapping_add(u64::from(event.attributes.kind == Kind::Start));
-                take(Step::Begin(ids.next()?, event, range_id))?
-            }
-            Item::Pop { elapsed } => take(Step::Pop(None, after(elapsed)))?,
-            Item::PopAt { position, elapsed } => take(Step::Pop(Some(position), after(elapsed)))?,
-            Item::End { id_offset, elapsed } => {
-                take(Step::End(range_id.wrapping_add_signed(id_offset), after(elapsed)))?
-            }
-            Item::Payloads(encoded) => take(Step::Payloads(encoded))?,
-            Item::Leaf { .. } => return None,
-            Item::Record(encoded) => match decode::record(encoded) {
-                Some(Record::Head(head)) => {
-                    ticks = head.ticks;
-                    range_id = head.range_id;
-                }
-                Some(Record::Open(ranges)) => {
-                    for ((range, id), _) in ranges.iter().zip(&chunk.carried_ids).zip(&mut ids) {
-                        let event = event(&sites, range.site as usize, range.start, range.payload)?;
-                        take(Step::Begin(*id, event, 0))?;
-                    }
-                }
-                Some(record) => take(Step::Record(record, encoded))?,
-                None => {}
-            },
-        }
+    if let Ok((Record::Head(head), _)) = body.first_record() {
+        _ = Replay::new(&head).run(body, take);
     }
 }
 
 /// Calls `take` with each record of a chunk, and reads as little else as it can.
-pub fn each_record(trace: &Trace, chunk: &Chunk, mut take: impl FnMut(Record)) {
+pub fn each_record(trace: &Trace, chunk: &Chunk, take: impl FnMut(Record)) {
     let mut body = Vec::new();
     trace.read_records(chunk, &mut body);
-    each_step(chunk, &body, |step| {
-        if let Step::Record(record, _) = step {
-            take(record);
-        }
-        Some(())
-    });
+    Body::new(&body).records().for_each(take);
 }
 
 pub struct EventCopier<'a> {
@@ -125,14 +61,12 @@ impl<'a> EventCopier<'a> {
                 && excerpt.chosen.starters.contains(&chunk.thread)
         }) {
             trace.read_body(trace.chunk_id(chunk), &chunk.parts, &mut body);
-            each_step(chunk, &body, |step| {
-                if let Step::Begin(id, event, range_id) = step
-                    && event.attributes.kind == Kind::Start
-                    && ids.contains(id)
+            each_step(&body, |step| {
+                if let Step::Begin(Beginning { kind: Kind::Start, number, range_id, .. }) = step
+                    && ids.contains(chunk.first_id + number)
                 {
                     starts.push(range_id);
                 }
-                Some(())
             });
         }
         starts.sort_unstable();
@@ -173,14 +107,24 @@ impl<'a> EventCopier<'a> {
             }
             trace.read_body(trace.chunk_id(chunk), &chunk.parts, &mut self.body);
             let mut outcome = Ok(());
-            each_step(chunk, &self.body, |step| {
-                outcome = copier.take(step);
-                outcome.as_ref().ok().copied()
+            let mut sites = Vec::new();
+            each_step(&self.body, |step| {
+                if outcome.is_ok() {
+                    outcome = copier.take(step, chunk, &mut sites);
+                }
             });
             outcome?;
         }
         copier.write_copies(u64::MAX)
     }
+}
+
+/// The attributes and the name of each site that a chunk has defined.
+type Sites = Vec<(Attributes, Vec<u8>)>;
+
+fn event_of(Beginning { site, ticks, payload, .. }: Beginning, sites: &Sites) -> Event<'_> {
+    let (attributes, name) = &sites[site];
+    Event { attributes: *attributes, name, start: ticks, payload, arguments: &[] }
 }
 
 struct OpenPush {
@@ -216,24 +160,32 @@ impl ThreadCopier<'_, '_> {
         serials.into_iter().try_for_each(|serial| self.writer.abandon(self.out, serial))
     }
 
-    fn take(&mut self, step: Step) -> io::Result<()> {
+    fn take(&mut self, step: Step, chunk: &Chunk, sites: &mut Sites) -> io::Result<()> {
         match step {
+            Step::Site(attributes, name) => sites.push((*attributes, name.into())),
             Step::Payloads(encoded) => encoded.clone_into(&mut self.payloads),
-            Step::Record(Record::Metrics(_), encoded) => encoded.clone_into(&mut self.metrics),
-            Step::Record(Record::Measured(measured), _) => self.measured = Some(measured),
-            Step::Record(..) => {}
-            Step::Begin(id, ..) if self.open.get(self.listed).is_some_and(|push| push.id == id) => {
-                self.listed += 1
+            Step::Record(Some(Record::Metrics(_)), encoded) => {
+                encoded.clone_into(&mut self.metrics)
             }
-            Step::Begin(id, event, _) => self.begin(id, event)?,
-            Step::Pop(position, ticks) => {
-                let position = position.unwrap_or(self.open.len().wrapping_sub(1));
+            Step::Record(Some(Record::Measured(measured)), _) => self.measured = Some(measured),
+            Step::Record(..) | Step::Open(_) => {}
+            Step::Continue(push) => match chunk.carried_ids.get(push.number as usize) {
+                Some(id) if self.open.get(self.listed).is_some_and(|open| open.id == *id) => {
+                    self.listed += 1
+                }
+                Some(id) => self.begin(*id, event_of(push, sites))?,
+                None => {}
+            },
+            Step::Begin(begun) => {
+                self.begin(chunk.first_id + begun.number, event_of(begun, sites))?
+            }
+            Step::Pop { position, ticks } => {
                 let popped = (position < self.open.len()).then(|| self.open.remove(position));
                 self.listed = self.open.len();
                 self.end(popped.and_then(|push| Some((push.serial?, None))), ticks)?;
             }
-            Step::End(old, ticks) => {
-                self.end(self.new_range_id(old).map(|id| (0, Some(id))), ticks)?
+            Step::End { range_id, ticks } => {
+                self.end(self.new_range_id(range_id).map(|id| (0, Some(id))), ticks)?
             }
         }
         Ok(())

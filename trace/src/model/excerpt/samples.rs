@@ -3,7 +3,7 @@
 use super::plan::{Breadth, Excerpt};
 use foldhash::HashMap;
 use indexmap::IndexSet;
-use nvtx_protocol::decode::{self, Body, Item};
+use nvtx_protocol::decode::Body;
 use nvtx_protocol::frame::{ChunkId, Frame};
 use nvtx_protocol::record::{Head, Record};
 use nvtx_protocol::sampling::{SampledThread, Samples, Stack, State, Tick};
@@ -170,12 +170,7 @@ impl ChunkCopier<'_> {
 /// `None` if the chunk has nothing to keep.
 fn kept_body(excerpt: &Excerpt, candidates: &Candidates, bytes: &[u8]) -> Option<Vec<u8>> {
     let trace = excerpt.trace;
-    let mut body = Body::new(bytes);
-    let items = std::iter::from_fn(|| body.next_item().ok()?);
-    let mut records = items.filter_map(|item| match item {
-        Item::Record(encoded) => decode::record(encoded),
-        _ => None,
-    });
+    let mut records = Body::new(bytes).records();
     let (Record::Head(head), sampler @ Record::Sampler(_)) = (records.next()?, records.next()?)
     else {
         return None;

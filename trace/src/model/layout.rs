@@ -1,14 +1,10 @@
-//! Where the auxiliary events of one process are put.
+//! Where the auxiliary events and the GPU work of one process are put.
 
-use super::clocks::Origin;
-use super::timestamps::TimestampConverter;
 use crate::index::LoadStats;
-use crate::model::clock::LATEST_NS;
 use crate::model::process::Process;
 use crate::model::tables::Tables;
 use crate::model::track_group::{TrackGroup, TrackGroupKind};
 use foldhash::HashMap;
-use nvtx_protocol::payload::Stamp;
 
 pub struct Layout<'a> {
     pub process: &'a Process,
@@ -45,18 +41,5 @@ impl Layout<'_> {
             });
             self.threads.len() - 1
         })
-    }
-
-    /// Converts a program's timestamp to trace time. One that cannot be converted is counted in
-    /// `stats`.
-    pub fn time(
-        &mut self,
-        converter: &TimestampConverter,
-        origin: Origin,
-        stamp: Stamp,
-    ) -> Option<u64> {
-        let since = converter.since_origin(&self.process.definitions, origin, stamp);
-        self.stats.unplaced += u64::from(since.is_none());
-        Some(self.origin_ns.saturating_add_signed(since?).min(LATEST_NS))
     }
 }

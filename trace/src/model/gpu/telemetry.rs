@@ -1,6 +1,6 @@
 //! Turns a device's readings into counters, and into the spans in which it was throttled.
 
-use super::layout::Layout;
+use crate::model::layout::Layout;
 use crate::model::tables::{Point, Series};
 use crate::model::{EventKind, Gauge, Range, Site};
 use nvtx_protocol::gpu::{READINGS, THROTTLE_REASONS, Telemetry};

@@ -1,65 +1,8 @@
 //! What a trace knows of its GPUs.
 
 use super::Site;
+use crate::gpu::{Operation, UnfinishedKernel};
 use crate::spill::Table;
-use std::sync::Arc;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-/// A kernel, a copy, a memset, a wait or an API call. Its site says which.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct Operation {
-    pub start_ns: u64,
-    pub end_ns: u64,
-    pub(super) launch_ns: u64,
-    pub(super) launch_length: u32,
-    /// `u32::MAX` if the launch is not in the trace.
-    pub(super) launcher: u32,
-    pub(super) site: u32,
-    pub correlation: u32,
-    /// As in [`super::Identity`]. A walk sets it.
-    pub id: u64,
-}
-
-/// The call that launched an operation.
-#[derive(Clone, Copy, Debug)]
-pub struct Launch {
-    pub thread: usize,
-    pub start_ns: u64,
-    pub end_ns: u64,
-}
-
-impl Operation {
-    pub fn duration_ns(&self) -> u64 {
-        self.end_ns - self.start_ns
-    }
-
-    /// An index into [`Gpus::sites`].
-    pub fn site_index(&self) -> usize {
-        self.site as usize
-    }
-
-    /// From the return of its launch to its start. Zero if it started before that.
-    pub fn launch_delay_ns(&self) -> Option<u64> {
-        Some(self.start_ns.saturating_sub(self.launch()?.end_ns))
-    }
-
-    pub fn launch(&self) -> Option<Launch> {
-        let (thread, start_ns) = (self.launcher as usize, self.launch_ns);
-        (self.launcher != u32::MAX).then_some(Launch {
-            thread,
-            start_ns,
-            end_ns: start_ns + u64::from(self.launch_length),
-        })
-    }
-}
-
-/// A kernel or a graph that was launched, and not seen to finish.
-pub struct UnfinishedKernel {
-    pub name: Arc<str>,
-    pub thread: usize,
-    pub launch_ns: u64,
-}
 
 /// One GPU, as one process sees it.
 pub struct Device {

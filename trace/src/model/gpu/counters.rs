@@ -1,6 +1,6 @@
 //! Turns a device's allocations, and the samples of its hardware counters, into counters.
 
-use super::layout::Layout;
+use crate::model::layout::Layout;
 use crate::model::tables::{Point, Series};
 use crate::model::{EventKind, Gauge, Shape, Site};
 use crate::spill::Table;

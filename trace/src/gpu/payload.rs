@@ -1,42 +1,9 @@
-//! What GPU operations and API calls are called, and the fields that they show as their payload.
+//! The fields that a GPU operation shows as its payload.
 
 use super::occupancy::theoretical_occupancy;
 use crate::json::Raw;
-use crate::model::EventKind;
-use nvtx_protocol::gpu::{
-    DIRECTIONS, Dim3, Kernel, MEMORY_KINDS, Memcpy, Multiprocessor, Properties, SYNC_KINDS, Work,
-};
+use nvtx_protocol::gpu::{Dim3, Kernel, MEMORY_KINDS, Memcpy, Multiprocessor, Properties, Work};
 use nvtx_protocol::payload::Value;
-use std::sync::Arc;
-
-/// Without the CUDA version that CUPTI appends, as in `cudaMemcpy_v3020`.
-pub fn without_version(function: &str) -> &str {
-    let is_version =
-        |digits: &str| digits.len() >= 4 && digits.bytes().all(|byte| byte.is_ascii_digit());
-    function
-        .rsplit_once("_v")
-        .filter(|(_, digits)| is_version(digits))
-        .map_or(function, |(name, _)| name)
-}
-
-/// `kernel_name` gives the name with a definition's number.
-pub fn kind_and_name(
-    work: Work,
-    kernel_name: impl FnOnce(u32) -> Arc<str>,
-) -> (EventKind, Arc<str>) {
-    match work {
-        Work::Kernel(Kernel { name, .. }) => (EventKind::Kernel, kernel_name(name)),
-        Work::Memcpy(Memcpy { direction, .. }) => {
-            let name = format!("Memcpy {}", DIRECTIONS.get(usize::from(direction)).unwrap_or(&""));
-            (EventKind::Memcpy, name.trim().into())
-        }
-        Work::Memset(_) => (EventKind::Memset, "Memset".into()),
-        Work::Graph(id) => (EventKind::Graph, format!("Graph {id}").into()),
-        Work::Sync(kind) => {
-            (EventKind::Sync, (*SYNC_KINDS.get(usize::from(kind)).unwrap_or(&SYNC_KINDS[0])).into())
-        }
-    }
-}
 
 /// Only what is known. The names are the PyTorch profiler's, where it has one.
 pub fn payload(

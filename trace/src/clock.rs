@@ -144,6 +144,13 @@ impl Clock {
         recent.at(ticks.saturating_sub(recent.first_tick))
     }
 
+    /// The start and the end of what lasts `length` ticks. `recent` is as for [`Self::ns_near`].
+    #[inline(always)]
+    pub fn span_near(&self, start: u64, length: u64, recent: &mut Segment) -> (u64, u64) {
+        let start_ns = self.ns_near(start, recent);
+        (start_ns, self.ns_near(start.saturating_add(length), recent).max(start_ns))
+    }
+
     #[cold]
     fn segment(&self, ticks: u64) -> Segment {
         self.segments
