@@ -16,6 +16,8 @@ const MOST_PERCENT: f64 = 1e9;
 
 #[derive(Serialize)]
 pub struct Comparison<'a> {
+    /// `None` unless both sides have the same step.
+    pub step: Option<StepChange<'a>>,
     /// The slower first, by what each adds itself.
     pub ranges: Vec<Change<'a>>,
     pub new_ranges: Vec<OneSided<'a>>,
@@ -26,6 +28,31 @@ pub struct Comparison<'a> {
     pub runs: [usize; 2],
     pub threshold: f64,
     pub warnings: Vec<Warning>,
+}
+
+/// The time from one step's start to the next, as the median over each side's runs.
+#[derive(Serialize)]
+pub struct StepChange<'a> {
+    pub name: &'a str,
+    pub domain: &'a str,
+    pub base_ns: f64,
+    pub new_ns: f64,
+}
+
+impl<'a> StepChange<'a> {
+    fn of(base: &'a [Run], new: &'a [Run]) -> Option<Self> {
+        let step = new.iter().find_map(|run| run.step.as_ref())?;
+        let period_ns = |runs: &[Run]| {
+            let steps = runs.iter().filter_map(|run| run.step.as_ref());
+            median(steps.filter(|other| other.name == step.name).map(|other| other.period_ns))
+        };
+        Some(Self {
+            name: &step.name,
+            domain: &step.domain,
+            base_ns: period_ns(base)?,
+            new_ns: period_ns(new)?,
+        })
+    }
 }
 
 /// A range that only one side has.
@@ -112,6 +139,7 @@ pub fn compare<'a>(base: &'a [Run], new: &'a [Run], threshold: f64) -> Compariso
     warnings.extend(Warning::counted(Code::Throttled, throttled));
     warnings.extend(Warning::counted(Code::SingleRun, (base.len() == 1 && new.len() == 1).into()));
     Comparison {
+        step: StepChange::of(base, new),
         cause: cause(&ranges, &new_ranges, &scaler),
         ranges,
         new_ranges,

@@ -4,7 +4,7 @@ use super::places::{Place, places};
 use super::shares::SampledShares;
 use crate::filter::{Filter, NameGroups, Strictness};
 use crate::gpu::{Attribution, TimeSplit, survey};
-use crate::job::Outline;
+use crate::job::{Job, Outline, StepSource};
 use crate::stats::{Aggregator, Durations, RangeStats, StatsKey};
 use nvtx_trace::model::{EventClass, EventKind, Trace};
 use nvtx_trace::{Progress, Warning, merge_warnings};
@@ -49,12 +49,40 @@ pub struct RunStats {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
     pub ranges: Vec<RunStats>,
+    /// `None` if nothing repeats. A baseline may lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<RunStep>,
     /// The call tree, even of names that `--range` and `--domain` leave out. A baseline may lack it.
     pub places: Option<Vec<Place>>,
     /// `None` if the run has no GPU work, or is from a baseline that lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuRun>,
     pub warnings: Vec<Warning>,
+}
+
+/// A run's step, as `explain` gives it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RunStep {
+    pub name: Arc<str>,
+    pub domain: Arc<str>,
+    pub source: StepSource,
+    pub period_ns: f64,
+}
+
+impl RunStep {
+    /// Of several ranks, it is the step of the slowest.
+    fn of(trace: &Trace, filter: &Filter, progress: &dyn Progress) -> Option<Self> {
+        let job = Job::new(trace, &filter.with_step(None), progress);
+        let steps = job.ranks.iter().filter_map(|rank| rank.steps.as_ref());
+        let steps = steps.max_by(|a, b| a.period_ns().total_cmp(&b.period_ns()))?;
+        let domain = trace.domain_name(steps.name.domain).clone();
+        Some(Self {
+            name: steps.name.name.clone(),
+            domain,
+            source: steps.source,
+            period_ns: steps.period_ns(),
+        })
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -166,7 +194,8 @@ impl Run {
             .filter_map(|(key, stats)| RunStats::of(trace, key, stats))
             .partition(|stats| stats.style.is_range());
         let gpu = (!work.is_empty()).then(|| GpuRun { split: device_time(trace, filter), work });
-        Self { ranges, places, gpu, warnings: walk_result.warnings }
+        let step = RunStep::of(trace, filter, progress);
+        Self { ranges, step, places, gpu, warnings: walk_result.warnings }
     }
 
     /// The names that differ only by a counter. The same number need not mean the same work in

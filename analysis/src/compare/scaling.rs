@@ -14,7 +14,8 @@
 
 use super::per_run::{BASE, PerRun};
 use super::places::Place;
-use super::run::{Id, Run};
+use super::run::{Id, Run, RunStep};
+use crate::job::StepSource;
 use itertools::Itertools;
 use nvtx_trace::model::EventKind;
 use std::collections::{BTreeMap, BTreeSet};
@@ -103,7 +104,10 @@ impl<'a> Scaler<'a> {
                 }
             }
         }
-        scaler.count_steps(shape);
+        // A step that was only guessed may itself be a range that is now called more often.
+        let is_known =
+            |step: &&RunStep| [StepSource::Given, StepSource::Declared].contains(&step.source);
+        scaler.count_steps(shape, runs().find_map(|run| run.step.as_ref().filter(is_known)));
         scaler
     }
 
@@ -115,19 +119,27 @@ impl<'a> Scaler<'a> {
     }
 
     /// Decides what a step is at each place, and fills `steps` and `loops`.
-    fn count_steps(&mut self, shape: &'a [Place]) {
+    fn count_steps(&mut self, shape: &'a [Place], known: Option<&RunStep>) {
         let turns = shape.iter().map(|place| (Link::of(place).name, place.turns));
         let turns = turns.into_grouping_map().sum();
         let cycles = shape.iter().map(|place| (place.cycle, Link::of(place))).into_group_map();
-        let step_of_cycle: BTreeMap<usize, Option<Link>> =
-            cycles.iter().map(|(cycle, siblings)| (*cycle, self.step_among(siblings))).collect();
+        let is_known = |link: &Link| {
+            known.is_some_and(|step| (&*step.name, &*step.domain) == (link.name.0, link.name.1))
+        };
+        let step_of = |siblings: &[Link<'a>]| {
+            siblings.iter().copied().find(is_known).or_else(|| self.step_among(siblings))
+        };
+        let step_of_cycle =
+            BTreeMap::from_iter(cycles.iter().map(|(cycle, siblings)| (*cycle, step_of(siblings))));
         for place in shape {
             let link = Link::of(place);
             let counts = &self.links[&link].count;
             let parent_counts = link.parent.and_then(|name| Some(&self.names.get(&name)?.count));
             let parent_turns = link.parent.and_then(|name| turns.get(&name).copied()).unwrap_or(1);
-            let is_in_loop = parent_turns == 1
-                || parent_turns < FEWEST_STEPS && place.turns / parent_turns >= FEWEST_STEPS;
+            let is_in_step = link.parent.is_some_and(|name| is_known(&Link { parent: None, name }));
+            let is_in_epoch =
+                parent_turns < FEWEST_STEPS && place.turns / parent_turns >= FEWEST_STEPS;
+            let is_in_loop = parent_turns == 1 || is_known(&link) || is_in_epoch && !is_in_step;
             // What the base did just once, alone, is no loop yet.
             let was_once = counts.medians()[BASE] * place.turns as f64 <= place.count as f64
                 && cycles[&place.cycle].len() == 1;

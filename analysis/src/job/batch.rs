@@ -17,6 +17,8 @@ use super::spans::Span;
 /// rule for slow steps looks for larger differences.
 const ALIKE_SHARE: f64 = 0.25;
 const ALIKE_NS: f64 = 1e6;
+/// At least so many steps are kept one by one.
+pub const STEP_BUDGET: u64 = 1 << 15;
 
 /// One instance of a range, or several in a row.
 #[derive(Clone, Copy)]

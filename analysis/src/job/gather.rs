@@ -1,10 +1,10 @@
 //! Gathers the instances that each rank's plan asks for, in one walk.
 
 use super::batch::{Batch, Batching};
+use super::members::Members;
 use super::outline::Outline;
 use super::plan::Plan;
 use super::ranges::{Placement, Ranges};
-use super::ranks::Members;
 use super::roles::Role;
 use crate::filter::Given;
 use nvtx_trace::model::{EventKind, Range, Site, Trace, Visitor};

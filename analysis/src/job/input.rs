@@ -1,11 +1,11 @@
 //! When a rank's thread fetches its input, and the other phases in which only the host works.
 
-use super::Rank;
 use super::devices::DeviceTime;
 use super::ranges::{KeptName, Placement};
+use super::ranks::Rank;
 use super::roles::{Activity, Evidence, Role};
 use super::spans::{Span, Spans};
-use super::steps::Step;
+use super::step::Step;
 
 /// So many instances of a range are looked at, and at most this share of them may launch a kernel.
 const INSTANCES_CHECKED: usize = 200;

@@ -1,7 +1,7 @@
 //! The model of a job. It is the only place that infers: every command reads it, and matches no names.
 //!
 //! ```text
-//! trace ──walk──▶ outline ──▶ ranks ──▶ steps::choice ──walk──▶ ranges ──▶ steps ──▶ profile
+//! trace ──walk──▶ outline ──▶ members ▶ choice ─────────walk──▶ ranges ──▶ steps ──▶ profile
 //!                 sums of     who is     which range             the few    numbered  the run, as
 //!                 call trees  one rank   repeats                 names kept spans     one table
 //!                                                                  roles ───┘ └─▶ ledger
@@ -11,10 +11,12 @@
 //! Times decide. A word in a user's name is only a hint, and [`crate::filter::Given`] overrules all.
 
 mod batch;
+mod choice;
 mod devices;
 mod gather;
 mod input;
 mod ledger;
+mod members;
 mod outline;
 mod parts;
 mod plan;
@@ -23,23 +25,25 @@ mod ranges;
 mod ranks;
 pub mod roles;
 mod spans;
+mod step;
 mod steps;
 
+pub use choice::{Choice, is_named_by};
 pub use devices::{DeviceTime, GpuClass, GpuWork};
 pub use input::{Input, InputSign};
 pub use ledger::{Claim, Ledger};
+pub use members::{Attempt, Members};
 pub use outline::{Outline, RangeName, Sums};
 pub use profile::{Part, Profile, RunPart, RunProfile, StepProfile};
 pub use ranges::{KeptName, Placement, Ranges, title};
-pub use ranks::{Attempt, Members};
+pub use ranks::Rank;
 pub use spans::{Span, Spans};
-pub use steps::{Choice, Step, StepSource, Steps, is_named_by, usual};
+pub use step::{Step, StepSource, Steps, usual};
 
 use crate::filter::Filter;
-use crate::stacks::Sampled;
 use foldhash::HashSet;
 use itertools::Itertools;
-use nvtx_trace::model::{Stretch, Trace};
+use nvtx_trace::model::Trace;
 use nvtx_trace::{Progress, Warning};
 use rayon::prelude::*;
 use std::cmp::Reverse;
@@ -54,20 +58,6 @@ pub struct Job<'a> {
     /// By rank and host. The processes of one host that have no rank count as one.
     pub ranks: Vec<Rank<'a>>,
     pub warnings: Vec<Warning>,
-}
-
-pub struct Rank<'a> {
-    pub trace: &'a Trace,
-    pub members: Members,
-    /// The thread that makes the steps, or without steps the busiest. `None` if it has no threads.
-    pub thread: Option<usize>,
-    /// Its whole run, within the filter's window.
-    pub span: Span,
-    /// The times between a profiler's cycles.
-    pub holes: Spans,
-    pub ranges: Ranges,
-    pub gpu: GpuWork<'a>,
-    pub steps: Option<Steps>,
 }
 
 impl<'a> Job<'a> {
@@ -113,7 +103,7 @@ impl<'a> Job<'a> {
             let holes = members.processes.iter().flat_map(|index| &trace.processes[*index].holes);
             let holes = holes.copied().collect();
             let mut rank = Rank { trace, members, thread, span, holes, ranges, gpu, steps: None };
-            rank.steps = Steps::of(&rank, choice, filter.skip);
+            rank.steps = steps::find(&rank, choice, filter.skip);
             rank
         };
         let ranks = (members, ranges, begun).into_par_iter().map(finish).collect();
@@ -146,69 +136,5 @@ impl Job<'_> {
             }
         }
         (totals.into_iter().sorted_by_key(|(_, ns)| Reverse(*ns)).collect(), threads.len())
-    }
-}
-
-impl Rank<'_> {
-    /// The steps after the warm-up.
-    pub fn steady(&self) -> &[Step] {
-        self.steps.as_ref().map_or(&[], Steps::steady)
-    }
-
-    pub fn recorded_time(&self) -> Spans {
-        Spans::from_iter([self.span]).without(&self.holes)
-    }
-
-    /// The time that findings are about: the steps after the warm-up, or else the time in which
-    /// the GPU is in use, or else the whole run.
-    pub fn working_time(&self) -> Spans {
-        match &self.steps {
-            Some(steps) => steps.steady_time.clone(),
-            None => self.recorded_time().inside(self.gpu.span().unwrap_or(self.span)).collect(),
-        }
-    }
-
-    /// The process whose GPU work is looked at, if others of the rank have some too.
-    fn shared_process(&self) -> Option<usize> {
-        let mut devices = self.trace.gpus().devices.iter().map(|device| device.process);
-        let is_shared = devices.any(|process| {
-            process != self.gpu.process && self.members.processes.contains(&process)
-        });
-        (is_shared && self.gpu.count() > 0).then_some(self.gpu.process)
-    }
-
-    /// Each thread that makes steps, with the time for which it stands for the rank.
-    fn turns(&self) -> Vec<(usize, Spans)> {
-        let everywhere = Spans::from_iter([self.span]);
-        match &self.steps {
-            Some(steps) if !steps.turns.is_empty() => steps.turns.clone(),
-            _ => self.thread.map(|thread| (thread, everywhere)).into_iter().collect(),
-        }
-    }
-
-    /// The times at which the sampler saw the rank's thread do something.
-    pub fn seen(&self, is_meant: impl Fn(&Stretch) -> bool) -> Spans {
-        let mut found = Vec::new();
-        for (thread, turn) in self.turns() {
-            for samples in self.trace.samples().of_thread(thread) {
-                let meant = samples.stretches(samples.all_ticks()).filter(&is_meant);
-                found.extend(meant.flat_map(|stretch| turn.inside(samples.span(&stretch.ticks))));
-            }
-        }
-        found.into_iter().collect()
-    }
-
-    /// The states and functions of the rank's thread in these times.
-    pub fn sampled(&self, times: &Spans) -> Sampled {
-        let samples = self.trace.samples();
-        let mut sampled = Sampled::default();
-        for (thread, turn) in self.turns().into_iter().filter(|_| !samples.is_empty()) {
-            for (from_ns, to_ns) in turn.and(times).iter() {
-                for stretch in samples.between(thread, from_ns, to_ns) {
-                    sampled.add_to_callers(samples, stretch);
-                }
-            }
-        }
-        sampled
     }
 }

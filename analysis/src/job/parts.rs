@@ -9,9 +9,9 @@
 //! parts          forward   backward log_metrics
 //! ```
 
-use super::Rank;
 use super::batch::Batch;
 use super::ranges::{KeptName, Placement};
+use super::ranks::Rank;
 use super::spans::{Span, Spans};
 use std::cmp::Reverse;
 

@@ -1,12 +1,13 @@
 //! Chooses from the outline which of a rank's ranges are worth keeping: the step, its parts, those
 //! with a role, and the longest of the rest.
 
-use super::batch::Batching;
+use super::batch::{Batching, STEP_BUDGET};
+use super::choice::Choice;
+use super::members::Members;
 use super::outline::{Outline, RangeName, Sums};
 use super::ranges::{KeptName, Placement};
-use super::ranks::Members;
 use super::roles::{self, Role};
-use super::steps::{Choice, StepSource};
+use super::step::StepSource;
 use crate::filter::Given;
 use crate::keyed::Keyed;
 use foldhash::{HashMap, HashSet};
@@ -22,7 +23,6 @@ const NAMES_KEPT: usize = 64;
 /// would take longer than reading the trace.
 const EVENTS_FOR_AN_INSTANCE: u64 = 512;
 const NAME_BUDGET: RangeInclusive<u64> = 1 << 11..=1 << 16;
-pub(super) const STEP_BUDGET: u64 = 1 << 15;
 /// Ranks are compared by their steps' numbers, which takes each step's own start.
 const RANK_STEP_BUDGET: u64 = 1 << 20;
 /// A range that has this share of a loop's time in few instances only holds the loop.

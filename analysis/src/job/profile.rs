@@ -4,13 +4,13 @@
 //! The phases divide the run with nothing left over. Each is divided in turn by its ranges, and what
 //! lies in no range by the functions that the sampler saw.
 
-use super::Rank;
 use super::devices::DeviceTime;
 use super::parts::Parts;
 use super::ranges::KeptName;
+use super::ranks::Rank;
 use super::roles::{Activity, Role};
 use super::spans::Spans;
-use super::steps::{StepSource, Steps};
+use super::step::{StepSource, Steps};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 

@@ -8,6 +8,7 @@ use super::writer::Writing;
 use nvtx_settings::Settings;
 use nvtx_store::JobWindow;
 use nvtx_store::os::monotonic_ns;
+use nvtx_trace::protocol::fingerprint;
 use nvtx_trace::protocol::sampling::{Sampler, SamplerCost};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{self, Read, Write};
@@ -71,13 +72,15 @@ pub fn sample(Job { settings, window }: Job, mut launcher: UnixStream) -> io::Re
     let start_ns = monotonic_ns();
     tree.adopt(u32::from_ne_bytes(pid), start_ns);
     let mut looks = Looks::new(tree, windows, method, start_ns);
-    let mut due_ns = start_ns + interval_ns / 2;
+    let mut due_ns = start_ns + interval_ns / 4;
     let mut sent_ns = start_ns;
     loop {
-        looks.collect_answers(due_ns);
-        let is_last = is_told_to_end(&launcher, due_ns);
+        // Ticks at even times would beat against a loop of about their period, and show one that is not there.
+        let tick_ns = due_ns + fingerprint(due_ns) % (interval_ns / 2).max(1);
+        looks.collect_answers(tick_ns);
+        let is_last = is_told_to_end(&launcher, tick_ns);
         let now_ns = monotonic_ns();
-        let missed = now_ns.saturating_sub(due_ns) / interval_ns;
+        let missed = now_ns.saturating_sub(tick_ns) / interval_ns;
         looks.miss(missed);
         due_ns += (missed + 1) * interval_ns;
         if is_last {

@@ -42,7 +42,10 @@ pub fn headline(finding: &Finding) -> String {
 
 /// A phase's name, and its main part if it has one.
 fn phase_in_words(phase: &RunPart) -> String {
-    let main = phase.parts.first().filter(|part| 2 * part.total_ns > phase.total_ns);
+    let main = phase
+        .parts
+        .first()
+        .filter(|part| 2 * part.total_ns > phase.total_ns && part.name != RunProfile::UNNAMED);
     let mostly = main.map_or(String::new(), |part| {
         format!(", mostly {}", text::elided(&part.name, NAME_COLUMNS))
     });
@@ -75,8 +78,23 @@ fn run_sentences(run: &RunProfile, ranks: usize) -> String {
     let in_loop =
         recorded.filter(|phase| phase.step_ns.is_some()).max_by_key(|phase| phase.total_ns);
     if let Some(phase) = in_loop.filter(|_| largest.step_ns.is_none()) {
-        words +=
-            &format!(" Of the loop, {} is {}.", share(phase, run.steps_ns), phase_in_words(phase));
+        let part = phase
+            .parts
+            .first()
+            .filter(|part| phase.name == "steps" && part.name != RunProfile::UNNAMED);
+        words += &match part {
+            Some(part) => format!(
+                " Of the loop, {} is {}.",
+                share(part, run.steps_ns),
+                text::elided(&part.name, NAME_COLUMNS)
+            ),
+            None if phase.name == "steps" => String::new(),
+            None => format!(
+                " Of the loop, {} is {}.",
+                share(phase, run.steps_ns),
+                phase_in_words(phase)
+            ),
+        };
     }
     words
 }

@@ -11,6 +11,8 @@ const MARGIN_PARTS: u64 = 8;
 const LEAST_MARGIN_NS: u64 = 500_000;
 /// A cost that is at least this share of the time measured needs no word on the difference.
 const WHOLLY_CLAIMED: f64 = 0.95;
+/// From this count a step, something is said to happen in every step.
+const ABOUT_ONCE: f64 = 0.9;
 
 pub struct RuleContext<'a> {
     pub rank: &'a Rank<'a>,
@@ -99,11 +101,17 @@ impl<'a> RuleContext<'a> {
     /// Such as `3 times a step`, or if that is less than once, `7 times`.
     pub fn often(&self, count: u64, one: &str, many: &str) -> String {
         let each = count as f64 / self.step_count();
-        if self.rank.steps.is_some() && each >= WHOLLY_CLAIMED {
+        if self.rank.steps.is_some() && each > ABOUT_ONCE {
             format!("{} a step", format::counted(each.round() as u64, one, many))
         } else {
             format::counted(count, one, many)
         }
+    }
+
+    /// Such as `once a step`, or `7 times`.
+    pub fn times(&self, count: u64) -> String {
+        let words = self.often(count, "time", "times");
+        words.strip_prefix("1 time").map_or(words.clone(), |rest| format!("once{rest}"))
     }
 
     /// A finding states the host's time as it was. This sentence says why the cost is another.

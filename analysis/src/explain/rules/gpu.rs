@@ -149,7 +149,7 @@ pub fn host_sync(context: &mut RuleContext) -> Option<Finding> {
     let range = main_range(context, &waits);
     let message = format!(
         "The host calls {name} {}, and waits there for {}{}. It then has nothing queued, and the GPU idles for {}.",
-        context.often(total.count, "time", "times"),
+        context.times(total.count),
         context.each(total.ns),
         mostly_in(range.as_ref()),
         context.each(cost.total_ns),

@@ -56,7 +56,7 @@ pub fn garbage_collection(context: &mut RuleContext) -> Option<Finding> {
         "Python's garbage collector takes {}.{} It runs {}, for up to {}.",
         context.each(spans.total_ns()),
         context.of_that(spans.total_ns(), &cost),
-        context.often(count, "time", "times"),
+        context.times(count),
         duration(longest.total_ns as f64 / f64::from(longest.count)),
     );
     let advice = "Call gc.freeze() after set-up, so that long-lived objects are not searched again. Make fewer objects in a step, \

@@ -1,10 +1,10 @@
 //! The times in a loop that are no part of any step: evaluation, and a server's wait for requests.
 
-use super::super::Rank;
 use super::super::ranges::Placement;
+use super::super::ranks::Rank;
 use super::super::roles::Activity;
 use super::super::spans::{Span, Spans};
-use super::{Step, Steps, usual};
+use super::super::step::{Step, StepSource, Steps, usual};
 use nvtx_trace::protocol::sampling::State;
 
 /// Passes without gradients belong to the steps if this share of the steps comes after some.
@@ -147,7 +147,7 @@ fn are_irregular(steps: &[Step], gaps: &Spans) -> bool {
 /// The gaps in which the thread waited for work from outside. The samples show an event loop with
 /// nothing to do. Or the program does not train, and its steps come at random times.
 pub fn idle_time(rank: &Rank, steps: &Steps) -> Spans {
-    if steps.is_on_gpu || steps.source == super::StepSource::Stacks {
+    if steps.is_on_gpu || steps.source == StepSource::Stacks {
         return Spans::default();
     }
     let beside = rank.ranges.names.iter().filter(|kept| kept.is_beside_steps());

@@ -10,7 +10,9 @@
 //!
 //! Of sampled stacks, a frame marks the steps if the thread enters it at even times.
 
-use super::super::devices::{GpuClass, GpuWork};
+use super::super::devices::GpuClass;
+use super::super::ranks::Rank;
+use super::super::spans::Spans;
 use crate::durations::median;
 use foldhash::HashMap;
 use nvtx_trace::model::{Operation, Samples};
@@ -89,30 +91,37 @@ fn kernel_places(sequence: &[u32], may_vote: impl Fn(u32) -> bool) -> Option<(u3
     })
 }
 
-/// An operation that marks the steps, and when each begins on the GPU.
-pub fn of_kernels<'a>(
-    gpu: &GpuWork<'a>,
-    window: (u64, u64),
-) -> Option<(Operation, impl Iterator<Item = u64> + use<'a>, u64)> {
+/// An operation that marks the steps, and when each begins on the GPU. Streams run ahead of each
+/// other and behind, so only the one with the most kernels is looked at.
+pub fn of_kernels(rank: &Rank) -> Option<(Operation, Vec<u64>)> {
+    let gpu = &rank.gpu;
+    let run = Spans::from_iter([rank.span]);
+    let stream = |operation: &Operation| {
+        rank.trace.gpus().site(operation).gpu().map(|site| (site.device, site.stream))
+    };
+    let computes = |operation: &Operation| gpu.traits(operation).class == GpuClass::Compute;
+    let mut kernels = BTreeMap::<_, usize>::new();
+    for kernel in gpu.operations_in(&run).filter(computes) {
+        *kernels.entry(stream(&kernel)).or_default() += 1;
+    }
+    let (busiest, _) = kernels.into_iter().rev().max_by_key(|(_, count)| *count)?;
     let mut examples = HashMap::default();
-    let mut sequence = Vec::new();
-    for operation in gpu.launched_in(window) {
+    let mut starts = Vec::new();
+    for operation in gpu.operations_in(&run).filter(|operation| stream(operation) == busiest) {
         let name = gpu.traits(&operation).name;
         examples.entry(name).or_insert(operation);
-        sequence.push(name);
+        starts.push((operation.start_ns, name));
     }
-    let (name, places) =
-        kernel_places(&sequence, |name| gpu.traits(&examples[&name]).class != GpuClass::Copy)?;
+    starts.sort_by_key(|(start_ns, _)| *start_ns);
+    let sequence = Vec::from_iter(starts.iter().map(|(_, name)| *name));
+    let (name, places) = kernel_places(&sequence, |name| computes(&examples[&name]))?;
     let [first, second] = [places[0], places[1]].map(|place| place as usize);
     let is_repeated = |back: &usize| sequence[first - back] == sequence[second - back];
-    let lead = (1..=first.min(second - first - 1)).take_while(is_repeated).count() as u32;
-    let count = places.len() as u64;
-    let mut starts = places.into_iter().map(move |place| place - lead).peekable();
-    let operations = (0..).zip(gpu.launched_in(window));
-    let starts = operations.filter_map(move |(place, operation)| {
-        starts.next_if_eq(&place).map(|_| operation.start_ns)
-    });
-    Some((examples[&name], starts, count))
+    let lead = (1..=first.min(second - first - 1)).take_while(is_repeated).count();
+    Some((
+        examples[&name],
+        places.into_iter().map(|place| starts[place as usize - lead].0).collect(),
+    ))
 }
 
 /// When a thread entered one frame of the call tree.
@@ -170,6 +179,5 @@ pub fn of_stacks(
     let most = loops.iter().map(|(_, visits)| visits.starts_ns.len()).max()?;
     let as_often = loops.into_iter().filter(|(_, visits)| visits.starts_ns.len() + 1 >= most);
     let (stack, visits) = as_often.min_by_key(|(stack, visits)| (visits.starts_ns[0], *stack))?;
-    // The frame may be one line of the loop itself, so the step is named after the function around it.
     Some((samples.stacks[stack as usize - 1].function, visits.starts_ns))
 }

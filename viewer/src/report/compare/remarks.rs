@@ -93,6 +93,13 @@ pub fn remarks(all: &Comparison) -> Vec<String> {
                 cause.reason
             )
         }),
+        all.step.as_ref().map(|step| {
+            let [base, new] = [step.base_ns, step.new_ns].map(text::duration);
+            format!(
+                "From one step to the next, by {}: {base} before, {new} now.",
+                short(step.name, step.domain)
+            )
+        }),
         listed("New", all.new_ranges.iter().map(|new| short(new.name, new.domain)).collect()),
         listed(
             "Vanished",

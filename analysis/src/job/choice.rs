@@ -11,9 +11,9 @@
 //! └ validate   ×3      it runs only now and then
 //! ```
 
-use super::super::outline::{Outline, Sums};
-use super::super::roles::{self, Evidence, Role};
-use super::StepSource;
+use super::outline::{Outline, Sums};
+use super::roles::{self, Evidence, Role};
+use super::step::StepSource;
 use crate::filter::Given;
 use foldhash::HashSet;
 use nvtx_settings::fold::fold_numbers;
