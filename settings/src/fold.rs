@@ -2,10 +2,31 @@
 
 use std::collections::BTreeSet;
 
-/// Replaces each number by `#`. Digits inside a word, as in `conv2d` or `H2D`, are not a number.
+/// An id in hexadecimal has at least so many characters.
+const SHORTEST_ID: usize = 8;
+
+/// Where a hash or a UUID begins and ends, if the digit at `place` is in one.
+fn id_around(text: &str, place: usize) -> Option<(usize, usize)> {
+    let is_hex = |letter: char| letter.is_ascii_hexdigit() || letter == '-';
+    let from = text[..place].trim_end_matches(is_hex).len();
+    let to = text.len() - text[place..].trim_start_matches(is_hex).len();
+    let is_word = !text[..from].ends_with(char::is_alphanumeric)
+        && !text[to..].starts_with(char::is_alphanumeric);
+    (to - from >= SHORTEST_ID && is_word && text[from..to].contains(char::is_alphabetic))
+        .then_some((from, to))
+}
+
+/// Replaces each number, hash and UUID by `#`. Digits inside a word, as in `conv2d` or `H2D`, are not a number.
 pub fn fold_numbers(name: &str) -> String {
-    let (mut folded, mut rest) = (String::with_capacity(name.len()), name);
+    let mut folded = String::with_capacity(name.len());
+    let mut rest = name;
     while let Some(start) = rest.bytes().position(|byte| byte.is_ascii_digit()) {
+        if let Some((from, to)) = id_around(rest, start) {
+            folded.push_str(&rest[..from]);
+            folded.push('#');
+            rest = &rest[to..];
+            continue;
+        }
         let (before, number) = rest.split_at(start);
         let hex = number
             .strip_prefix("0x")
@@ -41,6 +62,9 @@ mod tests {
             ("layer12.mlp", "layer#.mlp"),
             ("sleep 10ms", "sleep #ms"),
             ("free 0x7fa3c0", "free #"),
+            ("job c07e3fa1", "job #"),
+            ("job 9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d done", "job # done"),
+            ("2027-01-02", "#-#-#"),
             ("0x", "#x"),
             ("größe7", "größe#"),
             ("", ""),

@@ -42,7 +42,8 @@ def search_history():
 
 
 def poll_forever():
-    while has("gil_contention"):
+    polls = has("gil_contention")
+    while polls:
         pass
 
 

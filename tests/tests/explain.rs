@@ -1,4 +1,5 @@
-//! `explain`, on programs with one planted cause each and on their healthy twins.
+//! `explain` on real processes with one planted cause each, and on their healthy twins. The rules are
+//! tested exactly in `jobs`.
 
 use nvtx_tests::sampled::alone;
 use nvtx_tests::{Device, Puppet, Run, Sandbox, python, root};
@@ -52,7 +53,7 @@ fn each_cause_on_the_host_comes_first_and_names_its_place() {
         });
         let first = &planted["findings"][0];
         assert!(first["code"] == code && first["range"] == range, "{code}: {planted:#}");
-        assert!(first["function"] == function || first["function"] == "has", "{planted:#}");
+        assert!(first["function"] == function, "{planted:#}");
         assert!(!codes(&healthy).contains(&code) && healthy["step"]["count"] == 40, "{healthy:#}");
     }
 }
@@ -97,93 +98,6 @@ fn a_hot_gpu_costs_its_slower_steps() {
         &format!("device 0; {steps}heat 0; {steps}heat 0; {steps}mark end"),
     );
     assert_first(&sandbox.explain("trace.msgpack"), "throttled", 12.0 * 20e6);
-}
-
-#[test]
-fn the_late_rank_is_named_from_traces_and_from_summaries() {
-    let (_alone, sandbox) = (alone(), Sandbox::default());
-    for (mode, ranks, range) in [
-        ("wait", "4", json!("data_wait")),
-        ("wait", "2", json!("data_wait")),
-        ("gap", "4", json!("step")),
-    ] {
-        sandbox
-            .record(&format!("-o {mode}{ranks}/%p.msgpack"), python())
-            .arg(root().join("tests/python/ranks.py"))
-            .args([mode, ranks])
-            .ok();
-        sandbox.viewer(&format!("reduce {mode}{ranks} -o summaries.jsonl")).ok();
-        for explained in
-            [&format!("{mode}{ranks}"), "summaries.jsonl"].map(|input| sandbox.explain(input))
-        {
-            assert_first(
-                &explained,
-                "straggler",
-                if mode == "wait" { 19.0 * 70e6 } else { 19.0 * 50e6 },
-            );
-            let first = &explained["findings"][0];
-            assert_eq!(
-                (&first["rank"], &first["range"], &explained["step"]["count"]),
-                (&json!(1), &range, &json!(20))
-            );
-        }
-    }
-    sandbox.record("", python()).arg(root().join("tests/python/ranks.py")).arg("none").ok();
-    assert!(!codes(&sandbox.explain("trace.msgpack")).contains(&"straggler"));
-}
-
-#[test]
-fn warm_up_is_set_aside_and_a_loop_needs_no_range_around_it() {
-    let (_alone, sandbox) = (alone(), Sandbox::default());
-    let turn =
-        |ms| format!("push next_batch; sleep 10; pop; push train <b>\u{1b}[2J; sleep {ms}; pop; ");
-    Puppet::play(
-        &mut sandbox.record("", Puppet::path()),
-        &format!("{}{}mark end", turn(400), turn(20).repeat(19)),
-    );
-    let explained = sandbox.explain("trace.msgpack");
-    let (step, parts) = (&explained["step"], explained["step"]["breakdown"].as_array().unwrap());
-    assert!(
-        step["count"] == 20 && step["warm_up"] == 1 && parts[1]["name"] == "next_batch",
-        "{step:#}"
-    );
-    assert!(
-        (parts.iter().map(|part| part["share"].as_f64().unwrap()).sum::<f64>() - 1.0).abs() < 1e-6
-    );
-    assert_first(&explained, "data_loading", 200e6);
-    for (words, expected) in [
-        ("explain", "Look: --from"),
-        ("explain --format markdown", "### data"),
-        ("", "data_loading costs"),
-    ] {
-        let printed = sandbox.viewer(&format!("{words} trace.msgpack")).ok().stdout;
-        assert!(
-            printed.contains(expected)
-                && !printed.contains('\u{1b}')
-                && (!words.ends_with("down") || !printed.contains(" <b>")),
-            "{printed}"
-        );
-    }
-    assert_eq!(sandbox.explain("trace.msgpack --step train*")["step"]["count"], 20);
-    sandbox
-        .viewer("explain trace.msgpack --step nothing")
-        .refuses("no finished push/pop range matches nothing");
-
-    for (rule, status, expected) in [
-        ("forbid = 'data_loading'", 1, "in next_batch"),
-        ("forbid = 'Data-Loading'\nmax_share = '60%'", 0, ""),
-        ("forbid = 'host_sync'", 0, ""),
-        ("forbid = 'host_sync'\nrange = 'nothing'", 1, "matches no step"),
-        ("forbid = 'data_loadng'", 2, "data_loading"),
-    ] {
-        std::fs::write(sandbox.path("rules.toml"), format!("[[rule]]\n{rule}\n")).unwrap();
-        let ran = sandbox.viewer("check trace.msgpack --rules rules.toml").run();
-        assert!(
-            ran.status.code() == Some(status)
-                && (ran.stdout.clone() + &ran.stderr).contains(expected),
-            "{rule}: {ran:#?}"
-        );
-    }
 }
 
 #[test]

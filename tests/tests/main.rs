@@ -33,6 +33,8 @@ mod gpu_tracing;
 mod guest;
 mod index;
 mod inputs;
+#[path = "jobs/main.rs"]
+mod jobs;
 mod lifetimes;
 mod model;
 mod network_fs;

@@ -211,7 +211,7 @@ fn the_summary_gives_a_steps_children_as_shares_and_keeps_workers_apart() {
     };
     let first = inside.lines().find(|line| line.ends_with("next_batch")).unwrap();
     assert!(
-        inside.starts_with("step ran 10 times") && first.trim().starts_with(&share),
+        inside.contains("step, which ran 10 times") && first.trim().starts_with(&share),
         "{summary}"
     );
     assert!(

@@ -1,6 +1,6 @@
 //! What sets slow steps apart from usual ones: a range, a function and a state.
 
-use crate::job::{KeptName, Placement, Rank, Spans, Step};
+use crate::job::{DeviceTime, KeptName, Placement, Rank, Spans, Step};
 use crate::stacks::Sampled;
 use nvtx_trace::model::Samples;
 use nvtx_trace::protocol::sampling::State;
@@ -10,7 +10,11 @@ const LEAST_PART: f64 = 0.3;
 /// A function is named from this many samples.
 const FEWEST_SAMPLES: u64 = 3;
 
+#[derive(Default)]
 pub struct Contrast<'a> {
+    /// The GPU has more to do in the slow steps.
+    pub is_gpu_work: bool,
+    is_gpu_idle: bool,
     pub range: Option<&'a KeptName>,
     is_between_steps: bool,
     pub function: Option<String>,
@@ -50,12 +54,21 @@ fn most_grown<T>(candidates: impl Iterator<Item = (T, f64)>, least_ns: f64) -> O
 }
 
 impl<'a> Contrast<'a> {
-    pub fn of(rank: &'a Rank, slow: &[&Step], usual: &[&Step]) -> Self {
+    pub fn of(rank: &'a Rank, devices: &[DeviceTime], slow: &[&Step], usual: &[&Step]) -> Self {
         let working = rank.working_time();
         let [slow, usual] = [slow, usual].map(|steps| Side::of(rank, &working, steps));
         let growth = |ns: &dyn Fn(&Side) -> f64| ns(&slow) / slow.count - ns(&usual) / usual.count;
         let least_ns = LEAST_PART * growth(&|side| side.time.total_ns() as f64);
 
+        let idle_ns = |side: &Side| {
+            devices.iter().map(|device| device.idle.and(&side.time).total_ns() as f64).sum::<f64>()
+                / devices.len() as f64
+        };
+        let is_gpu_work = !devices.is_empty() && growth(&idle_ns) < least_ns;
+        // What the host did meanwhile says nothing of steps that are timed on the GPU.
+        if is_gpu_work && rank.steps.as_ref().is_some_and(|steps| steps.is_on_gpu) {
+            return Self { is_gpu_work, ..Self::default() };
+        }
         let has_own_range = rank.steps.as_ref().is_some_and(|steps| steps.has_own_range());
         let ranges = rank
             .ranges
@@ -64,6 +77,8 @@ impl<'a> Contrast<'a> {
             .filter(|kept| kept.placement != Placement::Step || !has_own_range);
         let ranges = ranges
             .map(|kept| (kept, growth(&|side| kept.ns_in(&side.time, |batch| batch.self_ns))));
+        let (in_libraries, own_ranges): (Vec<_>, Vec<_>) =
+            ranges.partition(|(kept, _)| kept.is_library);
         let function_ns = |side: &Side, function: u32| {
             side.sampled.functions.get(&function).copied().unwrap_or(0) as f64
         };
@@ -75,8 +90,14 @@ impl<'a> Contrast<'a> {
         let has_samples = slow.sampled.samples >= FEWEST_SAMPLES;
         let function = most_grown(functions, least_ns).filter(|_| has_samples);
         Self {
-            range: most_grown(ranges, least_ns),
-            is_between_steps: has_own_range && growth(&|side| side.gaps_ns as f64) > least_ns,
+            is_gpu_work,
+            is_gpu_idle: !devices.is_empty() && !is_gpu_work,
+            // An operator or a frame says less than the user's range around it.
+            range: most_grown(own_ranges.into_iter(), least_ns)
+                .or(most_grown(in_libraries.into_iter(), least_ns)),
+            is_between_steps: has_own_range
+                && !is_gpu_work
+                && growth(&|side| side.gaps_ns as f64) > least_ns,
             function: function.map(|function| rank.trace.samples().title(function)),
             state: most_grown(states.into_iter(), least_ns).filter(|_| has_samples),
         }
@@ -92,7 +113,9 @@ impl<'a> Contrast<'a> {
         let place = self.range.map(|kept| format!("in {}", kept.title)).or(between);
         let function = self.function.as_ref().map(|function| format!("in the function {function}"));
         let state = self.state.map(|state| state.title().into());
-        let words = Vec::from_iter([place, function, state].into_iter().flatten());
+        let gpu = self.is_gpu_work.then(|| "work of the GPU".into());
+        let idle = self.is_gpu_idle.then(|| "idle time of the GPU".into());
+        let words = Vec::from_iter([gpu, idle, place, function, state].into_iter().flatten());
         if words.is_empty() {
             String::new()
         } else {

@@ -11,8 +11,10 @@ use super::diagnosis::RankDiagnosis;
 use super::finding::{Code, Diagnosis, Finding, Hint};
 use crate::filter::{Filter, Given};
 use crate::job::{Job, RunProfile, StepProfile, title};
-use crate::ranks::{Late, late_ranks};
-use nvtx_settings::format::duration;
+use crate::keyed::Keyed;
+use crate::ranks::{Late, Name, late_ranks};
+use itertools::Itertools;
+use nvtx_settings::format::{counted, duration};
 use nvtx_trace::model::Trace;
 use nvtx_trace::{Progress, Warning};
 use serde::Serialize;
@@ -68,7 +70,14 @@ impl Diagnoses<'_> {
     fn excess_ns(&self, finding: &Finding) -> u64 {
         let each = self.alike(finding);
         let usual = &each[(each.len() - 1) / 2];
-        finding.cost_ns.saturating_sub(usual.as_ref().map_or(0, |usual| usual.cost_ns))
+        // All ranks have slow steps, but those that only wait have them in another place.
+        let is_same = |usual: &&Finding| {
+            (&usual.range, &usual.function) == (&finding.range, &finding.function)
+                || !ECHOES.contains(&finding.code)
+        };
+        finding
+            .cost_ns
+            .saturating_sub(usual.as_ref().filter(is_same).map_or(0, |usual| usual.cost_ns))
     }
 
     fn of_job(&self, example: &Finding, straggler: Option<&Finding>) -> Option<Finding> {
@@ -93,16 +102,29 @@ impl Diagnoses<'_> {
     }
 }
 
+/// Such as `Ranks 1, 2 are late, in load.`, for each range in which some are.
 fn who_is_late(late: &Late, host: &str) -> String {
-    let mut named = Vec::from_iter(late.ranks.iter().take(RANKS_NAMED).map(u32::to_string));
-    if late.ranks.len() > RANKS_NAMED {
-        named.push(format!("{} more", late.ranks.len() - RANKS_NAMED));
+    let mut by_cause = Keyed::<_, Vec<String>>::default();
+    for (rank, cause) in late.ranks.iter().zip(&late.causes) {
+        by_cause.entry(cause).or_default().push(rank.to_string());
     }
-    match &named[..] {
-        _ if late.changes => "A different rank each time is".into(),
-        [rank] => format!("Rank {rank} on {host} is"),
-        _ => format!("Ranks {} are", named.join(", ")),
-    }
+    let sentence = |(cause, mut ranks): (&Option<Name>, Vec<String>)| {
+        if ranks.len() > RANKS_NAMED {
+            let more = ranks.split_off(RANKS_NAMED).len();
+            ranks.push(format!("{more} more"));
+        }
+        let who = match &ranks[..] {
+            _ if late.changes => "A different rank each time is".into(),
+            [rank] if late.ranks.len() == 1 => format!("Rank {rank} on {host} is"),
+            [rank] => format!("Rank {rank} is"),
+            _ => format!("Ranks {} are", ranks.join(", ")),
+        };
+        let place = cause.as_ref().map_or("outside any range".into(), |(name, domain, _)| {
+            format!("in {}", title(name, domain))
+        });
+        format!("{who} late, {place}.")
+    };
+    by_cause.into_iter().take(RANKS_NAMED).map(sentence).join(" ")
 }
 
 fn straggler(
@@ -115,8 +137,7 @@ fn straggler(
     if share < LEAST_STRAGGLER_SHARE {
         return None;
     }
-    let range = late.cause.as_ref().map(|(name, domain, _)| title(name, domain));
-    let place = range.as_ref().map_or("outside any range".into(), |name| format!("in {name}"));
+    let range = late.causes[0].as_ref().map(|(name, domain, _)| title(name, domain));
     let waiting = late.waiting.as_ref().map_or(String::new(), |(name, ..)| format!(" in {name}"));
     // A finding of the late rank is the cause only as far as the other ranks lack it.
     let explains_it = |own: &&Finding| {
@@ -138,14 +159,20 @@ fn straggler(
         }
     };
     let who = who_is_late(late, &worst.host);
-    let behind = duration(late.cost_ns / late.steps);
+    let behind = if 2.0 * late.late_steps < late.steps {
+        format!(
+            "{} in {}",
+            duration(late.cost_ns),
+            counted(late.late_steps.round() as u64, "step", "steps")
+        )
+    } else {
+        format!("{} a step", duration(late.cost_ns / late.steps))
+    };
     let run = worst.diagnosis.as_ref().and_then(|diagnosis| diagnosis.run.as_ref());
     let [start_ns, end_ns] = late.worst_unix_ns.map(|ns| ns.saturating_sub(origin_ns));
     Some(Finding {
         code: Code::Straggler,
-        message: format!(
-            "{who} late, {place}. The others wait for it{waiting}, for {behind} a step.{detail}"
-        ),
+        message: format!("{who} The others wait{waiting}, for {behind}.{detail}"),
         cost_ns: late.cost_ns as u64,
         share,
         share_of_run: run.map(|run| late.cost_ns / (run.total_ns - run.unrecorded_ns) as f64),

@@ -36,6 +36,10 @@ const SHARE_OF_SURE_STEP: f64 = 0.85;
 /// agree on the number of steps, it may run as often as a model has layers.
 const MOST_TIMES_A_STEP: u64 = 4;
 const MOST_LAYERS: u64 = 16;
+/// A loop with so many turns in each instance of a range is not the layers of a model.
+const MOST_LAYERS_OF_STEP: u64 = 100;
+/// A range that runs so many times before another begins has a phase of its own.
+const FEWEST_IN_PHASE: f64 = 5.0;
 /// Ranges with less than this share of the others' time do not set the pace.
 const NEGLIGIBLE: f64 = 0.1;
 /// Counts within this ratio are the same.
@@ -43,6 +47,7 @@ const SAME_COUNT: f64 = 1.05;
 /// Workers are as busy as the thread that they feed, so its ranges count for more.
 const PARENT_PROCESS_WEIGHT: u128 = 8;
 const MAIN_THREAD_WEIGHT: u128 = 2;
+const MOST_PHASE_LEVELS: usize = 3;
 const ANCESTORS_CHECKED: usize = 64;
 
 pub struct Choice {
@@ -63,6 +68,8 @@ struct Chooser<'a> {
     nodes: Vec<usize>,
     /// The entries that have others inside them.
     parents: HashSet<usize>,
+    /// The entries of backward passes and optimizers.
+    training: Vec<usize>,
 }
 
 impl Chooser<'_> {
@@ -115,13 +122,20 @@ impl Chooser<'_> {
             if thread.tid == process(node).pid {
                 weight *= MAIN_THREAD_WEIGHT;
             }
-            (weight, Reverse(self.sums(node).first_start_ns))
+            // A range that its children fill has no more time than they, but fewer instances.
+            (weight, Reverse(self.sums(node).count), Reverse(node))
         })
     }
 
     /// The range to start from. Ranks spend different times in a library that communicates, so they
     /// would not agree on a step if they started from its ranges.
     fn seed(&self, repeated: &[usize]) -> Option<usize> {
+        // An evaluation after the training may take longer, and is not the loop.
+        let trained_ns = self.training.iter().map(|node| self.sums(*node).last_start_ns).max();
+        let is_in_training =
+            |node: &usize| trained_ns.is_some_and(|ns| self.sums(*node).first_start_ns <= ns);
+        let in_training = Vec::from_iter(repeated.iter().copied().filter(is_in_training));
+        let repeated = if in_training.is_empty() { repeated } else { &in_training };
         let heaviest = self.heaviest(repeated)?;
         let is_users = |node: &usize| {
             self.role(*node) != Some((Role::Communication, Evidence::Recorded))
@@ -130,29 +144,58 @@ impl Chooser<'_> {
         self.heaviest(&Vec::from_iter(repeated.iter().copied().filter(is_users))).or(Some(heaviest))
     }
 
+    /// Whether a backward pass or an optimizer lies inside one of these ranges.
+    fn trains(&self, nodes: &[usize]) -> bool {
+        let holds = |training: &usize| {
+            self.outline.lineage(*training).skip(1).any(|above| nodes.contains(&above))
+        };
+        self.training.iter().any(holds)
+    }
+
     fn total_ns(&self, nodes: &[usize]) -> f64 {
         nodes.iter().map(|node| self.sums(*node).total_ns as f64).sum()
     }
 
-    /// The longest part of a loop that fills `outer` many times over, as steps fill an epoch.
-    fn loop_inside(&self, outer: usize, repeated: &[usize]) -> Option<usize> {
-        let around = self.sums(outer);
-        let may_be_epoch = around.count < FEWEST_SURE_STEPS;
-        // The more instances a range has, the more it takes to doubt that it is the step.
-        let fewest_turns = FEWEST_INNER_TURNS.max(if may_be_epoch { around.count } else { 0 });
-        let is_inner = |node: &usize| {
-            self.outline.parent(*node) == Some(outer)
-                && self.sums(*node).count >= fewest_turns * around.count
+    /// The longest part of a loop that fills `holder` many times in each instance of `outer`, as steps
+    /// fill an epoch. The holder is `outer` itself, or a phase inside it, such as `train`.
+    fn loop_inside(&self, outer: usize, holder: usize, repeated: &[usize]) -> Option<usize> {
+        let rounds = self.sums(outer).count;
+        let children =
+            repeated.iter().copied().filter(|node| self.outline.parent(*node) == Some(holder));
+        let (inner, mut phases): (Vec<_>, Vec<_>) =
+            children.partition(|node| self.sums(*node).count >= FEWEST_INNER_TURNS * rounds);
+        let longest = inner.iter().copied().max_by_key(|node| self.sums(*node).total_ns);
+        let share = self.total_ns(&inner) / self.total_ns(&[holder]);
+        let is_step = |longest: &usize| {
+            let turns = self.sums(*longest).count / rounds;
+            let has_parts = self.parents.contains(longest);
+            let fills = share >= SHARE_OF_EPOCH;
+            // The more instances a range has, the more it takes to doubt that it is the step.
+            let by_times = if rounds < FEWEST_SURE_STEPS {
+                turns >= rounds
+                    && (fills || rounds <= MOST_SURE_EPOCHS && (has_parts || inner.len() > 1))
+            } else {
+                fills && turns >= MOST_LAYERS_OF_STEP
+                    || holder == outer && share >= SHARE_OF_SURE_STEP && has_parts
+            };
+            // Where the times allow both readings, a word in a name breaks the tie.
+            let by_name = roles::inner_is_step(
+                &self.outline.path(outer).name,
+                &self.outline.path(*longest).name,
+            );
+            by_name.filter(|_| fills).unwrap_or(by_times)
         };
-        let inner = Vec::from_iter(repeated.iter().copied().filter(is_inner));
-        let longest = inner.iter().copied().max_by_key(|node| self.sums(*node).total_ns)?;
-        let share = self.total_ns(&inner) / around.total_ns as f64;
-        let has_parts = inner.len() > 1 || self.parents.contains(&longest);
-        let fills = match may_be_epoch {
-            true => share >= SHARE_OF_EPOCH || has_parts && around.count <= MOST_SURE_EPOCHS,
-            false => share >= SHARE_OF_SURE_STEP && self.parents.contains(&longest),
+        phases.retain(|phase| self.total_ns(&[*phase]) >= NEGLIGIBLE * self.total_ns(&[holder]));
+        phases.sort_by_key(|phase| self.sums(*phase).first_start_ns);
+        let is_shallow = self.outline.lineage(holder).take_while(|above| *above != outer).count()
+            < MOST_PHASE_LEVELS;
+        let in_phases = || {
+            phases
+                .iter()
+                .filter(|_| is_shallow)
+                .find_map(|phase| self.loop_inside(outer, *phase, repeated))
         };
-        fills.then_some(longest)
+        longest.filter(is_step).or_else(in_phases)
     }
 
     /// The ranges that take turns with `seed` in its loop, and it too.
@@ -185,8 +228,17 @@ impl Chooser<'_> {
             && often_sums.count.is_multiple_of(seldom_count)
             && often.len() <= seldom.len()
             && self.total_ns(often) < often_sums.loop_ns() / 2.0;
+        // Training and evaluation take turns by the epoch, and evaluation may have more batches.
+        let first = self.sums(seldom[0]);
+        let head_start_ns = often_sums.first_start_ns.saturating_sub(first.first_start_ns) as f64;
+        let is_later_phase = times <= MOST_LAYERS
+            && seldom_count >= FEWEST_SURE_STEPS
+            && head_start_ns >= FEWEST_IN_PHASE * self.total_ns(seldom) / seldom_count as f64
+            && self.total_ns(seldom) >= NEGLIGIBLE * self.total_ns(often);
         let are_negligible = self.total_ns(often) < NEGLIGIBLE * self.total_ns(seldom);
-        times <= MOST_LAYERS && seldom.len() > often.len()
+        is_later_phase
+            || self.trains(seldom) && !self.trains(often) && seldom_count >= FEWEST_SURE_STEPS
+            || times <= MOST_LAYERS && seldom.len() > often.len()
             || are_plain && (are_few_calls || are_negligible)
     }
 
@@ -222,7 +274,7 @@ impl Chooser<'_> {
         phases.sort_by_key(|node| self.sums(**node).first_start_ns);
         // In a loop of many steps, one phase with layers in it does not make the steps epochs.
         let is_sure = phases.len() > 1 && self.sums(*phases[0]).count >= FEWEST_SURE_STEPS;
-        let mut loops = phases.iter().map(|phase| self.loop_inside(**phase, repeated));
+        let mut loops = phases.iter().map(|phase| self.loop_inside(**phase, **phase, repeated));
         if is_sure {
             loops.collect::<Option<Vec<_>>>()?.first().copied()
         } else {
@@ -245,7 +297,7 @@ impl Chooser<'_> {
         };
         // A program that never tells its profiler of a step has one that holds the whole loop.
         let is_serving = roles::serving_step(&self.outline.path(declared).name).is_some();
-        match self.loop_inside(declared, &repeated) {
+        match self.loop_inside(declared, declared, &repeated) {
             Some(inner) if self.sums(declared).count == 1 && !is_serving => {
                 self.guess(inner, &repeated)
             }
@@ -271,7 +323,11 @@ impl Choice {
     ) -> Option<Self> {
         let finished = nodes.iter().copied().filter(|node| outline.entries[*node].count > 0);
         let parents = nodes.iter().filter_map(|node| outline.parent(*node)).collect();
-        let chooser = Chooser { trace, outline, nodes: finished.collect(), parents };
+        let mut chooser =
+            Chooser { trace, outline, nodes: finished.collect(), parents, training: Vec::new() };
+        let trains =
+            |node: &usize| chooser.role(*node).is_some_and(|(role, _)| role == Role::Training);
+        chooser.training = chooser.nodes.iter().copied().filter(trains).collect();
         let (node, source) = chooser.choose(asked)?;
         let chosen = outline.path(node);
         let process = trace.track_groups[chosen.thread].process;

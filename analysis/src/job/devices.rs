@@ -177,16 +177,27 @@ impl<'a> GpuWork<'a> {
         self.operations().filter(|operation| window.contains(operation.start_ns))
     }
 
-    pub fn launched_in(&self, (from_ns, to_ns): Span) -> impl Iterator<Item = Operation> + use<'a> {
+    pub fn launched_in(&self, span: Span) -> impl Iterator<Item = Operation> + use<'a> {
+        self.operations_by(launch_ns, span)
+    }
+
+    /// The operations whose `time` is in a span. That must be their launch, or in about its order.
+    pub fn operations_by(
+        &self,
+        time: fn(&Operation) -> u64,
+        (from_ns, to_ns): Span,
+    ) -> impl Iterator<Item = Operation> + use<'a> {
         let operations = &self.trace.gpus().operations;
-        let is_earlier = |row: &Operation| {
-            (process_of(self.trace, row), launch_ns(row)) < (self.process, from_ns)
-        };
+        let is_earlier =
+            |row: &Operation| (process_of(self.trace, row), time(row)) < (self.process, from_ns);
         let first =
             operations.cursor().partition_point(self.rows.start, is_earlier).min(self.rows.end);
-        operations
-            .rows(first..self.rows.end)
-            .take_while(move |operation| launch_ns(operation) < to_ns)
+        operations.rows(first..self.rows.end).take_while(move |operation| time(operation) < to_ns)
+    }
+
+    /// When the GPU had done all that was launched in a span.
+    pub fn done_ns(&self, span: Span) -> Option<u64> {
+        self.launched_in(span).map(|operation| operation.end_ns).max()
     }
 
     pub fn kernels_launched_in(&self, span: Span) -> impl Iterator<Item = Operation> {

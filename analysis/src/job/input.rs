@@ -95,7 +95,8 @@ impl Input {
                 !is_recorded(kept) && rank.is_host_phase(kept)
             }),
         ];
-        if let Some(steps) = &rank.steps {
+        // What a server fetches between two requests is no batch.
+        if let Some(steps) = rank.steps.as_ref().filter(|steps| steps.idle.is_empty()) {
             let gaps = Spans::from_iter(steps.all.iter().map(Step::gap));
             for (activity, sign) in [
                 (Activity::TakingFromQueue, InputSign::Queue),

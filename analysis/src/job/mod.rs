@@ -102,8 +102,18 @@ impl<'a> Job<'a> {
             let span = (from_ns, whole.1.min(filter.window().end).max(from_ns));
             let holes = members.processes.iter().flat_map(|index| &trace.processes[*index].holes);
             let holes = holes.copied().collect();
-            let mut rank = Rank { trace, members, thread, span, holes, ranges, gpu, steps: None };
-            rank.steps = steps::find(&rank, choice, filter.skip);
+            let mut rank = Rank {
+                trace,
+                members,
+                thread,
+                span,
+                is_windowed: span != whole,
+                holes,
+                ranges,
+                gpu,
+                steps: None,
+            };
+            rank.steps = steps::find(&rank, choice, filter);
             rank
         };
         let ranks = (members, ranges, begun).into_par_iter().map(finish).collect();

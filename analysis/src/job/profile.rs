@@ -17,7 +17,7 @@ use std::cmp::Reverse;
 const BETWEEN: &str = "(between steps)";
 const LEAD_IN: &str = "(passes without gradients)";
 /// A function gets a row with this share of the time that no range covers, and this many samples.
-const LEAST_FUNCTION_SHARE: f64 = 0.2;
+const LEAST_FUNCTION_SHARE: f64 = 0.1;
 const FEWEST_SAMPLES: f64 = 5.0;
 
 /// A phase of the run, or a part of one.
@@ -277,7 +277,7 @@ impl Profile {
             left = left.without(&taken);
             taken
         };
-        let phase = |name, time: &Spans| profiler.by_host(time).into_phase(name, None);
+        let phase = |name: &str, time: &Spans| profiler.by_host(time).into_phase(name, None);
         let plain = |name, time: &Spans| Rows::new(time.total_ns()).into_phase(name, None);
 
         let none = Spans::default();
@@ -299,11 +299,14 @@ impl Profile {
         let imports = imports.and(if is_undivided { &working } else { &before });
         let between_cycles = take(&Spans::from_iter(working.hull()));
         let loop_end_ns = working.hull().map_or(0, |hull| hull.1);
-        let queued = rank.gpu.launched_in((0, loop_end_ns)).map(|operation| operation.end_ns).max();
+        let queued = rank.gpu.done_ns((0, loop_end_ns));
         let queued = take(&Spans::from_iter(queued.map(|done_ns| (loop_end_ns, done_ns))));
+        // A window may begin and end anywhere.
+        let before_name = if rank.is_windowed { "before the steps" } else { "start-up" };
+        let after_name = if rank.is_windowed { "after the steps" } else { "ending" };
         let mut parts = vec![
             plain("imports", &imports),
-            phase("start-up", &before.without(&imports)),
+            phase(before_name, &before.without(&imports)),
             phase("warm-up", &warm_up),
         ];
         let start_up_ns = parts.iter().map(|part| part.total_ns).sum();
@@ -318,13 +321,16 @@ impl Profile {
             None if is_undivided => parts.push(phase("work", &working.without(&imports))),
             None => parts.push(profiler.by_gpu(&working).into_phase("GPU in use", None)),
         }
+        let lacking = steps.and_then(|steps| steps.lacking_in_evaluation.as_ref());
+        let evaluation_name =
+            lacking.map_or("evaluation".into(), |range| format!("passes without {range}"));
         parts.extend([
-            phase("evaluation", &evaluation),
+            phase(&evaluation_name, &evaluation),
             plain("waiting for requests", &idle),
             phase("edges of the profiler's cycles", &between_cycles),
             plain(RunProfile::UNRECORDED, &holes),
             plain("GPU finishes its queue", &queued),
-            phase("ending", &left),
+            phase(after_name, &left),
         ]);
         parts.retain(|part| part.total_ns > 0);
         let total_ns = run.total_ns();

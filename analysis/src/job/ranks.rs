@@ -15,6 +15,8 @@ pub struct Rank<'a> {
     pub thread: Option<usize>,
     /// Its whole run, within the filter's window.
     pub span: Span,
+    /// Whether a window or a ring has cut `span` short.
+    pub is_windowed: bool,
     /// The times between a profiler's cycles.
     pub holes: Spans,
     pub ranges: Ranges,

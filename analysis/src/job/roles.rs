@@ -38,6 +38,9 @@ pub enum Evidence {
 pub const TORCH_DOMAIN: &str = "torch";
 pub const PYTHON_DOMAIN: &str = "python";
 
+/// What the steps of vLLM and of SGLang are called here.
+pub const SERVING_STEPS: [&str; 2] = ["execute_…", "step[…]"];
+
 const OPERATOR_PREFIXES: [&str; 7] =
     ["aten::", "FSDP::", "autograd::", "torch::autograd::", "c10d::", "nccl:", "gloo:"];
 const TRAINING_PREFIXES: [&str; 3] = ["autograd::engine", "torch::autograd::", "Optimizer.step#"];
@@ -132,7 +135,7 @@ pub fn is_operator(name: &str) -> bool {
 
 /// Whether a range is a Python frame that a profiler has added.
 pub fn is_frame(name: &str, domain: &str) -> bool {
-    domain == PYTHON_DOMAIN && name.contains([':', '<'])
+    domain == PYTHON_DOMAIN && name.contains([':', '<', '$'])
 }
 
 /// Whether PyTorch's profiler or our annotator calls a range a step.
@@ -146,10 +149,21 @@ pub fn serving_step(name: &str) -> Option<&'static str> {
     let is_vllm =
         counts_requests(["_context_", "_generation_"]) || counts_requests(["_new_", "_cached_"]);
     if name.starts_with("execute_") && is_vllm {
-        Some("execute_…")
+        Some(SERVING_STEPS[0])
     } else {
-        (name.starts_with("step[") && name.ends_with(']')).then_some("step[…]")
+        (name.starts_with("step[") && name.ends_with(']')).then_some(SERVING_STEPS[1])
     }
+}
+
+/// Whether the names of a range and of one that repeats inside it say which is the step: `Some(true)`
+/// for the inner one.
+pub fn inner_is_step(outer: &str, inner: &str) -> Option<bool> {
+    let rank = |name: &str| {
+        let words = Words::of(name);
+        i8::from(words.has(&["step", "timestep", "iteration", "iter", "batch"]))
+            - i8::from(words.has(&["epoch", "layer", "block"]))
+    };
+    (rank(outer) != rank(inner)).then(|| rank(inner) > rank(outer))
 }
 
 /// What a range is called as a step.

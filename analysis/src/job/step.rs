@@ -1,6 +1,7 @@
 //! What is known of a rank's steps. [`super::steps`] finds them.
 
 use super::outline::RangeName;
+use super::roles::SERVING_STEPS;
 use super::spans::{Span, Spans};
 use crate::durations::median_of_counted;
 use serde::{Deserialize, Serialize};
@@ -26,8 +27,9 @@ pub enum StepSource {
 pub struct Step {
     pub span: Span,
     pub count: u64,
-    /// The time of `span` that is not idle.
+    /// The time of `span` that is neither idle nor evaluation.
     pub length_ns: u64,
+    pub evaluation_ns: u64,
     /// The instances of the range that marks it, and the time in them.
     pub range: Span,
     pub range_ns: u64,
@@ -43,8 +45,8 @@ impl Step {
         self.length_ns as f64 / self.count as f64
     }
 
-    fn period_ns(&self) -> f64 {
-        (self.span.1 - self.span.0) as f64 / self.count as f64
+    pub fn period_ns(&self) -> f64 {
+        (self.span.1 - self.span.0 - self.evaluation_ns) as f64 / self.count as f64
     }
 
     /// The time after its range. Of several steps, it is all their gaps laid end to end.
@@ -70,9 +72,11 @@ pub struct Steps {
     pub source: StepSource,
     /// In order of time. Evaluation is not among them.
     pub all: Vec<Step>,
+    /// If a range marks steps that are timed on the GPU: its instances, each until the next.
+    pub on_host: Vec<Step>,
     /// How many of `all` are the warm-up.
     pub warm_up: usize,
-    /// The time of the other steps, without what is idle.
+    /// The time of the other steps, without what is idle or evaluation.
     pub steady_time: Spans,
     pub evaluation: Spans,
     /// The time in which the thread waited for work from outside.
@@ -84,6 +88,8 @@ pub struct Steps {
     pub last_start_ns: u64,
     /// Whether any step has a backward pass or an optimizer.
     pub trains: bool,
+    /// If only the times tell evaluation apart, the range that it lacks. It may then be no evaluation.
+    pub lacking_in_evaluation: Option<String>,
     /// Whether the times are those at which the GPU ran each step.
     pub is_on_gpu: bool,
     /// If several threads take turns at the steps, the times of each.
@@ -91,6 +97,15 @@ pub struct Steps {
 }
 
 impl Steps {
+    pub fn is_serving(&self) -> bool {
+        SERVING_STEPS.contains(&&*self.name.name)
+    }
+
+    /// The steps as the host made them.
+    pub fn of_host(&self) -> &[Step] {
+        if self.on_host.is_empty() { &self.all } else { &self.on_host }
+    }
+
     pub fn steady(&self) -> &[Step] {
         &self.all[self.warm_up..]
     }
@@ -115,7 +130,8 @@ impl Steps {
     }
 
     pub fn mean_period_ns(&self) -> f64 {
-        let total_ns: u64 = self.with_periods().map(|step| step.span.1 - step.span.0).sum();
+        let total_ns: u64 =
+            self.with_periods().map(|step| step.span.1 - step.span.0 - step.evaluation_ns).sum();
         total_ns as f64 / self.with_periods().map(|step| step.count).sum::<u64>() as f64
     }
 

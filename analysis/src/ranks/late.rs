@@ -13,7 +13,8 @@ pub struct Late {
     pub ranks: Vec<u32>,
     /// The late rank is another in each step.
     pub changes: bool,
-    pub cause: Option<Name>,
+    /// The range in which each of them is late. If they change, all have the same.
+    pub causes: Vec<Option<Name>>,
     /// Where the others wait the longest.
     pub waiting: Option<Name>,
     /// The ranges that are work, although their names suggest waiting.
@@ -21,8 +22,10 @@ pub struct Late {
     /// What the job lost, in how many steps, and how long those took.
     pub cost_ns: f64,
     pub steps: f64,
+    /// In how many steps the job waited.
+    pub late_steps: f64,
     pub whole_ns: f64,
-    /// The worst rank's longest step.
+    /// The step in which the worst rank works the longest.
     pub worst_unix_ns: [u64; 2],
 }
 
@@ -51,30 +54,31 @@ pub fn late_ranks(
     let found = Stragglers::of(&grid, &waiting);
     let mut late = Vec::from_iter(found.ranks.iter().filter(|(_, own)| own.straggles));
     late.sort_by(|a, b| b.1.delay_ns.total_cmp(&a.1.delay_ns));
-    let (worst, own) = *late.first()?;
+    let (worst, _) = *late.first()?;
     let cells = || grid.rows.iter().flatten();
     let longest = cells()
         .filter(|cell| cell.rank == *worst)
-        .max_by(|a, b| a.length_ns().total_cmp(&b.length_ns()))?;
+        .max_by(|a, b| waiting.work_ns(a).total_cmp(&waiting.work_ns(b)))?;
     let waited_ns = |segment: &&Segment| {
         cells().filter_map(|cell| cell.interval(**segment)).map(|stay| stay.self_ns).sum::<f64>()
             as u64
     };
-    let longest_in_row = |(row, weight): (&Vec<Cell>, &f64)| {
-        weight * row.iter().map(Cell::length_ns).fold(0.0, f64::max)
+    let time_of_row = |(row, weight): (&Vec<Cell>, &f64)| {
+        weight * row.iter().map(Cell::length_ns).sum::<f64>() / row.len() as f64
     };
     Some(Late {
         ranks: late.iter().map(|(rank, _)| **rank).collect(),
         changes: found.changing.is_some(),
-        cause: found.changing.unwrap_or(own.cause).cloned(),
+        causes: late.iter().map(|(_, own)| found.changing.unwrap_or(own.cause).cloned()).collect(),
         waiting: match waiting.segments.iter().max_by_key(waited_ns) {
             Some(Segment::Range(name)) => Some((*name).clone()),
             _ => None,
         },
         overruled: waiting.overruled.iter().copied().cloned().collect(),
         cost_ns: found.cost_ns,
+        late_steps: found.late_steps,
         steps: grid.weights.iter().sum(),
-        whole_ns: grid.rows.iter().zip(&grid.weights).map(longest_in_row).sum(),
+        whole_ns: grid.rows.iter().zip(&grid.weights).map(time_of_row).sum(),
         worst_unix_ns: [longest.start_ns, longest.start_ns + longest.length_ns()]
             .map(|ns| (origin + ns as i128) as u64),
     })

@@ -13,7 +13,7 @@
 
 use super::step_log::{Cycle, LastSeen, Name, Pace, StepLog, Visit};
 use crate::filter::Filter;
-use crate::job::{Job, RangeName, Rank, Step, Steps, Sums};
+use crate::job::{Job, RangeName, Rank, Span, Step, Steps, Sums, usual};
 use crate::keyed::Keyed;
 use foldhash::{HashMap, HashSet};
 use nvtx_trace::model::{EventKind, Range, Site, Visitor, WalkResult};
@@ -62,14 +62,15 @@ impl SamplingPlan {
         };
         // What ran before the second step or after the last is no part of the loop.
         names.retain(|_, sums| {
-            sums.last_start_ns > steps.all[0].span.0 && sums.first_start_ns < steps.last_start_ns
+            sums.last_start_ns > steps.of_host()[0].span.0
+                && sums.first_start_ns < steps.last_start_ns
         });
         names.sort_by_cached_key(|name, sums| (Reverse(sums.self_ns), name.clone()));
-        let usual = names.iter().filter(|(name, sums)| {
+        let in_most_steps = names.iter().filter(|(name, sums)| {
             name.kind == EventKind::PushPop && sums.count + 1 >= steps.count()
         });
         Self {
-            usual: usual.map(|(name, _)| name.clone()).collect(),
+            usual: in_most_steps.map(|(name, _)| name.clone()).collect(),
             kept: names.into_keys().take(NAMES_KEPT).map(|name| (name, ())).collect(),
             last_start_ns: steps.last_start_ns,
             ..Self::default()
@@ -79,25 +80,35 @@ impl SamplingPlan {
     /// Where the numbers of steps do not agree between ranks, the newest are taken.
     fn draw_sample(
         &mut self,
+        rank: &Rank,
         steps: &Steps,
         window: std::ops::Range<u64>,
         most: usize,
         is_wrapped: bool,
     ) {
-        let mut numbered = Vec::<(u64, &Step)>::new();
+        let mut numbered = Vec::<(u64, Span)>::new();
         let mut number = 0;
-        for (index, step) in steps.all.iter().enumerate() {
+        let all = steps.of_host();
+        for (index, step) in all.iter().enumerate() {
+            // While one rank evaluates, the others may wait for it. So a cycle goes on through that.
+            let to_next = all
+                .get(index + 1)
+                .map(|next| (step.span.0, next.span.0))
+                .filter(|span| !rank.holes.touches(*span));
             let has_true_end = step.is_followed || steps.has_own_range() && !step.is_cut;
-            if index >= steps.warm_up && has_true_end && window.contains(&step.span.0) {
+            let span = to_next.or(has_true_end.then_some(step.span));
+            if let Some(span) =
+                span.filter(|span| index >= steps.warm_up && window.contains(&span.0))
+            {
                 self.cycles += step.count;
-                numbered.extend((step.count == 1).then_some((number, step)));
+                numbered.extend((step.count == 1).then_some((number, span)));
             }
             number += step.count;
         }
-        let long_ns = LONG_STEP * steps.period_ns().max(1.0);
+        let long_ns = LONG_STEP * usual(steps.of_host(), Step::period_ns).unwrap_or(0.0).max(1.0);
         let mut classes = BTreeMap::<Option<u32>, Vec<usize>>::new();
-        for (index, (_, step)) in numbered.iter().enumerate() {
-            let class = (((step.span.1 - step.span.0) as f64 / long_ns) as u64).checked_ilog2();
+        for (index, (_, span)) in numbered.iter().enumerate() {
+            let class = (((span.1 - span.0) as f64 / long_ns) as u64).checked_ilog2();
             classes.entry(class.filter(|_| numbered.len() > most)).or_default().push(index);
         }
         let mut weights = BTreeMap::<usize, f64>::new();
@@ -119,7 +130,7 @@ impl SamplingPlan {
             }
         }
         let cycle = |(index, weight): (usize, f64)| {
-            let (number, Step { span, .. }) = numbered[index];
+            let (number, span) = numbered[index];
             Cycle {
                 number,
                 start_ns: span.0,
@@ -282,7 +293,7 @@ pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<Las
     for rank in &job.ranks {
         let mut plan = SamplingPlan::new(job, rank);
         if let Some(steps) = &rank.steps {
-            plan.draw_sample(steps, filter.window(), most, is_wrapped);
+            plan.draw_sample(rank, steps, filter.window(), most, is_wrapped);
         }
         plans.push(plan);
     }

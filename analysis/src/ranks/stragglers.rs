@@ -59,6 +59,8 @@ pub(super) struct Stragglers<'a> {
     pub changing: Option<Option<&'a Name>>,
     /// How much longer the job took for waiting for them.
     pub cost_ns: f64,
+    /// In how many of the job's steps it waited for them.
+    pub late_steps: f64,
 }
 
 fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
@@ -99,10 +101,7 @@ impl<'a, 'b> Judge<'a, 'b> {
     }
 
     fn excesses(&self, step: usize) -> Vec<Excess<'a, 'b>> {
-        let work = |cell: &Cell| {
-            let waits = self.waiting.segments.iter().filter_map(|segment| cell.interval(*segment));
-            cell.length_ns() - waits.map(|stay| stay.self_ns).sum::<f64>()
-        };
+        let work = |cell: &Cell| self.waiting.work_ns(cell);
         let row = &self.grid.rows[step];
         let usual = quantile(row.iter().map(work), 0.5);
         row.iter()
@@ -229,7 +228,11 @@ impl<'a> Stragglers<'a> {
             }
         }
         let lasts = latest(&steps, |excess| found.ranks[&excess.cell.rank].straggles);
-        found.cost_ns = total_ns(&above(&lasts, late_ns));
+        let awaited = above(&lasts, late_ns);
+        found.cost_ns = total_ns(&awaited);
+        // Beside one long stall, the scheduler's small delays do not count.
+        let mean_ns = found.cost_ns / grid.weights.iter().sum::<f64>();
+        found.late_steps = step_count(&above(&awaited, mean_ns / 2.0));
         found
     }
 }

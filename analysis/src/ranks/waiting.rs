@@ -7,7 +7,7 @@
 //!
 //! A library's range or `--wait` is believed. A user's name counts only where the times allow it.
 
-use super::grid::{Grid, Interval, Segment};
+use super::grid::{Cell, Grid, Interval, Segment};
 use super::step_log::Name;
 use crate::filter::Given;
 use crate::job::roles::{self, Evidence, Role};
@@ -93,6 +93,12 @@ pub(super) struct Waiting<'a> {
 }
 
 impl<'a> Waiting<'a> {
+    /// A rank's time in a step, less its waiting.
+    pub fn work_ns(&self, cell: &Cell) -> f64 {
+        let waits = self.segments.iter().filter_map(|segment| cell.interval(*segment));
+        cell.length_ns() - waits.map(|wait| wait.self_ns).sum::<f64>()
+    }
+
     pub fn of(grid: &Grid<'a>, given: &Given) -> Self {
         let names = grid.names();
         let cycle_ns = grid.median_cycle_ns;

@@ -157,7 +157,9 @@ impl Watch {
         for rank in Job::new(trace, &self.filter, &()).ranks {
             let Some((thread, steps)) = rank.thread.zip(rank.steps.as_ref()) else { continue };
             let count = steps.count() + u64::from(rank.ranges.unfinished_step_ns.is_some());
-            processes[trace.track_groups[thread].process].step = Some(StepStatus {
+            let status = &mut processes[trace.track_groups[thread].process];
+            status.is_main |= status.rank.is_none();
+            status.step = Some(StepStatus {
                 name: steps.name.name.clone(),
                 domain: trace.domain_name(steps.name.domain).clone(),
                 count: Some(count),

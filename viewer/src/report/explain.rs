@@ -17,6 +17,8 @@ const LEAST_SHARE: f64 = 0.005;
 const LEAST_PHASE: f64 = 0.001;
 const LEAST_PART: f64 = 0.02;
 const PARTS_SHOWN: usize = 8;
+/// A phase with so few parts has room for small ones.
+const FEW_PARTS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum ExplainFormat {
@@ -38,6 +40,21 @@ pub fn headline(finding: &Finding) -> String {
         None => share,
     };
     format!("{} costs {} ({shares})", finding.code.name(), text::duration(finding.cost_ns as f64))
+}
+
+/// Such as `data_loading costs 1.20 s (40%)`, for where a line has little room.
+fn short_headline(finding: &Finding) -> String {
+    let base = if finding.share_of_run.map(percent) == Some(percent(finding.share)) {
+        ""
+    } else {
+        " of the steps"
+    };
+    format!(
+        "{} costs {} ({}{base})",
+        finding.code.name(),
+        text::duration(finding.cost_ns as f64),
+        percent(finding.share)
+    )
 }
 
 /// A phase's name, and its main part if it has one.
@@ -117,14 +134,16 @@ fn gpu_sentence(run: &RunProfile) -> Option<String> {
 
 /// Each phase, with its larger parts after it, and a row for the rest of it.
 fn run_table(run: &RunProfile, indent: &str) -> Table {
+    let recorded_ns = run.total_ns - run.unrecorded_ns;
     let mut rows = Vec::new();
     for phase in run.parts.iter().filter(|phase| {
-        phase.total_ns as f64 >= LEAST_PHASE * run.total_ns as f64 || phase.name == "steps"
+        phase.total_ns as f64 >= LEAST_PHASE * recorded_ns as f64 || phase.name == "steps"
     }) {
         rows.push(RunPart { parts: Vec::new(), ..phase.clone() });
-        let base_ns = if phase.step_ns.is_some() { run.steps_ns } else { run.total_ns };
+        let base_ns = if phase.step_ns.is_some() { run.steps_ns } else { recorded_ns };
+        let least_share = if phase.parts.len() <= FEW_PARTS { LEAST_SHARE } else { LEAST_PART };
         let is_shown = |part: &&RunPart| {
-            part.name != RunProfile::UNNAMED && part.total_ns as f64 >= LEAST_PART * base_ns as f64
+            part.name != RunProfile::UNNAMED && part.total_ns as f64 >= least_share * base_ns as f64
         };
         let shown = Vec::from_iter(phase.parts.iter().filter(is_shown).take(PARTS_SHOWN));
         let rest_ns = phase.total_ns - shown.iter().map(|part| part.total_ns).sum::<u64>();
@@ -145,7 +164,8 @@ fn run_table(run: &RunProfile, indent: &str) -> Table {
     }
     let columns = [
         Column::number("share", |part: &RunPart| {
-            Some(format!("{:.0}%", 100.0 * part.total_ns as f64 / run.total_ns as f64))
+            (part.name != RunProfile::UNRECORDED)
+                .then(|| format!("{:.0}%", 100.0 * part.total_ns as f64 / recorded_ns as f64))
         }),
         Column::time("time", |part: &RunPart| Some(part.total_ns as f64)),
         Column::time("a step", |part: &RunPart| part.step_ns),
@@ -274,8 +294,8 @@ pub(super) fn write_headlines(out: &mut dyn Write, all: &Explanation) -> io::Res
             out,
             "  {}",
             text::shortened(
-                &text::printable(&format!("{}: {first}", headline(finding))),
-                COLUMNS + 40
+                &text::printable(&format!("{}: {first}", short_headline(finding))),
+                COLUMNS + 16
             )
         )
     })

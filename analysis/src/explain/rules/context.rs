@@ -13,6 +13,8 @@ const LEAST_MARGIN_NS: u64 = 500_000;
 const WHOLLY_CLAIMED: f64 = 0.95;
 /// From this count a step, something is said to happen in every step.
 const ABOUT_ONCE: f64 = 0.9;
+/// A step with this many times the mean of a cost is an outlier.
+const RARE: f64 = 4.0;
 
 pub struct RuleContext<'a> {
     pub rank: &'a Rank<'a>,
@@ -112,6 +114,23 @@ impl<'a> RuleContext<'a> {
     pub fn times(&self, count: u64) -> String {
         let words = self.often(count, "time", "times");
         words.strip_prefix("1 time").map_or(words.clone(), |rest| format!("once{rest}"))
+    }
+
+    /// A sentence with a space before it if few steps have most of a cost, since its mean then misleads.
+    pub fn if_rare(&self, cost: &Cost) -> String {
+        let steps = self.rank.steady().iter().filter(|step| step.count == 1);
+        let mean_ns = cost.total_ns as f64 / self.step_count();
+        let outliers = Vec::from_iter(
+            steps
+                .map(|step| cost.claim.ns_inside(step.span))
+                .filter(|ns| *ns as f64 > RARE * mean_ns),
+        );
+        let longest_ns = outliers.iter().copied().max().unwrap_or(0);
+        if 2 * outliers.iter().sum::<u64>() <= cost.total_ns {
+            return String::new();
+        }
+        let steps = format::counted(outliers.len() as u64, "step", "steps");
+        format!(" Most of it is in {steps}, with up to {}.", format::duration(longest_ns as f64))
     }
 
     /// A finding states the host's time as it was. This sentence says why the cost is another.

@@ -83,9 +83,10 @@ pub fn data_loading(context: &mut RuleContext) -> Option<Finding> {
     };
     let measured_ns = spans.total_ns();
     let message = format!(
-        "The program spends {} {place}.{}{detail}",
+        "The program spends {} {place}.{}{}{detail}",
         context.each(measured_ns),
-        context.of_that(measured_ns, &cost)
+        context.of_that(measured_ns, &cost),
+        context.if_rare(&cost)
     );
     let function = top.map(|(name, _)| name);
     Some(Finding { range, function, ..context.finding(Code::DataLoading, &cost, message, advice) })

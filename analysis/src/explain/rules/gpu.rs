@@ -81,10 +81,11 @@ pub fn idle_in_host_phase(context: &mut RuleContext) -> Option<Finding> {
     let cost = take_host_phase(context, &spans)?;
     let (function, detail) = main_function(context, &spans);
     let message = format!(
-        "The host spends {} in {}, and launches no kernel there.{}{detail}",
+        "The host spends {} in {}, and launches no kernel there.{}{}{detail}",
         context.each(spans.total_ns()),
         phase.title,
-        context.of_that(spans.total_ns(), &cost)
+        context.of_that(spans.total_ns(), &cost),
+        context.if_rare(&cost)
     );
     let range = Some(phase.title.clone());
     Some(Finding {
@@ -199,12 +200,32 @@ pub fn gpu_idle(context: &mut RuleContext) -> Option<Finding> {
         mostly_in(range.as_ref())
     };
     let (function, detail) = main_function(context, &gaps);
-    let (from_ns, to_ns) = gaps.longest()?;
-    let message = format!(
-        "The GPU idles for {}, in gaps of up to {}, while the host does other work{place}.{detail}",
+    let idlest = context.devices.iter().max_by_key(|device| device.idle.total_ns())?;
+    let longest_ns = idlest
+        .starved()
+        .filter(|gap| gaps.touches(*gap))
+        .map(|(from, to)| to - from)
+        .max()
+        .unwrap_or(0);
+    let idles = format!(
+        "idles for {}, in gaps of up to {}",
         context.each(cost.total_ns),
-        duration((to_ns - from_ns) as f64),
+        duration(longest_ns as f64)
     );
+    let waits = Spans::from_iter(
+        context.rank.gpu.waits(&context.time).map(|call| (call.start_ns, call.end_ns)),
+    );
+    let waited_ns: u64 = waits.iter().map(|wait| cost.claim.ns_inside(wait)).sum();
+    if context.devices.len() > 1 && 2 * waited_ns > cost.total_ns {
+        let index = context.rank.trace.gpus().devices[idlest.device].index;
+        let message = format!(
+            "On average a GPU {idles}, while the host waits for another. GPU {index} idles the most."
+        );
+        let advice = "Launch the work of all GPUs before waiting for any, and give each as much.";
+        return Some(context.finding(Code::GpuIdle, &cost, message, advice));
+    }
+    let subject = if context.devices.len() > 1 { "On average a GPU" } else { "The GPU" };
+    let message = format!("{subject} {idles}, while the host does other work{place}.{detail}");
     Some(Finding {
         range,
         function,

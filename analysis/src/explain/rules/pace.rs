@@ -38,6 +38,10 @@ fn take_excess(
     contrast: &Contrast,
     least_share: f64,
 ) -> Option<Cost> {
+    // A serving engine's batches differ in size, and so in the work that they are.
+    if contrast.is_gpu_work && context.rank.steps.as_ref()?.is_serving() {
+        return None;
+    }
     let preferred = |lane: usize| match contrast.range {
         Some(range) => range.spans(),
         None => context.devices.get(lane).map(|device| device.idle.clone()).unwrap_or_default(),
@@ -98,7 +102,7 @@ pub fn slowing_down(context: &mut RuleContext) -> Option<Finding> {
     };
     let amounts = Vec::from_iter(steps.iter().map(excess));
     let [early, .., late] = &segments;
-    let contrast = Contrast::of(context.rank, late, early);
+    let contrast = Contrast::of(context.rank, context.devices, late, early);
     let cost = take_excess(context, &amounts, &contrast, LEAST_SHARE)?;
     let [early, late] = [early, late]
         .map(|steps| duration(usual(steps.iter().copied(), Step::mean_ns).unwrap_or(0.0)));
@@ -124,7 +128,7 @@ pub fn slow_steps(context: &mut RuleContext) -> Option<Finding> {
     let amounts = Vec::from_iter(
         slow.iter().map(|step| (step.span, (excess_ns(step) * step.count as f64) as u64)),
     );
-    let contrast = Contrast::of(context.rank, &slow, &others);
+    let contrast = Contrast::of(context.rank, context.devices, &slow, &others);
     let times: u64 = slow.iter().map(|step| step.count).sum();
     let slow_time = Spans::from_iter(slow.iter().map(|step| step.span));
     let idles = 2 * context.offer_on_gpus(|device, _| slow_time.and(&device.idle)).total_ns()

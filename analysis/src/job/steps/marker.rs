@@ -2,12 +2,13 @@
 
 use super::super::batch::{Batch, Batching, STEP_BUDGET};
 use super::super::choice::Choice;
+use super::super::devices::GpuClass;
 use super::super::outline::{RangeName, Sums};
 use super::super::ranges::{KeptName, Placement};
 use super::super::ranks::Rank;
 use super::super::roles::{Evidence, Role};
 use super::super::spans::Span;
-use super::super::step::{Step, StepSource};
+use super::super::step::{Step, StepSource, usual};
 use super::period;
 use nvtx_trace::model::EventKind;
 
@@ -15,9 +16,11 @@ use nvtx_trace::model::EventKind;
 /// share of the GPU's work launched in that loop. Else the kernels are asked too.
 const LEAST_FILLED: f64 = 0.1;
 const LEAST_LAUNCHED: f64 = 0.5;
-/// The host has run ahead of its GPU if that works on for so many steps, and this share of the loop.
-const QUEUED_STEPS: f64 = 2.0;
+/// The host runs ahead if this share of the steps have work that is not done so many steps later.
+/// It does too if a step's range is under that share of the step, and its work goes on for most of the rest.
 const QUEUED_SHARE: f64 = 0.25;
+const QUEUED_STEPS: f64 = 1.5;
+const STEPS_CHECKED: usize = 500;
 
 pub struct Marker {
     pub name: RangeName,
@@ -74,8 +77,8 @@ impl Marker {
         Some((self.batches.first()?.start_ns, self.batches.last()?.end_ns))
     }
 
-    /// Gives way to the kernels if the range is only a call that each step makes several times, or
-    /// if it repeats outside the loop that does the work.
+    /// Gives way to the kernels if the range is only a call that each step makes several times, if
+    /// it runs only now and then beside them, or if it repeats outside the loop that does the work.
     fn checked_by_kernels(self, rank: &Rank) -> Option<Self> {
         if is_among_operators(rank) {
             return Self::of_kernels(rank);
@@ -89,48 +92,72 @@ impl Marker {
         let launched = |span| rank.gpu.launched_in(span).count() as f64;
         let is_elsewhere = launched(with_last_gap) < LEAST_LAUNCHED * launched(rank.span);
         let kernels = if is_call || is_elsewhere { Self::of_kernels(rank) } else { None };
-        let is_better = |kernels: &Self| is_elsewhere || 2 * kernels.count() <= self.count();
+        let launches = |batch: &Batch| rank.gpu.kernels_launched_in(batch.hull()).next().is_some();
+        let is_aside = is_elsewhere || !communicates && !self.batches.iter().any(launches);
+        let is_better = |kernels: &Self| {
+            2 * kernels.count() <= self.count()
+                || is_aside && (is_elsewhere || kernels.count() >= 2 * self.count())
+        };
         Some(kernels.filter(is_better).unwrap_or(self))
     }
 
     /// A host that only queues its steps does not set their pace. They then begin when their work does.
-    fn moved_to_gpu_if_queued(mut self, rank: &Rank) -> Option<Self> {
-        let (from_ns, to_ns) = self.hull()?;
-        let done_ns =
-            rank.gpu.launched_in((from_ns, to_ns)).map(|operation| operation.end_ns).max();
-        let queued_share =
-            done_ns.unwrap_or(0).saturating_sub(to_ns) as f64 / (to_ns - from_ns).max(1) as f64;
-        if queued_share > QUEUED_SHARE.max(QUEUED_STEPS / self.count() as f64) {
-            let on_gpu =
-                |ns| rank.gpu.launched_in((ns, to_ns)).next().map(|operation| operation.start_ns);
-            for batch in &mut self.batches {
-                batch.start_ns = on_gpu(batch.start_ns).or(done_ns)?;
-                batch.last_start_ns = on_gpu(batch.last_start_ns).or(done_ns)?.max(batch.start_ns);
-                *batch = Batch { end_ns: batch.last_start_ns, total_ns: 0, ..*batch };
-            }
-            self.batches.sort_by_key(|batch| batch.start_ns);
-            self.is_on_gpu = true;
+    pub fn moved_to_gpu(&self, rank: &Rank, passes: &[Step]) -> Option<Self> {
+        let (from_ns, to_ns) = self.hull().filter(|_| !self.is_on_gpu && !rank.trace.has_gaps())?;
+        let period_ns = usual(passes.iter().filter(|pass| pass.is_followed), Step::period_ns);
+        let period_ns = period_ns.unwrap_or((to_ns - from_ns) as f64);
+        let is_queued = |pass: &&Step| {
+            let launching = if pass.is_followed { pass.span } else { pass.range };
+            let done_ns = rank.gpu.done_ns(launching).unwrap_or(0);
+            let next_ns = if pass.is_followed { pass.span.1 } else { pass.range.1 };
+            let only_launches = (pass.range_ns as f64)
+                < QUEUED_SHARE * period_ns * pass.count as f64
+                && done_ns.saturating_sub(pass.range.1) as f64 > period_ns / 2.0
+                && self.source != StepSource::Loop;
+            only_launches || done_ns.saturating_sub(next_ns) as f64 > QUEUED_STEPS * period_ns
+        };
+        let checked = passes.iter().step_by(passes.len() / STEPS_CHECKED + 1);
+        if checked.clone().filter(is_queued).count() as f64 <= QUEUED_SHARE * checked.count() as f64
+        {
+            return None;
         }
-        Some(self)
+        let done_ns = rank.gpu.done_ns((from_ns, to_ns))?;
+        let mut latest_ns = 0;
+        let mut on_gpu = |ns| {
+            let first = rank
+                .gpu
+                .launched_in((ns, to_ns))
+                .find(|operation| rank.gpu.traits(operation).class == GpuClass::Compute);
+            latest_ns = first.map_or(done_ns, |operation| operation.start_ns).max(latest_ns);
+            latest_ns
+        };
+        let moved = |batch: &Batch| {
+            let start_ns = on_gpu(batch.start_ns);
+            let last_start_ns = on_gpu(batch.last_start_ns);
+            Batch { start_ns, last_start_ns, end_ns: last_start_ns, total_ns: 0, ..*batch }
+        };
+        Some(Self {
+            name: self.name.clone(),
+            source: self.source,
+            batches: self.batches.iter().map(moved).collect(),
+            is_on_gpu: true,
+        })
     }
 
-    pub fn find(rank: &Rank, choice: Option<Choice>) -> Option<Self> {
-        let is_whole = !rank.trace.has_gaps();
+    pub fn find(rank: &Rank, choice: Option<Choice>, is_asked: bool) -> Option<Self> {
+        let may_guess = !rank.trace.has_gaps() && !is_asked;
         let Some(Choice { source, .. }) = choice else {
-            return is_whole.then(|| Self::of_kernels(rank).or_else(|| Self::of_stacks(rank)))?;
+            return may_guess.then(|| Self::of_kernels(rank).or_else(|| Self::of_stacks(rank)))?;
         };
         let step = &rank.ranges.names[0];
-        let mut marker = Self {
+        let marker = Self {
             name: step.name.clone(),
             source,
             batches: step.batches.clone(),
             is_on_gpu: false,
         };
-        if is_whole && [StepSource::Range, StepSource::Loop].contains(&source) {
-            marker = marker.checked_by_kernels(rank)?;
-        }
-        if is_whole && !marker.is_on_gpu {
-            marker.moved_to_gpu_if_queued(rank)
+        if may_guess && source != StepSource::Declared {
+            marker.checked_by_kernels(rank)
         } else {
             Some(marker)
         }
@@ -147,6 +174,7 @@ impl Marker {
                 span: range,
                 count,
                 length_ns: 0,
+                evaluation_ns: 0,
                 range,
                 range_ns,
                 thread: batch.thread as usize,

@@ -6,12 +6,13 @@
 //! steps      └─ warm-up ─┘└─── 1 ─────┘└─── evaluation ───┘└─ 2 ─┘idle └─── 3 ────┘
 //! ```
 //!
-//! The [`marker`] is a range, or else a kernel or a function with a [`period`]. [`pauses`] takes
-//! out evaluation and a server's idle time. The last step has no successor, so it gets the time that
+//! The [`marker`] is a range, or else a kernel or a function with a [`period`]. [`evaluation`]
+//! and a server's [`idle`] time are taken out. The last step has no successor, so it gets the time that
 //! usually follows a step's range.
 
+mod evaluation;
+mod idle;
 mod marker;
-mod pauses;
 mod period;
 
 use super::choice::Choice;
@@ -19,6 +20,7 @@ use super::ranks::Rank;
 use super::roles::Role;
 use super::spans::{Span, Spans};
 use super::step::{Step, Steps, usual};
+use crate::filter::Filter;
 use marker::Marker;
 use std::collections::BTreeMap;
 
@@ -34,9 +36,8 @@ fn end_last_steps(rank: &Rank, steps: &mut [Step]) {
     let gap_ns = usual(steps.iter().filter(|step| step.is_followed), Step::gap_ns);
     let count = steps.len();
     for step in steps.iter_mut().filter(|step| !step.is_followed) {
-        let launched =
-            rank.gpu.launched_in(if step.range_ns == 0 { rank.span } else { step.range });
-        let gpu_done_ns = || launched.map(|operation| operation.end_ns).max();
+        let gpu_done_ns =
+            || rank.gpu.done_ns(if step.range_ns == 0 { rank.span } else { step.range });
         let usual_end_ns = gap_ns.map(|ns| step.range.1 + ns as u64).or_else(gpu_done_ns);
         let mut end_ns = usual_end_ns.unwrap_or(0).max(step.range.1);
         for kept in rank.ranges.names.iter().filter(|kept| kept.is_beside_steps()) {
@@ -71,14 +72,21 @@ fn warm_up(rank: &Rank, steps: &[Step]) -> usize {
     steps.iter().enumerate().take(most).take_while(warms_up).count()
 }
 
-/// At least the first `skip` are warm-up, though one step is always left.
-pub fn find(rank: &Rank, choice: Option<Choice>, skip: usize) -> Option<Steps> {
-    let marker = Marker::find(rank, choice)?;
+/// At least the filter's first `skip` are warm-up, though one step is always left.
+pub fn find(rank: &Rank, choice: Option<Choice>, filter: &Filter) -> Option<Steps> {
+    let marker = Marker::find(rank, choice, !filter.step_selectors().is_empty())?;
+    let passes = marker.passes(rank);
+    let (all, on_host) = match marker.moved_to_gpu(rank, &passes) {
+        Some(moved) => (moved.passes(rank), passes),
+        None => (passes, Vec::new()),
+    };
     let unfinished_ns = rank.ranges.unfinished_step_ns.filter(|_| !marker.is_on_gpu);
     let mut steps = Steps {
         begun: marker.count() + u64::from(unfinished_ns.is_some()),
         last_start_ns: marker.batches.last()?.last_start_ns.max(unfinished_ns.unwrap_or(0)),
-        all: marker.passes(rank),
+        is_on_gpu: marker.is_on_gpu || !on_host.is_empty(),
+        all,
+        on_host,
         name: marker.name,
         source: marker.source,
         warm_up: 0,
@@ -87,7 +95,7 @@ pub fn find(rank: &Rank, choice: Option<Choice>, skip: usize) -> Option<Steps> {
         idle: Spans::default(),
         lead_ins: Spans::default(),
         trains: false,
-        is_on_gpu: marker.is_on_gpu,
+        lacking_in_evaluation: None,
         turns: Vec::new(),
     };
     if steps.all.is_empty() {
@@ -95,25 +103,32 @@ pub fn find(rank: &Rank, choice: Option<Choice>, skip: usize) -> Option<Steps> {
     }
     let is_whole = !rank.trace.has_gaps();
     if is_whole {
-        pauses::take_out_evaluation_steps(rank, &mut steps);
+        evaluation::take_out_passes(rank, &mut steps);
     }
     end_last_steps(rank, &mut steps.all);
     if is_whole {
-        pauses::take_out_evaluation_between(rank, &mut steps);
-        steps.idle = pauses::idle_time(rank, &steps);
+        steps.evaluation =
+            steps.evaluation.or(&evaluation::within_steps(rank, &steps).unwrap_or_default());
+        steps.idle = idle::idle_time(rank, &steps).without(&steps.evaluation);
     }
     for step in &mut steps.all {
-        step.length_ns = step.span.1 - step.span.0 - steps.idle.ns_inside(step.span);
+        step.evaluation_ns = steps.evaluation.ns_inside(step.span);
+        step.length_ns =
+            step.span.1 - step.span.0 - step.evaluation_ns - steps.idle.ns_inside(step.span);
+    }
+    // One round is no period.
+    if steps.count() < 2 && !steps.name.kind.is_range() {
+        return None;
     }
     let mut skipped = 0;
     let is_skipped = |step: &&Step| {
         skipped += step.count;
-        skipped <= skip as u64
+        skipped <= filter.skip as u64
     };
     let skipped = steps.all.iter().take_while(is_skipped).count();
     steps.warm_up = warm_up(rank, &steps.all).max(skipped).min(steps.all.len() - 1);
-    steps.steady_time =
-        Spans::from_iter(steps.steady().iter().map(|step| step.span)).without(&steps.idle);
+    steps.steady_time = Spans::from_iter(steps.steady().iter().map(|step| step.span))
+        .without(&steps.idle.or(&steps.evaluation));
     steps.turns = turns_of_threads(rank, &steps.all);
     Some(steps)
 }

@@ -35,8 +35,10 @@ const LEAST_SHARE_OF_THREAD: f64 = 0.2;
 /// this many votes and this share of the leader's, unless the leader runs far more often.
 const FEWEST_OUTER_VOTES: usize = 3;
 const LEAST_OUTER_SHARE: f64 = 0.25;
+/// A count needs this share of the most votes.
+const LEAST_VOTES: f64 = 0.1;
 const MOST_LAYERS: usize = 256;
-/// With as many votes as the leader, a lower count wins if the leader runs only so many times as often.
+/// With half the leader's votes, a lower count wins if the leader runs only so many times as often.
 const MOST_TIMES_A_STEP: usize = 4;
 /// A thread must stay in a frame, and out of it, for this many samples. Else some turns go unseen.
 const FEWEST_TICKS: u32 = 2;
@@ -50,38 +52,66 @@ fn regular_total(places: impl Iterator<Item = u64> + Clone) -> f64 {
     intervals.filter(|interval| (interval - usual).abs() <= REGULAR * usual).sum()
 }
 
+/// The kernels that ran equally often.
+#[derive(Clone, Copy)]
+struct Voters {
+    count: usize,
+    votes: usize,
+    /// The first place in the sequence that any of them has, with its name, and the last.
+    first: (usize, u32),
+    last: usize,
+}
+
+impl Voters {
+    /// Whether these run once in a step, and the leader's several times. If not, these run now and then.
+    fn are_around(&self, leader: &Self) -> bool {
+        let times = (leader.count as f64 / self.count as f64).round() as usize;
+        let share = self.votes as f64 / leader.votes as f64;
+        let are_many = self.votes >= FEWEST_OUTER_VOTES && share >= LEAST_OUTER_SHARE;
+        let begin_and_end = self.first < leader.first
+            && self.last > leader.last
+            && leader.count.is_multiple_of(self.count);
+        let is_few_calls = times <= MOST_TIMES_A_STEP && share >= 2.0 * LEAST_OUTER_SHARE;
+        times > 1 && times <= MOST_LAYERS && (are_many || begin_and_end || is_few_calls)
+    }
+}
+
 /// The places in the sequence of names at which a step begins, and the name that marks them.
 fn kernel_places(sequence: &[u32], may_vote: impl Fn(u32) -> bool) -> Option<(u32, Vec<u32>)> {
-    // For each name, its count and its first place.
-    let mut names = HashMap::<u32, (usize, usize)>::default();
+    let mut names = HashMap::<u32, Voters>::default();
     for (place, name) in sequence.iter().enumerate() {
-        names.entry(*name).or_insert((0, place)).0 += 1;
+        let voter = names.entry(*name).or_insert(Voters {
+            count: 0,
+            votes: 1,
+            first: (place, *name),
+            last: 0,
+        });
+        voter.count += 1;
+        voter.last = place;
     }
-    let mut voters = BTreeMap::<usize, Vec<(usize, u32)>>::new();
-    for (name, (count, first)) in names {
-        if count > 1 && may_vote(name) {
-            voters.entry(count).or_default().push((first, name));
-        }
+    let mut by_count = BTreeMap::<usize, Voters>::new();
+    for voter in names.into_values().filter(|voter| voter.count > 1 && may_vote(voter.first.1)) {
+        let voters = by_count.entry(voter.count).or_insert(Voters { votes: 0, ..voter });
+        voters.votes += 1;
+        voters.first = voters.first.min(voter.first);
+        voters.last = voters.last.max(voter.last);
     }
-    voters
-        .retain(|count, names| *count >= FEWEST_KERNEL_STEPS || names.len() >= FEWEST_OUTER_VOTES);
-    let (&leader, most_votes) =
-        voters.iter().map(|(count, names)| (count, names.len())).max_by_key(|(_, votes)| *votes)?;
-    let is_outer = |count: usize, votes: usize| {
-        let times = (leader as f64 / count as f64).round() as usize;
-        let outvotes =
-            votes >= FEWEST_OUTER_VOTES && votes as f64 >= LEAST_OUTER_SHARE * most_votes as f64;
-        times > 1
-            && (outvotes && times <= MOST_LAYERS
-                || votes == most_votes && times <= MOST_TIMES_A_STEP)
+    let mut candidates = Vec::from_iter(by_count.into_values());
+    candidates
+        .retain(|voters| voters.count >= FEWEST_KERNEL_STEPS || voters.votes >= FEWEST_OUTER_VOTES);
+    let most_votes = candidates.iter().map(|voters| voters.votes).max()?;
+    // Kernels that do not run at regular places cannot lead, so the next have their turn.
+    let best = || {
+        let leader = *candidates.iter().max_by_key(|voters| voters.votes)?;
+        let order = |(_, voters): &(usize, &Voters)| {
+            (voters.are_around(&leader), voters.votes, voters.count)
+        };
+        let (index, _) = candidates.iter().enumerate().max_by_key(order)?;
+        Some(candidates.remove(index))
     };
-    let mut candidates = Vec::from_iter(voters);
-    candidates.retain(|(_, names)| names.len() as f64 >= LEAST_OUTER_SHARE * most_votes as f64);
-    candidates.sort_by_key(|(count, names)| {
-        (!is_outer(*count, names.len()), Reverse(names.len()), Reverse(*count))
-    });
-    candidates.into_iter().take(CANDIDATES_TRIED).find_map(|(_, names)| {
-        let (_, name) = names.into_iter().min()?;
+    let is_believed = |voters: &Voters| voters.votes as f64 >= LEAST_VOTES * most_votes as f64;
+    std::iter::from_fn(best).take(CANDIDATES_TRIED).filter(is_believed).find_map(|voters| {
+        let (_, name) = voters.first;
         let places = Vec::from_iter(
             (0..sequence.len() as u32).filter(|place| sequence[*place as usize] == name),
         );
@@ -107,7 +137,13 @@ pub fn of_kernels(rank: &Rank) -> Option<(Operation, Vec<u64>)> {
     let (busiest, _) = kernels.into_iter().rev().max_by_key(|(_, count)| *count)?;
     let mut examples = HashMap::default();
     let mut starts = Vec::new();
+    let mut last_launch_ns = None;
     for operation in gpu.operations_in(&run).filter(|operation| stream(operation) == busiest) {
+        // A graph's kernels have one launch, and count as one.
+        let launch_ns = operation.launch().map(|launch| launch.start_ns);
+        if launch_ns.is_some() && std::mem::replace(&mut last_launch_ns, launch_ns) == launch_ns {
+            continue;
+        }
         let name = gpu.traits(&operation).name;
         examples.entry(name).or_insert(operation);
         starts.push((operation.start_ns, name));
