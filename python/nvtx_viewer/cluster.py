@@ -17,6 +17,8 @@ from nvtx_viewer._command import ViewerError, flags, output, output_stream, prog
 
 NO_RANK = -1
 
+REPEATED_OPTIONS = ("step", "range", "wait", "communication", "domain")
+
 
 def write_events(trace: str, start_unix_ns: int, name: str, folder: str) -> None:
     """Adds a trace to the data set, in Unix time so that the events of all files line up.
@@ -82,7 +84,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--no-parquet", action="store_true", help="leave the data set out")
     parser.add_argument("--format", default="table", choices=["table", "csv", "json", "markdown"])
-    for name in ("range", "wait", "domain"):
+    for name in REPEATED_OPTIONS:
         parser.add_argument(f"--{name}", action="append", help="as in nvtx-viewer ranks")
     for name in ("align", "skip"):
         parser.add_argument(f"--{name}", help="as in nvtx-viewer ranks")
@@ -95,12 +97,8 @@ def analyse(given: argparse.Namespace) -> int:
     traces = json.loads(output("list-traces", str(folder)))
     if not traces:
         raise ViewerError(f"{folder} holds no NVTX trace")
-    options = flags(
-        {
-            name: getattr(given, name)
-            for name in ("range", "wait", "domain", "align", "skip", "group")
-        }
-    )
+    names = (*REPEATED_OPTIONS, "align", "skip", "group")
+    options = flags({name: getattr(given, name) for name in names})
     results = (given.output or folder / "analysis").resolve()
     events = "" if given.no_parquet else str(results / "events")
     if events and Path(events).exists():

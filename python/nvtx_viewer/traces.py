@@ -85,7 +85,7 @@ def stacks(traces: Traces, **options: object) -> pd.DataFrame:
 
 
 def explain(traces: Traces, **options: object) -> dict[str, Any]:
-    """What `explain --format json` prints: the `step`, and the `findings`, dearest first."""
+    """What `explain --format json` prints: the `run`, its `step`, and the `findings`."""
     return _document("explain", *paths(traces), **options)
 
 

@@ -70,6 +70,29 @@ fn the_traces_hold_every_kind_of_record() {
     assert_eq!(Record::KINDS.iter().find(is_missing), None);
 }
 
+/// Three ranks make 12 steps, in which rank 1 solves for 20 ms longer and all of them load for 10 ms.
+#[test]
+fn summaries_of_every_later_version_still_give_their_findings() {
+    for version in [2, 3] {
+        let sandbox = Sandbox::default();
+        std::fs::write(
+            sandbox.path("lines"),
+            kept_trace(&format!("v{version}-late.summary.jsonl.zst")),
+        )
+        .unwrap();
+        let explained = sandbox.explain("lines");
+        let findings = explained["findings"].as_array().unwrap().iter();
+        let found = Vec::from_iter(findings.map(|finding| [&finding["code"], &finding["range"]]));
+        assert_eq!(found, [["straggler", "solve"], ["data_loading", "load batch"]], "{version}");
+        assert_eq!(
+            (&explained["step"]["name"], &explained["step"]["count"]),
+            (&"step".into(), &12.into())
+        );
+        assert!(sandbox.viewer("explain lines").ok().stdout.contains("10.0 ms"));
+        assert!(sandbox.viewer("ranks lines").ok().stdout.starts_with("Stragglers: rank 1."));
+    }
+}
+
 #[test]
 fn a_baseline_and_a_summary_still_stand_for_their_trace() {
     let (sandbox, trace) = (Sandbox::default(), kept_path("v1-gpu.msgpack.zst"));

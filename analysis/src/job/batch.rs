@@ -17,7 +17,8 @@ use super::spans::Span;
 /// rule for slow steps looks for larger differences.
 const ALIKE_SHARE: f64 = 0.25;
 const ALIKE_NS: f64 = 1e6;
-/// At least so many steps are kept one by one.
+const FEWEST_BATCHES: u64 = 512;
+/// So many steps are kept one by one, unless they are shorter than any rule can need.
 pub const STEP_BUDGET: u64 = 1 << 15;
 
 /// One instance of a range, or several in a row.
@@ -57,6 +58,11 @@ impl Batch {
     pub fn packed(&self) -> Span {
         (self.start_ns, self.end_ns.min(self.start_ns.saturating_add(self.total_ns)))
     }
+}
+
+/// No rule needs more than one batch for each [`ALIKE_NS`] of a loop, though a few hundred show its shape.
+pub fn most_needed(sums: Sums) -> u64 {
+    ((sums.loop_ns() / ALIKE_NS) as u64).max(FEWEST_BATCHES)
 }
 
 /// When the instances of one range are added up.

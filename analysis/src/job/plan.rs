@@ -1,7 +1,7 @@
 //! Chooses from the outline which of a rank's ranges are worth keeping: the step, its parts, those
 //! with a role, and the longest of the rest.
 
-use super::batch::{Batching, STEP_BUDGET};
+use super::batch::{Batching, STEP_BUDGET, most_needed};
 use super::choice::Choice;
 use super::members::Members;
 use super::outline::{Outline, RangeName, Sums};
@@ -23,6 +23,8 @@ const NAMES_KEPT: usize = 64;
 /// would take longer than reading the trace.
 const EVENTS_FOR_AN_INSTANCE: u64 = 512;
 const NAME_BUDGET: RangeInclusive<u64> = 1 << 11..=1 << 16;
+/// Steps get this many times the batches, for the sake of their medians.
+const FINER_FOR_STEPS: u64 = 16;
 /// Ranks are compared by their steps' numbers, which takes each step's own start.
 const RANK_STEP_BUDGET: u64 = 1 << 20;
 /// A range that has this share of a loop's time in few instances only holds the loop.
@@ -136,14 +138,19 @@ impl Plan {
                 RangeName { name: choice.name.clone(), ..outline.path(choice.node).range_name() };
             plan.names
                 .push(KeptName { placement: Placement::Step, ..KeptName::new(trace, given, name) });
-            let step_budget = if members.rank.is_some() { RANK_STEP_BUDGET } else { STEP_BUDGET };
-            plan.batchings.push(batching(steps, step_budget.max(budget)));
+            let unranked_budget = STEP_BUDGET.max(budget).min(FINER_FOR_STEPS * most_needed(steps));
+            plan.batchings.push(batching(
+                steps,
+                if members.rank.is_some() { RANK_STEP_BUDGET } else { unranked_budget },
+            ));
         }
         for (kept, sums) in most_telling(candidates.into_values().collect()) {
             let is_matched =
                 !kept.is_library && (kept.role.is_some() || kept.placement != Placement::Deeper);
-            plan.batchings
-                .push(batching(sums, if is_matched { budget.max(fine_count) } else { budget }));
+            plan.batchings.push(batching(
+                sums,
+                budget.min(most_needed(sums)).max(if is_matched { fine_count } else { 0 }),
+            ));
             plan.slots.insert(kept.name.clone(), plan.names.len());
             plan.names.push(kept);
         }
