@@ -22,7 +22,7 @@ const FEWEST_BATCHES: u64 = 512;
 pub const STEP_BUDGET: u64 = 1 << 15;
 
 /// One instance of a range, or several in a row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Batch {
     pub start_ns: u64,
     pub last_start_ns: u64,
@@ -65,9 +65,13 @@ pub fn most_needed(sums: Sums) -> u64 {
     ((sums.loop_ns() / ALIKE_NS) as u64).max(FEWEST_BATCHES)
 }
 
-/// When the instances of one range are added up.
-#[derive(Clone, Copy)]
-pub struct Batching {
+/// Makes batches of one range's instances.
+#[derive(Clone, Default)]
+pub struct Batcher {
+    done: Vec<Batch>,
+    open: Batch,
+    /// How many more instances may join the open batch.
+    room: u32,
     budget: usize,
     exact_until_ns: u64,
     most_instances: u32,
@@ -75,7 +79,7 @@ pub struct Batching {
     longest_period_ns: u64,
 }
 
-impl Batching {
+impl Batcher {
     /// For about twice `budget` batches, in a loop whose steps take `step_ns`.
     pub fn new(sums: Sums, budget: u64, step_ns: f64) -> Self {
         let alike_ns = (ALIKE_SHARE * step_ns).max(ALIKE_NS);
@@ -87,30 +91,44 @@ impl Batching {
             most_instances: sums.count.div_ceil(budget).try_into().unwrap_or(u32::MAX),
             alike_ns: alike_ns as u64,
             longest_period_ns: (step_ns.max(sums.period_ns()) + alike_ns) as u64,
+            ..Self::default()
         }
     }
 
-    /// `may_join` says that no instance is missing between the last batch and `next`.
+    /// Adds an instance to the open batch, if it is like the one before.
     #[inline(always)]
-    pub fn add(&self, batches: &mut Vec<Batch>, next: Batch, may_join: bool) {
-        let is_exact = next.start_ns < self.exact_until_ns && batches.len() < 2 * self.budget;
-        match batches.last_mut() {
-            Some(last) if may_join && !is_exact && self.are_alike(last, &next) => {
-                last.last_start_ns = next.start_ns;
-                last.end_ns = next.end_ns.max(last.end_ns);
-                last.total_ns = last.total_ns.saturating_add(next.total_ns);
-                last.self_ns = last.self_ns.saturating_add(next.self_ns);
-                last.count += 1;
-            }
-            _ => batches.push(next),
+    pub fn try_to_join(&mut self, next: &Batch) -> bool {
+        let open = &mut self.open;
+        let joins = self.room > 0
+            && open.thread == next.thread
+            && next.start_ns.wrapping_sub(open.last_start_ns) <= self.longest_period_ns
+            && next.total_ns.abs_diff(open.end_ns - open.last_start_ns) <= self.alike_ns;
+        if joins {
+            self.room -= 1;
+            open.count += 1;
+            open.last_start_ns = next.start_ns;
+            open.end_ns = next.end_ns.max(open.end_ns);
+            open.total_ns = open.total_ns.saturating_add(next.total_ns);
+            open.self_ns = open.self_ns.saturating_add(next.self_ns);
         }
+        joins
     }
 
-    #[inline(always)]
-    fn are_alike(&self, last: &Batch, next: &Batch) -> bool {
-        last.count < self.most_instances
-            && last.thread == next.thread
-            && next.start_ns.wrapping_sub(last.last_start_ns) <= self.longest_period_ns
-            && next.total_ns.abs_diff(last.end_ns - last.last_start_ns) <= self.alike_ns
+    /// Opens a new batch with an instance.
+    pub fn begin(&mut self, first: Batch) {
+        let is_exact = first.start_ns < self.exact_until_ns && self.done.len() < 2 * self.budget;
+        self.room = if is_exact { 0 } else { self.most_instances.saturating_sub(1) };
+        let closed = std::mem::replace(&mut self.open, first);
+        self.done.extend((closed.count > 0).then_some(closed));
+    }
+
+    /// Lets no more instances join the open batch.
+    pub fn close(&mut self) {
+        self.room = 0;
+    }
+
+    pub fn finish(mut self) -> Vec<Batch> {
+        self.begin(Batch::default());
+        self.done
     }
 }

@@ -1,12 +1,13 @@
 //! Gathers the instances that each rank's plan asks for, in one walk.
 
-use super::batch::{Batch, Batching};
+use super::batch::{Batch, Batcher};
 use super::members::Members;
 use super::outline::Outline;
 use super::plan::Plan;
 use super::ranges::{Placement, Ranges};
 use super::roles::Role;
 use crate::filter::Given;
+use itertools::izip;
 use nvtx_trace::model::{EventKind, Range, Site, Trace, Visitor};
 use nvtx_trace::{Progress, Warning};
 use std::cmp::Reverse;
@@ -15,38 +16,55 @@ use std::ops::RangeInclusive;
 /// Threads take turns at the steps if at most this share of the steps overlap the one before.
 const MOST_OVERLAPPING: f64 = 0.1;
 
+/// What is gathered for one slot of a plan.
 #[derive(Clone, Default)]
 struct Slot {
     batches: Vec<Batch>,
-    /// The walk's sequence from which the last batch came.
-    sequence: Option<u64>,
     unfinished_ns: Option<u64>,
 }
 
+/// The slots of all ranks are in one list, which is quicker to reach.
 struct Gatherer<'a> {
     trace: &'a Trace,
     given: &'a Given,
-    plans: &'a [Plan],
-    /// By process.
-    rank_of: &'a [Option<usize>],
-    /// By rank.
-    slots: Vec<Vec<Slot>>,
-    sequences_begun: u64,
-    sequence: Option<u64>,
+    /// By process: its rank's plan, and the index of that plan's first slot.
+    plans: &'a [Option<(&'a Plan, usize)>],
+    batchers: Vec<Batcher>,
+    unfinished_ns: Vec<Option<u64>>,
+    /// Only within a sequence do push/pop ranges come with none missing between them.
+    is_in_sequence: bool,
+    /// The slots whose batches must be closed when the sequence ends.
+    opened: Vec<usize>,
 }
 
 impl Gatherer<'_> {
     #[cold]
-    fn look_up(&self, site: &Site) -> Option<(usize, usize, Batching)> {
-        let rank = self.rank_of[self.trace.track_groups[site.thread].process]?;
-        let slot = self.plans[rank].slot(self.trace, self.given, site)?;
-        Some((rank, slot, self.plans[rank].batchings[slot]))
+    fn look_up(&self, site: &Site) -> Option<usize> {
+        let (plan, first_slot) = self.plans[self.trace.track_groups[site.thread].process]?;
+        Some(first_slot + plan.slot(self.trace, self.given, site)?)
+    }
+
+    #[inline(never)]
+    fn begin_batch(&mut self, slot: usize, kind: EventKind, instance: Batch) {
+        self.batchers[slot].begin(instance);
+        if self.is_in_sequence {
+            self.opened.push(slot);
+        } else if kind == EventKind::PushPop {
+            self.batchers[slot].close();
+        }
+    }
+
+    fn set_in_sequence(&mut self, is_in_sequence: bool) {
+        self.is_in_sequence = is_in_sequence;
+        for slot in self.opened.drain(..) {
+            self.batchers[slot].close();
+        }
     }
 }
 
 impl Visitor for Gatherer<'_> {
-    /// The site's rank and slot, once they have been looked up.
-    type Memo = Option<Option<(usize, usize, Batching)>>;
+    /// The site's slot, once it has been looked up.
+    type Memo = Option<Option<usize>>;
 
     fn reads_arguments(&self) -> bool {
         false
@@ -54,29 +72,21 @@ impl Visitor for Gatherer<'_> {
 
     #[inline(always)]
     fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
-        let Some((rank, slot, batching)) = memo.get_or_insert_with(|| self.look_up(site)) else {
-            return;
-        };
-        let slot = &mut self.slots[*rank][*slot];
-        if !range.is_finished() {
-            slot.unfinished_ns = slot.unfinished_ns.max(Some(range.start_ns));
-            return;
-        }
-        // Only within a sequence do push/pop ranges come with none missing between them.
-        let may_join = slot.sequence == self.sequence
-            && (self.sequence.is_some() || site.kind == EventKind::StartEnd);
-        slot.sequence = self.sequence;
+        let Some(slot) = *memo.get_or_insert_with(|| self.look_up(site)) else { return };
         let instance = Batch::one(site.thread, (range.start_ns, range.end_ns), range.self_ns());
-        batching.add(&mut slot.batches, instance, may_join);
+        if !range.is_finished() {
+            self.unfinished_ns[slot] = self.unfinished_ns[slot].max(Some(range.start_ns));
+        } else if !self.batchers[slot].try_to_join(&instance) {
+            self.begin_batch(slot, site.kind, instance);
+        }
     }
 
     fn begin_sequence(&mut self, _: RangeInclusive<u64>) {
-        self.sequences_begun += 1;
-        self.sequence = Some(self.sequences_begun);
+        self.set_in_sequence(true);
     }
 
     fn end_sequence(&mut self) {
-        self.sequence = None;
+        self.set_in_sequence(false);
     }
 }
 
@@ -125,33 +135,37 @@ pub fn gather(
     plans: Vec<Plan>,
     progress: &dyn Progress,
 ) -> (Vec<Ranges>, Vec<Warning>) {
-    let mut rank_of = vec![None; trace.processes.len()];
-    for (rank, members) in ranks.iter().enumerate() {
+    let mut by_process = vec![None; trace.processes.len()];
+    let mut batchers = Vec::new();
+    for (members, plan) in ranks.iter().zip(&plans) {
         for process in &members.processes {
-            rank_of[*process] = Some(rank);
+            by_process[*process] = Some((plan, batchers.len()));
         }
+        batchers.extend_from_slice(&plan.batchers);
     }
-    let empty =
-        || Vec::from_iter(plans.iter().map(|plan| vec![Slot::default(); plan.batchings.len()]));
     let gatherer = || Gatherer {
         trace,
         given,
-        plans: &plans,
-        rank_of: &rank_of,
-        slots: empty(),
-        sequences_begun: 0,
-        sequence: None,
+        plans: &by_process,
+        batchers: batchers.clone(),
+        unfinished_ns: vec![None; batchers.len()],
+        is_in_sequence: false,
+        opened: Vec::new(),
     };
     let (visitors, walked) = outline.filter.walk(trace, gatherer, progress);
-    let mut slots = empty();
+    let mut slots = vec![Slot::default(); batchers.len()];
     for visitor in visitors {
-        for (slot, more) in slots.iter_mut().flatten().zip(visitor.slots.into_iter().flatten()) {
-            slot.batches.extend(more.batches);
-            slot.unfinished_ns = slot.unfinished_ns.max(more.unfinished_ns);
+        for (slot, batcher, unfinished_ns) in
+            izip!(&mut slots, visitor.batchers, visitor.unfinished_ns)
+        {
+            slot.batches.extend(batcher.finish());
+            slot.unfinished_ns = slot.unfinished_ns.max(unfinished_ns);
         }
     }
-    (
-        plans.into_iter().zip(slots).map(|(plan, slots)| finish(plan, slots)).collect(),
-        walked.warnings,
-    )
+    let mut slots = slots.into_iter();
+    let of_rank = |plan: Plan| {
+        let own = slots.by_ref().take(plan.batchers.len()).collect();
+        finish(plan, own)
+    };
+    (plans.into_iter().map(of_rank).collect(), walked.warnings)
 }

@@ -13,6 +13,7 @@ use std::sync::Arc;
 /// once. If they recur, as `batch 7` does in each epoch, it takes more of them.
 const FEWEST_COUNTED: u64 = 3;
 const FEWEST_RECURRING: u64 = 8;
+const PLACES_REMEMBERED: usize = 16;
 
 /// What tells one range from another, wherever it runs.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -178,17 +179,31 @@ impl Outline {
         std::iter::successors(Some(node), |node| self.parent(*node))
     }
 
-    #[cold]
-    fn look_up(&mut self, site: &Site, parent: Option<Node>) -> Node {
-        let Site { thread, domain, kind, .. } = *site;
-        let path = Path { thread, parent, name: site.name.clone(), domain, kind };
-        place(&mut self.entries, path, Sums::default) as Node
+    #[inline(never)]
+    fn look_up(&mut self, site: &Site, memo: &mut Places, parent: Option<Node>) -> Node {
+        let known = memo.earlier.iter().find(|(above, _)| *above == parent);
+        let node = known.map(|(_, node)| *node).unwrap_or_else(|| {
+            let Site { thread, domain, kind, .. } = *site;
+            let path = Path { thread, parent, name: site.name.clone(), domain, kind };
+            let node = place(&mut self.entries, path, Sums::default) as Node;
+            // A name that is ever new has one place, and needs no list.
+            memo.earlier.extend(memo.last.filter(|_| memo.earlier.len() < PLACES_REMEMBERED));
+            node
+        });
+        memo.last = Some((parent, node));
+        node
     }
 }
 
+/// The parents under which a site was seen, each with its node there.
+#[derive(Default)]
+pub struct Places {
+    last: Option<(Option<Node>, Node)>,
+    earlier: Vec<(Option<Node>, Node)>,
+}
+
 impl Visitor for Outline {
-    /// The parent under which the site was last seen, and its node there.
-    type Memo = Option<(Option<Node>, Node)>;
+    type Memo = Places;
 
     fn reads_arguments(&self) -> bool {
         false
@@ -196,9 +211,9 @@ impl Visitor for Outline {
 
     #[inline(always)]
     fn enter(&mut self, site: &Site, memo: &mut Self::Memo, parent: Option<Node>) -> Node {
-        match *memo {
+        match memo.last {
             Some((remembered, node)) if remembered == parent => node,
-            _ => memo.insert((parent, self.look_up(site, parent))).1,
+            _ => self.look_up(site, memo, parent),
         }
     }
 

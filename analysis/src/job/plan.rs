@@ -1,7 +1,7 @@
 //! Chooses from the outline which of a rank's ranges are worth keeping: the step, its parts, those
 //! with a role, and the longest of the rest.
 
-use super::batch::{Batching, STEP_BUDGET, most_needed};
+use super::batch::{Batcher, STEP_BUDGET, most_needed};
 use super::choice::Choice;
 use super::members::Members;
 use super::outline::{Outline, RangeName, Sums};
@@ -34,7 +34,7 @@ const WRAPPER_SHARE: f64 = 0.8;
 pub struct Plan {
     pub names: Vec<KeptName>,
     slots: HashMap<RangeName, usize>,
-    pub batchings: Vec<Batching>,
+    pub batchers: Vec<Batcher>,
     /// The rank's own thread comes first.
     pub threads: Vec<usize>,
 }
@@ -130,16 +130,16 @@ impl Plan {
 
         let budget = (trace.events() / EVENTS_FOR_AN_INSTANCE)
             .clamp(*NAME_BUDGET.start(), *NAME_BUDGET.end());
-        let batching = |sums, budget| Batching::new(sums, budget, steps.period_ns());
+        let batcher = |sums, budget| Batcher::new(sums, budget, steps.period_ns());
         let slots = step_names.into_iter().map(|name| (name, 0)).collect();
-        let mut plan = Self { names: Vec::new(), slots, batchings: Vec::new(), threads };
+        let mut plan = Self { names: Vec::new(), slots, batchers: Vec::new(), threads };
         if let Some(choice) = choice {
             let name =
                 RangeName { name: choice.name.clone(), ..outline.path(choice.node).range_name() };
             plan.names
                 .push(KeptName { placement: Placement::Step, ..KeptName::new(trace, given, name) });
             let unranked_budget = STEP_BUDGET.max(budget).min(FINER_FOR_STEPS * most_needed(steps));
-            plan.batchings.push(batching(
+            plan.batchers.push(batcher(
                 steps,
                 if members.rank.is_some() { RANK_STEP_BUDGET } else { unranked_budget },
             ));
@@ -147,14 +147,14 @@ impl Plan {
         for (kept, sums) in most_telling(candidates.into_values().collect()) {
             let is_matched =
                 !kept.is_library && (kept.role.is_some() || kept.placement != Placement::Deeper);
-            plan.batchings.push(batching(
+            plan.batchers.push(batcher(
                 sums,
                 budget.min(most_needed(sums)).max(if is_matched { fine_count } else { 0 }),
             ));
             plan.slots.insert(kept.name.clone(), plan.names.len());
             plan.names.push(kept);
         }
-        plan.batchings.push(batching(training, budget));
+        plan.batchers.push(batcher(training, budget));
         plan
     }
 

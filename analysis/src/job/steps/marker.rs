@@ -1,6 +1,6 @@
 //! What marks the start of each step: the chosen range, or a kernel or a function that repeats.
 
-use super::super::batch::{Batch, Batching, STEP_BUDGET};
+use super::super::batch::{Batch, Batcher, STEP_BUDGET};
 use super::super::choice::Choice;
 use super::super::devices::GpuClass;
 use super::super::outline::{RangeName, Sums};
@@ -43,11 +43,13 @@ impl Marker {
             last_start_ns: *starts.last()?,
             ..Sums::default()
         };
-        let batching = Batching::new(sums, STEP_BUDGET, sums.period_ns());
-        let mut batches = Vec::new();
-        for &ns in starts {
-            batching.add(&mut batches, Batch::one(rank.thread.unwrap_or(0), (ns, ns), 0), true);
+        let mut batcher = Batcher::new(sums, STEP_BUDGET, sums.period_ns());
+        for instant in starts.iter().map(|ns| Batch::one(rank.thread.unwrap_or(0), (*ns, *ns), 0)) {
+            if !batcher.try_to_join(&instant) {
+                batcher.begin(instant);
+            }
         }
+        let batches = batcher.finish();
         Some(Self { name, source, batches, is_on_gpu: source == StepSource::Kernels })
     }
 

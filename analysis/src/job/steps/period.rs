@@ -16,7 +16,6 @@ use super::super::spans::Spans;
 use crate::durations::median;
 use foldhash::HashMap;
 use nvtx_trace::model::{Operation, Samples};
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 /// One kernel that runs twice is no loop. Several that do are.
