@@ -50,8 +50,15 @@ pub struct RunProfile {
     pub gpu: Vec<RunPart>,
 }
 
+/// A function's name with `()`, which tells it from a range's. A place without a symbol, such as `libm.so+0x1f0`, stays as it is.
+fn as_call(function: &str) -> String {
+    if function.contains("+0x") { function.into() } else { format!("{function}()") }
+}
+
 impl RunProfile {
     pub const UNNAMED: &str = "(in none of these)";
+    pub const STEPS: &str = "steps";
+    pub const EVALUATION: &str = "evaluation";
     pub const UNRECORDED: &str = "not recorded";
 }
 
@@ -115,7 +122,7 @@ impl Rows {
         let sampled = rank.sampled(times);
         for (function, share) in sampled.top_functions() {
             if share >= LEAST_FUNCTION_SHARE && share * sampled.samples as f64 >= FEWEST_SAMPLES {
-                let name = format!("{}()", rank.trace.samples().title(function));
+                let name = as_call(&rank.trace.samples().title(function));
                 self.add(&name, (share * total_ns as f64) as u64);
             }
         }
@@ -174,7 +181,7 @@ impl Profiler<'_> {
         if !steps.has_own_range() {
             let time = &steps.steady_time;
             let rows = if steps.is_on_gpu { self.by_gpu(time) } else { self.by_host(time) };
-            let phase = rows.into_phase("steps", count);
+            let phase = rows.into_phase(RunProfile::STEPS, count);
             let named = |row: &RunPart| {
                 let kept = self.rank.ranges.names.iter().find(|kept| kept.title == row.name);
                 let (name, domain) =
@@ -225,7 +232,7 @@ impl Profiler<'_> {
         between.add_functions(self.rank, &bare.without(&in_ranges), between.left_ns);
         let phases = vec![
             self.by_host(&lead_ins).into_phase("passes without gradients", count),
-            inside.into_phase("steps", count),
+            inside.into_phase(RunProfile::STEPS, count),
             between.into_phase("between steps", count),
             checkpoints.into_phase("checkpoints", count),
         ];
@@ -322,8 +329,8 @@ impl Profile {
             None => parts.push(profiler.by_gpu(&working).into_phase("GPU in use", None)),
         }
         let lacking = steps.and_then(|steps| steps.lacking_in_evaluation.as_ref());
-        let evaluation_name =
-            lacking.map_or("evaluation".into(), |range| format!("passes without {range}"));
+        let evaluation_name = lacking
+            .map_or(RunProfile::EVALUATION.into(), |range| format!("passes without {range}"));
         parts.extend([
             phase(&evaluation_name, &evaluation),
             plain("waiting for requests", &idle),

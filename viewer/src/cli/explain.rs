@@ -4,7 +4,7 @@ use super::input_args::InputArgs;
 use super::output::{refuse_to_replace, write_to};
 use super::progress::ProgressBar;
 use anyhow::{Context, ensure};
-use nvtx_analysis::explain::{Explanation, RankDiagnosis};
+use nvtx_analysis::explain::{Explanation, Hint, RankDiagnosis};
 use nvtx_analysis::ranks::Summary;
 use nvtx_trace::{input, merge_warnings};
 use nvtx_viewer::report::explain::{ExplainFormat, write_explanation};
@@ -48,7 +48,11 @@ impl Explain {
         let progress = ProgressBar::new();
         let (trace, filter) = self.input.open(&progress)?;
         refuse_to_replace(self.output.as_deref(), trace.sources.iter().map(|source| &source.path))?;
-        let explanation = Explanation::of(&trace, &filter, &progress);
+        let mut explanation = Explanation::of(&trace, &filter, &progress);
+        // The samples of a job with a file for each process are in one of the others.
+        if !input::siblings(&self.input.traces).is_empty() {
+            explanation.hints.remove(&Hint::Samples);
+        }
         if let Some(asked) = filter.step_selectors().first() {
             ensure!(
                 explanation.step.is_some(),

@@ -92,25 +92,24 @@ fn run_sentences(run: &RunProfile, ranks: usize) -> String {
         share(largest, recorded_ns),
         phase_in_words(largest)
     );
-    let in_loop =
-        recorded.filter(|phase| phase.step_ns.is_some()).max_by_key(|phase| phase.total_ns);
-    if let Some(phase) = in_loop.filter(|_| largest.step_ns.is_none()) {
-        let part = phase
-            .parts
-            .first()
-            .filter(|part| phase.name == "steps" && part.name != RunProfile::UNNAMED);
-        words += &match part {
+    let is_in_loop =
+        |phase: &&RunPart| phase.step_ns.is_some() || phase.name == RunProfile::EVALUATION;
+    let in_loop = recorded.filter(is_in_loop);
+    let loop_ns = in_loop.clone().map(|phase| phase.total_ns).sum();
+    if let Some(phase) =
+        in_loop.max_by_key(|phase| phase.total_ns).filter(|_| !is_in_loop(&largest))
+    {
+        let main = phase.parts.first().filter(|part| part.name != RunProfile::UNNAMED);
+        words += &match main {
+            _ if phase.name != RunProfile::STEPS => {
+                format!(" Of the loop, {} is {}.", share(phase, loop_ns), phase_in_words(phase))
+            }
             Some(part) => format!(
                 " Of the loop, {} is {}.",
-                share(part, run.steps_ns),
+                share(part, loop_ns),
                 text::elided(&part.name, NAME_COLUMNS)
             ),
-            None if phase.name == "steps" => String::new(),
-            None => format!(
-                " Of the loop, {} is {}.",
-                share(phase, run.steps_ns),
-                phase_in_words(phase)
-            ),
+            None => String::new(),
         };
     }
     words
@@ -137,7 +136,7 @@ fn run_table(run: &RunProfile, indent: &str) -> Table {
     let recorded_ns = run.total_ns - run.unrecorded_ns;
     let mut rows = Vec::new();
     for phase in run.parts.iter().filter(|phase| {
-        phase.total_ns as f64 >= LEAST_PHASE * recorded_ns as f64 || phase.name == "steps"
+        phase.total_ns as f64 >= LEAST_PHASE * recorded_ns as f64 || phase.name == RunProfile::STEPS
     }) {
         rows.push(RunPart { parts: Vec::new(), ..phase.clone() });
         let base_ns = if phase.step_ns.is_some() { run.steps_ns } else { recorded_ns };
@@ -190,7 +189,7 @@ fn step_table(step: &StepProfile) -> Table {
 fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Option<Table>) {
     let step = match &all.step {
         Some(step) => step_sentences(step, all.ranks),
-        None => "Nothing repeats as a step, so the run is taken as a whole.".into(),
+        None => "No step was found, so the run is taken as a whole.".into(),
     };
     let run = all.run.as_ref().filter(|run| run.total_ns > 0);
     let sentences = run

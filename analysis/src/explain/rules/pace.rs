@@ -24,6 +24,8 @@ const FEWEST_FOR_OUTLIERS: usize = 5;
 const SLOW_SHARE: f64 = 0.5;
 const SLOW_DEVIATIONS: f64 = 5.0;
 const SLOW_NS: f64 = 3e6;
+/// Small excesses are jitter if each is under this share of the largest, and together they are under this share of all.
+const JITTER_SHARE: f64 = 0.1;
 /// One step this many times the median, and this long, is worth a look however rare.
 const STALL_STEPS: f64 = 20.0;
 const STALL_NS: f64 = 1e8;
@@ -111,18 +113,27 @@ pub fn slowing_down(context: &mut RuleContext) -> Option<Finding> {
     Some(with_contrast(context.finding(Code::SlowingDown, &cost, message, advice), contrast))
 }
 
+/// The excess up to which a slow step is jitter beside the slowest, and is not counted with it.
+fn jitter_ns(excesses: &[f64]) -> f64 {
+    let limit_ns = JITTER_SHARE * excesses.iter().copied().fold(0.0, f64::max);
+    let small_ns: f64 = excesses.iter().filter(|ns| **ns <= limit_ns).sum();
+    if small_ns < JITTER_SHARE * excesses.iter().sum::<f64>() { limit_ns } else { 0.0 }
+}
+
 pub fn slow_steps(context: &mut RuleContext) -> Option<Finding> {
     let steps = Some(context.rank.steady()).filter(|steps| steps.len() >= FEWEST_FOR_OUTLIERS)?;
     let free_ns = |step: &Step| context.ledger.free_ns(step.span) as f64 / step.count as f64;
     let usual_ns = usual(steps, Step::mean_ns)?;
     let usual_free_ns = usual(steps, free_ns)?;
     let deviation_ns = usual(steps, |step| (free_ns(step) - usual_free_ns).abs())?;
-    let least_ns = (SLOW_SHARE * usual_free_ns).max(SLOW_DEVIATIONS * deviation_ns).max(SLOW_NS);
+    let least_ns = (SLOW_SHARE * usual_ns).max(SLOW_DEVIATIONS * deviation_ns).max(SLOW_NS);
     // The excess must be there, and must not be what another finding has claimed.
     let excess_ns = |step: &Step| (step.mean_ns() - usual_ns).min(free_ns(step) - usual_free_ns);
-    let (slow, others): (Vec<&Step>, Vec<&Step>) = steps
-        .iter()
-        .partition(|step| step.mean_ns() > usual_ns + least_ns && excess_ns(step) > least_ns);
+    let is_slow = |step: &Step| step.mean_ns() > usual_ns + least_ns && excess_ns(step) > least_ns;
+    let excesses = Vec::from_iter(steps.iter().filter(|step| is_slow(step)).map(excess_ns));
+    let jitter_ns = jitter_ns(&excesses);
+    let (slow, others): (Vec<&Step>, Vec<&Step>) =
+        steps.iter().partition(|step| is_slow(step) && excess_ns(step) > jitter_ns);
     let longest_ns = slow.iter().map(|step| step.mean_ns()).reduce(f64::max)?;
     let has_stall = slow.iter().any(|step| excess_ns(step) > STALL_NS.max(STALL_STEPS * usual_ns));
     let amounts = Vec::from_iter(
