@@ -291,7 +291,7 @@ fn with_cycles(files: &[(&str, u32, u64)]) -> Sandbox {
     let sandbox = Sandbox::default();
     std::fs::create_dir(sandbox.path("job")).unwrap();
     for (name, pid, start) in files {
-        std::fs::write(sandbox.path(&format!("job/{name}")), cycle(*pid, *start, name)).unwrap();
+        std::fs::write(sandbox.path(format!("job/{name}")), cycle(*pid, *start, name)).unwrap();
     }
     sandbox
 }

@@ -256,15 +256,14 @@ impl Coverage {
         }
         self.gaps.sort_by_key(|gap| Reverse(gap.duration_ns));
         let (copies, collectives) = self.transfers.rows(self.nccl);
-        let (idle_gaps, unfinished) = (self.gaps, unfinished_rows(trace));
         GpuSummary {
             devices,
-            idle_gaps,
+            idle_gaps: self.gaps,
             total_ns,
             unattributed_ns,
             copies,
             collectives,
-            unfinished,
+            unfinished: unfinished_rows(trace),
             has_window: self.window != ALL_TIME,
         }
     }

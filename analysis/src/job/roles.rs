@@ -304,7 +304,7 @@ impl Activity {
 
 #[cfg(test)]
 mod tests {
-    use super::Evidence::*;
+    use super::Evidence::{Hint, Recorded};
     use super::Role::*;
     use super::*;
 

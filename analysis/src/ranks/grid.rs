@@ -148,8 +148,9 @@ impl<'a> Grid<'a> {
                     (other.start_ns..other.start_ns + other.length_ns()).contains(&middle)
                 };
                 let numbered = if is_wrapped { first.iter().find(is_around) } else { Some(&*cell) };
-                numbered
-                    .inspect(|numbered| rows.entry(numbered.cycle.number).or_default().push(*cell));
+                if let Some(numbered) = numbered {
+                    rows.entry(numbered.cycle.number).or_default().push(*cell);
+                }
             }
         }
         let cycles = median(logs.iter().map(|(.., log)| log.cycles as f64))?;
