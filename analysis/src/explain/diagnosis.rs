@@ -3,7 +3,9 @@
 use super::finding::{Diagnosis, Hint};
 use super::rules;
 use crate::filter::Filter;
+use crate::graph::Graph;
 use crate::job::roles::{self, Activity};
+use crate::job::threads::Threads;
 use crate::job::{Attempt, Job, Profile, Rank};
 use crate::ranks::{StepLog, Summary, step_logs};
 use rayon::prelude::*;
@@ -44,41 +46,40 @@ fn hints(rank: &Rank) -> BTreeSet<Hint> {
     lacks.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(hint, _)| hint).collect()
 }
 
-fn diagnose(rank: &Rank) -> Diagnosis {
+fn diagnose(job: &Job, threads: &Threads, index: usize) -> Diagnosis {
+    let rank = &job.ranks[index];
     if rank.trace.has_gaps() {
         let step = Profile::of(rank, &[]).step;
-        return Diagnosis {
-            run: None,
-            step,
-            findings: Vec::new(),
-            hints: [Hint::WholeTrace].into(),
-        };
+        return Diagnosis { step, hints: [Hint::WholeTrace].into(), ..Diagnosis::default() };
     }
     let devices = rank.gpu.device_times(&rank.working_time());
     let Profile { run, step } = Profile::of(rank, &devices);
-    Diagnosis { run: Some(run), step, findings: rules::apply(rank, &devices), hints: hints(rank) }
+    let unpriced = rules::apply(rank, &threads.of_rank[index], threads, &devices);
+    drop(devices);
+    let (findings, path) = rules::price(&Graph::of_rank(job, threads, index), unpriced);
+    Diagnosis { run: Some(run), step, path, findings, hints: hints(rank) }
 }
 
 impl RankDiagnosis {
     pub fn of_each(job: &Job, filter: &Filter) -> Vec<Self> {
-        let is_ranked = job.ranks.iter().filter(|rank| rank.members.rank.is_some()).count() > 1;
-        let mut logs =
-            if is_ranked && !job.trace.has_gaps() { step_logs(job, filter) } else { Vec::new() };
+        let threads = job.threads();
+        let mut logs = if job.is_ranked() { step_logs(job, filter) } else { Vec::new() };
         logs.resize_with(job.ranks.len(), Default::default);
-        let diagnosed = |(rank, (steps, _)): (&Rank, _)| Self {
+        let diagnosed = |(index, (rank, (steps, _))): (usize, (&Rank, _))| Self {
             rank: rank.members.rank,
             host: rank.members.host.clone(),
             start_unix_ns: job.trace.start_unix_ns,
-            diagnosis: Some(diagnose(rank)),
+            diagnosis: Some(diagnose(job, threads, index)),
             steps,
         };
-        job.ranks.par_iter().zip(logs).map(diagnosed).collect()
+        job.ranks.par_iter().zip(logs).enumerate().map(diagnosed).collect()
     }
 
     /// Adds to a trace's summary what `explain` needs.
     pub fn add_to(summary: &mut Summary, job: &Job) {
-        summary.diagnoses =
-            job.ranks.iter().map(|rank| serde_json::json!(diagnose(rank))).collect();
+        summary.diagnoses = (0..job.ranks.len())
+            .map(|index| serde_json::json!(diagnose(job, job.threads(), index)))
+            .collect();
     }
 
     /// A diagnosis with a code that only a newer release knows counts as absent.

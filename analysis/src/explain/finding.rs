@@ -1,5 +1,6 @@
 //! What a diagnosis says. Summaries store these, so a field may be added and none removed.
 
+use crate::graph::Path;
 use crate::job::{RunProfile, StepProfile};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -34,6 +35,7 @@ pub enum Code {
     GpuIdle,
     ExposedCommunication,
     Straggler,
+    PipelineBubble,
 }
 
 impl Code {
@@ -63,6 +65,16 @@ pub struct Finding {
     /// The range and the function to look at, where one stands out.
     pub range: Option<String>,
     pub function: Option<String>,
+}
+
+impl Finding {
+    /// Its shares follow.
+    pub(super) fn set_cost(&mut self, cost_ns: u64) {
+        let scale = cost_ns as f64 / self.cost_ns.max(1) as f64;
+        self.cost_ns = cost_ns;
+        self.share *= scale;
+        self.share_of_run = self.share_of_run.map(|share| scale * share);
+    }
 }
 
 /// Something that the trace lacks.
@@ -100,6 +112,9 @@ impl Hint {
 pub struct Diagnosis {
     pub run: Option<RunProfile>,
     pub step: Option<StepProfile>,
+    /// That of this rank alone. Before version 3 a summary has none.
+    #[serde(default)]
+    pub path: Path,
     pub findings: Vec<Finding>,
     pub hints: BTreeSet<Hint>,
 }

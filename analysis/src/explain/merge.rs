@@ -10,10 +10,11 @@
 use super::diagnosis::RankDiagnosis;
 use super::finding::{Code, Diagnosis, Finding, Hint};
 use crate::filter::{Filter, Given};
+use crate::graph::{Collective, Graph, Kind, Path};
 use crate::job::{Job, RunProfile, StepProfile, title};
 use crate::keyed::Keyed;
-use crate::ranks::{Late, Name, late_ranks};
-use itertools::Itertools;
+use crate::ranks::{Bubble, Late, Name, late_ranks, waits_in_steps};
+use itertools::{Itertools, izip};
 use nvtx_settings::format::{counted, duration};
 use nvtx_trace::model::Trace;
 use nvtx_trace::{Progress, Warning};
@@ -32,6 +33,11 @@ pub struct Explanation {
     pub run: Option<RunProfile>,
     pub step: Option<StepProfile>,
     pub ranks: usize,
+    /// What most of the path is.
+    pub limit: Option<Kind>,
+    /// The critical path of the steps after the warm-up. From summaries it is that of the one rank, taken alone.
+    pub path: Path,
+    pub collectives: Vec<Collective>,
     /// The dearest first.
     pub findings: Vec<Finding>,
     #[serde(serialize_with = "in_words")]
@@ -105,25 +111,28 @@ impl Diagnoses<'_> {
 /// Such as `Ranks 1, 2 are late, in load.`, for each range in which some are.
 fn who_is_late(late: &Late, host: &str) -> String {
     let mut by_cause = Keyed::<_, Vec<String>>::default();
-    for (rank, cause) in late.ranks.iter().zip(&late.causes) {
-        by_cause.entry(cause).or_default().push(rank.to_string());
+    for (rank, cause, function) in izip!(&late.ranks, &late.causes, &late.functions) {
+        by_cause.entry((cause, function)).or_default().push(rank.to_string());
     }
-    let sentence = |(cause, mut ranks): (&Option<Name>, Vec<String>)| {
-        if ranks.len() > RANKS_NAMED {
-            let more = ranks.split_off(RANKS_NAMED).len();
-            ranks.push(format!("{more} more"));
-        }
-        let who = match &ranks[..] {
-            _ if late.changes => "A different rank each time is".into(),
-            [rank] if late.ranks.len() == 1 => format!("Rank {rank} on {host} is"),
-            [rank] => format!("Rank {rank} is"),
-            _ => format!("Ranks {} are", ranks.join(", ")),
+    let sentence =
+        |((cause, function), mut ranks): ((&Option<Name>, &Option<String>), Vec<String>)| {
+            if ranks.len() > RANKS_NAMED {
+                let more = ranks.split_off(RANKS_NAMED).len();
+                ranks.push(format!("{more} more"));
+            }
+            let who = match &ranks[..] {
+                _ if late.changes => "A different rank each time is".into(),
+                [rank] if late.ranks.len() == 1 => format!("Rank {rank} on {host} is"),
+                [rank] => format!("Rank {rank} is"),
+                _ => format!("Ranks {} are", ranks.join(", ")),
+            };
+            let place = cause.as_ref().map_or("outside any range".into(), |(name, domain, _)| {
+                format!("in {}", title(name, domain))
+            });
+            let function =
+                function.as_ref().map_or(String::new(), |name| format!(", in the function {name}"));
+            format!("{who} late, {place}{function}.")
         };
-        let place = cause.as_ref().map_or("outside any range".into(), |(name, domain, _)| {
-            format!("in {}", title(name, domain))
-        });
-        format!("{who} late, {place}.")
-    };
     by_cause.into_iter().take(RANKS_NAMED).map(sentence).join(" ")
 }
 
@@ -132,6 +141,7 @@ fn straggler(
     worst: &RankDiagnosis,
     diagnoses: &Diagnoses,
     origin_ns: u64,
+    is_pipeline: bool,
 ) -> Option<Finding> {
     let share = late.cost_ns / late.whole_ns;
     if share < LEAST_STRAGGLER_SHARE {
@@ -154,8 +164,11 @@ fn straggler(
         None if late.changes => {
             "Even out the work: give each rank's batch the same size, as by sorting samples by length."
         }
+        None if is_pipeline => {
+            "Move layers from that stage to the others. `nvtx-viewer whatif --balance` says what even stages would gain."
+        }
         None => {
-            "Compare that rank's inputs and machine with another's. `nvtx-viewer ranks` has each rank's times."
+            "Give that rank less to do there, or move the work off its thread. If its work is the same as the others', check its device and its machine."
         }
     };
     let who = who_is_late(late, &worst.host);
@@ -181,8 +194,41 @@ fn straggler(
         end_ns,
         rank: worst.rank,
         range,
-        function: cause.and_then(|own| own.function.clone()),
+        function: cause.and_then(|own| own.function.clone()).or(late.functions[0].clone()),
     })
+}
+
+fn pipeline_bubble(bubble: &Bubble, run: Option<&RunProfile>) -> Finding {
+    let (name, domain, _) = &bubble.waiting;
+    let range = title(name, domain);
+    Finding {
+        code: Code::PipelineBubble,
+        message: format!(
+            "The ranks form a pipeline. Even the busiest stage waits {} a step while it fills and drains. The stages wait mostly in {range}.",
+            duration(bubble.cost_ns / bubble.steps)
+        ),
+        cost_ns: bubble.cost_ns as u64,
+        share: bubble.cost_ns / bubble.whole_ns,
+        share_of_run: run.map(|run| bubble.cost_ns / (run.total_ns - run.unrecorded_ns) as f64),
+        advice:
+            "Split each batch into more micro-batches, use fewer stages, or interleave the stages."
+                .into(),
+        start_ns: bubble.worst_ns[0] as u64,
+        end_ns: bubble.worst_ns[1] as u64,
+        rank: None,
+        range: Some(range),
+        function: None,
+    }
+}
+
+/// The stages of a pipeline wait in their communication, and that time is the bubble's.
+fn take_out_bubble(findings: &mut Vec<Finding>, bubble: &Finding) {
+    findings.retain_mut(|finding| {
+        if finding.code == Code::ExposedCommunication {
+            finding.set_cost(finding.cost_ns.saturating_sub(bubble.cost_ns));
+        }
+        finding.code != Code::ExposedCommunication || finding.share >= LEAST_STRAGGLER_SHARE
+    });
 }
 
 /// Findings of different ranks come from different ledgers, and may have claimed the same time of the
@@ -190,9 +236,7 @@ fn straggler(
 fn fit_into(findings: &mut [Finding], room: f64) {
     let scale = room / findings.iter().map(|finding| finding.share).sum::<f64>();
     for finding in findings.iter_mut().filter(|_| scale < 1.0) {
-        finding.cost_ns = (scale * finding.cost_ns as f64) as u64;
-        finding.share *= scale;
-        finding.share_of_run = finding.share_of_run.map(|share| scale * share);
+        finding.set_cost((scale * finding.cost_ns as f64) as u64);
     }
 }
 
@@ -214,7 +258,18 @@ impl Explanation {
     }
 
     pub fn of_job(job: &Job, filter: &Filter) -> Self {
-        Self::merged(RankDiagnosis::of_each(job, filter), &filter.given, job.warnings.clone())
+        let all = RankDiagnosis::of_each(job, filter);
+        let waits = waits_in_steps(job, all.iter().map(|one| one.steps.clone()));
+        let mut explanation = Self::merged(all, &filter.given, job.warnings.clone());
+        if let Some(graph) = job.is_ranked().then(|| Graph::of_job(job, waits.as_deref())).flatten()
+        {
+            explanation.collectives = graph.collectives();
+            if !explanation.collectives.is_empty() {
+                explanation.path = graph.path();
+                explanation.limit = explanation.path.limit();
+            }
+        }
+        explanation
     }
 
     /// Whether a lack of findings says nothing, since a trace had gaps.
@@ -235,10 +290,10 @@ impl Explanation {
         let logs = all.iter().filter_map(|one| {
             Some((one.rank?, one.host.clone(), one.start_unix_ns, one.steps.clone()?))
         });
-        let late = late_ranks(logs, given);
+        let (late, bubble) = late_ranks(logs, given);
         let straggler = late.as_ref().and_then(|late| {
             let worst = all.iter().find(|one| one.rank == late.ranks.first().copied())?;
-            straggler(late, worst, &diagnoses, origin_ns)
+            straggler(late, worst, &diagnoses, origin_ns, bubble.is_some())
         });
 
         let mut examples =
@@ -260,8 +315,14 @@ impl Explanation {
             finding.code != Code::ExposedCommunication
                 || !finding.range.as_ref().is_some_and(|range| overruled.contains(range))
         });
-        fit_into(&mut findings, 1.0 - straggler.as_ref().map_or(0.0, |late| late.share));
-        findings.extend(straggler);
+        let some_run = diagnoses.0.iter().find_map(|(_, diagnosis)| diagnosis.run.as_ref());
+        let bubble = bubble.map(|bubble| pipeline_bubble(&bubble, some_run));
+        if let Some(bubble) = &bubble {
+            take_out_bubble(&mut findings, bubble);
+        }
+        let of_job = Vec::from_iter(straggler.into_iter().chain(bubble));
+        fit_into(&mut findings, 1.0 - of_job.iter().map(|finding| finding.share).sum::<f64>());
+        findings.extend(of_job);
         findings.sort_by_key(|finding| Reverse(finding.cost_ns));
 
         let mut by_length = Vec::from_iter(all.iter().filter(|one| one.diagnosis.is_some()));
@@ -274,7 +335,11 @@ impl Explanation {
         let shown =
             blamed.or(by_length.get(by_length.len() / 2)).and_then(|one| one.diagnosis.as_ref());
         let old = all.iter().any(|one| one.diagnosis.is_none()).then_some(Hint::OldSummary);
+        let path = shown.map(|diagnosis| diagnosis.path.clone()).unwrap_or_default();
         Self {
+            limit: path.limit(),
+            path,
+            collectives: Vec::new(),
             run: shown.and_then(|diagnosis| diagnosis.run.clone()),
             step: shown.and_then(|diagnosis| diagnosis.step.clone()),
             ranks: all.iter().filter(|one| one.rank.is_some()).count(),

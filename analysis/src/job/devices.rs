@@ -15,6 +15,8 @@ use std::sync::Arc;
 /// A smaller copy, such as that of one number, costs its wait and not its bytes.
 const SMALLEST_COPY: u64 = 64 << 10;
 
+const LAUNCHES_SAMPLED: usize = 10_000;
+
 /// What an operation's time counts as. Where several overlap, the first of these wins.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum GpuClass {
@@ -40,9 +42,9 @@ pub struct Traits {
     pub copied_bytes: u64,
     /// These two are false for a small copy.
     pub is_pageable: bool,
-    is_upload: bool,
+    pub is_upload: bool,
     is_backward: bool,
-    synchronizes: bool,
+    pub synchronizes: bool,
     /// Sites with the same name have the same number.
     pub name: u32,
 }
@@ -173,6 +175,11 @@ impl<'a> GpuWork<'a> {
         self.trace.gpus().operations.rows(self.rows.clone())
     }
 
+    /// The one that was launched last.
+    pub fn last(&self) -> Option<Operation> {
+        self.trace.gpus().operations.get(self.rows.clone().next_back()?)
+    }
+
     pub fn operations_in(&self, window: &Spans) -> impl Iterator<Item = Operation> {
         self.operations().filter(|operation| window.contains(operation.start_ns))
     }
@@ -193,6 +200,29 @@ impl<'a> GpuWork<'a> {
         let first =
             operations.cursor().partition_point(self.rows.start, is_earlier).min(self.rows.end);
         operations.rows(first..self.rows.end).take_while(move |operation| time(operation) < to_ns)
+    }
+
+    /// The threads that launch kernels, among a sample of the operations.
+    pub fn launchers(&self) -> foldhash::HashSet<usize> {
+        let mut cursor = self.trace.gpus().operations.cursor();
+        let sample = self.rows.clone().step_by((self.count() / LAUNCHES_SAMPLED) | 1);
+        let kernels =
+            sample.map(|row| cursor.at(row)).filter(|one| self.traits(one).class != GpuClass::Copy);
+        kernels.filter_map(|kernel| Some(kernel.launch()?.thread)).collect()
+    }
+
+    /// The rows of the trace's calls or waits that the process began in a span.
+    pub fn begun_in(
+        &self,
+        table: &'a Table<Operation>,
+        (from_ns, to_ns): Span,
+    ) -> impl Iterator<Item = Operation> + use<'a> {
+        let rows = rows_of(self.trace, table, self.process);
+        let is_earlier = |row: &Operation| {
+            (process_of(self.trace, row), launch_ns(row)) < (self.process, from_ns)
+        };
+        let first = table.cursor().partition_point(rows.start, is_earlier).min(rows.end);
+        table.rows(first..rows.end).take_while(move |row| launch_ns(row) < to_ns)
     }
 
     /// When the GPU had done all that was launched in a span.

@@ -11,6 +11,7 @@
 //! Times decide. A word in a user's name is only a hint, and [`crate::filter::Given`] overrules all.
 
 mod batch;
+pub mod channels;
 mod choice;
 mod devices;
 mod gather;
@@ -27,20 +28,21 @@ pub mod roles;
 mod spans;
 mod step;
 mod steps;
+pub mod threads;
 
 pub use choice::{Choice, is_named_by};
-pub use devices::{DeviceTime, GpuClass, GpuWork};
+pub use devices::{DeviceTime, GpuClass, GpuWork, launch_ns};
 pub use input::{Input, InputSign};
 pub use ledger::{Claim, Ledger};
 pub use members::{Attempt, Members};
 pub use outline::{Outline, RangeName, Sums};
-pub use profile::{Part, Profile, RunPart, RunProfile, StepProfile};
-pub use ranges::{KeptName, Placement, Ranges, title};
+pub use profile::{Part, Profile, RunPart, RunProfile, StepProfile, host_rows};
+pub use ranges::{KeptName, Placement, Ranges, kernel_title, title};
 pub use ranks::Rank;
 pub use spans::{Span, Spans};
 pub use step::{Step, StepSource, Steps, usual};
 
-use crate::filter::Filter;
+use crate::filter::{Filter, Given};
 use foldhash::HashSet;
 use itertools::Itertools;
 use nvtx_trace::model::Trace;
@@ -48,6 +50,8 @@ use nvtx_trace::{Progress, Warning};
 use rayon::prelude::*;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use threads::Threads;
 
 /// 18 years. Only a damaged clock gives more, and sums of such times would overflow.
 const LONGEST_TRACE_NS: u64 = 1 << 59;
@@ -58,6 +62,8 @@ pub struct Job<'a> {
     /// By rank and host. The processes of one host that have no rank count as one.
     pub ranks: Vec<Rank<'a>>,
     pub warnings: Vec<Warning>,
+    pub given: Given,
+    threads: OnceLock<Threads>,
 }
 
 impl<'a> Job<'a> {
@@ -117,11 +123,30 @@ impl<'a> Job<'a> {
             rank
         };
         let ranks = (members, ranges, begun).into_par_iter().map(finish).collect();
-        Self { trace, outline, ranks, warnings }
+        Self {
+            trace,
+            outline,
+            ranks,
+            warnings,
+            given: filter.given.clone(),
+            threads: OnceLock::new(),
+        }
     }
 }
 
 impl Job<'_> {
+    /// Whether several ranks can be compared.
+    pub fn is_ranked(&self) -> bool {
+        let ranks = self.ranks.iter().filter(|rank| rank.members.rank.is_some());
+        ranks.count() > 1 && !self.trace.has_gaps()
+    }
+
+    /// The first call may take a walk. It must not come from a parallel loop, whose thread could
+    /// take up the loop's next item meanwhile, and then wait for itself.
+    pub fn threads(&self) -> &Threads {
+        self.threads.get_or_init(|| Threads::of(self))
+    }
+
     /// The outermost ranges of the threads that make no steps, the longest first, and how many such
     /// threads there are.
     pub fn beside_steps(&self) -> (Vec<(RangeName, u64)>, usize) {

@@ -10,11 +10,12 @@ use super::ranges::KeptName;
 use super::ranks::Rank;
 use super::roles::{Activity, Role};
 use super::spans::Spans;
-use super::step::{StepSource, Steps};
+use super::step::{Step, StepSource, Steps};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
 const BETWEEN: &str = "(between steps)";
+const NO_RANGE: &str = "(in no range)";
 const LEAD_IN: &str = "(passes without gradients)";
 /// A function gets a row with this share of the time that no range covers, and this many samples.
 const LEAST_FUNCTION_SHARE: f64 = 0.1;
@@ -268,6 +269,27 @@ impl Profiler<'_> {
             breakdown: times.into_iter().map(part).collect(),
         }
     }
+}
+
+/// For each of some sets of times, what the host did then, by range and by function. The rows of
+/// each add up to its time.
+pub fn host_rows(rank: &Rank, times: &[&Spans]) -> Vec<Vec<RunPart>> {
+    let profiler = Profiler { rank, parts: Parts::of(rank), devices: &[] };
+    let steps =
+        rank.steps.as_ref().filter(|steps| steps.has_own_range() || !steps.on_host.is_empty());
+    let gaps = Spans::from_iter(steps.iter().flat_map(|steps| steps.of_host()).map(Step::gap));
+    let rows_of = |time: &&Spans| {
+        let mut rows = profiler.by_host(time);
+        if steps.is_some() {
+            let bare = profiler.parts.bare(time);
+            let share_between = bare.and(&gaps).total_ns() as f64 / bare.total_ns().max(1) as f64;
+            rows.add(BETWEEN, (share_between * rows.left_ns as f64) as u64);
+            rows.add(&rank.ranges.names[0].title, rows.left_ns);
+        }
+        rows.add(NO_RANGE, rows.left_ns);
+        rows.rows
+    };
+    times.iter().map(rows_of).collect()
 }
 
 impl Profile {

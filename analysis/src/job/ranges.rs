@@ -97,3 +97,10 @@ pub fn title(name: &str, domain: &str) -> String {
     let is_annotators = [roles::TORCH_DOMAIN, roles::PYTHON_DOMAIN].contains(&domain);
     format::qualified(name, if is_annotators { "" } else { domain })
 }
+
+/// A kernel's name in a sentence, without its types and arguments.
+pub fn kernel_title(name: &str) -> String {
+    const LETTERS: usize = 60;
+    let name = name.trim_start_matches("void ").replace("(anonymous namespace)::", "");
+    name.split(['(', '<']).next().unwrap_or_default().trim_end().chars().take(LETTERS).collect()
+}

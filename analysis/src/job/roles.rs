@@ -5,7 +5,7 @@
 
 use crate::filter::{Given, PROFILER_STEP};
 use nvtx_settings::selector::Selector;
-use nvtx_trace::model::Samples;
+use nvtx_trace::model::{EventKind, Samples, Site};
 use nvtx_trace::protocol::sampling::Function;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,7 @@ const COLLECTIVES: [&str; 5] = ["allreduce", "allgather", "alltoall", "reducesca
 /// These words have other meanings too, as in `broadcast_mul`.
 const VAGUE_COMMUNICATION: [&str; 8] =
     ["broadcast", "bcast", "send", "recv", "reduce", "gather", "scatter", "collective"];
+const WAIT_WORDS: [&str; 6] = ["wait", "sync", "mpi", "halo", "exchange", "receive"];
 /// Beside the collectives: the libraries of NCCL's family, the all-reduce of vLLM and SGLang,
 /// DeepEP, and PyTorch's symmetric memory.
 const COMMUNICATION_KERNELS: [&str; 9] = [
@@ -62,6 +63,25 @@ const COMMUNICATION_KERNELS: [&str; 9] = [
     "deepep",
     "multimem",
     "symmetricmemory",
+];
+/// Parts of the names of each kind's kernels, in lower case. The first kind that matches counts, since
+/// a convolution may run as a matrix product.
+const KERNEL_KINDS: [(&str, &[&str]); 6] = [
+    ("attention", &["attention", "attn", "fmha", "flash", "sdpa"]),
+    (
+        "convolution",
+        &[
+            "convol", "conv1d", "conv2d", "conv3d", "conv_", "fprop", "dgrad", "wgrad", "winograd",
+            "scudnn",
+        ],
+    ),
+    ("matmul", &["gemm", "gemv", "matmul", "nvjet", "cijk_"]),
+    (
+        "normalization",
+        &["_norm", "layernorm", "batchnorm", "groupnorm", "rmsnorm", "bn_fw", "bn_bw"],
+    ),
+    ("reduction", &["reduce", "softmax", "triton_red", "triton_per"]),
+    ("elementwise", &["elementwise", "pointwise", "triton_poi", "multi_tensor_apply"]),
 ];
 const INPUT_WORDS: [&str; 7] =
     ["data", "dataloader", "loader", "load", "loading", "fetch", "prefetch"];
@@ -133,6 +153,16 @@ pub fn is_operator(name: &str) -> bool {
     starts_with_any(name, &OPERATOR_PREFIXES)
 }
 
+/// Whether a range is that in which PyTorch's profiler shows a DataLoader taking a batch from its workers.
+pub fn has_workers(name: &str) -> bool {
+    name.contains("MultiProcessing")
+}
+
+/// Whether a range is our annotator's around the work of a DataLoader's worker.
+pub fn makes_batch(name: &str) -> bool {
+    name == "make batch"
+}
+
 /// Whether a range is a Python frame that a profiler has added.
 pub fn is_frame(name: &str, domain: &str) -> bool {
     domain == PYTHON_DOMAIN && name.contains([':', '<', '$'])
@@ -183,6 +213,23 @@ pub fn is_communication_kernel(given: &Given, name: &str) -> bool {
         || any_matches(&given.communication, name, "")
 }
 
+/// What a GPU operation does, as far as its name tells. `None` for a site of calls or waits.
+pub fn operation_kind(given: &Given, site: &Site) -> Option<&'static str> {
+    match site.kind {
+        EventKind::Memcpy | EventKind::Memset => Some("copy"),
+        EventKind::Kernel | EventKind::Graph if is_communication_kernel(given, &site.name) => {
+            Some("communication")
+        }
+        EventKind::Kernel | EventKind::Graph => {
+            let name = site.name.to_ascii_lowercase();
+            let known =
+                KERNEL_KINDS.iter().find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
+            Some(known.map_or("other", |(kind, _)| kind))
+        }
+        _ => None,
+    }
+}
+
 pub fn is_backward_kernel(name: &str) -> bool {
     Words::of(name).has(&["backward", "bwd", "wgrad", "dgrad"])
 }
@@ -228,8 +275,7 @@ fn hinted_role(name: &str) -> Option<Role> {
     } else if is_input && !words.has(&NOT_INPUT_WORDS) {
         Some(Role::Input)
     } else {
-        (words.has(&["wait", "sync", "mpi"]) || words.has(&VAGUE_COMMUNICATION))
-            .then_some(Role::Wait)
+        (words.has(&WAIT_WORDS) || words.has(&VAGUE_COMMUNICATION)).then_some(Role::Wait)
     }
 }
 

@@ -3,6 +3,7 @@
 use super::part::Part;
 use super::step_log::{Cycle, Name, StepLog};
 use crate::durations::median;
+use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// With fewer steps in common, ranks are compared by their totals.
@@ -14,7 +15,7 @@ pub(super) struct Cell<'a> {
     pub rank: u32,
     /// On the job's clock.
     pub start_ns: f64,
-    log: &'a StepLog,
+    pub log: &'a StepLog,
     cycle: &'a Cycle,
 }
 
@@ -63,6 +64,12 @@ impl<'a> Cell<'a> {
         })
     }
 
+    /// Those of the stepping thread itself.
+    fn own_ranges(&self) -> impl Iterator<Item = (&'a Name, Interval)> + Clone + use<'a> {
+        let log = self.log;
+        self.ranges().filter(move |(name, _)| !log.is_offloaded(name))
+    }
+
     pub fn interval(&self, segment: Segment) -> Option<Interval> {
         let range = |wanted| self.ranges().find(|(name, _)| *name == wanted).map(|(_, stay)| stay);
         let (next, end_ns) = match segment {
@@ -70,7 +77,7 @@ impl<'a> Cell<'a> {
             Segment::Before(name) => (name, range(name)?.start_ns),
             Segment::AtEnd => (&self.log.step, self.start_ns + self.length_ns()),
         };
-        let others = || self.ranges().filter(|(name, _)| *name != next);
+        let others = || self.own_ranges().filter(|(name, _)| *name != next);
         // In a loop with no range around its body, the step is one more of the body's ranges.
         let step = range(&self.log.step)
             .filter(|step| others().all(|(_, other)| other.start_ns >= step.end_ns));
@@ -89,13 +96,13 @@ impl<'a> Cell<'a> {
                 outer != inner && other.start_ns <= stay.start_ns && stay.end_ns <= other.end_ns
             };
             let length = |stay: &Interval| stay.end_ns - stay.start_ns;
-            self.ranges()
+            self.own_ranges()
                 .filter(holds)
                 .min_by(|a, b| length(&a.1).total_cmp(&length(&b.1)))
                 .map(|(outer, _)| outer)
         };
         let foreign =
-            self.ranges().filter(|inner| inner.0.1 != name.1 && around(inner) == Some(name));
+            self.own_ranges().filter(|inner| inner.0.1 != name.1 && around(inner) == Some(name));
         let own = self.interval(Segment::Range(name)).map_or(0.0, |stay| stay.self_ns);
         (own - foreign.map(|(_, stay)| stay.self_ns).sum::<f64>()).max(0.0)
     }
@@ -176,6 +183,41 @@ impl<'a> Grid<'a> {
             median_cycle_ns,
             skews_ns,
         })
+    }
+
+    /// Each rank's log.
+    pub fn logs(&self) -> impl Iterator<Item = (u32, &'a StepLog)> {
+        self.rows.iter().flatten().map(|cell| (cell.rank, cell.log)).unique_by(|(rank, _)| *rank)
+    }
+
+    /// The least that a name could take in a step.
+    pub fn floor_ns(&self, name: &Name) -> f64 {
+        let of_log = |(_, log): (u32, &StepLog)| {
+            log.floors_ns.get(log.names.iter().position(|own| own == name)?).map(|ns| *ns as f64)
+        };
+        let stays =
+            self.rows.iter().flatten().filter_map(|cell| cell.interval(Segment::Range(name)));
+        stays
+            .map(|stay| stay.self_ns)
+            .chain(self.logs().filter_map(of_log))
+            .fold(f64::MAX, f64::min)
+    }
+
+    /// The time of all cells in a segment.
+    pub fn total_ns(&self, segment: Segment) -> f64 {
+        self.rows
+            .iter()
+            .flatten()
+            .filter_map(|cell| cell.interval(segment))
+            .map(|stay| stay.self_ns)
+            .sum()
+    }
+
+    /// How long the steps took that the rows stand for.
+    pub fn whole_ns(&self) -> f64 {
+        let mean_ns =
+            |row: &Vec<Cell>| row.iter().map(Cell::length_ns).sum::<f64>() / row.len() as f64;
+        self.rows.iter().zip(&self.weights).map(|(row, weight)| weight * mean_ns(row)).sum()
     }
 
     pub fn names(&self) -> BTreeSet<&'a Name> {

@@ -5,6 +5,7 @@
 //! their totals. A rank that has [`stopped`] comes before any that is only late.
 
 use super::align::{Anchors, offsets};
+use super::bubble::Bubble;
 use super::grid::{Grid, Segment};
 use super::heatmap::Heatmap;
 use super::options::RankOptions;
@@ -56,6 +57,24 @@ fn describe(RankEnd { rank, seen, .. }: &RankEnd) -> Stopped {
     }
 }
 
+/// The totals of ranges miss what a GPU or another thread did, which only the steps show.
+fn take_times_from_steps(rows: &mut [RankRow], grid: &Grid, waiting: &Waiting) {
+    let mut times = BTreeMap::<u32, (f64, f64)>::new();
+    for (row, weight) in grid.rows.iter().zip(&grid.weights) {
+        for cell in row {
+            let (work_ns, wait_ns) = times.entry(cell.rank).or_default();
+            *work_ns += weight * waiting.work_ns(cell);
+            *wait_ns += weight * waiting.wait_ns(cell);
+        }
+    }
+    for row in rows {
+        if let Some((work_ns, wait_ns)) = times.get(&row.rank) {
+            row.work_ns = *work_ns as u64;
+            row.wait_ns = (!waiting.segments.is_empty()).then_some(*wait_ns as u64);
+        }
+    }
+}
+
 /// Says of each row how far behind it is, and whether that makes it a straggler.
 fn judge(rows: &mut [RankRow], by_steps: Option<&Stragglers>, trusts_totals: bool) {
     let times = |row: &RankRow| RankTimes {
@@ -75,6 +94,7 @@ fn judge(rows: &mut [RankRow], by_steps: Option<&Stragglers>, trusts_totals: boo
             row.delay_ns = late.delay_ns;
             row.straggles = late.straggles;
             row.cause = late.cause.map(title);
+            row.function = late.function.map(String::from);
             row.late_steps = Some(late.late_steps);
         }
         row.cause.take_if(|_| !row.straggles);
@@ -204,6 +224,7 @@ impl Merger {
                     .map(|name| own_time(parts, name))
                     .reduce(u64::saturating_add),
                 delay_ns: 0.0,
+                function: None,
                 late_steps: None,
                 straggles: false,
                 cause: excesses
@@ -303,7 +324,16 @@ impl Merger {
             .map(|(grid, waiting)| Stragglers::of(grid, waiting));
         let mut ranks = self.rows(&waiting, pace);
         // A sample may miss a rare, long stall, which the totals hold.
-        let trusts_totals = grid.as_ref().is_none_or(|grid| grid.is_partial && !waiting.is_empty());
+        let mut trusts_totals =
+            grid.as_ref().is_none_or(|grid| grid.is_partial && !waiting.is_empty());
+        let mut waiting_ranges = Vec::from_iter(waiting.iter().map(|name| title(name)));
+        if let Some((grid, found)) = grid.as_ref().zip(in_steps.as_ref())
+            && grid.logs().any(|(_, log)| log.offloaded > 0)
+        {
+            trusts_totals = false;
+            take_times_from_steps(&mut ranks, grid, found);
+            waiting_ranges = found.names().map(title).collect();
+        }
         judge(&mut ranks, by_steps.as_ref(), trusts_totals);
 
         let cycle_ns = grid.as_ref().map(|grid| grid.median_cycle_ns);
@@ -374,13 +404,17 @@ impl Merger {
             stopped,
             cause,
             cost_ns: by_steps.as_ref().map(|found| found.cost_ns).filter(|ns| *ns > 0.0),
+            bubble_ns: grid
+                .as_ref()
+                .zip(in_steps.as_ref())
+                .and_then(|(grid, found)| Some(Bubble::of(grid, found)?.cost_ns)),
             compared_steps: grid.as_ref().map_or(0, |grid| grid.rows.len()),
             covered_steps: grid
                 .as_ref()
                 .map_or(0.0, |grid| grid.weights.iter().sum::<f64>().round()),
             cycle_ns,
             pace_range: pace.map(title),
-            waiting_ranges: waiting.iter().map(|name| title(name)).collect(),
+            waiting_ranges,
             heatmap: if waiting.is_empty() {
                 Heatmap::of(
                     &self.ranks,

@@ -64,6 +64,8 @@ pub struct RankReport {
     pub cause: Option<String>,
     /// How much longer the job took for waiting for slow ranks.
     pub cost_ns: Option<f64>,
+    /// How much longer it took since even its busiest rank waits while a pipeline fills and drains.
+    pub bubble_ns: Option<f64>,
     /// The steps that were compared. Of a long job they are a sample.
     pub compared_steps: usize,
     /// How many steps the compared ones stand for, and the median time from one to the next.
@@ -94,6 +96,8 @@ pub struct RankRow {
     pub delay_ns: f64,
     /// The range whose own time is furthest above the median rank's.
     pub cause: Option<String>,
+    /// The sampled function that holds most of its delay.
+    pub function: Option<String>,
     /// In how many of the compared steps it was late.
     pub late_steps: Option<u64>,
     pub straggles: bool,

@@ -11,11 +11,14 @@
 //! weight      3.1            1                                 1
 //! ```
 
+use super::offloaded::{add_gpu, add_helpers, busiest_device};
 use super::step_log::{Cycle, LastSeen, Name, Pace, StepLog, Visit};
 use crate::filter::Filter;
-use crate::job::{Job, RangeName, Rank, Span, Step, Steps, Sums, usual};
+use crate::job::threads::Thread;
+use crate::job::{DeviceTime, Job, RangeName, Rank, Span, Step, Steps, Sums, usual};
 use crate::keyed::Keyed;
 use foldhash::{HashMap, HashSet};
+use itertools::izip;
 use nvtx_trace::model::{EventKind, Range, Site, Visitor, WalkResult};
 use nvtx_trace::protocol::fingerprint;
 use std::cmp::Reverse;
@@ -29,6 +32,9 @@ const MOST_CYCLES: usize = 128;
 const LONG_STEP: f64 = 1.5;
 const LONG_CLASS_PARTS: usize = 8;
 const NAMES_KEPT: usize = 12;
+/// With a GPU, its kernels take the place of some.
+const NAMES_KEPT_WITH_GPU: usize = 7;
+const FUNCTIONS_KEPT: usize = 8;
 
 /// What is gathered of one rank's stepping thread.
 #[derive(Default)]
@@ -41,6 +47,8 @@ struct SamplingPlan {
     cycles: u64,
     /// In order of time, without visits.
     sample: Vec<Cycle>,
+    /// What its GPU did in the sample.
+    device: Option<DeviceTime>,
 }
 
 impl SamplingPlan {
@@ -71,7 +79,11 @@ impl SamplingPlan {
         });
         Self {
             usual: in_most_steps.map(|(name, _)| name.clone()).collect(),
-            kept: names.into_keys().take(NAMES_KEPT).map(|name| (name, ())).collect(),
+            kept: names
+                .into_keys()
+                .take(if rank.gpu.count() > 0 { NAMES_KEPT_WITH_GPU } else { NAMES_KEPT })
+                .map(|name| (name, ()))
+                .collect(),
             last_start_ns: steps.last_start_ns,
             ..Self::default()
         }
@@ -88,7 +100,7 @@ impl SamplingPlan {
     ) {
         let mut numbered = Vec::<(u64, Span)>::new();
         let mut number = 0;
-        let all = steps.of_host();
+        let all = &steps.all;
         for (index, step) in all.iter().enumerate() {
             // While one rank evaluates, the others may wait for it. So a cycle goes on through that.
             let to_next = all
@@ -105,7 +117,7 @@ impl SamplingPlan {
             }
             number += step.count;
         }
-        let long_ns = LONG_STEP * usual(steps.of_host(), Step::period_ns).unwrap_or(0.0).max(1.0);
+        let long_ns = LONG_STEP * usual(all, Step::period_ns).unwrap_or(0.0).max(1.0);
         let mut classes = BTreeMap::<Option<u32>, Vec<usize>>::new();
         for (index, (_, span)) in numbered.iter().enumerate() {
             let class = (((span.1 - span.0) as f64 / long_ns) as u64).checked_ilog2();
@@ -140,6 +152,7 @@ impl SamplingPlan {
             }
         };
         self.sample = weights.into_iter().map(cycle).collect();
+        self.device = busiest_device(rank, &self.sample.iter().map(Cycle::span).collect());
     }
 }
 
@@ -147,6 +160,8 @@ impl SamplingPlan {
 struct Gathered {
     /// By the indices of a cycle and a kept name.
     visits: HashMap<(usize, usize), Visit>,
+    /// By the index of a kept name, its least self time and the number of its instances in the sample.
+    shortest: HashMap<usize, (u64, u64)>,
     /// The pushes and pops of usual names in each sampled cycle, and under `None` after the last step began.
     progress: HashMap<Option<usize>, u64>,
     last_event_ns: u64,
@@ -156,15 +171,20 @@ struct Gathered {
 
 impl Gathered {
     fn visit(&mut self, place: (usize, usize), new: Visit) {
-        let visit = self.visits.entry(place).or_insert(Visit { self_ns: 0, ..new });
-        visit.start_ns = visit.start_ns.min(new.start_ns);
-        visit.end_ns = visit.end_ns.max(new.end_ns);
-        visit.self_ns = visit.self_ns.saturating_add(new.self_ns);
+        self.visits.entry(place).and_modify(|visit| *visit = visit.merged(new)).or_insert(new);
+    }
+
+    fn note_shortest(&mut self, name: usize, (self_ns, count): (u64, u64)) {
+        let known = self.shortest.entry(name).or_insert((self_ns, 0));
+        *known = (known.0.min(self_ns), known.1 + count);
     }
 
     fn merge(&mut self, other: Self) {
         for (place, visit) in other.visits {
             self.visit(place, visit);
+        }
+        for (name, shortest) in other.shortest {
+            self.note_shortest(name, shortest);
         }
         for (cycle, more) in other.progress {
             *self.progress.entry(cycle).or_default() += more;
@@ -234,7 +254,14 @@ impl Visitor for Gatherer<'_> {
         if start_ns < cycle.length_ns && end_ns <= cycle.length_ns {
             *found.progress.entry(Some(index)).or_default() += events;
             if let Some(name) = known.kept {
-                found.visit((index, name), Visit { start_ns, end_ns, self_ns: range.self_ns() });
+                // While the GPU works, the host's time holds nobody up.
+                let idle_share = plan.device.as_ref().map_or(1.0, |device| {
+                    device.idle.ns_inside((range.start_ns, range.end_ns)) as f64
+                        / range.duration_ns().max(1) as f64
+                });
+                let self_ns = (idle_share * range.self_ns() as f64) as u64;
+                found.visit((index, name), Visit { start_ns, end_ns, self_ns });
+                found.note_shortest(name, (range.self_ns(), 1));
             }
         }
     }
@@ -282,6 +309,19 @@ fn last_seen(
     })
 }
 
+fn functions(rank: &Rank, steps: &Steps) -> Vec<(String, u64)> {
+    let step_ns = steps.steady_time.total_ns() as f64 / steps.steady_count() as f64;
+    let named = |(function, share): (u32, f64)| {
+        (rank.trace.samples().title(function), (share * step_ns) as u64)
+    };
+    rank.sampled(&steps.steady_time)
+        .top_functions()
+        .into_iter()
+        .take(FUNCTIONS_KEPT)
+        .map(named)
+        .collect()
+}
+
 /// One entry for each of the job's ranks. The filter's window chooses among the steps.
 pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<LastSeen>)> {
     let trace = job.trace;
@@ -316,14 +356,19 @@ pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<Las
             found.merge(more);
         }
     }
-    let log = |((rank, mut plan), found): ((&Rank, SamplingPlan), Gathered)| {
+    let log = |(rank, threads, mut plan, found): (&Rank, &Vec<Thread>, SamplingPlan, Gathered)| {
         let last_seen = last_seen(job, rank, &plan, &found, &walked);
         for (index, cycle) in plan.sample.iter_mut().enumerate() {
             cycle.visits = (0..plan.kept.len())
                 .map(|name| found.visits.get(&(index, name)).copied())
                 .collect();
         }
-        let log = rank.steps.as_ref().map(|steps| StepLog {
+        let floor_ns = |name: usize| {
+            let (self_ns, count) = found.shortest.get(&name).copied().unwrap_or_default();
+            self_ns * (count as f64 / plan.sample.len() as f64).round().max(1.0) as u64
+        };
+        let floors_ns = (0..plan.kept.len()).map(floor_ns).collect();
+        let mut log = rank.steps.as_ref().map(|steps| StepLog {
             step: name_of(job, &steps.name),
             pace: (filter.window() == job.outline.filter.window()).then(|| Pace {
                 count: steps.count(),
@@ -333,9 +378,18 @@ pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<Las
             cycles: plan.cycles,
             is_wrapped,
             names: plan.kept.keys().map(|name| name_of(job, name)).collect(),
+            offloaded: 0,
+            floors_ns,
+            functions: functions(rank, steps),
             sample: plan.sample,
         });
+        if let Some(log) = &mut log {
+            add_helpers(job, threads, plan.device.as_ref().map(|device| &device.idle), log);
+            if let Some(device) = &plan.device {
+                add_gpu(job, rank, device, log);
+            }
+        }
         (log, last_seen)
     };
-    job.ranks.iter().zip(plans).zip(gathered).map(log).collect()
+    izip!(&job.ranks, &job.threads().of_rank, plans, gathered).map(log).collect()
 }

@@ -17,8 +17,18 @@ pub struct StepLog {
     pub cycles: u64,
     /// The rank's first steps were overwritten or left out, so its numbers do not match those of other ranks.
     pub is_wrapped: bool,
-    /// The longest ranges of the stepping thread.
+    /// The longest ranges of the stepping thread, and then the `offloaded` names.
     pub names: Vec<Name>,
+    /// How many names are of kernels, or of what the thread waited for on others. Before version 3 a
+    /// summary has none of this field and the next two.
+    #[serde(default)]
+    pub offloaded: usize,
+    /// For each of the thread's own names, its time in a step if every instance were as short as the shortest.
+    #[serde(default)]
+    pub floors_ns: Vec<u64>,
+    /// The functions that were sampled the most, each with its time in a step.
+    #[serde(default)]
+    pub functions: Vec<(String, u64)>,
     pub sample: Vec<Cycle>,
 }
 
@@ -49,6 +59,28 @@ pub struct Visit {
     pub start_ns: u64,
     pub end_ns: u64,
     pub self_ns: u64,
+}
+
+impl StepLog {
+    pub fn is_offloaded(&self, name: &Name) -> bool {
+        self.names.iter().rev().take(self.offloaded).any(|own| own == name)
+    }
+}
+
+impl Cycle {
+    pub fn span(&self) -> (u64, u64) {
+        (self.start_ns, self.start_ns.saturating_add(self.length_ns))
+    }
+}
+
+impl Visit {
+    pub fn merged(self, other: Self) -> Self {
+        Self {
+            start_ns: self.start_ns.min(other.start_ns),
+            end_ns: self.end_ns.max(other.end_ns),
+            self_ns: self.self_ns.saturating_add(other.self_ns),
+        }
+    }
 }
 
 impl From<[u64; 3]> for Visit {

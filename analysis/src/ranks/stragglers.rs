@@ -2,7 +2,7 @@
 //!
 //! A rank's work in a step is the step less its waiting. Its excess is that work less the median
 //! rank's. A rank straggles if it has an excess in most steps, or in some but beyond chance, or in one
-//! long stall. The job loses the largest excess of each step.
+//! long stall. In each step the job loses what the latest has over the ranks that are in time.
 //!
 //! ```text
 //! step      1    2    3    4
@@ -12,7 +12,7 @@
 //! ```
 
 use super::grid::{Cell, Grid, Segment};
-use super::step_log::Name;
+use super::step_log::{Name, StepLog};
 use super::waiting::Waiting;
 use crate::durations::median;
 use statrs::distribution::{Binomial, DiscreteCDF};
@@ -50,6 +50,8 @@ pub(super) struct Lateness<'a> {
     pub straggles: bool,
     /// The range that holds most of its delay. `None` if that lies in no range.
     pub cause: Option<&'a Name>,
+    /// The sampled function that holds most of it, if one does.
+    pub function: Option<&'a str>,
 }
 
 #[derive(Default)]
@@ -132,6 +134,22 @@ impl<'a, 'b> Judge<'a, 'b> {
     }
 }
 
+/// The function in which a rank spends at least half of `delay_ns` a step more than the median rank.
+fn function_of<'a>(grid: &Grid<'a>, own: &'a StepLog, delay_ns: f64) -> Option<&'a str> {
+    let logs = Vec::from_iter(grid.logs().map(|(_, log)| log));
+    let excess = |(function, ns): &'a (String, u64)| {
+        let time_in = |log: &&StepLog| {
+            log.functions
+                .iter()
+                .find(|(other, _)| other == function)
+                .map_or(0.0, |(_, ns)| *ns as f64)
+        };
+        (function.as_str(), *ns as f64 - quantile(logs.iter().map(time_in), 0.5))
+    };
+    let (function, ns) = own.functions.iter().map(excess).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (2.0 * ns > delay_ns).then_some(function)
+}
+
 /// Over the whole job.
 fn total_ns(excesses: &[&Excess]) -> f64 {
     excesses.iter().map(|excess| excess.weight * excess.ns).sum()
@@ -193,7 +211,7 @@ impl<'a> Stragglers<'a> {
         let by_chance =
             Binomial::new(1.0 / ranks as f64, all_clear as u64).expect("it is a probability");
 
-        let lateness = |own: &Vec<&Excess>| {
+        let lateness = |own: &Vec<&Excess<'a, '_>>| {
             let late = above(own, late_ns);
             let clear = above(own, clear_ns);
             let is_persistent = step_count(&late) >= PERSISTENT * step_count(own);
@@ -204,13 +222,16 @@ impl<'a> Stragglers<'a> {
                 && excess_at(&clear, 0.5) > RECURRING_NS;
             let is_singled_out =
                 by_chance.sf((clear.len() as u64).saturating_sub(1)) * (ranks as f64) < RISK;
+            let straggles = is_persistent
+                || is_costly
+                    && (has_stalled || is_recurring || is_singled_out && are_no_noise(&clear));
+            let function = || function_of(grid, own[0].cell.log, total_ns(own) / step_count(own));
             Lateness {
                 delay_ns: total_ns(own),
                 late_steps: late.len() as u64,
-                straggles: is_persistent
-                    || is_costly
-                        && (has_stalled || is_recurring || is_singled_out && are_no_noise(&clear)),
+                straggles,
                 cause: judge.cause(&late),
+                function: straggles.then(function).flatten(),
             }
         };
         let ranks = by_rank.iter().map(|(rank, own)| (*rank, lateness(own))).collect();
@@ -229,7 +250,17 @@ impl<'a> Stragglers<'a> {
         }
         let lasts = latest(&steps, |excess| found.ranks[&excess.cell.rank].straggles);
         let awaited = above(&lasts, late_ns);
-        found.cost_ns = total_ns(&awaited);
+        let loss_ns = |last: &&Excess| {
+            let others = steps[last.step].iter().filter(|other| other.cell.rank != last.cell.rank);
+            let timely = others.clone().filter(|other| {
+                found.changing.is_none() && !found.ranks[&other.cell.rank].straggles
+            });
+            let lead_ns = last.ns - timely.map(|other| other.ns).fold(0.0, f64::max);
+            // Ranks that do not wait for each other lose nothing.
+            let waited_ns = others.map(|other| waiting.wait_ns(other.cell)).fold(0.0, f64::max);
+            last.weight * lead_ns.min(waited_ns).max(0.0)
+        };
+        found.cost_ns = awaited.iter().map(loss_ns).sum();
         // Beside one long stall, the scheduler's small delays do not count.
         let mean_ns = found.cost_ns / grid.weights.iter().sum::<f64>();
         found.late_steps = step_count(&above(&awaited, mean_ns / 2.0));

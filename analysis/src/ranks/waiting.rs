@@ -5,12 +5,17 @@
 //! rank 1   [ work ·········· ][  ]     stays the longest. They leave a range of work apart.
 //! ```
 //!
+//! Where they wait only for neighbours, [`super::released`] tells.
+//!
 //! A library's range or `--wait` is believed. A user's name counts only where the times allow it.
 
 use super::grid::{Cell, Grid, Interval, Segment};
+use super::released::Candidate;
 use super::step_log::Name;
 use crate::filter::Given;
 use crate::job::roles::{self, Evidence, Role};
+use itertools::Itertools;
+use nvtx_trace::model::EventKind;
 
 /// No rank leaves a barrier before the last has come, but clocks may say so in a few steps.
 const LEAST_OVERLAP: f64 = 0.8;
@@ -78,6 +83,10 @@ impl Crossing {
             && self.compensation_ns > self.arrival_spread_ns / 2.0
     }
 
+    fn end_together(&self, cycle_ns: f64) -> bool {
+        self.departure_spread_ns <= LEAST_SHARE * cycle_ns
+    }
+
     fn ends_apart(&self, cycle_ns: f64) -> bool {
         self.departure_spread_ns > MOST_SPREAD * self.arrival_spread_ns + LEAST_SHARE * cycle_ns
     }
@@ -86,6 +95,8 @@ impl Crossing {
 #[derive(Default)]
 pub(super) struct Waiting<'a> {
     pub segments: Vec<Segment<'a>>,
+    /// Those of them in which a rank waits for some others, and not for all.
+    pub pairwise: Vec<&'a Name>,
     /// Ranges whose name suggests waiting, but which ranks leave apart.
     pub overruled: Vec<&'a Name>,
     /// A long range that holds both work and waiting, as `backward` does under DDP.
@@ -93,10 +104,37 @@ pub(super) struct Waiting<'a> {
 }
 
 impl<'a> Waiting<'a> {
+    pub fn names(&self) -> impl Iterator<Item = &'a Name> {
+        self.segments.iter().filter_map(|segment| match segment {
+            Segment::Range(name) => Some(*name),
+            _ => None,
+        })
+    }
+
+    pub fn wait_ns(&self, cell: &Cell) -> f64 {
+        self.segments
+            .iter()
+            .filter_map(|segment| cell.interval(*segment))
+            .map(|wait| wait.self_ns)
+            .sum()
+    }
+
     /// A rank's time in a step, less its waiting.
     pub fn work_ns(&self, cell: &Cell) -> f64 {
-        let waits = self.segments.iter().filter_map(|segment| cell.interval(*segment));
-        cell.length_ns() - waits.map(|wait| wait.self_ns).sum::<f64>()
+        cell.length_ns() - self.wait_ns(cell)
+    }
+
+    /// How it is known that a rank may wait in a name. A kernel or a thread that is named for communication does nothing else.
+    fn evidence(grid: &Grid, given: &Given, name: &Name) -> Option<Evidence> {
+        if name.2 == EventKind::Kernel {
+            return roles::is_communication_kernel(given, &name.0).then_some(Evidence::Recorded);
+        }
+        let evidence = roles::waits_in(given, &name.0, &name.1)?;
+        Some(if grid.logs().any(|(_, log)| log.is_offloaded(name)) {
+            Evidence::Recorded
+        } else {
+            evidence
+        })
     }
 
     pub fn of(grid: &Grid<'a>, given: &Given) -> Self {
@@ -106,21 +144,43 @@ impl<'a> Waiting<'a> {
         let mut found = Self::default();
         let mut longest_ns = HIDING_SHARE * cycle_ns;
         let mut is_shown = false;
+        let mut undecided = Vec::new();
         for name in names.iter().copied() {
             let crossing = Crossing::of(grid, Segment::Range(name));
-            let evidence = roles::waits_in(given, &name.0, &name.1);
-            let is_sure = evidence.is_some_and(|evidence| evidence != Evidence::Hint);
-            if evidence == Some(Evidence::Hint) && crossing.ends_apart(cycle_ns) {
-                found.overruled.push(name);
-            } else if evidence.is_some() || may_guess && crossing.is_like_barrier() {
+            let evidence = Self::evidence(grid, given, name);
+            let is_hinted = evidence == Some(Evidence::Hint);
+            let is_sure = evidence.is_some() && !is_hinted;
+            let may_wait = may_guess && name.2 != EventKind::Kernel;
+            let is_like_barrier = crossing.is_like_barrier();
+            if is_hinted && crossing.ends_apart(cycle_ns) || evidence.is_none() && !is_like_barrier
+            {
+                undecided
+                    .extend(may_wait.then(|| (Candidate::new(grid, name, is_hinted), is_hinted)));
+            } else if evidence.is_some() || may_wait {
                 found.segments.push(Segment::Range(name));
-                is_shown |= is_sure || crossing.is_like_barrier();
+                is_shown |= is_sure || is_like_barrier;
+                let is_for_all = roles::is_collective(&name.0)
+                    || is_like_barrier && crossing.end_together(cycle_ns);
+                found.pairwise.extend((!is_for_all).then_some(name));
                 let role = roles::role_of(given, &name.0, &name.1).map(|(role, _)| role);
-                let only_communicates = may_guess && role == Some(Role::Communication);
+                let only_communicates = name.2 == EventKind::Kernel
+                    || may_guess && (is_sure || role == Some(Role::Communication));
                 if !only_communicates && crossing.floor_ns > longest_ns {
                     found.mixed = Some(name);
                     longest_ns = crossing.floor_ns;
                 }
+            }
+        }
+        // More ranks wait than are late, so the name with the most time is the likeliest wait.
+        for (candidate, is_hinted) in
+            undecided.into_iter().sorted_by(|a, b| b.0.excess_ns.total_cmp(&a.0.excess_ns))
+        {
+            if candidate.is_released(grid, &found.segments) {
+                found.segments.push(Segment::Range(candidate.name));
+                found.pairwise.push(candidate.name);
+                is_shown = true;
+            } else if is_hinted {
+                found.overruled.push(candidate.name);
             }
         }
         let gaps = names.into_iter().map(Segment::Before).chain([Segment::AtEnd]);

@@ -23,6 +23,7 @@ mod stats;
 mod status;
 mod summary;
 mod view;
+mod whatif;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -51,6 +52,8 @@ enum Command {
     Recording(recording::Command),
     /// Say why a job is slow: where a step goes, what that costs, and what to try
     Explain(explain::Explain),
+    /// Say what a change would gain, by replaying the trace with it
+    Whatif(whatif::WhatIf),
     /// Open the timeline in the browser; prints its URL
     View(view::View),
     /// Print exact statistics per name, per thread or as a call tree
@@ -86,6 +89,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         None => summary::run(&arguments.input)?,
         Some(Command::Recording(command)) => return command.run(),
         Some(Command::Explain(explain)) => explain.run()?,
+        Some(Command::Whatif(whatif)) => whatif.run()?,
         Some(Command::View(view)) => view.run()?,
         Some(Command::Stats(stats)) => stats.run()?,
         Some(Command::Stacks(stacks)) => stacks.run()?,

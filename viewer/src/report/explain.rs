@@ -1,5 +1,6 @@
 //! The whole run, its step and the findings, as text, Markdown and JSON.
 
+use super::path::{collectives_table, is_varied, limit_in_words, path_table};
 use super::step::step_sentences;
 use super::table::{Column, Table};
 use crate::text;
@@ -185,20 +186,42 @@ fn step_table(step: &StepProfile) -> Table {
     Table::new(step.breakdown.iter().filter(|part| part.share >= LEAST_SHARE), &columns)
 }
 
-/// The sentences that open the report, and the table after them.
-fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Option<Table>) {
+/// What limits the job. Where only the host works, the run's own sentence says that as well.
+fn limit_sentence(all: &Explanation) -> Option<String> {
+    let subject = if all.step.is_some() {
+        "A step is"
+    } else if all.run.as_ref()?.gpu.is_empty() {
+        "The run is"
+    } else {
+        "While the GPU is in use, the run is"
+    };
+    Some(format!(
+        "{subject} limited by {}",
+        limit_in_words(&all.path).filter(|_| is_varied(&all.path))?
+    ))
+}
+
+/// The sentences that open the report, and the tables after them.
+fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Vec<Table>) {
     let step = match &all.step {
         Some(step) => step_sentences(step, all.ranks),
         None => "No step was found, so the run is taken as a whole.".into(),
     };
     let run = all.run.as_ref().filter(|run| run.total_ns > 0);
-    let sentences = run
-        .map(|run| run_sentences(run, all.ranks))
-        .into_iter()
-        .chain([step])
-        .chain(run.and_then(gpu_sentence))
-        .collect();
-    (sentences, run.map(|run| run_table(run, indent)).or_else(|| all.step.as_ref().map(step_table)))
+    let sentences = [
+        limit_sentence(all),
+        run.map(|run| run_sentences(run, all.ranks)),
+        Some(step),
+        run.and_then(gpu_sentence),
+    ];
+    let steps = all.step.as_ref().map(|step| step.count - step.warm_up);
+    let path_ns = all.path.0.iter().map(|row| row.total_ns).sum();
+    let tables = [
+        is_varied(&all.path).then(|| path_table(&all.path, steps, indent)),
+        Some(collectives_table(&all.collectives, path_ns, steps)).filter(|table| !table.is_empty()),
+        run.map(|run| run_table(run, indent)).or_else(|| all.step.as_ref().map(step_table)),
+    ];
+    (sentences.into_iter().flatten().collect(), tables.into_iter().flatten().collect())
 }
 
 /// As flags of `view`, which round outwards to a microsecond.
@@ -211,7 +234,11 @@ fn place(finding: &Finding) -> String {
     )
 }
 
-fn write_wrapped(out: &mut dyn Write, indents: [&str; 2], words: &str) -> io::Result<()> {
+pub(super) fn write_wrapped(
+    out: &mut dyn Write,
+    indents: [&str; 2],
+    words: &str,
+) -> io::Result<()> {
     let options =
         textwrap::Options::new(COLUMNS).initial_indent(indents[0]).subsequent_indent(indents[1]);
     let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
@@ -232,11 +259,11 @@ fn closing_lines(all: &Explanation) -> impl Iterator<Item = String> {
 }
 
 fn write_plain(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
-    let (sentences, table) = opening(all, "  ");
+    let (sentences, tables) = opening(all, "  ");
     for sentence in sentences {
         write_wrapped(out, [""; 2], &sentence)?;
     }
-    if let Some(table) = table {
+    for table in tables {
         writeln!(out)?;
         table.write_plain(out)?;
     }
@@ -252,9 +279,10 @@ fn write_plain(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
 
 fn write_markdown(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
     let safe = |words: &str| text::for_markdown(&text::printable(words));
-    let (sentences, table) = opening(all, "↳ ");
-    writeln!(out, "{}\n", safe(&sentences.join(" ")))?;
-    if let Some(table) = table {
+    let (sentences, tables) = opening(all, "↳ ");
+    writeln!(out, "{}", safe(&sentences.join(" ")))?;
+    for table in tables {
+        writeln!(out)?;
         table.write_markdown(out)?;
     }
     for finding in &all.findings {

@@ -9,6 +9,7 @@ pub mod gpu;
 pub mod metrics;
 mod nsys;
 mod overhead;
+mod path;
 mod rank_verdict;
 pub mod ranks;
 mod screen;
@@ -20,6 +21,7 @@ pub mod status;
 mod step;
 mod summary;
 mod table;
+pub mod whatif;
 
 pub use backward::write_backward;
 pub use format::Format;

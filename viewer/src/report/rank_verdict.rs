@@ -75,7 +75,12 @@ fn lateness(job: &RankReport, row: &RankRow) -> String {
         format!(" It was late in {late} of {} steps.", job.compared_steps)
     });
     let (delay, cause) = (text::duration(row.delay_ns), place(row.cause.as_ref()));
-    format!("Rank {} on {} is {delay} behind, most of all {cause}.{steps}", row.rank, row.host)
+    let function =
+        row.function.as_ref().map_or(String::new(), |name| format!(", in the function {name}"));
+    format!(
+        "Rank {} on {} is {delay} behind, most of all {cause}{function}.{steps}",
+        row.rank, row.host
+    )
 }
 
 fn cost(job: &RankReport) -> Option<String> {
@@ -84,6 +89,12 @@ fn cost(job: &RankReport) -> Option<String> {
     Some(format!(
         "Waiting for late ranks cost the job {all}: {each} a step, where a step takes {cycle}."
     ))
+}
+
+fn bubble(job: &RankReport) -> Option<String> {
+    let all_ns = job.bubble_ns?;
+    let [all, each] = [all_ns, all_ns / job.covered_steps].map(text::duration);
+    Some(format!("The ranks form a pipeline. Filling and draining it cost {all}: {each} a step."))
 }
 
 /// The conclusion comes first.
@@ -109,7 +120,13 @@ pub fn remarks(job: &RankReport) -> Vec<String> {
     };
     let stopped = job.stopped.iter().take(RANKS_DESCRIBED).map(|one| stopping(job, one));
     let further = [
-        cost(job),
+        cost(job).or_else(|| {
+            let is_free = job.verdict == RankVerdict::Stragglers && job.compared_steps > 0;
+            is_free.then(|| {
+                "No rank is seen to wait for another, so this costs the others nothing.".into()
+            })
+        }),
+        bubble(job),
         listed("Missing ranks", job.missing_ranks.iter()),
         listed("Ranks in files that lost events", job.damaged_ranks.iter()),
         listed("Taken as waiting", job.waiting_ranges.iter()),

@@ -1,33 +1,53 @@
 //! Time in which ranks communicate, and compute nothing.
 
 use super::super::finding::{Code, Finding};
-use super::context::{RuleContext, percent};
+use super::context::{Offer, RuleContext, percent};
 use super::gpu::main_name;
+use super::pricing::Cure;
 use crate::job::roles::{Evidence, Role};
-use crate::job::{GpuClass, Spans};
+use crate::job::threads::awaited_by_host;
+use crate::job::{GpuClass, Spans, kernel_title, title};
+use itertools::Itertools;
 
 const LEAST_SHARE: f64 = 0.1;
-const NAME_LETTERS: usize = 60;
 const ADVICE: &str = "Overlap it with computing, or send less: accumulate gradients under no_sync(), use larger buckets or bf16, and check the links with nccl-tests. \
     Some of it may be waiting for a late rank, which the traces of all ranks together would show.";
 
-/// With no GPU, nothing is computed while the thread is in a range that communicates.
+/// With no GPU, nothing is computed while the thread is in a range that communicates, or waits for one on another thread.
 fn communication_on_host(context: &mut RuleContext) -> Option<Finding> {
     let rank = context.rank;
-    let names = rank.ranges.with_role(Role::Communication).filter(|kept| !rank.is_whole_loop(kept));
-    let main = names.clone().max_by_key(|kept| kept.spans().and(&context.time).total_ns())?;
+    let own = rank.ranges.with_role(Role::Communication).filter(|kept| !rank.is_whole_loop(kept));
+    let own = own.map(|kept| (kept.title.clone(), kept.role, kept.spans()));
+    let awaited = awaited_by_host(context.threads)
+        .into_iter()
+        .map(|one| (one.name, one.span))
+        .into_group_map();
+    let awaited = awaited
+        .into_iter()
+        .filter(|(name, _)| context.names.role(*name) == Some(Role::Communication));
+    let awaited = awaited.sorted_by_key(|(name, _)| *name).map(|(id, spans)| {
+        let name = context.names.name(id);
+        (
+            title(&name.name, rank.trace.domain_name(name.domain)),
+            context.names.names[id as usize],
+            Spans::from(spans),
+        )
+    });
+    let all = Vec::from_iter(own.chain(awaited));
+    let (main, role, _) =
+        all.iter().max_by_key(|(.., spans)| spans.and(&context.time).total_ns())?;
     let spans =
-        names.fold(Spans::default(), |spans, kept| spans.or(&kept.spans())).and(&context.time);
+        Spans::from_iter(all.iter().flat_map(|(.., spans)| spans.iter())).and(&context.time);
     let cost = context.take(context.offer_on_host(&spans), LEAST_SHARE)?;
-    let is_guessed = main.role.is_some_and(|(_, evidence)| evidence == Evidence::Hint);
+    let is_guessed = role.is_some_and(|(_, evidence)| evidence == Evidence::Hint);
     let message = format!(
         "Communication takes {}, with nothing computed meanwhile. It is mostly in {}{}.{}",
         context.each(spans.total_ns()),
-        main.title,
+        main,
         if is_guessed { ", which by its name communicates" } else { "" },
         context.of_that(spans.total_ns(), &cost),
     );
-    let range = Some(main.title.clone());
+    let range = Some(main.clone());
     Some(Finding { range, ..context.finding(Code::ExposedCommunication, &cost, message, ADVICE) })
 }
 
@@ -35,14 +55,16 @@ pub fn exposed_communication(context: &mut RuleContext) -> Option<Finding> {
     if context.devices.is_empty() {
         return communication_on_host(context);
     }
-    let cost = context
-        .take(context.offer_on_gpus(|device, _| device.communication.clone()), LEAST_SHARE)?;
+    let claim = context.offer_on_gpus(|device, _| device.communication.clone());
+    if claim.total_ns() == 0 {
+        return None;
+    }
     let gpu = &context.rank.gpu;
     let kernels =
         || gpu.operations().filter(|kernel| gpu.traits(kernel).class == GpuClass::Communication);
-    let (name, _) = main_name(context, kernels())?;
-    let name = name.trim_start_matches("void ").split(['(', '<']).next().unwrap_or_default();
-    let name = String::from_iter(name.chars().take(NAME_LETTERS));
+    let cure = Cure::Without(kernels().map(|kernel| kernel.site_index()).unique().collect());
+    let cost = context.take(Offer { claim, cure }, LEAST_SHARE)?;
+    let name = kernel_title(&main_name(context, kernels())?.0);
     let all = Spans::from_iter(kernels().map(|kernel| (kernel.start_ns, kernel.end_ns)))
         .and(&context.time);
     let exposed =

@@ -1,6 +1,8 @@
 //! What every rule works on.
 
 use super::super::finding::{Code, Finding};
+use super::pricing::Cure;
+use crate::job::threads::{Thread, Threads};
 use crate::job::{Claim, DeviceTime, Ledger, Rank, Span, Spans, Step};
 use nvtx_settings::format;
 
@@ -18,11 +20,29 @@ const RARE: f64 = 4.0;
 
 pub struct RuleContext<'a> {
     pub rank: &'a Rank<'a>,
+    /// The rank's host and helpers, and the table of their names.
+    pub threads: &'a [Thread],
+    pub names: &'a Threads,
     /// One for each lane of the ledger, or none.
     pub devices: &'a [DeviceTime],
     /// The rank's working time, which the ledger began with.
     pub time: Spans,
     pub ledger: Ledger,
+    /// The cure of the offer that was taken last, and the least that its rule asked for.
+    pub last_taken: Option<(Cure, f64)>,
+}
+
+/// Free time that a rule may take, and how a replay would be rid of it.
+pub struct Offer {
+    pub claim: Claim,
+    pub cure: Cure,
+}
+
+impl Offer {
+    /// For a rule that knows the loss without a replay.
+    pub fn measured(claim: Claim) -> Self {
+        Self { cure: Cure::Measured(claim.spans()), claim }
+    }
 }
 
 /// The time that a rule has claimed.
@@ -43,9 +63,22 @@ pub fn mostly_in(range: Option<&String>) -> String {
 }
 
 impl<'a> RuleContext<'a> {
-    pub fn new(rank: &'a Rank, devices: &'a [DeviceTime]) -> Self {
+    pub fn new(
+        rank: &'a Rank,
+        threads: &'a [Thread],
+        names: &'a Threads,
+        devices: &'a [DeviceTime],
+    ) -> Self {
         let time = rank.working_time();
-        Self { rank, devices, ledger: Ledger::new(&time, devices.len()), time }
+        Self {
+            rank,
+            threads,
+            names,
+            devices,
+            last_taken: None,
+            ledger: Ledger::new(&time, devices.len()),
+            time,
+        }
     }
 
     pub fn share(&self, ns: u64) -> f64 {
@@ -58,11 +91,22 @@ impl<'a> RuleContext<'a> {
     }
 
     /// What is free of these times of the host. While a GPU has work, they cost nothing.
-    pub fn offer_on_host(&self, spans: &Spans) -> Claim {
-        self.ledger.offer(|lane, _| match self.devices.get(lane) {
+    pub fn offer_on_host(&self, spans: &Spans) -> Offer {
+        let claim = self.ledger.offer(|lane, _| match self.devices.get(lane) {
             Some(device) => spans.and(&device.idle),
             None => spans.clone(),
-        })
+        });
+        Offer { claim, cure: Cure::Time(spans.clone()) }
+    }
+
+    /// For gaps in which a GPU waits for the host. With several GPUs the host may be feeding another meanwhile.
+    pub fn offer_gaps(&self, wanted: impl Fn(&DeviceTime) -> Spans) -> Offer {
+        let claim = self.offer_on_gpus(|device, _| wanted(device));
+        if self.devices.len() > 1 {
+            Offer::measured(claim)
+        } else {
+            Offer { cure: Cure::Time(claim.spans()), claim }
+        }
     }
 
     /// What is free of each device's own times. The function also gets the free time.
@@ -73,7 +117,7 @@ impl<'a> RuleContext<'a> {
     }
 
     /// Takes an offer from the ledger, if it comes to `least_share` of the working time.
-    pub fn take(&mut self, claim: Claim, least_share: f64) -> Option<Cost> {
+    pub fn take(&mut self, Offer { claim, cure }: Offer, least_share: f64) -> Option<Cost> {
         let total_ns = claim.total_ns();
         if total_ns < LEAST_COST_NS || self.share(total_ns) < least_share {
             return None;
@@ -91,6 +135,7 @@ impl<'a> RuleContext<'a> {
             }
         };
         self.ledger.take(&claim);
+        self.last_taken = Some((cure, least_share * self.time.total_ns() as f64));
         Some(Cost { claim, total_ns, worst })
     }
 

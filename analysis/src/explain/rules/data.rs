@@ -3,7 +3,7 @@
 use super::super::contrast::top_function;
 use super::super::finding::{Code, Finding};
 use super::context::{Cost, RuleContext, percent};
-use crate::job::roles::Activity;
+use crate::job::roles::{self, Activity};
 use crate::job::{Input, InputSign, Spans};
 use crate::stacks::Sampled;
 use nvtx_trace::protocol::sampling::State;
@@ -15,9 +15,9 @@ const LEAST_SHARE_IF_BRIEF: f64 = 0.5;
 
 /// Claims a phase of the host. Input has no lower bar than any other, so a name changes no cost.
 pub fn take_host_phase(context: &mut RuleContext, spans: &Spans) -> Option<Cost> {
-    let claim = context.offer_on_host(spans);
-    let is_brief = (claim.total_ns() as f64) < BRIEF_NS * context.step_count();
-    context.take(claim, if is_brief { LEAST_SHARE_IF_BRIEF } else { LEAST_SHARE })
+    let offer = context.offer_on_host(spans);
+    let is_brief = (offer.claim.total_ns() as f64) < BRIEF_NS * context.step_count();
+    context.take(offer, if is_brief { LEAST_SHARE_IF_BRIEF } else { LEAST_SHARE })
 }
 
 /// What a DataLoader's workers ran, in other processes or threads.
@@ -47,7 +47,7 @@ pub fn data_loading(context: &mut RuleContext) -> Option<Finding> {
     let own = context.rank.sampled(&spans);
     let workers = in_workers(context);
     let has_workers =
-        workers.samples > 0 || range.as_ref().is_some_and(|name| name.contains("MultiProcessing"));
+        workers.samples > 0 || range.as_ref().is_some_and(|name| roles::has_workers(name));
     let only_waits = own.states.share(State::Lock) + own.states.share(State::Io) > 0.5;
     let top = top_function(samples, if has_workers { &workers } else { &own });
     let state = own.states.largest().title();

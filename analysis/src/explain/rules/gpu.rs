@@ -2,11 +2,14 @@
 
 use super::super::contrast::top_function;
 use super::super::finding::{Code, Finding};
-use super::context::{RuleContext, mostly_in, percent};
+use super::context::{Offer, RuleContext, mostly_in, percent};
 use super::data::take_host_phase;
+use super::pricing::Cure;
 use crate::durations::median;
+use crate::graph::LONGEST_LAUNCH_GAP_NS;
 use crate::job::{KeptName, Placement, Span, Spans};
 use foldhash::HashMap;
+use itertools::Itertools;
 use nvtx_settings::format::{duration, quantity, size};
 use nvtx_trace::model::{EventKind, Operation};
 use std::sync::Arc;
@@ -14,8 +17,10 @@ use std::sync::Arc;
 const LEAST_SHARE: f64 = 0.1;
 /// One line of code mostly cures these, so less is worth telling.
 const LEAST_SHARE_IF_EASY: f64 = 0.03;
-/// In a longer gap the host did more than prepare a launch.
-const LONGEST_LAUNCH_GAP_NS: u64 = 1_000_000;
+/// What pinned memory reaches on PCIe 3 with 16 lanes, the slowest link that such a GPU commonly has.
+const PINNED_BYTES_A_NS: f64 = 12.0;
+/// A smaller copy is too short to show the rate of its link.
+const STEADY_COPY_BYTES: u64 = 1 << 20;
 /// The median kernel is that of about so many.
 const KERNELS_MEASURED: usize = 10_000;
 const HOST_WORK_ADVICE: &str =
@@ -72,8 +77,9 @@ pub fn idle_in_host_phase(context: &mut RuleContext) -> Option<Finding> {
     let phases = rank.ranges.names.iter().filter(|kept| {
         !context.devices.is_empty() && rank.steps.is_some() && rank.is_host_phase(kept)
     });
-    let phases =
-        Vec::from_iter(phases.map(|kept| (kept, context.offer_on_host(&kept.spans()).total_ns())));
+    let phases = Vec::from_iter(
+        phases.map(|kept| (kept, context.offer_on_host(&kept.spans()).claim.total_ns())),
+    );
     let most_ns = phases.iter().map(|(_, ns)| *ns).max()?;
     let holders = phases.into_iter().filter(|(_, ns)| *ns >= most_ns - most_ns / 20);
     let (phase, _) = holders.min_by_key(|(kept, _)| kept.spans().total_ns())?;
@@ -95,10 +101,34 @@ pub fn idle_in_host_phase(context: &mut RuleContext) -> Option<Finding> {
     })
 }
 
-pub fn pageable_copies(context: &mut RuleContext) -> Option<Finding> {
-    let cost = context
-        .take(context.offer_on_gpus(|device, _| device.pageable.clone()), LEAST_SHARE_IF_EASY)?;
+/// The rate at which copies from pinned memory would run: that of the rank's quickest large copy over the link, or the usual one.
+fn pinned_bytes_a_ns(context: &RuleContext) -> f64 {
     let gpu = &context.rank.gpu;
+    let copies =
+        gpu.operations().filter(|copy| gpu.traits(copy).is_upload || gpu.traits(copy).is_pageable);
+    let large = copies.filter(|copy| {
+        gpu.traits(copy).copied_bytes >= STEADY_COPY_BYTES && copy.duration_ns() > 0
+    });
+    large
+        .map(|copy| gpu.traits(&copy).copied_bytes as f64 / copy.duration_ns() as f64)
+        .fold(PINNED_BYTES_A_NS, f64::max)
+}
+
+pub fn pageable_copies(context: &mut RuleContext) -> Option<Finding> {
+    let claim = context.offer_on_gpus(|device, _| device.pageable.clone());
+    if claim.total_ns() == 0 {
+        return None;
+    }
+    let gpu = &context.rank.gpu;
+    let pinned_rate = pinned_bytes_a_ns(context);
+    let pageable = gpu
+        .operations()
+        .filter(|copy| gpu.traits(copy).is_pageable)
+        .unique_by(Operation::site_index);
+    let pinned = pageable
+        .map(|copy| (copy.site_index(), gpu.traits(&copy).copied_bytes as f64 / pinned_rate));
+    let cost =
+        context.take(Offer { claim, cure: Cure::Pinned(pinned.collect()) }, LEAST_SHARE_IF_EASY)?;
     let mut total = Total::default();
     let mut bytes = 0_u64;
     for copy in gpu.operations_in(&context.time).filter(|copy| gpu.traits(copy).is_pageable) {
@@ -107,11 +137,12 @@ pub fn pageable_copies(context: &mut RuleContext) -> Option<Finding> {
         bytes = bytes.saturating_add(gpu.traits(&copy).copied_bytes);
     }
     let message = format!(
-        "Copies of pageable memory keep the GPU from computing for {}: {}, of {} on average, at {}.",
+        "Copies of pageable memory keep the GPU from computing for {}: {}, of {} on average, at {}. The cost is what {} would save.",
         context.each(cost.total_ns),
         context.often(total.count, "copy", "copies"),
         size(bytes / total.count.max(1)),
         quantity(bytes as f64 * 1e9 / total.ns.max(1) as f64, "byte/second"),
+        quantity(pinned_rate * 1e9, "byte/second"),
     );
     let advice = "Pin the host's buffers (DataLoader(pin_memory=True), cudaHostAlloc), and copy with non_blocking=True or on another stream.";
     Some(context.finding(Code::PageableCopies, &cost, message, advice))
@@ -146,7 +177,7 @@ pub fn host_sync(context: &mut RuleContext) -> Option<Finding> {
         filled_by_running_ahead(gaps, &waits.without(&device.idle).without(&device.pageable))
     });
     let (name, total) = main_name(context, rank.gpu.waits(&context.time))?;
-    let cost = context.take(claim, LEAST_SHARE_IF_EASY)?;
+    let cost = context.take(Offer { claim, cure: Cure::NoSynchronization }, LEAST_SHARE_IF_EASY)?;
     let range = main_range(context, &waits);
     let message = format!(
         "The host calls {name} {}, and waits there for {}{}. It then has nothing queued, and the GPU idles for {}.",
@@ -165,8 +196,8 @@ fn is_short((from_ns, to_ns): &Span) -> bool {
 }
 
 pub fn launch_bound(context: &mut RuleContext) -> Option<Finding> {
-    let claim = context.offer_on_gpus(|device, _| device.starved().filter(is_short).collect());
-    let cost = context.take(claim, LEAST_SHARE)?;
+    let offer = context.offer_gaps(|device| device.starved().filter(is_short).collect());
+    let cost = context.take(offer, LEAST_SHARE)?;
     let rank = context.rank;
     let is_kernel =
         |operation: &Operation| rank.trace.gpus().site(operation).kind == EventKind::Kernel;
@@ -186,9 +217,9 @@ pub fn launch_bound(context: &mut RuleContext) -> Option<Finding> {
 }
 
 pub fn gpu_idle(context: &mut RuleContext) -> Option<Finding> {
-    let claim =
-        context.offer_on_gpus(|device, _| device.starved().filter(|gap| !is_short(gap)).collect());
-    let cost = context.take(claim, LEAST_SHARE)?;
+    let offer =
+        context.offer_gaps(|device| device.starved().filter(|gap| !is_short(gap)).collect());
+    let cost = context.take(offer, LEAST_SHARE)?;
     let gaps = cost.claim.spans();
     let range = main_range(context, &gaps);
     let steps = context.rank.steps.as_ref().filter(|steps| steps.has_own_range());

@@ -1,17 +1,23 @@
 //! The rules. Each measures a time, and claims what is still free of it from the rank's ledger.
+//! A replay then gives its cost: see [`pricing`].
 
 mod communication;
 mod context;
 mod data;
 mod gpu;
 mod pace;
+mod pricing;
 mod python;
 mod threads;
 mod throttling;
 
+pub use pricing::price;
+
 use super::finding::Finding;
+use crate::job::threads::{Thread, Threads};
 use crate::job::{DeviceTime, Rank};
 use context::RuleContext;
+use pricing::Unpriced;
 
 type Rule = fn(&mut RuleContext) -> Option<Finding>;
 
@@ -37,7 +43,17 @@ const RULES: [Rule; 16] = [
 ];
 
 /// `devices` are the times of the rank's GPUs in its working time.
-pub fn apply(rank: &Rank, devices: &[DeviceTime]) -> Vec<Finding> {
-    let mut context = RuleContext::new(rank, devices);
-    RULES.iter().filter_map(|rule| rule(&mut context)).collect()
+pub fn apply(
+    rank: &Rank,
+    threads: &[Thread],
+    names: &Threads,
+    devices: &[DeviceTime],
+) -> Vec<Unpriced> {
+    let mut context = RuleContext::new(rank, threads, names, devices);
+    let apply = |rule: &Rule| {
+        let finding = rule(&mut context)?;
+        let (cure, least_ns) = context.last_taken.take()?;
+        Some(Unpriced { finding, cure, least_ns })
+    };
+    RULES.iter().filter_map(apply).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::super::contrast::Contrast;
 use super::super::finding::{Code, Finding};
-use super::context::{Cost, RuleContext};
+use super::context::{Cost, Offer, RuleContext};
 use crate::job::roles::Role;
 use crate::job::{Span, Spans, Step, usual};
 use nvtx_settings::format::{count, duration};
@@ -48,7 +48,7 @@ fn take_excess(
         Some(range) => range.spans(),
         None => context.devices.get(lane).map(|device| device.idle.clone()).unwrap_or_default(),
     };
-    context.take(context.ledger.offer_amounts(amounts, preferred), least_share)
+    context.take(Offer::measured(context.ledger.offer_amounts(amounts, preferred)), least_share)
 }
 
 fn with_contrast(finding: Finding, contrast: Contrast) -> Finding {

@@ -2,7 +2,8 @@
 
 use super::super::contrast::top_function;
 use super::super::finding::{Code, Finding};
-use super::context::{Cost, RuleContext};
+use super::context::{Cost, Offer, RuleContext};
+use super::pricing::Cure;
 use crate::stacks::Sampled;
 use nvtx_trace::protocol::sampling::State;
 
@@ -28,7 +29,9 @@ fn take_state(context: &mut RuleContext, state: State, least_share: f64) -> Opti
     let interval_ns = context.rank.trace.samples().sampler.as_ref()?.interval_ns;
     let spans = context.rank.seen(|stretch| stretch.state == state).and(&context.time);
     let least_share = least_share.max(context.share(FEWEST_SAMPLES.saturating_mul(interval_ns)));
-    Some((context.take(context.offer_on_host(&spans), least_share)?, spans.total_ns()))
+    // A wait for another thread ends in such a state, and would still be there without it.
+    let offer = Offer { cure: Cure::Work(spans.clone()), ..context.offer_on_host(&spans) };
+    Some((context.take(offer, least_share)?, spans.total_ns()))
 }
 
 pub fn gil_contention(context: &mut RuleContext) -> Option<Finding> {

@@ -1,7 +1,7 @@
 //! Time that a GPU loses to a lowered clock.
 
 use super::super::finding::{Code, Finding};
-use super::context::{RuleContext, percent};
+use super::context::{Offer, RuleContext, percent};
 use crate::durations::median;
 use crate::job::{Span, Spans, Step, usual};
 use nvtx_settings::format::duration;
@@ -60,8 +60,10 @@ pub fn throttled(context: &mut RuleContext) -> Option<Finding> {
             .collect(),
         (None, None) => return None,
     };
-    let cost =
-        context.take(context.ledger.offer_amounts(&amounts, |_| busy.clone()), LEAST_SHARE)?;
+    let cost = context.take(
+        Offer::measured(context.ledger.offer_amounts(&amounts, |_| busy.clone())),
+        LEAST_SHARE,
+    )?;
     let share = percent(context.share(throttled.and(&context.time).total_ns()));
     let clocks = clocks.filter(|(low, high)| low < high);
     let clocks = clocks

@@ -1,0 +1,276 @@
+//! Each time that a rank communicates, on a thread or on its GPU.
+
+use super::{Extent, Graph, Member};
+use crate::job::roles::{self, Evidence, Role};
+use crate::job::threads::{Instance, NameId, Thread};
+use crate::job::{GpuClass, RangeName, Span, Spans, launch_ns, title};
+use crate::keyed::{Keyed, place};
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::ops::Range;
+
+/// A part of the step in which ranks were seen to wait for each other.
+pub enum Wait {
+    In(RangeName),
+    /// The same, in a range that holds much work too.
+    PartlyIn(RangeName),
+    /// In the time before a range, in which no other begins or ends.
+    Before(RangeName),
+}
+
+/// What exchanges of one kind have in common, on all ranks.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Label {
+    pub title: String,
+    /// The process group, where that was recorded.
+    pub group: Option<String>,
+    /// All its members take part in each one.
+    pub is_collective: bool,
+    /// What is left of it without the waiting is work, and no transfer.
+    pub is_work: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lane {
+    Thread(u32),
+    /// It holds the operation's site.
+    Gpu(u32),
+}
+
+#[derive(Clone, Copy)]
+pub struct Exchange {
+    pub span: Span,
+    /// When the last of its peers had come. It waited until then.
+    pub release_ns: u64,
+    /// When the host began it.
+    pub launch_ns: u64,
+    pub member: u32,
+    pub lane: Lane,
+    /// An index into [`Exchanges::labels`].
+    pub label: u32,
+    /// The meeting of several exchanges to which it belongs.
+    pub meeting: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Exchanges {
+    /// By member, in order of launch.
+    pub all: Vec<Exchange>,
+    pub labels: Keyed<Label, ()>,
+    /// Each pair is an exchange and one that must have begun before it can go on. They are in order.
+    pub links: Vec<(u32, u32)>,
+}
+
+/// One kind of communication, as a mean over the ranks that have it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Collective {
+    pub name: String,
+    pub ranks: usize,
+    pub count: u64,
+    /// From the arrival of the last peer on, and before that.
+    pub transfer_ns: u64,
+    pub waiting_ns: u64,
+}
+
+/// How one range's instances make exchanges.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    inside: Option<u32>,
+    before: Option<u32>,
+}
+
+/// The time before each instance of a name in which no range begins or ends, but for the step's own.
+fn gaps_before(thread: &Thread, name: NameId, step: Option<NameId>) -> Vec<Span> {
+    let others = thread.instances.iter().filter(|one| Some(one.name) != step);
+    let mut edges = Vec::from_iter(others.flat_map(|one| [one.span.0, one.span.1]));
+    edges.sort_unstable();
+    let gap = |one: &Instance| {
+        let own = usize::from(Some(name) != step);
+        let before = edges.partition_point(|edge| *edge <= one.span.0).checked_sub(own + 1)?;
+        Some((edges[before], one.span.0))
+    };
+    thread.instances.iter().filter(|one| one.name == name).filter_map(gap).collect()
+}
+
+impl Exchanges {
+    fn label(&mut self, title: String, group: Option<String>, is_work: bool) -> u32 {
+        let is_collective = roles::is_collective(&title);
+        place(&mut self.labels, Label { title, group, is_collective, is_work }, || ()) as u32
+    }
+
+    pub fn label_of(&self, exchange: &Exchange) -> &Label {
+        self.labels.get_index(exchange.label as usize).expect("an exchange has a label").0
+    }
+
+    /// Without steps to compare, names have to tell where ranks wait.
+    fn uses(&mut self, graph: &Graph, waits: Option<&[Wait]>) -> Vec<Use> {
+        let mut uses = Vec::new();
+        for name in graph.threads.names.keys() {
+            let domain = graph.job.trace.domain_name(name.domain);
+            let evidence = roles::waits_in(&graph.job.given, &name.name, domain);
+            let is_named =
+                evidence.is_some_and(|evidence| evidence != Evidence::Hint || waits.is_none());
+            let title = title(&name.name, domain);
+            let mut own = Use {
+                inside: is_named.then(|| self.label(title.clone(), None, false)),
+                before: None,
+            };
+            for wait in waits.into_iter().flatten() {
+                match wait {
+                    Wait::In(other) if other == name => {
+                        own.inside = Some(self.label(title.clone(), None, false))
+                    }
+                    Wait::PartlyIn(other) if other == name => {
+                        own.inside = Some(self.label(title.clone(), None, true))
+                    }
+                    Wait::Before(other) if other == name => {
+                        own.before =
+                            Some(self.label(format!("the time before {title}"), None, true))
+                    }
+                    _ => {}
+                }
+            }
+            uses.push(own);
+        }
+        uses
+    }
+
+    /// The spans and labels of one thread's exchanges.
+    fn of_thread(
+        graph: &Graph,
+        member: &Member,
+        thread: &Thread,
+        uses: &[Use],
+    ) -> Vec<(Span, u32)> {
+        let mut found = Vec::new();
+        let mut until_ns = 0;
+        // A range that communicates does so throughout. Any other waits in its last own stretch.
+        let mut last_stretches = vec![None; thread.instances.len()];
+        for stretch in thread.stretches() {
+            stretch
+                .instance
+                .into_iter()
+                .for_each(|instance| last_stretches[instance] = Some(stretch.span));
+        }
+        for (instance, last_stretch) in thread.instances.iter().zip(last_stretches) {
+            let Some(label) = uses[instance.name as usize].inside else { continue };
+            let communicates = graph.threads.role(instance.name) == Some(Role::Communication);
+            let span = last_stretch.filter(|_| !communicates).unwrap_or(instance.span);
+            if span.0 >= until_ns && (communicates || last_stretch.is_some()) {
+                until_ns = if communicates { span.1 } else { until_ns };
+                found.push((span, label));
+            }
+        }
+        let step = member
+            .rank
+            .steps
+            .as_ref()
+            .and_then(|steps| graph.threads.names.get_index_of(&steps.name));
+        for (name, label) in
+            uses.iter().enumerate().filter_map(|(name, own)| Some((name, own.before?)))
+        {
+            let gaps = gaps_before(thread, name as NameId, step.map(|step| step as NameId));
+            found.extend(gaps.into_iter().map(|span| (span, label)));
+        }
+        // Such a range may only launch the work, or wait for the thread that does it.
+        let waits = thread.waits();
+        found.retain(|(span, _)| {
+            member.rank.gpu.kernels_launched_in(*span).next().is_none() && !waits.touches(*span)
+        });
+        found
+    }
+
+    pub fn gather(graph: &Graph, waits: Option<&[Wait]>) -> Self {
+        let mut exchanges = Self::default();
+        let uses = exchanges.uses(graph, waits);
+        let gpus = graph.job.trace.gpus();
+        let mut by_site = vec![None; gpus.sites().len()];
+        for (index, member) in graph.members.iter().enumerate() {
+            let exchange = |span: Span, launch_ns, lane, label| Exchange {
+                span,
+                release_ns: span.0,
+                launch_ns,
+                member: index as u32,
+                lane,
+                label,
+                meeting: None,
+            };
+            let mut own = Vec::new();
+            for (lane, thread) in member.threads.iter().enumerate() {
+                let found = Self::of_thread(graph, member, thread, &uses).into_iter();
+                own.extend(
+                    found.map(|(span, label)| {
+                        exchange(span, span.0, Lane::Thread(lane as u32), label)
+                    }),
+                );
+            }
+            let gpu = &member.rank.gpu;
+            for kernel in
+                gpu.operations().filter(|one| gpu.traits(one).class == GpuClass::Communication)
+            {
+                let site = gpus.site(&kernel);
+                let label = || exchanges.label(site.name.to_string(), None, false);
+                let label = *by_site[kernel.site_index()].get_or_insert_with(label);
+                let lane = Lane::Gpu(kernel.site_index() as u32);
+                own.push(exchange(
+                    (kernel.start_ns, kernel.end_ns),
+                    launch_ns(&kernel),
+                    lane,
+                    label,
+                ));
+            }
+            own.sort_by_key(|exchange| exchange.launch_ns);
+            exchanges.all.extend(own);
+        }
+        exchanges
+    }
+
+    /// The indices of those that a member began in a span.
+    pub fn launched_in(&self, member: usize, span: Span) -> Range<usize> {
+        let first_at = |ns| {
+            self.all.partition_point(|one| (one.member as usize, one.launch_ns) < (member, ns))
+        };
+        first_at(span.0)..first_at(span.1)
+    }
+
+    pub fn peers_of(&self, exchange: u32) -> impl Iterator<Item = u32> {
+        let links = &self.links[self.links.partition_point(|(own, _)| *own < exchange)..];
+        links.iter().take_while(move |(own, _)| *own == exchange).map(|(_, peer)| *peer)
+    }
+}
+
+impl Graph<'_> {
+    /// The kinds of communication in the steps whose peers were found, the longest first.
+    pub fn collectives(&self) -> Vec<Collective> {
+        let exchanges = &self.exchanges;
+        let is_joined = |(index, one): &(usize, &Exchange)| {
+            one.meeting.is_some() || exchanges.peers_of(*index as u32).next().is_some()
+        };
+        let joined = HashSet::from_iter(
+            exchanges.all.iter().enumerate().filter(is_joined).map(|(_, one)| one.label),
+        );
+        let times: Vec<Spans> =
+            self.members.iter().map(|member| member.time(Extent::Working)).collect();
+        let mut sums = Keyed::<&str, (HashSet<u32>, [u64; 3])>::default();
+        for one in exchanges.all.iter().filter(|one| joined.contains(&one.label)) {
+            if times[one.member as usize].contains(one.span.0) {
+                let label = exchanges.label_of(one);
+                let (members, [count, transfer_ns, waiting_ns]) =
+                    sums.entry(&label.title).or_default();
+                members.insert(one.member);
+                *count += 1;
+                *transfer_ns += if label.is_work { 0 } else { one.span.1 - one.release_ns };
+                *waiting_ns += one.release_ns - one.span.0;
+            }
+        }
+        let row = |(name, (members, sums)): (&str, (HashSet<u32>, [u64; 3]))| {
+            let [count, transfer_ns, waiting_ns] =
+                sums.map(|sum| sum.div_ceil(members.len() as u64));
+            Collective { name: name.into(), ranks: members.len(), count, transfer_ns, waiting_ns }
+        };
+        let mut rows = Vec::from_iter(sums.into_iter().map(row));
+        rows.sort_by_key(|row| Reverse(row.transfer_ns + row.waiting_ns));
+        rows
+    }
+}
