@@ -1,8 +1,9 @@
 //! What a replay does differently.
 
-use super::Graph;
 use super::tasks::{Doing, Task, Treatment};
+use super::{Graph, Member};
 use crate::job::roles::{self, Role};
+use crate::job::threads::Handoff;
 use crate::job::{GpuClass, Span, Spans, is_named_by};
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -113,9 +114,22 @@ impl Change {
         self.multiply(0, 0, &Pace::uniform(spans, 0.0));
     }
 
-    /// The same for its waits for other threads.
-    pub fn remove_waits(&mut self, spans: &Spans) {
+    /// The same for its waits for other threads. One that it waits for only then is no longer needed.
+    pub fn remove_waits(&mut self, graph: &Graph, spans: &Spans) {
         self.unwaited = self.unwaited.or(spans);
+        let Member { rank, threads, .. } = graph.members[0];
+        let time = rank.working_time();
+        let waits = threads[0].handoffs.iter().filter(|handoff| time.touches(handoff.wait));
+        let (removed, kept): (Vec<&Handoff>, Vec<_>) =
+            waits.partition(|handoff| self.unwaited.touches(handoff.wait));
+        let feeds_input = removed.iter().any(|handoff| threads[handoff.from].feeds_input);
+        let removed = removed.iter().counts_by(|handoff| handoff.from);
+        let kept = kept.iter().counts_by(|handoff| handoff.from);
+        for (lane, thread) in threads.iter().enumerate().skip(1) {
+            if removed.get(&lane) > kept.get(&lane) || feeds_input && thread.feeds_input {
+                self.multiply(0, lane, &Pace(vec![((0, u64::MAX), 0.0)]));
+            }
+        }
     }
 
     pub fn remove_synchronizations(&mut self) {

@@ -27,7 +27,6 @@ mod window;
 pub use change::{Change, Faster};
 pub use exchanges::{Collective, Wait};
 pub use path::{Kind, Path, PathRow};
-pub use timeline::LONGEST_LAUNCH_GAP_NS;
 
 use crate::job::threads::{Thread, Threads};
 use crate::job::{Job, Rank, Span, Spans, launch_ns};

@@ -15,7 +15,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 const WAKING: &str = "(waking from waits)";
-const UNRECORDED_WORKERS: &str = "(the loader's workers)";
+const UNRECORDED_WORKERS: &str = "the loader's workers";
+/// A framework takes up to this long to launch an operation. What the host does before that is its own work.
+const LAUNCHING_NS: u64 = 50_000;
 /// Each kind keeps so many names, and one row for the rest.
 const NAMES_KEPT: usize = 12;
 
@@ -39,7 +41,7 @@ pub enum Kind {
     Compute,
     Copies,
     Communication,
-    /// The host's short times between launches, and the device's own between operations.
+    /// The host's time to launch operations, and the device's own time between them.
     Launches,
     Host,
 }
@@ -102,29 +104,37 @@ pub struct Trail {
 impl Trail {
     /// Adds the last `ns` of a task, whose whole now takes `length_ns`.
     fn add(&mut self, task: &Task, change: &Change, ns: f64, length_ns: f64) {
-        let kind = match task.doing {
+        let launching_ns = match task.doing {
             Doing::Running(site) => return *self.items.entry(Item::Site(site)).or_default() += ns,
             Doing::Exchanging(index) => {
                 return *self.items.entry(Item::Exchange(index)).or_default() += ns;
             }
-            Doing::Launching => Kind::Launches,
-            _ => Kind::Host,
+            Doing::Launching => LAUNCHING_NS,
+            _ => 0,
         };
         let span = (task.span.1 - (task.length_ns() as f64 * ns / length_ns) as u64, task.span.1);
-        let mut add = |span: Span, factor: f64| {
-            let spans =
-                self.work.entry((task.member, task.thread, kind, factor.to_bits())).or_default();
-            match spans.last_mut() {
-                Some(later) if later.0 == span.1 => later.0 = span.0,
-                _ => spans.push(span),
+        let middle_ns = span.1.saturating_sub(launching_ns).max(span.0);
+        for (span, kind) in
+            [((middle_ns, span.1), Kind::Launches), ((span.0, middle_ns), Kind::Host)]
+        {
+            match change.pace(task) {
+                _ if span.0 == span.1 => {}
+                Some(pace) => pace
+                    .pieces(span)
+                    .for_each(|(span, factor)| self.add_work(task, kind, span, factor)),
+                None => self.add_work(task, kind, span, 1.0),
             }
-        };
-        match change.pace(task) {
-            // Balancing gives each piece another factor, and two digits keep their number small.
-            Some(pace) => pace
-                .pieces(span)
-                .for_each(|(span, factor)| add(span, (100.0 * factor).round() / 100.0)),
-            None => add(span, 1.0),
+        }
+    }
+
+    fn add_work(&mut self, task: &Task, kind: Kind, span: Span, factor: f64) {
+        // Balancing gives each piece another factor, and two digits keep their number small.
+        let factor = (100.0 * factor).round() / 100.0;
+        let spans =
+            self.work.entry((task.member, task.thread, kind, factor.to_bits())).or_default();
+        match spans.last_mut() {
+            Some(later) if later.0 == span.1 => later.0 = span.0,
+            _ => spans.push(span),
         }
     }
 

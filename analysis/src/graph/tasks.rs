@@ -9,6 +9,7 @@
 //! ```
 
 use crate::job::Span;
+use std::ops::Range;
 
 /// An index into [`Tasks::all`].
 pub type TaskId = u32;
@@ -17,7 +18,7 @@ pub type TaskId = u32;
 pub enum Doing {
     /// A thread works.
     Working,
-    /// A thread works for a short while, and then launches an operation.
+    /// A thread works, and then launches an operation.
     Launching,
     /// A thread communicates, now that its peers have come. It holds the exchange's index.
     Exchanging(u32),
@@ -64,6 +65,13 @@ pub struct Tasks {
     first_edges: Vec<u32>,
     /// Every task comes after those that it depends on.
     order: Vec<TaskId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    New,
+    Open,
+    Taken,
 }
 
 /// By how much later than recorded each task ends.
@@ -123,39 +131,52 @@ impl Builder {
 }
 
 impl Tasks {
-    fn edge_indices(&self, task: TaskId) -> std::ops::Range<usize> {
+    fn edge_indices(&self, task: TaskId) -> Range<usize> {
         self.first_edges[task as usize] as usize..self.first_edges[task as usize + 1] as usize
     }
 
-    /// Takes the tasks in order of time, and before each whatever it depends on. An edge that closes a
-    /// circle was wrongly inferred, and is dropped by making it point at its own target.
+    /// Takes the tasks in order of time, and before each whatever it depends on.
     fn sort(&mut self, offsets_ns: &[i64]) {
         let time = |task: &Task| task.span.1 as i64 - offsets_ns[task.member as usize];
         let mut by_time = Vec::from_iter(self.all.iter().map(time).zip(0..));
         // The lanes are in order already, which a stable sort makes use of.
         by_time.sort();
-        let mut is_taken = vec![false; self.all.len()];
-        let mut is_open = vec![false; self.all.len()];
+        let mut marks = vec![Mark::New; self.all.len()];
+        // Each task that is open, with the edges that it has yet to follow.
         let mut stack = Vec::new();
         for (_, root) in by_time {
-            stack.push((root, self.edge_indices(root)));
+            stack.extend(
+                (marks[root as usize] == Mark::New).then(|| (root, self.edge_indices(root))),
+            );
             while let Some((task, edges)) = stack.last_mut() {
                 let task = *task;
-                is_open[task as usize] = true;
-                let Some(edge) = edges.next().map(|edge| &mut self.edges[edge]) else {
-                    if !std::mem::replace(&mut is_taken[task as usize], true) {
-                        self.order.push(task);
-                    }
+                marks[task as usize] = Mark::Open;
+                let Some(from) = edges.next().map(|edge| self.edges[edge].from) else {
+                    marks[task as usize] = Mark::Taken;
+                    self.order.push(task);
                     stack.pop();
                     continue;
                 };
-                let from = edge.from;
-                if !is_open[from as usize] {
-                    stack.push((from, self.edge_indices(from)));
-                } else if !is_taken[from as usize] {
-                    edge.from = task;
+                match marks[from as usize] {
+                    Mark::New => stack.push((from, self.edge_indices(from))),
+                    Mark::Open if from != task => self.break_circle(&mut stack, &mut marks),
+                    _ => {}
                 }
             }
+        }
+    }
+
+    /// A circle holds an edge that was wrongly inferred, and that is not the order of a lane. The last such edge that
+    /// was followed is dropped, by making it point at its own target.
+    fn break_circle(&mut self, stack: &mut Vec<(TaskId, Range<usize>)>, marks: &mut [Mark]) {
+        while let Some((task, edges)) = stack.last() {
+            let followed = edges.start - 1;
+            if followed > self.edge_indices(*task).start || stack.len() == 1 {
+                self.edges[followed].from = *task;
+                return;
+            }
+            marks[*task as usize] = Mark::New;
+            stack.pop();
         }
     }
 

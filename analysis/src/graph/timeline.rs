@@ -4,9 +4,6 @@ use super::tasks::{Builder, Doing, Task, TaskId};
 use crate::job::Span;
 use std::ops::Range;
 
-/// In a longer time the host did more than prepare a launch.
-pub const LONGEST_LAUNCH_GAP_NS: u64 = 1_000_000;
-
 /// A time in which a thread does no work of its own.
 #[derive(Clone, Copy)]
 pub struct Pause {
@@ -55,11 +52,10 @@ impl Timeline {
             let until_ns = index.map_or(u64::MAX, |index| pauses[index].span.0);
             while let Some(cut) = cuts.next_if(|cut| cut.ns <= until_ns) {
                 if cut.ns > at_ns {
-                    let launches = cut.is_launch && cut.ns - at_ns <= LONGEST_LAUNCH_GAP_NS;
                     append(
                         builder,
                         (at_ns, cut.ns),
-                        if launches { Doing::Launching } else { Doing::Working },
+                        if cut.is_launch { Doing::Launching } else { Doing::Working },
                     );
                     at_ns = cut.ns;
                 }
@@ -73,6 +69,16 @@ impl Timeline {
             at_ns = at_ns.max(span.1);
         }
         Self { tasks: start..builder.tasks.len() as TaskId, resumes }
+    }
+
+    /// The task that had brought the thread to a time, without the empty waits that follow there.
+    pub fn task_until(&self, builder: &Builder, ns: u64) -> TaskId {
+        let last = self.task_before(builder, ns);
+        let is_empty_wait = |task: &TaskId| builder.end_ns(*task - 1) == builder.end_ns(last);
+        (self.tasks.start + 1..=last)
+            .rev()
+            .find(|task| !is_empty_wait(task))
+            .unwrap_or(self.tasks.start)
     }
 
     /// The last task that had ended by a time.

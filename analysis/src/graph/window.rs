@@ -132,7 +132,7 @@ impl Assembly<'_> {
             }
         }
         for (lane, pause, handoff) in handoffs {
-            let from = timelines[handoff.from].task_before(builder, handoff.from_ns);
+            let from = timelines[handoff.from].task_until(builder, handoff.from_ns);
             builder.link(from, timelines[lane].resumes[pause], 0.0);
         }
         for (lane, pause, exchange) in exchanges {

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
 const BETWEEN: &str = "(between steps)";
+const BACKWARD: &str = "the backward pass";
 const NO_RANGE: &str = "(in no range)";
 const LEAD_IN: &str = "(passes without gradients)";
 /// A function gets a row with this share of the time that no range covers, and this many samples.
@@ -280,8 +281,11 @@ pub fn host_rows(rank: &Rank, times: &[&Spans]) -> Vec<Vec<RunPart>> {
     let gaps = Spans::from_iter(steps.iter().flat_map(|steps| steps.of_host()).map(Step::gap));
     let rows_of = |time: &&Spans| {
         let mut rows = profiler.by_host(time);
+        // The thread that makes the steps has no range while autograd's thread runs the backward pass.
+        let bare = profiler.parts.bare(time);
+        rows.add(BACKWARD, bare.and(&rank.ranges.training).total_ns());
         if steps.is_some() {
-            let bare = profiler.parts.bare(time);
+            let bare = bare.without(&rank.ranges.training);
             let share_between = bare.and(&gaps).total_ns() as f64 / bare.total_ns().max(1) as f64;
             rows.add(BETWEEN, (share_between * rows.left_ns as f64) as u64);
             rows.add(&rank.ranges.names[0].title, rows.left_ns);

@@ -2,37 +2,60 @@
 //!
 //! ```text
 //! rank 0   [ sweep ][ halo ··········· ]     It is short at times. When it is long, it ends just after
-//! rank 1   [ sweep ·················· ][]    another rank has come to some edge of the same step.
+//! rank 1   [ sweep ·················· ][]    the same peer has come to the same edge of the same step.
 //! ```
+//!
+//! Among many ranks some edge is always near. So the search is made again a little earlier, where it must fail.
 
 use super::grid::{Cell, Grid, Segment};
 use super::step_log::Name;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 /// A stay is long if it exceeds the shortest by this share of a step, and this many times over.
 const LONG_SHARE: f64 = 0.03;
 const LONG_TIMES: f64 = 3.0;
-/// A rank wakes within this share of its wait, beside the transfer itself.
-const WAKING_SHARE: f64 = 0.1;
-/// This share of the long stays' time must end just after another rank's edge.
+/// A rank wakes within one of these shares of its wait, beside the transfer itself.
+const WAKING_SHARES: [f64; 3] = [0.002, 0.02, 0.1];
+/// This share of the long stays' time must end just after a peer's edge, and at most the second by chance.
 const LEAST_RELEASED: f64 = 0.6;
-const EDGES_SEARCHED: usize = 256;
+const MOST_BY_CHANCE: f64 = 0.3;
+/// The search for chance is made so many wakings earlier.
+const EARLIER: f64 = 1.5;
+/// So many ranks are looked at, and each may have so many peers.
+const RANKS_CHECKED: usize = 16;
+const PEERS: usize = 2;
 
-/// The first start or the last end of a name in a step.
-struct Edge<'a> {
-    ns: f64,
+/// The first start or the last end of a name in a rank's step.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Place<'a> {
     rank: u32,
     name: &'a Name,
     is_start: bool,
+}
+
+struct Edge<'a> {
+    place: Place<'a>,
+    ns: f64,
     self_ns: f64,
+}
+
+struct Stay {
+    row: usize,
+    end_ns: f64,
+    /// Its time beyond the floor.
+    excess_ns: f64,
 }
 
 fn edges<'a>(row: &[Cell<'a>]) -> Vec<Edge<'a>> {
     let mut edges = Vec::new();
     for cell in row {
         for (name, stay) in cell.ranges() {
-            let edge =
-                |ns, is_start| Edge { ns, rank: cell.rank, name, is_start, self_ns: stay.self_ns };
+            let edge = |ns, is_start| Edge {
+                place: Place { rank: cell.rank, name, is_start },
+                ns,
+                self_ns: stay.self_ns,
+            };
             edges.extend([edge(stay.start_ns, true), edge(stay.end_ns, false)]);
         }
     }
@@ -40,74 +63,124 @@ fn edges<'a>(row: &[Cell<'a>]) -> Vec<Edge<'a>> {
     edges
 }
 
+fn excess_ns(stays: &[Stay]) -> f64 {
+    stays.iter().map(|stay| stay.excess_ns).sum()
+}
+
 /// One name, as a candidate for waiting.
 pub(super) struct Candidate<'a> {
     pub name: &'a Name,
     floor_ns: f64,
-    least_excess_ns: f64,
-    /// The time of all its long stays, beyond the floor.
+    /// The excess of the long stays of all ranks.
     pub excess_ns: f64,
+    /// Those of the ranks that have the most.
+    stays: Vec<(u32, Vec<Stay>)>,
 }
 
 impl<'a> Candidate<'a> {
     /// A name that says that it waits need never be short.
     pub fn new(grid: &Grid<'a>, name: &'a Name, is_hinted: bool) -> Self {
-        let floor_ns = if is_hinted { 0.0 } else { grid.floor_ns(name) };
-        let least_excess_ns = (LONG_SHARE * grid.median_cycle_ns).max(LONG_TIMES * floor_ns);
-        let mut candidate = Self { name, floor_ns, least_excess_ns, excess_ns: 0.0 };
-        let long = grid.rows.iter().flatten().filter_map(|cell| candidate.long_stay(cell));
-        candidate.excess_ns = long.map(|(_, ns)| ns).sum();
-        candidate
-    }
-
-    /// Its end and its excess.
-    fn long_stay(&self, cell: &Cell) -> Option<(f64, f64)> {
-        let stay = cell.interval(Segment::Range(self.name))?;
-        Some((stay.end_ns, stay.self_ns - self.floor_ns))
-            .filter(|(_, ns)| *ns > self.least_excess_ns)
-    }
-
-    fn is_released_by(
-        &self,
-        near: &[Edge],
-        rank: u32,
-        end_ns: f64,
-        excess_ns: f64,
-        known: &[Segment],
-    ) -> bool {
-        // A rank that ends the same long range now does the same work. One that begins a long wait now waits for this one.
-        let is_no_cause = |edge: &&Edge| {
-            let is_same = if edge.is_start {
-                known.contains(&Segment::Range(edge.name))
-            } else {
-                edge.name == self.name
-            };
-            is_same && 2.0 * edge.self_ns > excess_ns
+        let floor_ns = grid.floor_ns(name);
+        let is_short_at_times = |stay: &Stay| is_hinted || stay.excess_ns > LONG_TIMES * floor_ns;
+        let floor_ns =
+            if is_hinted { floor_ns.min(LONG_SHARE * grid.median_cycle_ns) } else { floor_ns };
+        let long_stay = |(row, cell): (usize, &Cell)| {
+            let own = cell.interval(Segment::Range(name))?;
+            let stay = Stay { row, end_ns: own.end_ns, excess_ns: own.self_ns - floor_ns };
+            (stay.excess_ns > LONG_SHARE * grid.median_cycle_ns && is_short_at_times(&stay))
+                .then_some((cell.rank, stay))
         };
-        let excluded = HashSet::from_iter(near.iter().filter(is_no_cause).map(|edge| edge.rank));
-        let mut causes = near.iter().filter(|edge| edge.rank != rank && edge.ns < end_ns);
-        causes.any(|edge| edge.is_start && edge.name == self.name || !excluded.contains(&edge.rank))
+        let cells = grid
+            .rows
+            .iter()
+            .enumerate()
+            .flat_map(|(row, cells)| cells.iter().map(move |cell| (row, cell)));
+        let mut stays = Vec::from_iter(cells.filter_map(long_stay).into_group_map());
+        stays.sort_by_cached_key(|(rank, own)| (std::cmp::Reverse(excess_ns(own) as u64), *rank));
+        let all_ns = stays.iter().map(|(_, own)| excess_ns(own)).sum();
+        stays.truncate(RANKS_CHECKED);
+        Self { name, floor_ns, excess_ns: all_ns, stays }
+    }
+
+    /// The places of other ranks that could have ended a stay, had it ended at `end_ns`.
+    fn causes<'e>(
+        &self,
+        edges: &[Edge<'e>],
+        stay: &Stay,
+        (end_ns, waking_ns): (f64, f64),
+        known: &[Segment],
+    ) -> Vec<Place<'e>> {
+        let index_at = |ns: f64| edges.partition_point(|edge| edge.ns < ns);
+        let near = &edges[index_at(end_ns - waking_ns)..index_at(end_ns + waking_ns)];
+        // A rank that ends the same long range now does the same work. One that begins a long wait now waits for this one.
+        let is_no_cause = |Edge { place, self_ns, .. }: &&Edge| {
+            let is_telling = if place.is_start {
+                known.contains(&Segment::Range(place.name))
+            } else {
+                place.name == self.name
+            };
+            is_telling && 2.0 * self_ns > stay.excess_ns
+        };
+        let excluded =
+            HashSet::from_iter(near.iter().filter(is_no_cause).map(|edge| edge.place.rank));
+        let places = near.iter().filter(|edge| edge.ns < end_ns).map(|edge| edge.place);
+        places
+            .filter(|place| {
+                place.is_start && place.name == self.name || !excluded.contains(&place.rank)
+            })
+            .collect()
+    }
+
+    /// The share of the stays' time that the likeliest peers end, when the search is made so many wakings earlier.
+    fn released(
+        &self,
+        edges: &[Vec<Edge>],
+        waking_share: f64,
+        earlier: f64,
+        known: &[Segment],
+    ) -> f64 {
+        let mut released_ns = 0.0;
+        for (rank, stays) in &self.stays {
+            let with_causes = |stay: &Stay| {
+                let waking_ns = self.floor_ns + waking_share * stay.excess_ns;
+                let mut causes = self.causes(
+                    &edges[stay.row],
+                    stay,
+                    (stay.end_ns - earlier * waking_ns, waking_ns),
+                    known,
+                );
+                causes.retain(|place| place.rank != *rank);
+                (stay.excess_ns, causes)
+            };
+            let mut left = Vec::from_iter(stays.iter().map(with_causes));
+            for _ in 0..PEERS {
+                let mut totals_ns = HashMap::<Place, f64>::default();
+                for (place, ns) in left
+                    .iter()
+                    .flat_map(|(ns, causes)| causes.iter().map(move |place| (*place, *ns)))
+                {
+                    *totals_ns.entry(place).or_default() += ns;
+                }
+                let best = totals_ns
+                    .into_iter()
+                    .max_by_key(|(place, ns)| (*ns as u64, place.rank, place.name, place.is_start));
+                let Some((best, ns)) = best else { break };
+                released_ns += ns;
+                left.retain(|(_, causes)| !causes.contains(&best));
+            }
+        }
+        released_ns / self.stays.iter().map(|(_, own)| excess_ns(own)).sum::<f64>()
     }
 
     /// `known` are the waits that have been found already.
     pub fn is_released(&self, grid: &Grid, known: &[Segment]) -> bool {
-        let mut released_ns = 0.0;
-        for row in
-            grid.rows.iter().filter(|row| row.iter().any(|cell| self.long_stay(cell).is_some()))
-        {
-            let edges = edges(row);
-            for cell in row {
-                let Some((end_ns, excess_ns)) = self.long_stay(cell) else { continue };
-                let waking_ns = self.floor_ns + WAKING_SHARE * excess_ns;
-                let index_at = |ns: f64| edges.partition_point(|edge| edge.ns < ns);
-                let middle = index_at(end_ns);
-                let first = index_at(end_ns - waking_ns).max(middle.saturating_sub(EDGES_SEARCHED));
-                let last = index_at(end_ns + waking_ns).min(middle + EDGES_SEARCHED);
-                if self.is_released_by(&edges[first..last], cell.rank, end_ns, excess_ns, known) {
-                    released_ns += excess_ns;
-                }
-            }
+        if self.stays.is_empty() {
+            return false;
         }
-        self.excess_ns > 0.0 && released_ns >= LEAST_RELEASED * self.excess_ns
+        let edges = Vec::from_iter(grid.rows.iter().map(|row| edges(row)));
+        WAKING_SHARES.into_iter().any(|share| {
+            self.released(&edges, share, 0.0, known) >= LEAST_RELEASED
+                && self.released(&edges, share, EARLIER, known) <= MOST_BY_CHANCE
+        })
     }
 }

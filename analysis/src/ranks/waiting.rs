@@ -154,8 +154,10 @@ impl<'a> Waiting<'a> {
             let is_like_barrier = crossing.is_like_barrier();
             if is_hinted && crossing.ends_apart(cycle_ns) || evidence.is_none() && !is_like_barrier
             {
-                undecided
-                    .extend(may_wait.then(|| (Candidate::new(grid, name, is_hinted), is_hinted)));
+                let is_candidate = may_wait && name != grid.step;
+                undecided.extend(
+                    is_candidate.then(|| (Candidate::new(grid, name, is_hinted), is_hinted)),
+                );
             } else if evidence.is_some() || may_wait {
                 found.segments.push(Segment::Range(name));
                 is_shown |= is_sure || is_like_barrier;

@@ -5,6 +5,7 @@ use super::step::step_sentences;
 use super::table::{Column, Table};
 use crate::text;
 use nvtx_analysis::explain::{Explanation, Finding};
+use nvtx_analysis::graph::PathRow;
 use nvtx_analysis::job::{Part, RunPart, RunProfile, StepProfile};
 use std::io::{self, Write};
 
@@ -186,7 +187,7 @@ fn step_table(step: &StepProfile) -> Table {
     Table::new(step.breakdown.iter().filter(|part| part.share >= LEAST_SHARE), &columns)
 }
 
-/// What limits the job. Where only the host works, the run's own sentence says that as well.
+/// What limits the job. Of a run on the host alone with no steps, the next sentence says that.
 fn limit_sentence(all: &Explanation) -> Option<String> {
     let subject = if all.step.is_some() {
         "A step is"
@@ -197,8 +198,19 @@ fn limit_sentence(all: &Explanation) -> Option<String> {
     };
     Some(format!(
         "{subject} limited by {}",
-        limit_in_words(&all.path).filter(|_| is_varied(&all.path))?
+        limit_in_words(&all.path).filter(|_| all.step.is_some() || is_varied(&all.path))?
     ))
+}
+
+/// Whether the path has more to say than the table of the run, as when it goes through other threads.
+fn path_adds_to_run(all: &Explanation) -> bool {
+    let parts = all.run.iter().flat_map(|run| &run.parts).flat_map(|phase| &phase.parts);
+    let is_step = |name: &str| all.step.as_ref().is_some_and(|step| name.starts_with(&step.name));
+    let is_known = |name: &str| {
+        name.starts_with('(') || is_step(name) || parts.clone().any(|part| part.name == name)
+    };
+    let is_new = |row: &PathRow| row.share >= LEAST_PART && !is_known(&row.name);
+    is_varied(&all.path) || !all.collectives.is_empty() || all.path.0.iter().any(is_new)
 }
 
 /// The sentences that open the report, and the tables after them.
@@ -217,7 +229,7 @@ fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Vec<Table>) {
     let steps = all.step.as_ref().map(|step| step.count - step.warm_up);
     let path_ns = all.path.0.iter().map(|row| row.total_ns).sum();
     let tables = [
-        is_varied(&all.path).then(|| path_table(&all.path, steps, indent)),
+        path_adds_to_run(all).then(|| path_table(&all.path, steps, indent)),
         Some(collectives_table(&all.collectives, path_ns, steps)).filter(|table| !table.is_empty()),
         run.map(|run| run_table(run, indent)).or_else(|| all.step.as_ref().map(step_table)),
     ];

@@ -6,7 +6,6 @@ use super::context::{Offer, RuleContext, mostly_in, percent};
 use super::data::take_host_phase;
 use super::pricing::Cure;
 use crate::durations::median;
-use crate::graph::LONGEST_LAUNCH_GAP_NS;
 use crate::job::{KeptName, Placement, Span, Spans};
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -17,6 +16,8 @@ use std::sync::Arc;
 const LEAST_SHARE: f64 = 0.1;
 /// One line of code mostly cures these, so less is worth telling.
 const LEAST_SHARE_IF_EASY: f64 = 0.03;
+/// In a longer gap the host did more than prepare a launch.
+const LONGEST_LAUNCH_GAP_NS: u64 = 1_000_000;
 /// What pinned memory reaches on PCIe 3 with 16 lanes, the slowest link that such a GPU commonly has.
 const PINNED_BYTES_A_NS: f64 = 12.0;
 /// A smaller copy is too short to show the rate of its link.

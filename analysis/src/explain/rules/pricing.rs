@@ -33,12 +33,12 @@ pub struct Unpriced {
 }
 
 impl Cure {
-    fn add_to(&self, change: &mut Change) {
+    fn add_to(&self, graph: &Graph, change: &mut Change) {
         match self {
             Self::Measured(spans) | Self::Work(spans) => change.remove_work(spans),
             Self::Time(spans) => {
                 change.remove_work(spans);
-                change.remove_waits(spans);
+                change.remove_waits(graph, spans);
             }
             Self::NoSynchronization => change.remove_synchronizations(),
             Self::Pinned(sites) => {
@@ -56,8 +56,8 @@ pub fn price(graph: &Graph, all: Vec<Unpriced>) -> (Vec<Finding>, Path) {
     let mut together = Change::default();
     for Unpriced { cure, .. } in &all {
         let mut alone = Change::default();
-        cure.add_to(&mut alone);
-        cure.add_to(&mut together);
+        cure.add_to(graph, &mut alone);
+        cure.add_to(graph, &mut together);
         changes.extend([alone, together.clone()]);
     }
     let mut outcomes = graph.replay(Extent::Working, &changes, 1);

@@ -11,7 +11,7 @@
 
 use super::super::channels::{EARLY_NS, Event, Pairing, Series};
 use super::super::ranks::Rank;
-use super::super::roles::Role;
+use super::super::roles::{self, Role};
 use super::super::spans::{Span, Spans};
 use super::{Handoff, NameId, Stretch, Thread, Threads};
 use crate::keyed::{Keyed, place};
@@ -52,6 +52,10 @@ struct Finder<'a> {
     threads: &'a [Thread],
     /// In order of time.
     ends: Vec<End>,
+}
+
+fn communicates(role: Option<Role>) -> bool {
+    matches!(role, Some(Role::Communication | Role::Wait))
 }
 
 fn length_ns(span: Span) -> u64 {
@@ -150,8 +154,10 @@ impl<'a> Finder<'a> {
                 match (role, source) {
                     (_, None) => is_idle,
                     // What communicates waits for other ranks, and not for a thread beside it.
-                    (Some(Role::Communication), Some(source)) if thread > 0 => {
-                        is_shown && source != Some(Role::Communication)
+                    (_, Some(source))
+                        if thread > 0 && communicates(role) && communicates(source) =>
+                    {
+                        false
                     }
                     (Some(Role::Input), Some(Some(Role::Input))) => true,
                     (Some(Role::Communication | Role::Wait), Some(Some(Role::Communication))) => {
@@ -234,6 +240,8 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
     let mut handoffs = vec![Vec::<Handoff>::new(); threads.len()];
     let mut edges = Edges::default();
     let mut seen = Vec::new();
+    // Each is a thread, its instance, and the thread whose wait that ended.
+    let mut releasers = HashSet::default();
     let mut awaited_names = HashSet::default();
     let mut input_names = HashSet::default();
     let mut host_waits = Spans::default();
@@ -243,6 +251,13 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
                 None if thread > 0 => finder.awaited_by_helper(thread, span, &host_waits),
                 _ => release,
             };
+            // Two threads cannot wait for each other at once, and the host is believed first.
+            if release
+                .zip(stretch.instance)
+                .is_some_and(|(end, instance)| releasers.contains(&(thread, instance, end.thread)))
+            {
+                continue;
+            }
             let Some(release) = release else {
                 handoffs[thread].push(Handoff { wait: span, from: 0, from_ns: span.1 });
                 continue;
@@ -252,6 +267,7 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
             let ended = ended.filter(|(instance, _)| own.instances[*instance].span == span);
             let begun = stretch.next.filter(|_| span.1 == stretch.span.1).map(|next| (next, false));
             for end in finder.with_peers(thread, span, release) {
+                releasers.insert((end.thread, end.instance, thread));
                 handoffs[thread].push(Handoff { wait, from: end.thread, from_ns: end.ns });
                 if let Some((instance, is_end)) = ended.or(begun) {
                     let sink = edges.event(threads, thread, instance, is_end);
@@ -291,9 +307,9 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
         handoffs.sort_by_key(|handoff| handoff.wait);
         own.handoffs = handoffs;
         let own_names = HashSet::from_iter(own.instances.iter().map(|one| one.name));
-        let makes_batches = own_names.iter().any(|name| {
-            input_names.contains(name) || super::super::roles::makes_batch(&names.name(*name).name)
-        });
+        let makes_batches = own_names
+            .iter()
+            .any(|name| input_names.contains(name) || roles::makes_batch(&names.name(*name).name));
         own.feeds_input = index > 0 && makes_batches;
         own.is_needed = own.feeds_input || !own_names.is_disjoint(&awaited_names);
     }
