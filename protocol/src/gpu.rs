@@ -106,6 +106,8 @@ pub const DIRECTIONS: [&str; 14] = [
 /// In the order of CUPTI's `CUpti_ActivitySynchronizationType`.
 pub const SYNC_KINDS: [&str; 5] =
     ["Sync", "Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync"];
+/// The index of the kind in which the host waits for an event.
+pub const EVENT_SYNC: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::VariantNames)]
 #[serde(rename_all = "snake_case")]
@@ -201,8 +203,10 @@ pub struct CudaEvent {
     pub correlation: u32,
     pub stream: u32,
     pub event: u32,
+    /// The start of the call, in an excerpt, which may lack the call itself.
+    pub ticks: Option<u64>,
 }
-encode_as_array!(CudaEvent { correlation, stream, event });
+encode_as_array!(CudaEvent { correlation, stream, event; ticks });
 
 /// How far the graphs had come whose records CUPTI held back. A graph's kernels share one
 /// correlation id, so an operation with that id does not tell that all have ended.

@@ -25,6 +25,7 @@ pub mod diagnostic;
 pub mod encode;
 pub mod evolution;
 mod fingerprint;
+pub mod flow;
 pub mod frame;
 pub mod gpu;
 pub mod handshake;

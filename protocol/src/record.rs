@@ -3,6 +3,7 @@
 use crate::aux_events::{LockStep, MemoryChange, Sample, Submitted, TimeSync};
 use crate::definition::Defined;
 use crate::evolution::encode_as_array;
+use crate::flow::FlowEnd;
 use crate::gpu::{
     Allocation, CudaEvent, Delay, GpuName, HeldGraphs, Launch, Operation, PmSamples, Telemetry,
 };
@@ -236,6 +237,7 @@ pub enum Record {
     Sample(Sample),
     Lock(LockStep),
     Memory(MemoryChange),
+    Flow(FlowEnd),
     /// An empty one says that GPU work is being recorded.
     Launches(Vec<Launch>),
     Operations(Vec<Operation>),

@@ -205,7 +205,7 @@ fn what_is_not_read_is_told_once_for_a_folder() {
     assert_eq!(warnings.len(), 1);
     assert_eq!(
         warnings[0]["subject"],
-        "flow events (phases s, t and f): 2; CPU samples (phase P): 3; object events (phases N, O and D): 1"
+        "CPU samples (phase P): 3; points of flows that join no two threads of the host: 2; object events (phases N, O and D): 1"
     );
     holding(json!([edge("P x 1")]).to_string()).viewer("stats a.json").refuses("(phase P): 1");
 }
@@ -214,8 +214,8 @@ fn what_is_not_read_is_told_once_for_a_folder() {
 fn fields_and_values_that_are_not_read_are_counted() {
     let sandbox = holding(
         r#"{"stackFrames":{"7":{"name":"outer"},"8":{"name":"inner","parent":"7"}},"traceEvents":[
-        {"ph":"X","name":"send","ts":0,"dur":2,"bind_id":4,"flow_out":true,"sf":8,"esf":7,"args":{}},
-        {"ph":"X","name":"take","ts":3,"dur":2,"bind_id":4,"flow_in":true,"tdur":1,"args":[1]},
+        {"ph":"X","name":"send","ts":0,"dur":2,"sf":8,"esf":7,"args":{}},
+        {"ph":"X","name":"take","ts":3,"dur":2,"tdur":1,"args":[1]},
         {"ph":"i","name":"tick","ts":4,"stack":["0x10"],"ticount":9,"args":null},
         {"ph":"i","name":"tock","ts":5,"stack":[]},
         {"ph":"C","name":"queue","ts":6,"args":{"length":3,"mode":"full","parts":[1]}}]}"#,
@@ -229,7 +229,6 @@ fn fields_and_values_that_are_not_read_are_counted() {
             "values of counters that are not numbers: 2",
             "CPU times of events (tts and tdur): 1",
             "instruction counts of events (ticount and tidelta): 1",
-            "flows of events (bind_id): 2",
             "stacks of events (sf and stack): 2",
             "arguments that are not an object: 1",
         ]

@@ -15,6 +15,7 @@ mod cupti_abi;
 mod cupti_host;
 #[path = "cuts/main.rs"]
 mod cuts;
+mod dependencies;
 mod doctor;
 mod endings;
 mod explain;

@@ -6,7 +6,7 @@ use nvtx_tests::{Run, Sandbox, kept_path, kept_trace};
 use serde_json::Value;
 use std::path::PathBuf;
 
-const TRACES: [&str; 10] = [
+const TRACES: [&str; 11] = [
     "tallied",
     "sampled",
     "mapped",
@@ -17,6 +17,7 @@ const TRACES: [&str; 10] = [
     "killed",
     "hung-gpu",
     "hung-graph",
+    "dependencies",
 ];
 
 fn values(json: &[u8]) -> Value {

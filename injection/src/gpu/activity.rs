@@ -147,7 +147,7 @@ fn write_all(process: &Process, all: &[Activity], dropped: u64) {
             match *activity {
                 Activity::Operation(operation) => operation,
                 Activity::Event { correlation, stream, event } => {
-                    events.push(CudaEvent { correlation, stream, event });
+                    events.push(CudaEvent { correlation, stream, event, ticks: None });
                     continue;
                 }
                 Activity::Allocation { ns, device, kind, bytes } => {

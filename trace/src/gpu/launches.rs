@@ -92,11 +92,11 @@ impl Events {
         Self(all)
     }
 
-    /// Where `event` was last put before the call with that correlation id.
-    pub fn stream_of(&self, event: u32, correlation: u32) -> Option<u32> {
+    /// The last time that `event` was put into a stream, up to the call with that correlation id.
+    pub fn latest(&self, event: u32, correlation: u32) -> Option<CudaEvent> {
         let after =
-            self.0.partition_point(|one| (one.event, one.correlation) < (event, correlation));
-        self.0[..after].last().filter(|one| one.event == event).map(|one| one.stream)
+            self.0.partition_point(|one| (one.event, one.correlation) <= (event, correlation));
+        self.0[..after].last().filter(|one| one.event == event).copied()
     }
 }
 

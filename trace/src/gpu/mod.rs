@@ -7,6 +7,7 @@
 //! each site and thread, and `model::gpu` answers.
 
 mod calls;
+mod event_waits;
 mod join;
 mod launches;
 mod occupancy;
@@ -17,6 +18,7 @@ mod tracks;
 mod unfinished;
 mod work;
 
+pub use event_waits::EventWait;
 pub use join::join;
 pub use operation::{Launch, Operation};
 pub use payload::payload;

@@ -18,6 +18,9 @@ pub struct WorkKey {
 /// Numbers one process's threads and sites. Each `add_` makes a new site, so its caller remembers the
 /// answer. A `u32` that names something is the number of a definition.
 pub trait Tracks: Send {
+    /// The index of the process.
+    fn process(&self) -> u32;
+
     /// The index of the thread that had `tid` at that time.
     fn thread(&mut self, tid: u32, time_ns: u64) -> usize;
 

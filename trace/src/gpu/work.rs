@@ -1,5 +1,6 @@
 //! Gives each kernel, copy, memset, graph and wait its launch and its site.
 
+use super::event_waits::{EventWait, Waiting};
 use super::launches::{Events, Launches};
 use super::operation::{NO_LAUNCHER, Operation};
 use super::process::GpuProcess;
@@ -16,6 +17,8 @@ pub struct PlacedWork {
     pub operations: Table<Operation>,
     /// The waits, in the same order.
     pub syncs: Table<Operation>,
+    /// In order of `wait_ns` and `correlation`.
+    pub event_waits: Table<EventWait>,
     /// How many operations are of a kind that only a newer release knows.
     pub unknown: u64,
     /// How many lack their launch.
@@ -79,6 +82,7 @@ pub fn place_work(
     let by_launch = || Sorter::new(|one: &Operation| (one.launch_ns, one.start_ns));
     let mut operations = by_launch();
     let mut syncs = by_launch();
+    let mut event_waits = Sorter::new(|wait: &EventWait| (wait.wait_ns, wait.correlation));
     let mut unknown = 0;
     let mut unlaunched = 0;
     let mut sites = HashMap::default();
@@ -108,7 +112,18 @@ pub fn place_work(
         let (launch_ns, returned_ns) = launch.map_or((start_ns, start_ns), |launch| {
             process.clock.span_near(launch.start, launch.length, &mut recent)
         });
-        let awaited = row.event().and_then(|event| events.stream_of(event, row.correlation));
+        let event = row.event().and_then(|event| events.latest(event, row.correlation));
+        if let Some((call, event)) = launch.zip(event)
+            && let Some(wait) = (Waiting { call, work, stream, event }).resolve(
+                tracks.process(),
+                process,
+                launches,
+                &records.cycle_starts,
+            )
+        {
+            event_waits.push(wait);
+        }
+        let awaited = event.map(|event| event.stream);
         let key = WorkKey { device, stream, work, properties, awaited };
         let operation = Operation {
             start_ns,
@@ -123,5 +138,11 @@ pub fn place_work(
         let sorter = if is_sync { &mut syncs } else { &mut operations };
         sorter.push(operation);
     }
-    PlacedWork { operations: operations.finish(), syncs: syncs.finish(), unknown, unlaunched }
+    PlacedWork {
+        operations: operations.finish(),
+        syncs: syncs.finish(),
+        event_waits: event_waits.finish(),
+        unknown,
+        unlaunched,
+    }
 }

@@ -4,6 +4,7 @@ use crate::spill::Table;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use nvtx_protocol::aux_events::{CounterValue, Sample};
+use nvtx_protocol::flow::FlowEnd;
 use nvtx_protocol::gpu::{Launch, Operation, Work};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -81,6 +82,26 @@ impl OperationLog {
             correlation,
             shape: self.shapes.insert_full(shape).0 as u32,
         });
+    }
+}
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct FlowEndRow {
+    pub ticks: u64,
+    pub id: u64,
+    /// The number of the thread that wrote it.
+    pub thread: u32,
+    is_source: u32,
+}
+
+impl FlowEndRow {
+    pub fn new(thread: u32, FlowEnd { ticks, id, is_source }: FlowEnd) -> Self {
+        Self { ticks, id, thread, is_source: is_source.into() }
+    }
+
+    pub fn is_source(&self) -> bool {
+        self.is_source != 0
     }
 }
 

@@ -22,7 +22,7 @@ pub use cache::cache_folder;
 pub use definitions::Definitions;
 pub use gpu_records::GpuRecords;
 pub use load_stats::LoadStats;
-pub use logs::{LaunchRow, OperationLog, OperationShape, SampleLog, SampleRow};
+pub use logs::{FlowEndRow, LaunchRow, OperationLog, OperationShape, SampleLog, SampleRow};
 pub use process_index::{Contents, ProcessIndex};
 pub use reading::{Reading, Scope, ThreadKey};
 pub use samples::{Runs, SampleIndex, SampleReading, ThreadRuns, Ticks};

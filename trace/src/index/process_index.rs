@@ -4,8 +4,10 @@ use super::aux_records::AuxRecords;
 use super::chunk_summary::ChunkSummary;
 use super::definitions::Definitions;
 use super::gpu_records::GpuRecords;
+use super::logs::FlowEndRow;
 use super::opening::MOST_READS;
 use crate::input::Part;
+use crate::spill::Table;
 use crate::warning::Warning;
 use foldhash::HashMap;
 use nvtx_protocol::frame::ChunkId;
@@ -65,6 +67,7 @@ pub struct ProcessIndex {
     pub definitions: Definitions,
     pub aux: AuxRecords,
     pub gpu: GpuRecords,
+    pub flow_ends: Table<FlowEndRow>,
     /// The time of the last auxiliary event.
     pub aux_ticks: u64,
     /// When it ran its exit handlers.
@@ -230,6 +233,7 @@ impl ProcessIndex {
                 Record::Sample(sample) => self.aux.samples.push(id.thread, sample),
                 Record::Lock(step) => self.aux.locks.push((id.thread, step)),
                 Record::Memory(change) => self.aux.memory.push(change),
+                Record::Flow(end) => self.flow_ends.push(FlowEndRow::new(id.thread, end)),
                 Record::Launches(launches) => {
                     self.gpu.is_traced = true;
                     self.gpu.launches.extend(launches.into_iter().map(Into::into));

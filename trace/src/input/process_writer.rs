@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use nvtx_protocol::aux_events::{CounterValue, Sample};
 use nvtx_protocol::definition::{Counter, Defined, Definition, Scale, Semantics};
-use nvtx_protocol::gpu::{Launch, Operation, Properties};
+use nvtx_protocol::gpu::{CudaEvent, Launch, Operation, Properties};
 use nvtx_protocol::headers::counter_flag;
 use nvtx_protocol::limits;
 use nvtx_protocol::record::{Head, Process, Record};
@@ -33,13 +33,14 @@ pub struct ProcessWriter {
     counters: HashMap<CounterName, u32>,
     calls: Vec<Launch>,
     operations: Vec<Operation>,
+    events: Vec<CudaEvent>,
 }
 
 impl ProcessWriter {
     pub fn new(process: u64, head: Head) -> Self {
         let writer = ThreadWriter::new(process, PROCESS_THREAD, Head { tid: 0, ..head });
-        let (names, properties, counters, calls, operations) = Default::default();
-        Self { writer, names, properties, counters, calls, operations }
+        let (names, properties, counters, calls, operations, events) = Default::default();
+        Self { writer, names, properties, counters, calls, operations, events }
     }
 
     pub fn record(&mut self, out: &mut dyn Write, record: &Record) -> io::Result<()> {
@@ -102,12 +103,20 @@ impl ProcessWriter {
         self.write_batches(out, BATCH)
     }
 
+    pub fn cuda_event(&mut self, out: &mut dyn Write, event: CudaEvent) -> io::Result<()> {
+        self.events.push(event);
+        self.write_batches(out, BATCH)
+    }
+
     fn write_batches(&mut self, out: &mut dyn Write, least: usize) -> io::Result<()> {
         if self.calls.len() >= least {
             self.writer.record(out, &Record::Launches(std::mem::take(&mut self.calls)))?;
         }
         if self.operations.len() >= least {
             self.writer.record(out, &Record::Operations(std::mem::take(&mut self.operations)))?;
+        }
+        if self.events.len() >= least {
+            self.writer.record(out, &Record::CudaEvents(std::mem::take(&mut self.events)))?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use super::aux_events::{self, TimestampConverter};
 use super::ending::Circumstances;
+use super::flows::FlowEnds;
 use super::layout::Layout;
 use super::load_warnings::load_warnings;
 use super::overhead::Overhead;
@@ -69,6 +70,7 @@ impl Trace {
             processes.iter().map(|(.., process)| (process.head.boot, process.head.pid)).collect();
         let now_unix_ns = UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64);
         let mut domains = Domains::default();
+        let mut flow_ends = FlowEnds::default();
         let mut trace = Self {
             processes: Vec::new(),
             track_groups: Vec::new(),
@@ -84,6 +86,7 @@ impl Trace {
                 .chain(stats.was_paused.then(|| ("paused".into(), "true".into())))
                 .collect(),
             tables: Default::default(),
+            flows: Default::default(),
             sources,
             were_cut: stats.are_cut.clone(),
             chunks: Vec::new(),
@@ -129,8 +132,15 @@ impl Trace {
             let origin_ns = (*began - start).min(LATEST_NS.into()) as u64;
             let converter = converters.get(id).map(|(converter, _)| converter);
             let placement = Placement { id: *id, origin_ns, ending, lived_ns, converter };
-            trace.add_process(std::mem::take(process_index), placement, &mut domains, &mut stats);
+            trace.add_process(
+                std::mem::take(process_index),
+                placement,
+                &mut domains,
+                &mut flow_ends,
+                &mut stats,
+            );
         }
+        trace.flows = flow_ends.join();
         stats.recorded.extend(sample_warnings(&stats.samples, trace.is_cut_out()));
         stats.recorded.extend(Warning::counted(Code::CutWithGaps, trace.has_gaps().into()));
         trace.tables.samples.finish(std::mem::take(&mut stats.samples), trace.is_cut_out());
@@ -161,6 +171,7 @@ impl Trace {
         mut process_index: ProcessIndex,
         Placement { id, origin_ns, ending, lived_ns, converter }: Placement,
         domains: &mut Domains,
+        flow_ends: &mut FlowEnds,
         stats: &mut LoadStats,
     ) {
         process_index.deliver_names();
@@ -299,6 +310,7 @@ impl Trace {
             stats,
             synthetic_groups: HashMap::default(),
         };
+        flow_ends.add(process_index.flow_ends, &layout);
         let first_call_ns = process_index.head.clock.origin.ns;
         aux_events::lay_out(process_index.aux, first_call_ns, converter, &mut layout);
         gpu::lay_out(process_index.gpu, &mut layout);

@@ -2,9 +2,15 @@
 
 use super::measurement::Measurement;
 use super::process::Process;
+use crate::json::Raw;
 use nvtx_protocol::gpu::{NO_STREAM, Properties, Work};
 use nvtx_protocol::payload::{Decoded, Value};
 use std::sync::Arc;
+
+/// The PyTorch profiler's arguments of a communication kernel.
+const GROUP_KEYS: [&str; 2] = ["Process Group Name", "Process Group Ranks"];
+const SOURCE_KEY: &str = "Src Rank";
+const DESTINATION_KEY: &str = "Dst Rank";
 
 #[derive(Clone, Debug, Default)]
 pub struct Details {
@@ -37,6 +43,28 @@ impl GpuSite {
     /// `None` for a wait that concerns no single stream.
     pub fn known_stream(&self) -> Option<u32> {
         Some(self.stream).filter(|stream| *stream != NO_STREAM)
+    }
+
+    /// A text for a communication kernel's process group, which all its members have.
+    pub fn group(&self) -> Option<String> {
+        // Groups that were split from one parent may share a name, and two groups their ranks.
+        let parts = GROUP_KEYS.map(|key| self.argument(key).text());
+        let known = Vec::from_iter(parts.into_iter().filter(|part| !matches!(&**part, "" | "[]")));
+        (!known.is_empty()).then(|| known.join(" "))
+    }
+
+    /// The rank in the job to which a kernel sends, or from which it receives.
+    pub fn peer(&self) -> Option<u32> {
+        self.argument(DESTINATION_KEY).number().or_else(|| self.argument(SOURCE_KEY).number())
+    }
+
+    /// Whether [`Self::peer`] is the rank that receives.
+    pub fn sends(&self) -> bool {
+        self.argument(DESTINATION_KEY).number::<u32>().is_some()
+    }
+
+    fn argument(&self, key: &str) -> Raw<'_> {
+        Raw(self.properties.arguments.as_bytes()).field(key)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a trace knows of its GPUs.
 
 use super::Site;
-use crate::gpu::{Operation, UnfinishedKernel};
+use crate::gpu::{EventWait, Operation, UnfinishedKernel};
 use crate::spill::Table;
 
 /// One GPU, as one process sees it.
@@ -28,6 +28,8 @@ pub struct Gpus {
     pub operations: Table<Operation>,
     /// The waits, in the same order.
     pub syncs: Table<Operation>,
+    /// For each of those that waits for an event, which one. By process, in order of `wait_ns`.
+    pub event_waits: Table<EventWait>,
     /// By process, in order of start.
     pub calls: Table<Operation>,
     /// The processes that have `calls`, in order. Their launches are among those.

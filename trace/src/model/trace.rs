@@ -1,5 +1,6 @@
 //! An opened trace.
 
+use super::flows::Flow;
 use super::gpus::Gpus;
 use super::overhead::Overhead;
 use super::process::{DomainId, Process};
@@ -10,6 +11,7 @@ use super::track_group::TrackGroup;
 use crate::gpu::{Launch, Operation};
 use crate::index::{Contents, ThreadKey};
 use crate::input::{Part, Source};
+use crate::spill::Table;
 use crate::warning::Warning;
 use nvtx_protocol::frame::ChunkId;
 use nvtx_protocol::tally::Extent;
@@ -46,6 +48,8 @@ pub struct Trace {
     /// By how much each host's clock was set back, if they were aligned on an event.
     pub clock_offsets: std::collections::BTreeMap<String, i64>,
     pub tables: Tables,
+    /// The arrows between threads that an imported file had, in order of `to_ns`.
+    pub flows: Table<Flow>,
     /// Sorted by start time.
     pub(super) chunks: Vec<Chunk>,
     /// Whether events are known to be missing, so that half a range is no fault of the program.

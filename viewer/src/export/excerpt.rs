@@ -51,7 +51,7 @@ pub fn write_excerpt(
     };
     let title = filter.leaves_events_out().then(|| filter.outline());
     let is_narrow = breadth == Breadth::Ranges;
-    let needs_times = is_narrow && !trace.tables.is_empty();
+    let needs_times = is_narrow && !(trace.tables.is_empty() && trace.flows.is_empty());
     let selection = Selection::new(trace, filter, progress);
     let chooser = || {
         let chosen = Chosen::default();

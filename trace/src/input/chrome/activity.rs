@@ -43,6 +43,15 @@ pub struct DeviceActivity {
     pub properties: Properties,
     /// The tid, start and length of a launch that has no event of its own.
     pub launch: Option<(u32, i64, i64)>,
+    pub awaited: Option<Awaited>,
+}
+
+/// The event for which a wait waits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Awaited {
+    pub stream: u32,
+    /// The correlation id of the call that put it there.
+    pub correlation: u32,
 }
 
 #[derive(Default)]
@@ -57,7 +66,7 @@ pub struct Memory<'a> {
 impl DeviceActivity {
     pub fn new(work: Work) -> Box<Self> {
         let (correlation, device, stream, properties, launch) = Default::default();
-        Box::new(Self { work, correlation, device, stream, properties, launch })
+        Box::new(Self { work, correlation, device, stream, properties, launch, awaited: None })
     }
 
     /// Keeps an argument for which the trace has no field.

@@ -3,6 +3,7 @@
 use super::activity::{Meaning, Memory};
 use super::edges::{Edges, async_group};
 use super::event::Event;
+use super::flows::Flows;
 use super::gpu_work::{GpuWork, Undecided};
 use super::jax;
 use super::owners::{Owners, short_text};
@@ -23,6 +24,7 @@ pub struct Collector {
     /// Grouped by thread.
     pub slices: Entries,
     pub edges: Edges,
+    pub flows: Flows,
     pub gpu: GpuWork,
     pub counters: IndexSet<CounterName, RandomState>,
     /// Of the slices and edges.
@@ -48,6 +50,14 @@ impl Collector {
                 meaning,
             ) => match event.start_ns {
                 Some(start_ns) => self.timed(event, meaning, start_ns),
+                None => self.untimed += 1,
+            },
+            (b's' | b't' | b'f', _) => match event.start_ns {
+                Some(time_ns) => {
+                    let thread = self.owners.thread(event.pid.bare(), event.tid.bare());
+                    let process = self.owners.threads[thread as usize].process;
+                    self.flows.add_event(event, (process, thread), time_ns)
+                }
                 None => self.untimed += 1,
             },
             // Some writers end their list with an empty object.
@@ -86,6 +96,10 @@ impl Collector {
 
     fn timed(&mut self, event: &Event, mut meaning: Meaning, start_ns: i64) {
         let (listed, name) = (self.thread_of(event, &meaning), event.name.bytes());
+        self.owners.threads[listed as usize].has_events = true;
+        if !event.bind_id.0.is_empty() {
+            self.flows.add_bound(event, listed, start_ns);
+        }
         let mut slice = Slice {
             role: Role::Nested,
             thread: listed,

@@ -18,6 +18,10 @@ pub struct Event<'a> {
     pub id: Raw<'a>,
     /// Keeps equal ids apart.
     pub scope: Raw<'a>,
+    /// The flow that comes into it, leaves it, or both.
+    pub bind_id: Raw<'a>,
+    pub flows_in: bool,
+    pub flows_out: bool,
     pub arguments: Raw<'a>,
     pub start_ns: Option<i64>,
     pub length_ns: Option<i64>,
@@ -39,6 +43,9 @@ impl<'a> Event<'a> {
                 b"tid" => event.tid = value,
                 b"id" | b"id2" => event.id = value,
                 b"scope" => event.scope = value,
+                b"bind_id" => event.bind_id = value,
+                b"flow_in" => event.flows_in = value.bare() == b"true",
+                b"flow_out" => event.flows_out = value.bare() == b"true",
                 b"args" if value.has_fields() => event.arguments = value,
                 b"ts" => event.start_ns = nanoseconds(value.bare()),
                 b"dur" => event.length_ns = nanoseconds(value.bare()).filter(|ns| *ns >= 0),

@@ -2,7 +2,7 @@
 //!
 //! Profilers file an operation under its device, as if that were a process.
 
-use super::activity::{DeviceActivity, Xla};
+use super::activity::{Awaited, DeviceActivity, Xla};
 use super::device_numbers::renumbering;
 use super::jax;
 use super::owners::{Owners, Thread};
@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use nvtx_protocol::evolution::Variant;
-use nvtx_protocol::gpu::{self, Launch, Properties, Work};
+use nvtx_protocol::gpu::{self, CudaEvent, Launch, Properties, Work};
 use nvtx_protocol::limits;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,6 +36,8 @@ struct Operation {
     stream: Option<u32>,
     work: Work,
     properties: u32,
+    /// An index into [`GpuWork::events`].
+    event: Option<u32>,
     start_ns: i64,
     length_ns: u64,
 }
@@ -59,6 +61,7 @@ pub struct GpuWork {
     operations: BTreeMap<usize, Vec<Operation>>,
     names: IndexSet<Box<[u8]>, RandomState>,
     properties: IndexSet<Properties, RandomState>,
+    events: IndexSet<Awaited, RandomState>,
     /// The first start and the last end of what was added, without the times that were lost.
     bounds: Option<[i64; 2]>,
 }
@@ -118,8 +121,15 @@ impl GpuWork {
         activity: DeviceActivity,
         (start_ns, length_ns): (i64, i64),
     ) {
-        let DeviceActivity { mut work, correlation, device, stream, mut properties, launch } =
-            activity;
+        let DeviceActivity {
+            mut work,
+            correlation,
+            device,
+            stream,
+            mut properties,
+            launch,
+            awaited,
+        } = activity;
         self.widen_bounds(start_ns, length_ns);
         if let Work::Kernel(kernel) = &mut work {
             kernel.name = self.name(name);
@@ -139,6 +149,7 @@ impl GpuWork {
             stream,
             work,
             properties,
+            event: awaited.map(|awaited| self.events.insert_full(awaited).0 as u32),
             start_ns,
             length_ns,
         };
@@ -169,6 +180,13 @@ impl GpuWork {
         self.calls.retain(|_, calls| !calls.is_empty());
         self.operations.retain(|_, operations| !operations.is_empty());
         (before - self.starts().count()) as u64
+    }
+
+    /// The indices of the threads under which the file has operations.
+    pub fn streams(&self) -> BTreeSet<u32> {
+        let mut streams = BTreeSet::new();
+        streams.extend(self.operations.values().flatten().map(|operation| operation.thread));
+        streams
     }
 
     pub fn starts(&self) -> impl Iterator<Item = i64> {
@@ -231,6 +249,14 @@ impl GpuWork {
                 if let Work::Kernel(kernel) = &mut operation.work {
                     kernel.name = writer.name(out, &self.names[kernel.name as usize])?;
                 }
+                if let Some(event) = operation.event {
+                    let Awaited { stream, correlation } = self.events[event as usize];
+                    // The profiler writes -1 for a call that it has not seen.
+                    let correlation =
+                        if correlation > operation.correlation { 0 } else { correlation };
+                    writer
+                        .cuda_event(out, CudaEvent { correlation, stream, event, ticks: None })?;
+                }
                 let thread = &owners.threads[operation.thread as usize];
                 let record = gpu::Operation {
                     correlation: operation.correlation,
@@ -245,7 +271,7 @@ impl GpuWork {
                     properties: Some(
                         writer.properties(out, &self.properties[operation.properties as usize])?,
                     ),
-                    event: None,
+                    event: operation.event,
                 };
                 writer.operation(out, record)?;
             }

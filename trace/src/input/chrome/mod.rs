@@ -10,6 +10,7 @@ mod damage;
 mod device_numbers;
 mod edges;
 mod event;
+mod flows;
 mod gpu_work;
 mod jax;
 mod meaning;

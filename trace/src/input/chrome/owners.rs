@@ -37,6 +37,8 @@ pub struct Thread {
     pub name: Option<String>,
     /// Set if it is a track of one of our exports.
     pub track: Option<Box<Track>>,
+    /// Whether it has any event but flows and names.
+    pub has_events: bool,
 }
 
 /// What a track of one of our exports stands for.
@@ -118,7 +120,10 @@ impl Owners {
         let index = self.threads.get_index_of(&self.key[..]).unwrap_or_else(|| {
             let (process, (tid, name)) = (self.process(pid), identity(tid));
             self.threads
-                .insert_full(self.key[..].into(), Thread { process, tid, name, track: None })
+                .insert_full(
+                    self.key[..].into(),
+                    Thread { process, tid, name, track: None, has_events: false },
+                )
                 .0
         });
         index as u32

@@ -1,9 +1,11 @@
 //! The events of the PyTorch profiler. Our own exports write GPU work in the same way.
 
-use super::activity::{DeviceActivity, Meaning, Memory, direction, id, index_in, memory_kind};
+use super::activity::{
+    Awaited, DeviceActivity, Meaning, Memory, direction, id, index_in, memory_kind,
+};
 use super::event::{Event, nanoseconds};
 use crate::json::Raw;
-use nvtx_protocol::gpu::{Dim3, Kernel, MEMORY_KINDS, Memcpy, SYNC_KINDS, Work};
+use nvtx_protocol::gpu::{Dim3, Kernel, MEMORY_KINDS, Memcpy, NO_STREAM, SYNC_KINDS, Work};
 
 /// The categories with a capital are those of 2021.
 pub fn meaning<'a>(event: &Event<'a>) -> Option<Meaning<'a>> {
@@ -103,6 +105,8 @@ fn on_device<'a>(event: &Event, work: Work) -> Option<Meaning<'a>> {
         read_name(&event.name.text(), &mut activity);
     }
     let (mut correlation, mut launch) = (None, (None, None, None));
+    let mut awaited_stream = None;
+    let mut recorded_by = None;
     for (key, value) in event.arguments.fields() {
         let (properties, kind) =
             (&mut activity.properties, || index_in(&MEMORY_KINDS, &value.text()));
@@ -135,6 +139,10 @@ fn on_device<'a>(event: &Event, work: Work) -> Option<Meaning<'a>> {
             (b"launching tid", _) => launch.0 = id(value),
             (b"launch ts", _) => launch.1 = nanoseconds(value.bare()),
             (b"launch dur", _) => launch.2 = nanoseconds(value.bare()),
+            (b"wait_on_stream", Work::Sync(_)) if id(value).is_some_and(|id| id != NO_STREAM) => {
+                awaited_stream = id(value)
+            }
+            (b"wait_on_cuda_event_record_corr_id", _) => recorded_by = id(value),
             // These only number the event or follow from the rest. Without them, events are alike
             // and share one definition.
             (
@@ -145,8 +153,7 @@ fn on_device<'a>(event: &Event, work: Work) -> Option<Meaning<'a>> {
                 | b"cuda_sync_kind"
                 | b"memory bandwidth (GB/s)"
                 | b"graph node id"
-                | b"wait_on_cuda_event_id"
-                | b"wait_on_cuda_event_record_corr_id",
+                | b"wait_on_cuda_event_id",
                 _,
             ) => {}
             _ => activity.keep(key, value),
@@ -154,6 +161,9 @@ fn on_device<'a>(event: &Event, work: Work) -> Option<Meaning<'a>> {
     }
     correlation.or(activity.stream).or(activity.device)?;
     activity.correlation = correlation.unwrap_or(0);
+    // Older files name only the stream. The event was put there by the time of the wait's own call.
+    let correlation = recorded_by.unwrap_or(activity.correlation);
+    activity.awaited = awaited_stream.map(|stream| Awaited { stream, correlation });
     activity.launch = launch.0.zip(launch.1.zip(launch.2)).map(|(tid, (at, ns))| (tid, at, ns));
     Some(Meaning::Device(activity))
 }

@@ -7,10 +7,9 @@ use crate::json::Raw;
 const KINETO_LOSSES: [&str; 2] = ["Exceeded max GPU buffer count", "Dropped "];
 
 /// What the fields of events that are not read are called, and their keys.
-const FIELDS: [(&str, &[&[u8]]); 5] = [
+const FIELDS: [(&str, &[&[u8]]); 4] = [
     ("CPU times of events (tts and tdur)", &[b"tts", b"tdur"]),
     ("instruction counts of events (ticount and tidelta)", &[b"ticount", b"tidelta"]),
-    ("flows of events (bind_id)", &[b"bind_id"]),
     ("stacks of events (sf and stack)", &[b"sf", b"stack", b"esf", b"estack"]),
     ("arguments that are not an object", &[b"args"]),
 ];
@@ -54,7 +53,6 @@ impl UnreadCounts {
 /// What the events of a phase that is not read are called.
 pub fn phase_name(phase: u8) -> &'static str {
     match phase {
-        b's' | b't' | b'f' => "flow events (phases s, t and f)",
         b'P' => "CPU samples (phase P)",
         b'N' | b'O' | b'D' => "object events (phases N, O and D)",
         b'v' | b'V' => "memory dumps (phases v and V)",

@@ -1,6 +1,8 @@
 //! Writes the trace, once the whole file has been collected.
 
 use super::collect::Collector;
+use super::flows::{Arrow, Flows};
+use super::gpu_work::GpuWork;
 use super::nesting::Stack;
 use super::owners::Owners;
 use super::reader::Outcome;
@@ -8,9 +10,11 @@ use super::slice::{Role, Slice, UNFINISHED};
 use crate::input::error::Cause;
 use crate::input::process_writer::{CounterName, PROCESS_THREAD, ProcessWriter};
 use crate::json::Raw;
+use crate::spill::Entries;
 use crate::warning::{Code, tally};
 use foldhash::{HashMap, HashSet};
 use nvtx_protocol::aux_events::CounterValue;
+use nvtx_protocol::flow::FlowEnd;
 use nvtx_protocol::gpu::GpuName;
 use nvtx_protocol::header::{Description, Header};
 use nvtx_protocol::record::{self, Head, Record};
@@ -97,6 +101,11 @@ impl Thread {
 
     fn add(&mut self, heads: Heads, slice: &Slice, out: &mut dyn Write) -> io::Result<()> {
         let &Slice { role, domain, label: category, start_ns, end_ns, name, arguments, .. } = slice;
+        if let (Role::Flow, Some(id)) = (role, arguments.first_chunk()) {
+            let ticks = start_ns.abs_diff(heads.origin_ns);
+            let end = FlowEnd { ticks, id: u64::from_le_bytes(*id), is_source: slice.label == 1 };
+            return self.writer.record(out, &Record::Flow(end));
+        }
         self.name(heads.owners, domain, category, out)?;
         let nested = (role == Role::Nested)
             .then(|| self.stacks.entry(domain).or_default().place(start_ns, end_ns, self.now_ns));
@@ -117,6 +126,41 @@ impl Thread {
     }
 }
 
+/// Adds to `slices` the ends of the arrows between two of the host's threads. Returns how many points
+/// of flows are left over.
+fn add_arrows(flows: Flows, heads: Heads, gpu: &GpuWork, slices: &mut Entries) -> u64 {
+    let threads = &heads.owners.threads;
+    let streams = std::cell::LazyCell::new(|| gpu.streams());
+    let is_on_host = |(index, time_ns): (u32, i64)| {
+        let thread = &threads[index as usize];
+        let is_real = thread.has_events && thread.track.is_none() && !streams.contains(&index);
+        is_real && time_ns >= heads.origin_ns
+    };
+    let mut count = 0_u64;
+    let keep = |Arrow { from, to }| {
+        if from.0 == to.0 || !is_on_host(from) || !is_on_host(to) {
+            return false;
+        }
+        count += 1;
+        let id = fingerprint((heads.file, count)).to_le_bytes();
+        for ((thread, time_ns), is_source) in [(from, true), (to, false)] {
+            let end = Slice {
+                role: Role::Flow,
+                thread,
+                domain: 0,
+                label: is_source.into(),
+                start_ns: time_ns,
+                end_ns: time_ns,
+                name: &[],
+                arguments: &id,
+            };
+            end.push_to(slices, thread.into());
+        }
+        true
+    };
+    flows.join(|thread| threads[thread as usize].process, keep)
+}
+
 /// The message about all that was left out, if anything was.
 fn losses(counts: [(u64, &str); 3]) -> Option<String> {
     let counts = counts.into_iter().filter(|(count, _)| *count > 0);
@@ -134,6 +178,7 @@ pub fn write(
         owners,
         mut slices,
         edges,
+        flows,
         mut gpu,
         counters,
         span,
@@ -154,6 +199,8 @@ pub fn write(
     let job = (owners.shared.ranks > Some(1)).then(|| "PyTorch".into());
     out.write_all(&Header::encode(heads.file, &Description { job, ..Description::default() }))?;
 
+    let unjoined = add_arrows(flows, heads, &gpu, &mut slices);
+    notes.unread("points of flows that join no two threads of the host", unjoined);
     let mut writers = HashMap::default();
     gpu.write(
         &owners,

@@ -16,6 +16,8 @@ pub const CALLS: &str = "CUPTI_ACTIVITY_KIND_RUNTIME";
 
 pub const SYNCHRONIZATION: &str = "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION";
 
+pub const CUDA_EVENTS: &str = "CUPTI_ACTIVITY_KIND_CUDA_EVENT";
+
 pub struct Database {
     connection: Connection,
     /// What `nsys export` added to every time, with `--ts-normalize` or `--ts-shift`.

@@ -1,5 +1,6 @@
 //! The rows of the tables of GPU work, of waits for it, and of API calls.
 
+use super::cuda_events::{EVENT_COLUMNS, EventIds};
 use super::database::{CALLS, SYNCHRONIZATION, TABLES, bytes, ids, number, optional, text};
 use super::import::Import;
 use crate::input::error::Cause;
@@ -33,8 +34,12 @@ pub const PAGE_FAULTS: [PageFaults; 2] = [
     },
 ];
 
-/// The device of each context, by pid and context.
-type Devices = HashMap<(u32, Option<u32>), u32>;
+/// What the tables before have said that the table of waits needs.
+struct Earlier {
+    /// The device of each context, by pid and context.
+    devices: HashMap<(u32, Option<u32>), u32>,
+    events: EventIds,
+}
 
 fn number_u32(row: &Row, column: usize) -> Result<u32, Cause> {
     Ok(number(row, column)? as u32)
@@ -47,12 +52,13 @@ fn memory_kind(row: &Row, column: usize) -> Result<Option<u8>, Cause> {
 
 impl Import<'_> {
     pub(super) fn gpu_work(&mut self) -> Result<(), Cause> {
-        let (database, devices) = (self.database, &mut Devices::default());
+        let database = self.database;
+        let earlier = &mut Earlier { devices: HashMap::default(), events: self.cuda_events()? };
         let shape = "gridX, gridY, gridZ, blockX, blockY, blockZ, registersPerThread, \
                      staticSharedMemory, dynamicSharedMemory";
         let columns =
             [database.string("demangledName"), database.columns(TABLES[1], shape)].join(", ");
-        self.operations(TABLES[1], &columns, devices, |import, pid, row, properties| {
+        self.operations(TABLES[1], &columns, earlier, |import, pid, row, properties| {
             let side = |at| number_u32(row, OWN + at);
             let (grid, block) =
                 ([side(1)?, side(2)?, side(3)?].into(), [side(4)?, side(5)?, side(6)?].into());
@@ -64,7 +70,7 @@ impl Import<'_> {
             Ok(Work::Kernel(Kernel { name: process.name(out, bytes(row, OWN)?)?, grid, block }))
         })?;
         let columns = database.columns(TABLES[2], "bytes, copyKind, srcKind, dstKind");
-        self.operations(TABLES[2], &columns, devices, |_, _, row, properties| {
+        self.operations(TABLES[2], &columns, earlier, |_, _, row, properties| {
             (properties.source, properties.destination) =
                 (memory_kind(row, OWN + 2)?, memory_kind(row, OWN + 3)?);
             Ok(Work::Memcpy(Memcpy {
@@ -73,16 +79,17 @@ impl Import<'_> {
             }))
         })?;
         let columns = database.columns(TABLES[3], "bytes, memKind");
-        self.operations(TABLES[3], &columns, devices, |_, _, row, properties| {
+        self.operations(TABLES[3], &columns, earlier, |_, _, row, properties| {
             properties.destination = memory_kind(row, OWN + 1)?;
             Ok(Work::Memset(number(row, OWN)?))
         })?;
         // By default nsys records a graph's launch as one row, without its kernels.
-        self.operations(TABLES[4], "graphId", devices, |_, _, row, properties| {
+        self.operations(TABLES[4], "graphId", earlier, |_, _, row, properties| {
             properties.graph = None;
             Ok(Work::Graph(number_u32(row, OWN)?))
         })?;
-        self.operations(SYNCHRONIZATION, "syncType", devices, |_, _, row, _| {
+        let columns = database.columns(SYNCHRONIZATION, &format!("syncType, {EVENT_COLUMNS}"));
+        self.operations(SYNCHRONIZATION, &columns, earlier, |_, _, row, _| {
             Ok(Work::Sync(number(row, OWN)? as u8))
         })?;
         self.calls()?;
@@ -95,7 +102,7 @@ impl Import<'_> {
         &mut self,
         table: &str,
         columns: &str,
-        devices: &mut Devices,
+        earlier: &mut Earlier,
         mut work: impl FnMut(&mut Self, u32, &Row, &mut Properties) -> Result<Work, Cause>,
     ) -> Result<(), Cause> {
         let database = self.database;
@@ -116,7 +123,11 @@ impl Import<'_> {
                 ..Properties::default()
             };
             let (work, listed) = (work(self, pid, row, &mut properties)?, number_u32(row, 4)?);
-            let known = *devices.entry((pid, properties.context)).or_insert(listed);
+            let known = *earlier.devices.entry((pid, properties.context)).or_insert(listed);
+            let event = match work {
+                Work::Sync(_) => earlier.events.awaited(pid, row, OWN + 1)?,
+                _ => None,
+            };
             let (process, out) = self.process(pid);
             let operation = Operation {
                 correlation: number_u32(row, 3)?,
@@ -131,7 +142,7 @@ impl Import<'_> {
                 length: number(row, 1)?.saturating_sub(start),
                 work: Variant::Known(work),
                 properties: Some(process.properties(out, &properties)?),
-                event: None,
+                event,
             };
             Ok(process.operation(out, operation)?)
         })

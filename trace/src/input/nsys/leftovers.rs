@@ -1,6 +1,6 @@
 //! The tables of events that are not read.
 
-use super::database::{CALLS, Database, SYNCHRONIZATION, TABLES};
+use super::database::{CALLS, CUDA_EVENTS, Database, SYNCHRONIZATION, TABLES};
 use super::diagnostics::DIAGNOSTICS;
 use super::gpu::PAGE_FAULTS;
 use crate::input::error::Cause;
@@ -39,7 +39,8 @@ const MEANINGS: [(&str, &str); 3] = [
 
 fn is_unread(table: &str) -> bool {
     let faults = PAGE_FAULTS.map(|faults| faults.table);
-    let mut read = TABLES.iter().chain(&[CALLS, SYNCHRONIZATION, DIAGNOSTICS]).chain(&faults);
+    let mut read =
+        TABLES.iter().chain(&[CALLS, CUDA_EVENTS, SYNCHRONIZATION, DIAGNOSTICS]).chain(&faults);
     !read.any(|name| *name == table) && !BOOKKEEPING.iter().any(|start| table.starts_with(start))
 }
 

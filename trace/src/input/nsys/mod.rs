@@ -1,5 +1,6 @@
 //! Imports an SQLite export of Nsight Systems.
 
+mod cuda_events;
 mod database;
 mod diagnostics;
 mod gpu;

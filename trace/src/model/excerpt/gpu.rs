@@ -1,9 +1,9 @@
 //! Writes one process's kept GPU work, waits and calls.
 
-use super::super::{GpuSite, Operation, Site};
+use super::super::{EventWait, GpuSite, Operation, Site};
 use super::names::Names;
-use super::plan::Excerpt;
-use crate::spill::Table;
+use super::plan::{Breadth, Excerpt};
+use crate::spill::{Cursor, Table};
 use foldhash::HashMap;
 use nvtx_protocol::definition::Definition;
 use nvtx_protocol::evolution::Variant;
@@ -14,6 +14,7 @@ use std::io;
 
 /// Calls and operations are written this many to a record.
 const BATCH: usize = 4096;
+const AWAITED_STREAM: &str = "wait_on_stream";
 
 struct Writer<'a, 'b> {
     names: &'a mut Names<'b>,
@@ -26,12 +27,18 @@ struct Writer<'a, 'b> {
     launches: Vec<Launch>,
     operations: Vec<gpu::Operation>,
     events: Vec<CudaEvent>,
+    /// How many events it has had. Each wait gets one of its own.
+    event_count: u32,
+    event_waits: Cursor<'b, EventWait>,
+    process: u32,
+    /// Where the kept time begins. An event from before it concerns no kept work.
+    first_ns: u64,
 }
 
 /// The stream for whose event a wait waits.
 fn awaited_stream(site: &Site) -> Option<u32> {
     let Some(Value::Fields(fields)) = site.data() else { return None };
-    let (_, stream) = fields.iter().find(|(name, _)| &**name == "wait_on_stream")?;
+    let (_, stream) = fields.iter().find(|(name, _)| &**name == AWAITED_STREAM)?;
     stream.integer()?.try_into().ok()
 }
 
@@ -49,6 +56,9 @@ pub fn write(
         .filter(|kernel| excerpt.covers(kernel.thread, kernel.launch_ns))
         .map(|kernel| ((kernel.thread, kernel.launch_ns), names.object(0, &kernel.name)))
         .collect();
+    let event_waits = names.trace.gpus().event_waits.cursor();
+    let launches = kept.iter().map(|operation| operation.launch_ns);
+    let window_start = (excerpt.breadth != Breadth::Ranges).then_some(excerpt.window.start);
     let mut writer = Writer {
         names,
         shapes: HashMap::default(),
@@ -57,6 +67,10 @@ pub fn write(
         launches: Vec::new(),
         operations: Vec::new(),
         events: Vec::new(),
+        event_count: 0,
+        event_waits,
+        process: process as u32,
+        first_ns: launches.chain(window_start).min().unwrap_or(0),
     };
     for operation in kept.iter() {
         let site = trace.gpus().site(&operation);
@@ -122,7 +136,33 @@ impl Writer<'_, '_> {
         };
         self.shapes.insert(operation.site_index(), shape);
         let length = operation.duration_ns();
-        self.operations.push(gpu::Operation { correlation, start: start_ns, length, ..shape });
+        let event = self.add_event(site, place, operation);
+        self.operations.push(gpu::Operation {
+            correlation,
+            start: start_ns,
+            length,
+            event,
+            ..shape
+        });
+    }
+
+    /// Adds the event for which an operation waits, if it does, and returns its id.
+    fn add_event(&mut self, site: &Site, place: &GpuSite, wait: &Operation) -> Option<u32> {
+        // A stream that is among the arguments has been written with them.
+        if !matches!(place.work, Work::Sync(_))
+            || place.properties.arguments.contains(AWAITED_STREAM)
+        {
+            return None;
+        }
+        let stream = awaited_stream(site)?;
+        let own = (self.process, wait.launch_ns, wait.correlation);
+        let key = |known: &EventWait| (known.process, known.wait_ns, known.correlation);
+        let at = self.event_waits.partition_point(0, |known| key(known) < own);
+        let known = self.event_waits.get(at).filter(|known| key(known) == own);
+        let ticks = known.map(|known| known.recorded_ns).filter(|ns| *ns >= self.first_ns);
+        self.event_count += 1;
+        self.events.push(CudaEvent { correlation: 0, stream, event: self.event_count, ticks });
+        Some(self.event_count)
     }
 
     fn shape(&mut self, site: &Site, place: &GpuSite) -> gpu::Operation {
@@ -136,10 +176,6 @@ impl Writer<'_, '_> {
         let arguments = trace.shown_json(place.properties.arguments.as_bytes());
         let arguments = String::from_utf8_lossy(&arguments).into();
         let properties = Properties { arguments, ..place.properties.clone() };
-        // One event for each stream, put there before any call, tells what a wait waits for.
-        let is_imported = place.properties.arguments.contains("wait_on_stream");
-        let event = awaited_stream(site).filter(|_| !is_imported);
-        self.events.extend(event.map(|stream| CudaEvent { correlation: 0, stream, event: stream }));
         gpu::Operation {
             correlation: 0,
             device: trace.gpus().devices[place.device].index,
@@ -148,7 +184,7 @@ impl Writer<'_, '_> {
             length: 0,
             work: Variant::Known(work),
             properties: Some(self.names.share(0, Definition::Operation(properties))),
-            event,
+            event: None,
         }
     }
 }

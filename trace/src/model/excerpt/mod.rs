@@ -9,6 +9,7 @@ mod chosen;
 mod counters;
 mod devices;
 mod events;
+mod flows;
 mod gathered;
 mod gpu;
 mod id_set;

@@ -4,6 +4,7 @@ use super::super::trace::Chunk;
 use super::super::{Ending, Process, Resource, Trace, TrackGroup, TrackGroupKind};
 use super::devices::Devices;
 use super::events::{EventCopier, each_record};
+use super::flows::{KeptEnds, kept_ends};
 use super::gathered::{Gathered, gather};
 use super::names::Names;
 use super::plan::{Breadth, Excerpt};
@@ -59,6 +60,7 @@ impl Excerpt<'_> {
         let mut resources = vec![Vec::new(); all.len()];
         self.chosen.resources.iter().for_each(|one| resources[process_of(one.thread)].push(one));
 
+        let flow_ends = kept_ends(self, &all);
         let mut warnings = self.warnings();
         for (index, process) in trace.processes.iter().enumerate() {
             if all[index].groups.is_empty() || process.is_only_sampled {
@@ -73,6 +75,7 @@ impl Excerpt<'_> {
                 gathered: &all[index],
                 chunks: &chunks[index],
                 resources: &resources[index],
+                flow_ends: &flow_ends,
             };
             part.write(out, std::mem::take(&mut warnings))?;
         }
@@ -106,6 +109,7 @@ struct ProcessPart<'a> {
     /// By thread and sequence.
     chunks: &'a [&'a Chunk],
     resources: &'a [&'a Resource],
+    flow_ends: &'a KeptEnds,
 }
 
 impl ProcessPart<'_> {
@@ -125,8 +129,10 @@ impl ProcessPart<'_> {
             let mut other = self.thread_writer(Some(thread));
             let writer = if place == 0 { &mut first } else { &mut other };
             let own = records.remove(&Some(thread)).into_iter().flatten();
+            let flow_ends = self.flow_ends.get(&thread).into_iter().flatten();
             self.thread_names(thread)
                 .chain(own)
+                .chain(flow_ends.copied().map(Record::Flow))
                 .try_for_each(|record| writer.record(out, &record))?;
             copier.copy(out, writer, &mut names, thread)?;
             for (site, points) in

@@ -59,5 +59,6 @@ pub fn lay_out(mut records: GpuRecords, layout: &mut Layout) {
     gpus.calls.append(joined.calls);
     gpus.operations.append(joined.work.operations);
     gpus.syncs.append(joined.work.syncs);
+    gpus.event_waits.append(joined.work.event_waits);
     gpus.unfinished.extend(joined.unfinished.kernels);
 }

@@ -125,6 +125,10 @@ impl<'a, 'b> GpuSites<'a, 'b> {
 }
 
 impl Tracks for GpuSites<'_, '_> {
+    fn process(&self) -> u32 {
+        self.layout.index as u32
+    }
+
     #[inline]
     fn thread(&mut self, tid: u32, time_ns: u64) -> usize {
         // A thread may launch work without ever calling NVTX.
