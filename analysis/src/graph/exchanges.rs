@@ -11,12 +11,13 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 /// A part of the step in which ranks were seen to wait for each other.
-pub enum Wait {
-    In(RangeName),
-    /// The same, in a range that holds much work too.
-    PartlyIn(RangeName),
-    /// In the time before a range, in which no other begins or ends.
-    Before(RangeName),
+pub struct Wait {
+    pub name: RangeName,
+    /// It is not that range, but the time before it in which no other begins or ends.
+    pub is_before: bool,
+    pub holds_work: bool,
+    /// All ranks of a group meet in it.
+    pub is_collective: bool,
 }
 
 /// What exchanges of one kind have in common, on all ranks.
@@ -80,10 +81,11 @@ struct Use {
     before: Option<u32>,
 }
 
-/// The time before each instance of a name in which no range begins or ends, but for the step's own.
+/// The time before each instance of a name in which no range begins or ends, but for the step's own, and no wait ends.
 fn gaps_before(thread: &Thread, name: NameId, step: Option<NameId>) -> Vec<Span> {
     let others = thread.instances.iter().filter(|one| Some(one.name) != step);
     let mut edges = Vec::from_iter(others.flat_map(|one| [one.span.0, one.span.1]));
+    edges.extend(thread.waits().iter().map(|wait| wait.1));
     edges.sort_unstable();
     let gap = |one: &Instance| {
         let own = usize::from(Some(name) != step);
@@ -93,10 +95,15 @@ fn gaps_before(thread: &Thread, name: NameId, step: Option<NameId>) -> Vec<Span>
     thread.instances.iter().filter(|one| one.name == name).filter_map(gap).collect()
 }
 
+impl Label {
+    fn named(title: String) -> Self {
+        Self { is_collective: roles::is_collective(&title), title, group: None, is_work: false }
+    }
+}
+
 impl Exchanges {
-    fn label(&mut self, title: String, group: Option<String>, is_work: bool) -> u32 {
-        let is_collective = roles::is_collective(&title);
-        place(&mut self.labels, Label { title, group, is_collective, is_work }, || ()) as u32
+    fn label(&mut self, label: Label) -> u32 {
+        place(&mut self.labels, label, || ()) as u32
     }
 
     pub fn label_of(&self, exchange: &Exchange) -> &Label {
@@ -112,24 +119,19 @@ impl Exchanges {
             let is_named =
                 evidence.is_some_and(|evidence| evidence != Evidence::Hint || waits.is_none());
             let title = title(&name.name, domain);
-            let mut own = Use {
-                inside: is_named.then(|| self.label(title.clone(), None, false)),
-                before: None,
-            };
-            for wait in waits.into_iter().flatten() {
-                match wait {
-                    Wait::In(other) if other == name => {
-                        own.inside = Some(self.label(title.clone(), None, false))
-                    }
-                    Wait::PartlyIn(other) if other == name => {
-                        own.inside = Some(self.label(title.clone(), None, true))
-                    }
-                    Wait::Before(other) if other == name => {
-                        own.before =
-                            Some(self.label(format!("the time before {title}"), None, true))
-                    }
-                    _ => {}
-                }
+            let inside = is_named.then(|| self.label(Label::named(title.clone())));
+            let mut own = Use { inside, before: None };
+            for wait in waits.into_iter().flatten().filter(|wait| wait.name == *name) {
+                let title =
+                    if wait.is_before { format!("the time before {title}") } else { title.clone() };
+                let label = Label {
+                    title,
+                    group: None,
+                    is_collective: wait.is_collective,
+                    is_work: wait.holds_work,
+                };
+                *(if wait.is_before { &mut own.before } else { &mut own.inside }) =
+                    Some(self.label(label));
             }
             uses.push(own);
         }
@@ -210,7 +212,10 @@ impl Exchanges {
                 gpu.operations().filter(|one| gpu.traits(one).class == GpuClass::Communication)
             {
                 let site = gpus.site(&kernel);
-                let label = || exchanges.label(site.name.to_string(), None, false);
+                let label = || {
+                    let group = site.gpu().and_then(|site| site.group());
+                    exchanges.label(Label { group, ..Label::named(site.name.to_string()) })
+                };
                 let label = *by_site[kernel.site_index()].get_or_insert_with(label);
                 let lane = Lane::Gpu(kernel.site_index() as u32);
                 own.push(exchange(

@@ -6,7 +6,7 @@ use crate::durations::median;
 use crate::job::{GpuClass, Rank, Span, launch_ns};
 use crate::keyed::{Keyed, place};
 use foldhash::HashSet;
-use nvtx_trace::model::Operation;
+use nvtx_trace::model::{EventWait, Operation};
 
 /// The times of the host and of the GPU agree to about this.
 const CLOCK_NS: u64 = 2_000;
@@ -78,6 +78,7 @@ impl<'a> Streams<'a> {
         let ready_ns = all.order_within_streams();
         all.measure_lags(&ready_ns);
         if all.streams.len() > 1 {
+            all.order_by_events(span);
             all.order_between_streams(&ready_ns);
         }
         all
@@ -178,6 +179,41 @@ impl<'a> Streams<'a> {
         self.streams.values().filter_map(last)
     }
 
+    /// The operations of the stream with a number.
+    fn stream(&self, number: u32) -> &[usize] {
+        self.streams.iter().find(|((_, own), _)| *own == number).map_or(&[], |(_, stream)| stream)
+    }
+
+    /// The last operation before the event that is waited for.
+    fn before_event(&self, wait: &EventWait) -> Option<usize> {
+        let stream = self.stream(wait.awaited_stream);
+        let launched = self.launched_before(wait.recorded_ns);
+        stream[..stream.partition_point(|index| *index < launched)].last().copied()
+    }
+
+    fn event_waits(&self, (from_ns, to_ns): Span) -> impl Iterator<Item = EventWait> + use<'a> {
+        let waits = &self.rank.trace.gpus().event_waits;
+        let process = self.rank.gpu.process as u32;
+        let first_at = |ns| {
+            waits.cursor().partition_point(0, |wait| (wait.process, wait.wait_ns) < (process, ns))
+        };
+        waits.rows(first_at(from_ns)..first_at(to_ns))
+    }
+
+    fn order_by_events(&mut self, span: Span) {
+        let pair = |wait: EventWait| {
+            let stream = self.stream(wait.waiting_stream);
+            let launched = self.launched_before(wait.wait_ns);
+            let later = *stream.get(stream.partition_point(|index| *index < launched))?;
+            let earlier = self.before_event(&wait)?;
+            (self.operations[earlier].end_ns <= self.operations[later].start_ns + CLOCK_NS)
+                .then_some((later, earlier))
+        };
+        let pairs = Vec::from_iter(self.event_waits(span).filter_map(pair));
+        self.order.extend(pairs);
+    }
+
+    /// For traces that lack the events.
     fn order_between_streams(&mut self, ready_ns: &[u64]) {
         let mut last_work = None::<usize>;
         for (index, operation) in self.operations.iter().enumerate() {
@@ -282,10 +318,10 @@ impl<'a> Streams<'a> {
             if next.is_some_and(|next| launch_ns(next) == span.0) {
                 return None;
             }
-            let awaited = if synchronizes {
-                self.awaited_by(span)
-            } else {
-                self.drained_in(span).into_iter().collect()
+            let awaited = match self.event_waits((span.0, span.0 + 1)).next() {
+                Some(wait) if synchronizes => self.before_event(&wait).into_iter().collect(),
+                _ if synchronizes => self.awaited_by(span),
+                _ => self.drained_in(span).into_iter().collect(),
             };
             let pause = Pause::wait(span, Doing::Synchronized);
             (!awaited.is_empty()).then_some((thread, HostWait { pause, awaited }))

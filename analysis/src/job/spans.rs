@@ -56,6 +56,10 @@ impl Spans {
         Some((index, self.0[index]))
     }
 
+    pub fn last_end_before(&self, ns: u64) -> Option<u64> {
+        self.0[..self.0.partition_point(|span| span.1 <= ns)].last().map(|span| span.1)
+    }
+
     /// The parts that lie inside a span.
     pub fn inside(&self, (from, to): Span) -> impl Iterator<Item = Span> {
         let rest = &self.0[self.0.partition_point(|span| span.1 <= from)..];

@@ -85,6 +85,10 @@ impl<'a> Cell<'a> {
             .map(|(_, stay)| stay)
             .chain(step)
             .flat_map(|stay| [stay.start_ns, stay.end_ns]);
+        let awaited = self
+            .ranges()
+            .filter(|(name, _)| *name != next && name.2.is_range() && self.log.is_offloaded(name));
+        let edges = edges.chain(awaited.map(|(_, stay)| stay.end_ns));
         let start_ns = edges.filter(|edge| *edge <= end_ns).fold(self.start_ns, f64::max);
         Some(Interval { start_ns, end_ns, self_ns: end_ns - start_ns })
     }

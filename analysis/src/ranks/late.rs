@@ -66,13 +66,18 @@ pub fn waits_in_steps(job: &Job, logs: impl Iterator<Item = Option<StepLog>>) ->
         let domain = job.trace.domains.iter().position(|own| own == domain)? as DomainId;
         Some(RangeName { name: name.clone(), domain, kind: *kind })
     };
-    let wait = |segment: &Segment| match *segment {
-        Segment::Range(name) if name == grid.step || waiting.mixed == Some(name) => {
-            range_name(name).map(Wait::PartlyIn)
-        }
-        Segment::Range(name) => range_name(name).map(Wait::In),
-        Segment::Before(name) => range_name(name).map(Wait::Before),
-        Segment::AtEnd => range_name(grid.step).map(Wait::Before),
+    let wait = |segment: &Segment| {
+        let (name, is_before) = match *segment {
+            Segment::Range(name) => (name, false),
+            Segment::Before(name) => (name, true),
+            Segment::AtEnd => (grid.step, true),
+        };
+        Some(Wait {
+            name: range_name(name)?,
+            is_before,
+            holds_work: is_before || name == grid.step || waiting.mixed == Some(name),
+            is_collective: is_before || !waiting.pairwise.contains(&name),
+        })
     };
     Some(waiting.segments.iter().filter_map(wait).collect())
 }

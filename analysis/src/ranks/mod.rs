@@ -16,6 +16,7 @@ mod sketch;
 mod step_log;
 mod stopped;
 mod stragglers;
+mod subgroups;
 mod summary;
 mod totals;
 mod waiting;

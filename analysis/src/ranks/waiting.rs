@@ -5,13 +5,14 @@
 //! rank 1   [ work ·········· ][  ]     stays the longest. They leave a range of work apart.
 //! ```
 //!
-//! Where they wait only for neighbours, [`super::released`] tells.
+//! Where they wait only for neighbours, [`super::released`] tells, and where in groups, [`super::subgroups`].
 //!
 //! A library's range or `--wait` is believed. A user's name counts only where the times allow it.
 
 use super::grid::{Cell, Grid, Interval, Segment};
 use super::released::Candidate;
 use super::step_log::Name;
+use super::subgroups::meet_in_groups;
 use crate::filter::Given;
 use crate::job::roles::{self, Evidence, Role};
 use itertools::Itertools;
@@ -151,8 +152,12 @@ impl<'a> Waiting<'a> {
             let is_hinted = evidence == Some(Evidence::Hint);
             let is_sure = evidence.is_some() && !is_hinted;
             let may_wait = may_guess && name.2 != EventKind::Kernel;
-            let is_like_barrier = crossing.is_like_barrier();
-            if is_hinted && crossing.ends_apart(cycle_ns) || evidence.is_none() && !is_like_barrier
+            let is_own = crossing.own_share >= LEAST_OWN_SHARE;
+            let is_in_groups =
+                may_wait && !is_sure && is_own && meet_in_groups(grid, Segment::Range(name));
+            let is_like_barrier = is_in_groups || crossing.is_like_barrier();
+            if is_hinted && !is_in_groups && crossing.ends_apart(cycle_ns)
+                || evidence.is_none() && !is_like_barrier
             {
                 let is_candidate = may_wait && name != grid.step;
                 undecided.extend(
@@ -162,6 +167,7 @@ impl<'a> Waiting<'a> {
                 found.segments.push(Segment::Range(name));
                 is_shown |= is_sure || is_like_barrier;
                 let is_for_all = roles::is_collective(&name.0)
+                    || is_in_groups
                     || is_like_barrier && crossing.end_together(cycle_ns);
                 found.pairwise.extend((!is_for_all).then_some(name));
                 let role = roles::role_of(given, &name.0, &name.1).map(|(role, _)| role);
@@ -185,15 +191,20 @@ impl<'a> Waiting<'a> {
                 found.overruled.push(candidate.name);
             }
         }
-        let gaps = names.into_iter().map(Segment::Before).chain([Segment::AtEnd]);
-        let is_wait = |gap: &Segment| {
+        let gaps = names
+            .into_iter()
+            .filter(|name| name.2.is_range())
+            .map(Segment::Before)
+            .chain([Segment::AtEnd]);
+        let is_barrier = |gap: &Segment| {
             let crossing = Crossing::of(grid, *gap);
             crossing.is_like_barrier() && crossing.compensation_ns > LEAST_SHARE * cycle_ns
         };
-        // Where a range shows the waiting, time outside it is the rank's own.
-        if !is_shown && may_guess {
-            found.segments.extend(gaps.filter(is_wait));
-        }
+        // Where a range shows the waiting, time outside it is the rank's own, unless many ranks share it.
+        let is_wait = |gap: &Segment| {
+            may_guess && (!is_shown && is_barrier(gap) || meet_in_groups(grid, *gap))
+        };
+        found.segments.extend(gaps.filter(is_wait));
         found
     }
 }

@@ -16,6 +16,7 @@ use super::super::spans::{Span, Spans};
 use super::{Handoff, NameId, Stretch, Thread, Threads};
 use crate::keyed::{Keyed, place};
 use foldhash::{HashMap, HashSet};
+use nvtx_trace::model::Flow;
 
 /// A shorter stretch is no wait, and a thread wakes within about this time.
 const WAKING_NS: u64 = 100_000;
@@ -231,6 +232,29 @@ impl Edges {
     }
 }
 
+/// The handoffs that a Chrome trace has as arrows, each with its thread. One has waited if its thread was in no range.
+fn recorded(rank: &Rank, threads: &[Thread]) -> Vec<(usize, Handoff)> {
+    let lanes = HashMap::from_iter(
+        threads.iter().enumerate().filter_map(|(lane, own)| Some((own.index? as u32, lane))),
+    );
+    let busy = Vec::from_iter(
+        threads
+            .iter()
+            .map(|own| Spans::from_iter(own.instances.iter().map(|one| one.span)).or(&own.brief)),
+    );
+    let handoff = |flow: Flow| {
+        let thread = *lanes.get(&flow.to_thread)?;
+        let from = *lanes.get(&flow.from_thread).filter(|_| flow.from_ns <= flow.to_ns)?;
+        let is_idle =
+            busy[thread].inside((flow.from_ns.saturating_sub(1), flow.to_ns)).next().is_none();
+        let since_ns =
+            busy[thread].last_end_before(flow.from_ns).filter(|_| is_idle && thread == 0);
+        let wait = since_ns.map_or((flow.to_ns, flow.to_ns), |ns| (ns, flow.from_ns));
+        Some((thread, Handoff { wait, from, from_ns: flow.from_ns }))
+    };
+    rank.trace.flows.iter().filter_map(handoff).collect()
+}
+
 /// Fills in the handoffs of one rank's threads.
 pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
     if threads.len() < 2 {
@@ -295,6 +319,9 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
         }
     }
 
+    for (thread, handoff) in recorded(rank, threads) {
+        handoffs[thread].push(handoff);
+    }
     let steps = rank.steps.as_ref().map_or(1, |steps| steps.count());
     let series = Series { sinks: &edges.times, sources: &edges.times, steps };
     let observed = std::collections::BTreeSet::from_iter(seen.iter().copied());
