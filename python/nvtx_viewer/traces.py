@@ -95,7 +95,7 @@ def status(traces: Traces, **options: object) -> dict[str, Any]:
 
 
 def diff(base: Traces, new: Traces, **options: object) -> dict[str, Any]:
-    """What `diff --format json` prints. `passed` tells the gate's outcome."""
+    """What `diff --format json` prints: `step` and `run`, and the gate's outcome in `passed`."""
     return _document("diff", "--base", *paths(base), "--new", *paths(new), **options)
 
 

@@ -13,25 +13,6 @@ from statistics import median
 from bench import tools
 from bench.tools import ROOT, VIEWER, WORK, Case, Command
 
-INNERMOST = [
-    *("read", "decode", "collate", "embed", "scores", "softmax", "expand"),
-    *("shrink", "loss", "gradients", "reduce", "adam", "log"),
-]
-
-
-def gate_trial(slowed: str) -> tuple[bool, str]:
-    """Whether the gate failed on five runs a side, and which range it named first."""
-    with tools.scratch() as folder:
-        tools.output([VIEWER, "alternate", f"{WORK}/gate", f"{WORK}/gate {slowed}"], folder)
-        flags = ["--fail-above", "10%", "--format", "json"]
-        ran = subprocess.run(
-            [VIEWER, "diff", "runs/base", "runs/new", *flags], cwd=folder, capture_output=True
-        )
-    ranges = json.loads(ran.stdout)["ranges"]
-    if len(ranges) != 20:
-        raise SystemExit(f"the gate compared {len(ranges)} ranges")
-    return ran.returncode == 1, ranges[0]["name"]
-
 
 def cost(command: Command, folder: Path) -> tuple[float, float]:
     """Runs the command, and returns its seconds and its peak memory in MB."""

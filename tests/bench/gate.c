@@ -1,12 +1,12 @@
-/* usage: gate [NAME]
+/* usage: gate STEPS [NAME]
  * Steps of 20 nested ranges that compute, copy memory and make system calls. The innermost
- * range of that name does 20% more work. */
+ * range of that name does 20% more work, or with the name `all` each of them does. */
 #include <nvtx3/nvToolsExt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { STEPS = 100, BUFFER = 5000000 };
+enum { BUFFER = 5000000 };
 static char from[BUFFER], to[BUFFER];
 static volatile double sink;
 
@@ -29,12 +29,14 @@ static void call(long times) {
 }
 
 #define RANGE(name, ...) (nvtxRangePushA(name), __VA_ARGS__, nvtxRangePop())
-#define LEAF(name, work, amount) RANGE(name, work(amount * (strcmp(name, slowed) ? 5 : 6) / 5))
+#define LEAF(name, work, amount) RANGE(name, work(amount * (strcmp(name, slowed) && !slows_all ? 5 : 6) / 5))
 
 int main(int count, char **arguments) {
-  const char *slowed = count > 1 ? arguments[1] : "";
+  const char *slowed = count > 2 ? arguments[2] : "";
+  int steps = atoi(arguments[1]);
+  int slows_all = !strcmp(slowed, "all");
   memset(from, 1, BUFFER);
-  for (int step = 0; step < STEPS; step++)
+  for (int step = 0; step < steps; step++)
     RANGE("step",
           RANGE("load", LEAF("read", call, 200), LEAF("decode", hash, 40000), LEAF("collate", copy, 4000000)),
           RANGE("forward", LEAF("embed", copy, 200000),

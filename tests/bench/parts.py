@@ -96,21 +96,6 @@ def attribution(report: Report) -> None:
     )
 
 
-def gate(report: Report) -> None:
-    heading("100 trials", "The gate fails", "And names the slowed range first")
-    alarms = sum(analyses.gate_trial("")[0] for _ in range(100))
-    row("unchanged", report.at_most(str(alarms), alarms, 2), "")
-    in_turn = (analyses.INNERMOST * 8)[:100]
-    for title, names in {
-        "softmax": ["softmax"] * 100,
-        "each innermost range in turn": in_turn,
-    }.items():
-        trials = [(name, *analyses.gate_trial(name)) for name in names]
-        caught = sum(failed and first == name for name, failed, first in trials)
-        failures = str(sum(failed for _, failed, _ in trials))
-        row(f"{title} 20% slower", failures, report.at_least(str(caught), caught, 95))
-
-
 def chrome_json(report: Report) -> None:
     """The file has the PyTorch profiler's shape, and each step takes 6.9 kB of it."""
     heading("`stats` on Chrome JSON", "Time", "Rate", "Peak memory", "`json.load` / ours")

@@ -83,7 +83,8 @@ test("it says that the gate failed, on which runs, and what vanished", async (t)
   const text = await page.locator("body").innerText();
   for (const part of [
     /Base: gated-before\s+New: gated-after/,
-    /The gate FAILS: 1 failed/,
+    /The step .* slower/,
+    /The gate FAILS/,
     /Vanished: validate/,
   ])
     assert.match(text, part);

@@ -63,7 +63,7 @@ fn a_trace_and_its_copy_count_once() {
     assert_eq!(json_of(&sandbox, "diff --base piped piped.zst --new piped")["runs"], json!([1, 1]));
 
     let (alone, runs) = (json_of(&sandbox, "ranks job"), json_of(&sandbox, "diff job job"));
-    assert_eq!(runs["runs"], json!([3, 3]));
+    assert_eq!(runs["runs"], json!([1, 1]));
     compress(&sandbox, "job/0.msgpack");
     compress(&sandbox, "job/1.msgpack");
     // This copy comes first, and holds only a part.

@@ -62,6 +62,9 @@ pub struct Change<'a> {
     /// In a slower range that was sampled, what grew the most.
     pub grown_state: Option<Growth<'a>>,
     pub grown_function: Option<Growth<'a>>,
+    /// Its calls in a step, as a multiple of the base's.
+    #[serde(skip)]
+    pub(super) calls_ratio: f64,
     #[serde(skip)]
     pub sides: [Vec<&'a RunStats>; 2],
 }
@@ -123,15 +126,11 @@ fn judged(
     let mut best = comparator.time(sides, &terms.median, false);
     // A measure's effect is what it adds to the change in the measure before it.
     let mut best_effect = best.change;
-    let mut consider = |measure, shift: Shift, effect: f64, times: &PerRun| {
+    let mut consider = |measure, shift: Shift, effect: f64| {
         let is_telling = match shift.verdict {
             Verdict::Slower => effect > 0.0,
             // Counts and totals are noisier than medians, so a doubt counts only if they look slower.
-            Verdict::Undecided => {
-                effect > 0.0
-                    && shift.change > threshold
-                    && comparator.fastest_runs_confirm(Verdict::Slower, times)
-            }
+            Verdict::Undecided => effect > 0.0 && shift.looks_slower,
             Verdict::Faster => effect < 0.0,
             Verdict::Same => false,
         };
@@ -144,13 +143,13 @@ fn judged(
     let usual = terms.usual();
     let of_calls = terms.calls.ratio() - 1.0;
     if of_calls.abs() > threshold / CALLS_DIVISOR {
-        consider(Measure::Calls, comparator.time(sides, &usual, true), of_calls, &usual);
+        consider(Measure::Calls, comparator.time(sides, &usual, true), of_calls);
     }
     let total = usual.plus(&terms.tail);
     let of_tail = total.over(&usual).ratio() - 1.0;
     // More steps dilute a warm-up, which is no gain.
     if of_tail.abs() > threshold / TAIL_DIVISOR && (of_tail > 0.0 || has_same_steps) {
-        consider(Measure::Tail, comparator.total(&total), of_tail, &total);
+        consider(Measure::Tail, comparator.total(&total), of_tail);
     }
     (best_measure, best)
 }
@@ -208,6 +207,7 @@ impl<'a> Change<'a> {
             throttled: present.each_ref().map(|runs| runs.iter().map(|run| run.throttled).sum()),
             grown_state: growth(&present, |shares| &shares.states).filter(|_| is_slower),
             grown_function: growth(&present, |shares| &shares.functions).filter(|_| is_slower),
+            calls_ratio: terms.calls.ratio(),
             sides: present,
         }
     }

@@ -1,7 +1,10 @@
 //! Checks runs against the rules of `check`.
 
-use super::{Change, CheckResult, Rule, Run, RunStats, compare, group_by_name};
+use super::{
+    Change, CheckResult, Comparison, Rule, Run, RunStats, Scope, StepChange, compare, group_by_name,
+};
 use crate::explain::Explanation;
+use crate::filter::Filter;
 use crate::stats::median;
 use nvtx_settings::format;
 use std::collections::BTreeMap;
@@ -44,37 +47,54 @@ fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<CheckR
     results
 }
 
-/// Checks `max_regression`: of the rule's metric if it names one, and else of the range's time.
-fn regression(rule: &Rule, subject: &str, change: Option<&Change>, threshold: f64) -> CheckResult {
+/// Checks `max_regression`: of the rule's metric if it names one, and else of the range's time. The
+/// step's range also answers for the time until the next step.
+fn regression(
+    rule: &Rule,
+    subject: &str,
+    change: Option<&Change>,
+    all: &Comparison,
+    scope: &Scope,
+) -> CheckResult {
     let result = change.and_then(|change| match &rule.metric {
         Some(name) => {
-            Some(CheckResult::of_shift(subject, metric_in(&change.metrics, name)?, threshold))
+            Some(CheckResult::of_shift(subject, metric_in(&change.metrics, name)?, all.threshold))
         }
-        None => Some(CheckResult::of_change(change, threshold)),
+        None => {
+            let is_its_step = |step: &&StepChange| {
+                (step.name, step.domain) == (change.name, change.domain) && scope.has_step(step)
+            };
+            let step = all.step.iter().filter(is_its_step);
+            let of_range = CheckResult::of_change(change, all.threshold, scope.excuse(all));
+            let of_step = step.map(|step| CheckResult::of_step(step, all.threshold));
+            [of_range].into_iter().chain(of_step).min_by_key(|result| result.outcome)
+        }
     });
     let nothing = "the baseline has nothing to compare it with";
     result.unwrap_or_else(|| CheckResult::new(false, subject, "max_regression", nothing.into()))
 }
 
-/// `runs` and `baseline` were read with the rule's `skip`.
-pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run]) -> Vec<CheckResult> {
+/// `runs` and `baseline` were read with `filter`, but for the rule's `skip`.
+pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run], filter: &Filter) -> Vec<CheckResult> {
+    let comparison =
+        rule.max_regression.map(|threshold| compare(baseline, runs, threshold, &filter.given));
+    let scope = Scope::of_rule(&rule.range, filter);
     let Some(selector) = rule.range.as_ref().filter(|_| rule.forbid.is_none()) else {
-        return Vec::new();
+        return comparison.map_or(Vec::new(), |all| CheckResult::of_comparison(&all, &scope));
     };
     let mut matching = group_by_name(runs);
     matching.retain(|(name, domain, _), _| selector.matches(name, domain));
     let message = format!("it matches {}", format::counted(matching.len() as u64, "name", "names"));
     let mut results =
         vec![CheckResult::new(!matching.is_empty(), &selector.to_string(), "range", message)];
-    let comparison = rule.max_regression.map(|threshold| compare(baseline, runs, threshold));
     let changes = comparison.iter().flat_map(|comparison| &comparison.ranges);
     let changes: BTreeMap<_, _> = changes.map(|change| (change.id(), change)).collect();
     for (id @ (name, domain, _), stats) in matching {
         let subject = format::qualified(name, domain);
         results.extend(budgets(rule, &subject, &stats));
-        if let Some(threshold) = rule.max_regression {
+        if let Some(comparison) = &comparison {
             let change = changes.get(&id).copied();
-            results.push(regression(rule, &subject, change, threshold));
+            results.push(regression(rule, &subject, change, comparison, &scope));
             results.extend(change.and_then(CheckResult::of_count));
         }
     }

@@ -1,6 +1,8 @@
 //! The results of a gate's checks, one by one.
 
 use super::comparison::OneSided;
+use super::scope::Scope;
+use super::whole_change::{RunChange, StepChange};
 use super::{Change, Comparison, Run, Shift, Verdict, warnings_of};
 use nvtx_settings::format;
 use nvtx_trace::Warning;
@@ -25,6 +27,9 @@ pub struct CheckResult {
 }
 
 impl CheckResult {
+    pub const STEP: &str = "step";
+    pub const RUN: &str = "run";
+
     pub(super) fn new(passes: bool, subject: &str, check: &str, message: String) -> Self {
         Self {
             outcome: if passes { Outcome::Pass } else { Outcome::Fail },
@@ -49,12 +54,36 @@ impl CheckResult {
         Self { outcome, subject: subject.into(), check: "max_regression".into(), message }
     }
 
-    pub(super) fn of_change(change: &Change, threshold: f64) -> Self {
+    /// With an `excuse`, the range passes whatever its verdict.
+    pub(super) fn of_change(change: &Change, threshold: f64, excuse: Option<&str>) -> Self {
         let subject = format::qualified(change.name, change.domain);
         let mut result = Self::of_shift(&subject, &change.time, threshold);
         if result.outcome != Outcome::Pass {
             let added = format::signed_duration(change.added_ns);
             result.message += &format!("; {}, {added} a run", change.reason());
+            if let Some(excuse) = excuse {
+                result.outcome = Outcome::Pass;
+                result.message += &format!("; but {excuse}");
+            }
+        }
+        result
+    }
+
+    pub(super) fn of_step(step: &StepChange, threshold: f64) -> Self {
+        let mut result =
+            Self::of_shift(&format::qualified(step.name, step.domain), &step.shift, threshold);
+        result.message = match step.other_step {
+            Some(_) => "the two sides have different steps".into(),
+            None => format!("{}; from one step to the next", result.message),
+        };
+        result
+    }
+
+    /// Start-up is noisier than steps are. So beside a step, a doubt counts only if it looks slower.
+    fn of_run(run: &RunChange, threshold: f64) -> Self {
+        let mut result = Self::of_shift("trace", &run.shift, threshold);
+        if result.outcome == Outcome::Undecided && run.steps.is_some() && !run.shift.looks_slower {
+            result.outcome = Outcome::Pass;
         }
         result
     }
@@ -76,17 +105,25 @@ impl CheckResult {
         count_changed.then(|| Self::new(true, &format::qualified(name, domain), "count", message()))
     }
 
-    pub fn of_comparison(comparison: &Comparison) -> Vec<Self> {
-        let Comparison { ranges, new_ranges, vanished_ranges, threshold, .. } = comparison;
-        let mut results =
-            Vec::from_iter(ranges.iter().map(|range| Self::of_change(range, *threshold)));
+    /// The step and the run come first.
+    pub fn of_comparison(all: &Comparison, scope: &Scope) -> Vec<Self> {
+        let Comparison { step, run, ranges, new_ranges, vanished_ranges, threshold, .. } = all;
+        let step = step.iter().filter(|step| scope.has_step(step));
+        let step =
+            step.map(|step| Self { check: Self::STEP.into(), ..Self::of_step(step, *threshold) });
+        let run = run.iter().filter(|_| scope.is_whole_job());
+        let run = run.map(|run| Self { check: Self::RUN.into(), ..Self::of_run(run, *threshold) });
+        let mut results = Vec::from_iter(step.chain(run));
+        let has_nothing = !all.has_common_ground || results.is_empty() && ranges.is_empty();
+        let excuse = scope.excuse(all);
+        results.extend(ranges.iter().map(|range| Self::of_change(range, *threshold, excuse)));
         results.extend(vanished_ranges.iter().map(Self::of_vanished));
         results.extend(ranges.iter().filter_map(Self::of_count));
         for new in new_ranges {
             let message = format!("it takes {} a run", format::duration(new.total_ns));
             results.push(Self::new(true, &format::qualified(new.name, new.domain), "new", message));
         }
-        if ranges.is_empty() {
+        if has_nothing {
             results.push(Self::new(false, "new", "range", "no range is on both sides".into()));
         }
         results

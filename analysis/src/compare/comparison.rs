@@ -1,11 +1,16 @@
-//! Compares two groups of runs, name by name, and finds the likeliest cause of a slowdown.
+//! Compares two groups of runs: as a whole, and name by name.
 
+use super::cause::{Cause, Finder};
 use super::change::Change;
 use super::gpu_changes::GpuChanges;
+use super::kernel_identity::Renames;
 use super::run::Id;
 use super::scaling::Scaler;
 use super::shift::{Comparator, Verdict};
+use super::whole::RunTime;
+use super::whole_change::{RunChange, StepChange, Stepping};
 use super::{Run, RunStats, group_by_name, warnings_of};
+use crate::filter::Given;
 use crate::stats::median;
 use nvtx_trace::model::EventKind;
 use nvtx_trace::{Code, Warning};
@@ -16,9 +21,11 @@ const MOST_PERCENT: f64 = 1e9;
 
 #[derive(Serialize)]
 pub struct Comparison<'a> {
-    /// `None` unless both sides have the same step.
+    /// `None` unless both sides have a step.
     pub step: Option<StepChange<'a>>,
-    /// The slower first, by what each adds itself.
+    /// `None` if a baseline lacks the run's time, or a trace has gaps.
+    pub run: Option<RunChange>,
+    /// The cause first, and then the slower, by what each adds itself.
     pub ranges: Vec<Change<'a>>,
     pub new_ranges: Vec<OneSided<'a>>,
     pub vanished_ranges: Vec<OneSided<'a>>,
@@ -28,31 +35,12 @@ pub struct Comparison<'a> {
     pub runs: [usize; 2],
     pub threshold: f64,
     pub warnings: Vec<Warning>,
-}
-
-/// The time from one step's start to the next, as the median over each side's runs.
-#[derive(Serialize)]
-pub struct StepChange<'a> {
-    pub name: &'a str,
-    pub domain: &'a str,
-    pub base_ns: f64,
-    pub new_ns: f64,
-}
-
-impl<'a> StepChange<'a> {
-    fn of(base: &'a [Run], new: &'a [Run]) -> Option<Self> {
-        let step = new.iter().find_map(|run| run.step.as_ref())?;
-        let period_ns = |runs: &[Run]| {
-            let steps = runs.iter().filter_map(|run| run.step.as_ref());
-            median(steps.filter(|other| other.name == step.name).map(|other| other.period_ns))
-        };
-        Some(Self {
-            name: &step.name,
-            domain: &step.domain,
-            base_ns: period_ns(base)?,
-            new_ns: period_ns(new)?,
-        })
-    }
+    /// Whether most of the new runs' critical path is the host's work.
+    #[serde(skip)]
+    pub(super) is_paced_by_host: bool,
+    /// Whether both sides have something to tell that they are of one program.
+    #[serde(skip)]
+    pub(super) has_common_ground: bool,
 }
 
 /// A range that only one side has.
@@ -64,14 +52,6 @@ pub struct OneSided<'a> {
     /// The median over the side's runs.
     pub total_ns: f64,
     pub is_in_every_run: bool,
-}
-
-#[derive(Serialize)]
-pub struct Cause<'a> {
-    pub name: &'a str,
-    pub domain: &'a str,
-    pub reason: &'static str,
-    pub added_ns: f64,
 }
 
 /// `10%`, as a fraction.
@@ -91,29 +71,28 @@ impl<'a> OneSided<'a> {
     }
 }
 
-/// The first slower range. If its children add most of its time, the cause may be any range inside
-/// it, changed or new: the one that adds the most by itself.
-fn cause<'a>(
-    ranges: &[Change<'a>],
-    new_ranges: &[OneSided<'a>],
-    scaler: &Scaler<'a>,
-) -> Option<Cause<'a>> {
-    let first = ranges.first().filter(|first| first.time.verdict == Verdict::Slower)?;
-    let is_itself = first.self_change_ns >= first.added_ns / 2.0;
-    let inside = if is_itself { Default::default() } else { scaler.below(first.id()) };
-    let changed =
-        ranges.iter().filter(|change| change.id() == first.id() || inside.contains(&change.id()));
-    let changed = changed.map(|change @ &Change { name, domain, added_ns, .. }| {
-        (change.self_change_ns, Cause { name, domain, reason: change.reason(), added_ns })
-    });
-    let new = new_ranges.iter().filter(|new| inside.contains(&(new.name, new.domain, new.style)));
-    let new = new.map(|&OneSided { name, domain, total_ns, .. }| {
-        (total_ns, Cause { name, domain, reason: "a new range", added_ns: total_ns })
-    });
-    changed.chain(new).max_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, cause)| cause)
+impl<'a> Comparison<'a> {
+    /// The step, if both sides have the same.
+    pub fn same_step(&self) -> Option<&StepChange<'a>> {
+        self.step.as_ref().filter(|step| step.other_step.is_none())
+    }
+
+    fn put_cause_first(&mut self) {
+        let Some(cause) = &self.cause else { return };
+        let is_cause =
+            |change: &Change| (change.name, change.domain) == (&cause.name, cause.domain);
+        if let Some(place) = self.ranges.iter().position(is_cause) {
+            self.ranges[..=place].rotate_right(1);
+        }
+    }
 }
 
-pub fn compare<'a>(base: &'a [Run], new: &'a [Run], threshold: f64) -> Comparison<'a> {
+pub fn compare<'a>(
+    base: &'a [Run],
+    new: &'a [Run],
+    threshold: f64,
+    given: &Given,
+) -> Comparison<'a> {
     let mut only_in_base = group_by_name(base);
     let mut new_ranges = Vec::new();
     let mut on_both = Vec::new();
@@ -138,15 +117,28 @@ pub fn compare<'a>(base: &'a [Run], new: &'a [Run], threshold: f64) -> Compariso
     let throttled = ranges.iter().filter(|change| change.throttled != [0, 0]).count() as u64;
     warnings.extend(Warning::counted(Code::Throttled, throttled));
     warnings.extend(Warning::counted(Code::SingleRun, (base.len() == 1 && new.len() == 1).into()));
-    Comparison {
-        step: StepChange::of(base, new),
-        cause: cause(&ranges, &new_ranges, &scaler),
+    let sides = [base, new];
+    let renames = Renames::of(sides);
+    let of_whole = Comparator::for_whole(threshold);
+    let stepping = Stepping::of(sides, &ranges, &renames);
+    let gpu = GpuChanges::of(sides, &renames);
+    let are_sampled =
+        base.iter().chain(new).all(|run| run.time.as_ref().is_some_and(|time| time.is_sampled));
+    let mut all = Comparison {
+        step: stepping.as_ref().map(|stepping| stepping.change(&of_whole)),
+        run: RunChange::of(sides, stepping.as_ref(), &of_whole),
+        cause: None,
+        is_paced_by_host: new.iter().flat_map(|run| &run.time).all(RunTime::is_paced_by_host),
+        has_common_ground: !ranges.is_empty() || gpu.is_some() || are_sampled,
         ranges,
         new_ranges,
         vanished_ranges: only_in_base.into_iter().map(OneSided::new).collect(),
-        gpu: GpuChanges::of([base, new]),
+        gpu,
         runs: [base.len(), new.len()],
         threshold,
         warnings,
-    }
+    };
+    all.cause = Finder { all: &all, sides, scaler: &scaler, renames: &renames, given }.cause();
+    all.put_cause_first();
+    all
 }

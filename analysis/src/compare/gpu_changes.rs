@@ -1,13 +1,13 @@
 //! How the GPUs' time, their operations and the API's calls differ. None of it is gated.
 
-use super::kernel_identity::identity;
+use super::kernel_identity::Renames;
 use super::per_run::{BASE, NEW, PerRun};
 use super::run::{GpuRun, Run, RunStats};
 use crate::gpu::TimeSplit;
 use crate::stats::median;
 use nvtx_trace::model::EventKind;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Fewer names that change their count together may be one change in the code.
 const FEWEST_ALIKE: usize = 5;
@@ -33,6 +33,8 @@ pub struct WorkChange<'a> {
 
 #[derive(Serialize)]
 pub struct GpuChanges<'a> {
+    /// The products in the base and in the new runs, as far as they are known.
+    pub gpus: [BTreeSet<&'a str>; 2],
     /// How much more of everything the new runs do, as they do with more steps.
     pub work_ratio: f64,
     /// Of the base and of the new runs, summed over the devices. `None` if a run is an excerpt with gaps.
@@ -83,28 +85,6 @@ fn work_ratio(changes: &[WorkChange]) -> f64 {
     median(ratios.iter().copied()).filter(is_shared).unwrap_or(1.0)
 }
 
-/// What the base runs and the new runs have under each name.
-type ByName<'a> = BTreeMap<(&'a str, EventKind), [Vec<&'a RunStats>; 2]>;
-
-/// Gives a kernel that only the base has the name of one that only the new runs have, if the two are
-/// spellings of the same, and of no third.
-fn join_spellings(names: &mut ByName) {
-    let mut lone = BTreeMap::<String, [Vec<&str>; 2]>::new();
-    for (&(name, style), [base, new]) in names.iter() {
-        if style == EventKind::Kernel && base.is_empty() != new.is_empty() && name.contains('<') {
-            let side = if base.is_empty() { NEW } else { BASE };
-            lone.entry(identity(name)).or_default()[side].push(name);
-        }
-    }
-    for [base_names, new_names] in lone.values() {
-        if let (&[base_name], &[new_name]) = (&base_names[..], &new_names[..])
-            && let Some([base, _]) = names.remove(&(base_name, EventKind::Kernel))
-        {
-            names.entry((new_name, EventKind::Kernel)).or_default()[BASE] = base;
-        }
-    }
-}
-
 /// The median of each part over the runs. `None` if a run has no split.
 fn median_split(runs: &[&GpuRun]) -> Option<TimeSplit<f64>> {
     let splits: Vec<_> = runs.iter().map(|run| run.split).collect::<Option<_>>()?;
@@ -115,17 +95,17 @@ fn median_split(runs: &[&GpuRun]) -> Option<TimeSplit<f64>> {
 
 impl<'a> GpuChanges<'a> {
     /// `None` unless all runs have GPU work.
-    pub(super) fn of(sides: [&'a [Run]; 2]) -> Option<Self> {
+    pub(super) fn of(sides: [&'a [Run]; 2], renames: &Renames<'a>) -> Option<Self> {
         let [base, new] =
             sides.map(|runs| runs.iter().map(|run| run.gpu.as_ref()).collect::<Option<_>>());
         let sides: [Vec<&GpuRun>; 2] = [base?, new?];
-        let mut names = ByName::new();
+        let mut names = BTreeMap::<_, [Vec<&RunStats>; 2]>::new();
         for (side, runs) in sides.iter().enumerate() {
             for stats in runs.iter().flat_map(|run| &run.work) {
-                names.entry((&*stats.name, stats.style)).or_default()[side].push(stats);
+                let name = if side == BASE { renames.in_new(&stats.name) } else { &stats.name };
+                names.entry((name, stats.style)).or_default()[side].push(stats);
             }
         }
-        join_spellings(&mut names);
         let runs = sides.each_ref().map(Vec::len);
         let change = |((name, style), sides)| WorkChange::of(name, style, &sides, runs);
         let mut changes: Vec<_> = names.into_iter().map(change).collect();
@@ -137,6 +117,8 @@ impl<'a> GpuChanges<'a> {
         let (api_calls, gpu_operations) =
             changes.into_iter().partition(|change| change.style == EventKind::ApiCall);
         let devices = median_split(&sides[BASE]).zip(median_split(&sides[NEW])).map(Into::into);
-        Some(Self { work_ratio, devices, gpu_operations, api_calls })
+        let gpus = sides
+            .map(|runs| runs.iter().flat_map(|run| &run.products).map(String::as_str).collect());
+        Some(Self { gpus, work_ratio, devices, gpu_operations, api_calls })
     }
 }

@@ -1,11 +1,13 @@
 //! Decides whether runs got slower, or broke a budget.
 //!
 //! Each trace is reduced to a [`Run`], which a [`Baseline`] stores. [`compare`] takes two *sides*,
-//! the base runs and the new ones. For each name, `scaling` takes out a difference in the number of
-//! steps, `change` chooses what to measure, and `shift` gives the [`Verdict`]. A gate turns
-//! verdicts and [`Rule`]s into [`CheckResult`]s.
+//! the base runs and the new ones. `whole_change` judges the step and the run. For each name, `scaling`
+//! takes out a difference in the number of steps, `change` chooses what to measure, and `shift` gives
+//! the [`Verdict`]. `cause` follows the critical path. A gate turns the verdicts in its [`Scope`], and
+//! [`Rule`]s, into [`CheckResult`]s.
 
 mod baseline;
+mod cause;
 mod change;
 mod check;
 mod check_result;
@@ -16,18 +18,26 @@ mod growth;
 mod kernel_identity;
 mod per_run;
 mod places;
+mod ranks_together;
 mod rules;
 mod run;
 mod scaling;
+mod scope;
 mod shares;
 mod shift;
+mod whole;
+mod whole_change;
 
 pub use baseline::Baseline;
+pub use cause::Cause;
 pub use change::{Change, Measure};
 pub use check::{check, check_forbidden};
 pub use check_result::{CheckResult, Outcome};
 pub use comparison::{Comparison, OneSided, compare, parse_percent};
 pub use gpu_changes::{GpuChanges, WorkChange};
+pub use ranks_together::each_run;
 pub use rules::{Rule, read_rules};
 pub use run::{Run, RunStats, group_by_name, warnings_of};
+pub use scope::Scope;
 pub use shift::{Shift, Verdict};
+pub use whole_change::{RunChange, StepChange};

@@ -22,6 +22,7 @@ const KEYS: [&str; 13] = [
     "max_value",
 ];
 const KEYS_WITH_FORBID: [&str; 4] = ["forbid", "max_share", "range", "skip"];
+const KEYS_OF_WHOLE_JOB: [&str; 2] = ["max_regression", "skip"];
 const MOST_RULES: usize = 1000;
 
 #[derive(Default)]
@@ -33,7 +34,8 @@ pub struct Rule {
     pub max_median: Option<f64>,
     pub max_p99: Option<f64>,
     pub max_total: Option<f64>,
-    /// A fraction. It limits the metric if the rule names one, and else the median duration.
+    /// A fraction. It limits the metric if the rule names one, and else the range's time. With no
+    /// range, it is the gate of `diff`.
     pub max_regression: Option<f64>,
     pub metric: Option<String>,
     pub min_value: Option<f64>,
@@ -98,11 +100,13 @@ impl Rule {
             seen.push(key);
         }
         let has_limits = seen.iter().any(|key| !KEYS_WITH_FORBID.contains(&key.as_str()));
+        let is_of_whole_job = rule.max_regression.is_some()
+            && seen.iter().all(|key| KEYS_OF_WHOLE_JOB.contains(&key.as_str()));
         let limits_value = rule.min_value.or(rule.max_value).is_some();
         let fault = match rule.forbid {
             Some(_) if has_limits => "forbid goes only with max_share, skip, and the step as range",
             None if rule.max_share.is_some() => "max_share needs forbid",
-            None if rule.range.is_none() => "the rule has no range",
+            None if rule.range.is_none() && !is_of_whole_job => "the rule has no range",
             _ if limits_value && rule.metric.is_none() => "min_value and max_value need a metric",
             _ => return Ok(rule),
         };

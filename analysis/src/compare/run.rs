@@ -2,14 +2,15 @@
 
 use super::places::{Place, places};
 use super::shares::SampledShares;
+use super::whole::{RunStep, RunTime};
 use crate::filter::{Filter, NameGroups, Strictness};
 use crate::gpu::{Attribution, TimeSplit, survey};
-use crate::job::{Job, Outline, StepSource};
+use crate::job::{Job, Outline, roles};
 use crate::stats::{Aggregator, Durations, RangeStats, StatsKey};
 use nvtx_trace::model::{EventClass, EventKind, Trace};
 use nvtx_trace::{Progress, Warning, merge_warnings};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// A histogram keeps this many bits of a duration below its highest, which rounds by under 1%.
@@ -52,6 +53,9 @@ pub struct Run {
     /// `None` if nothing repeats. A baseline may lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<RunStep>,
+    /// `None` for an excerpt with gaps. A baseline may lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<RunTime>,
     /// The call tree, even of names that `--range` and `--domain` leave out. A baseline may lack it.
     pub places: Option<Vec<Place>>,
     /// `None` if the run has no GPU work, or is from a baseline that lacks it.
@@ -60,37 +64,15 @@ pub struct Run {
     pub warnings: Vec<Warning>,
 }
 
-/// A run's step, as `explain` gives it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct RunStep {
-    pub name: Arc<str>,
-    pub domain: Arc<str>,
-    pub source: StepSource,
-    pub period_ns: f64,
-}
-
-impl RunStep {
-    /// Of several ranks, it is the step of the slowest.
-    fn of(trace: &Trace, filter: &Filter, progress: &dyn Progress) -> Option<Self> {
-        let job = Job::new(trace, &filter.with_step(None), progress);
-        let steps = job.ranks.iter().filter_map(|rank| rank.steps.as_ref());
-        let steps = steps.max_by(|a, b| a.period_ns().total_cmp(&b.period_ns()))?;
-        let domain = trace.domain_name(steps.name.domain).clone();
-        Some(Self {
-            name: steps.name.name.clone(),
-            domain,
-            source: steps.source,
-            period_ns: steps.period_ns(),
-        })
-    }
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct GpuRun {
     /// Summed over the devices. `None` for an excerpt with gaps.
     pub split: Option<TimeSplit<f64>>,
     /// The GPU's operations, and the API's calls.
     pub work: Vec<RunStats>,
+    /// The products that did the work, as far as they are known.
+    #[serde(default)]
+    pub products: BTreeSet<String>,
 }
 
 pub fn warnings_of<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<Warning> {
@@ -164,14 +146,17 @@ impl RunStats {
     }
 }
 
-/// Where the devices' time went, summed over them. `None` for an excerpt with gaps.
-fn device_time(trace: &Trace, filter: &Filter) -> Option<TimeSplit<f64>> {
-    let (devices, _) = survey(trace, filter);
-    let sum = |part: usize| {
-        let times = devices.iter().filter_map(|device| device.split.parts()[part]);
-        times.fold(0.0, |sum, ns| sum + ns as f64)
-    };
-    (!trace.has_gaps()).then(|| TimeSplit::from_parts(std::array::from_fn(sum)))
+impl GpuRun {
+    fn of(trace: &Trace, filter: &Filter, work: Vec<RunStats>) -> Self {
+        let (devices, _) = survey(trace, filter);
+        let sum = |part: usize| {
+            let times = devices.iter().filter_map(|device| device.split.parts()[part]);
+            times.fold(0.0, |sum, ns| sum + ns as f64)
+        };
+        let split = (!trace.has_gaps()).then(|| TimeSplit::from_parts(std::array::from_fn(sum)));
+        let used = devices.into_iter().filter(|device| device.busy_ns.is_some_and(|ns| ns > 0));
+        Self { split, work, products: used.filter_map(|device| device.name).collect() }
+    }
 }
 
 impl Run {
@@ -193,15 +178,27 @@ impl Run {
         let (ranges, work): (Vec<_>, Vec<_>) = compared
             .filter_map(|(key, stats)| RunStats::of(trace, key, stats))
             .partition(|stats| stats.style.is_range());
-        let gpu = (!work.is_empty()).then(|| GpuRun { split: device_time(trace, filter), work });
-        let step = RunStep::of(trace, filter, progress);
-        Self { ranges, step, places, gpu, warnings: walk_result.warnings }
+        let gpu = (!work.is_empty()).then(|| GpuRun::of(trace, filter, work));
+        let of_job = filter.with_step(None);
+        let job = Job::new(trace, &of_job, progress);
+        let step = RunStep::of(&job);
+        let time = RunTime::of(&job, &of_job);
+        Self { ranges, step, time, places, gpu, warnings: walk_result.warnings }
     }
 
     /// The names that differ only by a counter. The same number need not mean the same work in
     /// another run.
     pub fn name_groups(&self, processes: usize, strictness: Strictness) -> NameGroups {
         let counts = self.ranges.iter().map(|stats| (&*stats.name, stats.count));
-        NameGroups::among(counts, processes, strictness)
+        let mut groups = NameGroups::among(counts, processes, strictness);
+        // `case 1` to `case 8` are steps by their times too, but each may need a verdict of its own.
+        let step = self.step.iter().filter(|step| step.is_one_range()).filter(|step| {
+            let is_numbered = !self.ranges.iter().any(|stats| stats.name == step.name);
+            is_numbered
+                && step.name.contains('#')
+                && (!step.is_guessed() || roles::suggests_step(&step.name))
+        });
+        groups.extend(step.map(|step| step.name.to_string()));
+        groups
     }
 }

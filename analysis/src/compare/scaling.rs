@@ -14,8 +14,8 @@
 
 use super::per_run::{BASE, PerRun};
 use super::places::Place;
-use super::run::{Id, Run, RunStep};
-use crate::job::StepSource;
+use super::run::{Id, Run};
+use super::whole::RunStep;
 use itertools::Itertools;
 use nvtx_trace::model::EventKind;
 use std::collections::{BTreeMap, BTreeSet};
@@ -105,8 +105,7 @@ impl<'a> Scaler<'a> {
             }
         }
         // A step that was only guessed may itself be a range that is now called more often.
-        let is_known =
-            |step: &&RunStep| [StepSource::Given, StepSource::Declared].contains(&step.source);
+        let is_known = |step: &&RunStep| !step.is_guessed();
         scaler.count_steps(shape, runs().find_map(|run| run.step.as_ref().filter(is_known)));
         scaler
     }

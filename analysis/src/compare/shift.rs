@@ -58,6 +58,30 @@ pub struct Shift {
     pub interval: Option<[f64; 2]>,
     /// The machine's speed in each run was allowed for.
     pub adjusted: bool,
+    /// Whatever the verdict, the change is past the threshold and the fastest runs agree.
+    #[serde(skip)]
+    pub looks_slower: bool,
+    /// The change is below zero, and the fastest runs confirm that it is faster.
+    #[serde(skip)]
+    looks_faster: bool,
+}
+
+impl Shift {
+    /// Whether it takes less time, though perhaps by less than the threshold.
+    pub(super) fn is_gain(&self) -> bool {
+        self.looks_faster || self.interval.is_some_and(|[_, high]| high < 0.0)
+    }
+
+    /// For values that cannot be compared.
+    pub(super) fn without_verdict(self) -> Self {
+        Self {
+            verdict: Verdict::Undecided,
+            interval: None,
+            looks_slower: false,
+            looks_faster: false,
+            ..self
+        }
+    }
 }
 
 /// One range's statistics in each base run and each new run. `None` where a run lacks it.
@@ -97,6 +121,11 @@ impl<'a> Comparator<'a> {
         Self { threshold, risk, covariates: covariates.collect() }
     }
 
+    /// For the step and the run, which share their risk with no range.
+    pub fn for_whole(threshold: f64) -> Self {
+        Self::new(&[], threshold)
+    }
+
     /// `estimate` is of the logarithms of `values`.
     fn shift(&self, values: &PerRun, estimate: Option<Estimate>, adjusted: bool) -> Shift {
         let [base, new] = values.medians();
@@ -113,15 +142,17 @@ impl<'a> Comparator<'a> {
             Some([low, high]) if low >= -self.threshold && high <= self.threshold => Verdict::Same,
             _ => Verdict::Undecided,
         };
-        Shift { verdict, base, new, change, interval, adjusted }
+        let looks_slower =
+            change > self.threshold && self.fastest_runs_confirm(Verdict::Slower, values);
+        let looks_faster = change < 0.0 && self.fastest_runs_confirm(Verdict::Faster, values);
+        Shift { verdict, base, new, change, interval, adjusted, looks_slower, looks_faster }
     }
 
     /// `times` are the range's medians, or with `has_calls` those times its calls. If they decide
     /// nothing as they are, they are adjusted for how busy the machine was.
     pub fn time(&self, sides: &Sides, times: &PerRun, has_calls: bool) -> Shift {
         let logs = times.logarithms(1.0);
-        let [base_ns, new_ns] = values(sides, RunStats::median_ns).medians();
-        let least_error = CLOCK_STEP_NS / base_ns.min(new_ns).max(CLOCK_STEP_NS);
+        let least_error = least_error(&values(sides, RunStats::median_ns));
         let floored = |estimate: Estimate| estimate.with_error_at_least(least_error);
         let plain = Estimate::plain(&logs).or_else(|| single_run_time(sides, &logs, has_calls));
         let plain = self.shift(times, plain.map(floored), false);
@@ -135,13 +166,42 @@ impl<'a> Comparator<'a> {
 
     /// One stall moves a total, so one run a side decides nothing, and the fastest runs must agree.
     pub fn total(&self, totals: &PerRun) -> Shift {
-        let shift = self.shift(totals, Estimate::plain(&totals.logarithms(1.0)), false);
-        let is_confirmed = self.fastest_runs_confirm(shift.verdict, totals);
+        self.confirmed(self.shift(totals, Estimate::plain(&totals.logarithms(1.0)), false), totals)
+    }
+
+    fn confirmed(&self, shift: Shift, times: &PerRun) -> Shift {
+        let is_confirmed = self.fastest_runs_confirm(shift.verdict, times);
         Shift { verdict: if is_confirmed { shift.verdict } else { Verdict::Undecided }, ..shift }
     }
 
+    /// For a time of the whole job. With one run a side, `within` is the relative variance of each.
+    pub fn whole(&self, times: &PerRun, within: &PerRun) -> Shift {
+        let logs = times.logarithms(1.0);
+        let variance = |side: usize| within.0[side][0] + ASSUMED_NOISE.powi(2);
+        let assumed = || single_run_estimate(&logs, (variance(BASE) + variance(NEW)).sqrt());
+        let estimate = Estimate::plain(&logs).unwrap_or_else(assumed);
+        self.shift(times, Some(estimate.with_error_at_least(least_error(times))), false)
+    }
+
+    /// As [`Self::whole`], for a time that a stall can move.
+    pub fn whole_total(&self, times: &PerRun, within: &PerRun) -> Shift {
+        self.confirmed(self.whole(times, within), times)
+    }
+
+    /// If `shift` of `times` decides nothing, the shift of the `quick` instances, provided that the
+    /// fastest runs agree with it. A busy machine disturbs the quick ones least.
+    pub fn or_of_quick(&self, shift: Shift, times: &PerRun, quick: &PerRun) -> Shift {
+        if shift.verdict != Verdict::Undecided {
+            return shift;
+        }
+        let estimate = Estimate::plain(&quick.logarithms(1.0));
+        let floored = estimate.map(|estimate| estimate.with_error_at_least(least_error(quick)));
+        let of_quick = self.shift(quick, floored, true);
+        if self.fastest_runs_confirm(of_quick.verdict, times) { of_quick } else { shift }
+    }
+
     /// Half the threshold confirms a change, since two single runs are a rough measure of it.
-    pub fn fastest_runs_confirm(&self, verdict: Verdict, times: &PerRun) -> bool {
+    fn fastest_runs_confirm(&self, verdict: Verdict, times: &PerRun) -> bool {
         let [base, new] = times.least().map(|ns| ns.max(1.0));
         let change = new / base - 1.0;
         match verdict {
@@ -177,6 +237,17 @@ impl<'a> Comparator<'a> {
     }
 }
 
+/// The step of a clock, as a fraction of these times.
+fn least_error(times: &PerRun) -> f64 {
+    let [base_ns, new_ns] = times.medians();
+    CLOCK_STEP_NS / base_ns.min(new_ns).max(CLOCK_STEP_NS)
+}
+
+/// Relative to the median's square.
+pub fn variance_of_median(median_ns: f64, between_quartiles_ns: f64, count: u64) -> f64 {
+    (MEDIAN_ERROR * between_quartiles_ns / median_ns.max(1.0)).powi(2) / count as f64
+}
+
 fn single_run_estimate(logs: &PerRun, standard_error: f64) -> Estimate {
     let shift = logs.0[NEW][0] - logs.0[BASE][0];
     Estimate { shift, standard_error, degrees_of_freedom: ASSUMED_DEGREES_OF_FREEDOM }
@@ -189,9 +260,9 @@ fn single_run_time(sides: &Sides, logs: &PerRun, has_calls: bool) -> Option<Esti
             .iter()
             .flatten()
             .find(|stats| stats.count >= FEWEST_SINGLE_RUN_INSTANCES)?;
-        let of_median = (MEDIAN_ERROR * (upper - lower) / middle.max(1.0)).powi(2);
+        let of_median = variance_of_median(*middle, upper - lower, *count);
         // Calls may come at random, and then a count varies by its root.
-        Some((of_median + f64::from(has_calls)) / *count as f64 + ASSUMED_NOISE.powi(2))
+        Some(of_median + f64::from(has_calls) / *count as f64 + ASSUMED_NOISE.powi(2))
     };
     Some(single_run_estimate(logs, (variance(BASE)? + variance(NEW)?).sqrt()))
 }

@@ -59,6 +59,10 @@ impl RunProfile {
     pub const UNNAMED: &str = "(in none of these)";
     pub const STEPS: &str = "steps";
     pub const EVALUATION: &str = "evaluation";
+    /// These two take the place of the steps in a run that has none.
+    pub const WORK: &str = "work";
+    pub const GPU_IN_USE: &str = "GPU in use";
+    pub const IDLE: &str = "waiting for requests";
     pub const UNRECORDED: &str = "not recorded";
 }
 
@@ -325,15 +329,15 @@ impl Profile {
                 parts.extend(phases);
                 step = Some(profiler.step_profile(steps, times));
             }
-            None if is_undivided => parts.push(phase("work", &working.without(&imports))),
-            None => parts.push(profiler.by_gpu(&working).into_phase("GPU in use", None)),
+            None if is_undivided => parts.push(phase(RunProfile::WORK, &working.without(&imports))),
+            None => parts.push(profiler.by_gpu(&working).into_phase(RunProfile::GPU_IN_USE, None)),
         }
         let lacking = steps.and_then(|steps| steps.lacking_in_evaluation.as_ref());
         let evaluation_name = lacking
             .map_or(RunProfile::EVALUATION.into(), |range| format!("passes without {range}"));
         parts.extend([
             phase(&evaluation_name, &evaluation),
-            plain("waiting for requests", &idle),
+            plain(RunProfile::IDLE, &idle),
             phase("edges of the profiler's cycles", &between_cycles),
             plain(RunProfile::UNRECORDED, &holes),
             plain("GPU finishes its queue", &queued),

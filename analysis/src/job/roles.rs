@@ -166,6 +166,11 @@ pub fn inner_is_step(outer: &str, inner: &str) -> Option<bool> {
     (rank(outer) != rank(inner)).then(|| rank(inner) > rank(outer))
 }
 
+/// Whether a word in a range's name suggests that it is a step.
+pub fn suggests_step(name: &str) -> bool {
+    inner_is_step("", name) == Some(true)
+}
+
 /// What a range is called as a step.
 pub fn step_name(name: &str) -> &str {
     serving_step(name).unwrap_or(name)

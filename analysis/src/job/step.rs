@@ -119,7 +119,7 @@ impl Steps {
     }
 
     /// The whole steps after the warm-up, or if none is whole, all of them.
-    fn with_periods(&self) -> impl Iterator<Item = &Step> + Clone {
+    pub fn with_periods(&self) -> impl Iterator<Item = &Step> + Clone {
         let has_whole = self.steady().iter().any(|step| !step.is_cut);
         self.steady().iter().filter(move |step| !step.is_cut || !has_whole)
     }

@@ -1,6 +1,8 @@
 //! The model of a job and the rules of `explain`, on traces that the tests write. Nothing here runs a
 //! program or sleeps, so every figure is exact.
 
+mod gate;
+mod gate_rates;
 mod generated;
 mod ranks;
 mod rules;

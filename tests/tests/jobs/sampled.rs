@@ -16,7 +16,7 @@ const PID: u32 = 7;
 
 /// A Python thread that is sampled once a millisecond.
 #[derive(Default)]
-struct Script {
+pub struct Script {
     /// The name, start and end of each range, in milliseconds.
     ranges: Vec<(&'static str, u64, u64)>,
     samples: Samples,
@@ -41,7 +41,7 @@ impl Script {
     }
 
     /// `stack` has the outermost function first.
-    fn spend(&mut self, ms: u64, state: State, stack: &str) {
+    pub fn spend(&mut self, ms: u64, state: State, stack: &str) {
         let mut caller = 0;
         for text in stack.split(' ') {
             let frame = Stack { caller, function: self.function(text), line: 1 };
@@ -59,11 +59,17 @@ impl Script {
         self.ranges[place].2 = self.now_ms();
     }
 
-    fn step(&mut self) {
+    pub fn step(&mut self) {
         self.range("step", |script| script.spend(20, State::Running, "main model"));
     }
 
-    fn explained(mut self, snapshot: &str) -> Value {
+    fn explained(self, snapshot: &str) -> Value {
+        let sandbox = Sandbox::default();
+        self.save(&sandbox, "job.msgpack");
+        assert_explains(&sandbox, "job.msgpack", snapshot)
+    }
+
+    pub fn save(mut self, sandbox: &Sandbox, name: &str) {
         let pair = |ns| ClockPair { ticks: ORIGIN_NS + ns, ns: ORIGIN_NS + ns };
         let end = pair(self.now_ms() * NS_PER_MS);
         let head = Head {
@@ -103,9 +109,7 @@ impl Script {
             Frame::piece(ChunkId { process: 2, thread: 1, sequence: 0 }, 0, &body, true).encode(),
         );
         out.extend(body);
-        let sandbox = Sandbox::default();
-        std::fs::write(sandbox.path("job.msgpack"), out).unwrap();
-        assert_explains(&sandbox, "job.msgpack", snapshot)
+        std::fs::write(sandbox.path(name), out).unwrap();
     }
 }
 

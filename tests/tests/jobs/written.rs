@@ -98,6 +98,10 @@ impl Program {
         });
     }
 
+    pub fn events(&self) -> &[Value] {
+        &self.events
+    }
+
     pub fn save(&self, sandbox: &Sandbox, name: &str) {
         std::fs::write(sandbox.path(name), json!({ "traceEvents": self.events }).to_string())
             .unwrap();

@@ -1,6 +1,6 @@
 //! `check`.
 
-use super::gate_args::GateArgs;
+use super::gate_args::{DEFAULT_THRESHOLD, GateArgs};
 use super::runs::runs;
 use anyhow::{anyhow, ensure};
 use clap::Args;
@@ -68,7 +68,7 @@ impl Check {
         let sides = |rule: &compare::Rule| &by_skip[&rule.skip.unwrap_or(filter.skip)];
         let mut findings: Vec<_> = rules
             .iter()
-            .flat_map(|rule| compare::check(rule, &sides(rule).0, &sides(rule).1))
+            .flat_map(|rule| compare::check(rule, &sides(rule).0, &sides(rule).1, &filter))
             .collect();
         findings.extend(
             rules
@@ -76,19 +76,25 @@ impl Check {
                 .zip(&explained)
                 .filter_map(|(rule, runs)| compare::check_forbidden(rule, runs)),
         );
-        let (new, baseline) = sides(&rules[0]);
+        // The opening is of the first rule that compares.
+        let leading =
+            rules.iter().find(|rule| rule.max_regression.is_some() && rule.metric.is_none());
+        let threshold = leading.and_then(|rule| rule.max_regression).unwrap_or(DEFAULT_THRESHOLD);
+        let (new, baseline) = sides(leading.unwrap_or(&rules[0]));
         findings.extend(
             CheckResult::of_losses("trace", new)
                 .into_iter()
                 .chain(CheckResult::of_losses("baseline", baseline)),
         );
-        let (passed, warnings) =
-            (self.gate.passes(&findings), compare::compare(baseline, new, 0.0).warnings);
+        let passed = self.gate.passes(&findings);
+        let comparison = compare::compare(baseline, new, threshold, &filter.given);
         self.gate.write(&GateReport {
-            comparison: None,
+            comparison: Some(&comparison).filter(|_| !baseline.is_empty()),
+            is_in_full: false,
+            excuse: None,
             findings: &findings,
             runs: new,
-            warnings: &warnings,
+            warnings: &comparison.warnings,
             passed,
         })?;
         Ok(u8::from(!passed).into())

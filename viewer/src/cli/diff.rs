@@ -1,16 +1,14 @@
 //! `diff`.
 
-use super::gate_args::GateArgs;
+use super::gate_args::{DEFAULT_THRESHOLD, GateArgs};
 use super::runs::runs;
 use clap::Args;
-use nvtx_analysis::compare::{self, CheckResult};
+use nvtx_analysis::compare::{self, CheckResult, Scope};
 use nvtx_analysis::filter::{Filter, Strictness};
 use nvtx_analysis::stats::{Breakdown, Stats};
 use nvtx_viewer::report::compare::{GateFormat, GateReport, write_page};
 use std::path::PathBuf;
 use std::process::ExitCode;
-
-const DEFAULT_THRESHOLD: f64 = 0.05;
 
 #[derive(Args)]
 pub struct Diff {
@@ -24,7 +22,7 @@ pub struct Diff {
     /// The runs after it
     #[arg(long, value_name = "TRACE", num_args = 1.., requires = "base")]
     new: Vec<PathBuf>,
-    /// Exit with 1 if a range is surely slower, and by more than this, such as 10%
+    /// Exit with 1 if the step, the run or a range is surely slower, and by more than this, such as 10%
     #[arg(long, value_name = "PERCENT", value_parser = compare::parse_percent)]
     fail_above: Option<f64>,
     #[command(flatten)]
@@ -44,16 +42,19 @@ impl Diff {
             let whole = Filter { group_by: Vec::new(), ..filter.clone() };
             trees[side].extend(is_page.then(|| Stats::of(trace, &whole, Breakdown::Tree, &())))
         })?;
-        let comparison =
-            compare::compare(&base, &new, self.fail_above.unwrap_or(DEFAULT_THRESHOLD));
+        let threshold = self.fail_above.unwrap_or(DEFAULT_THRESHOLD);
+        let comparison = compare::compare(&base, &new, threshold, &filter.given);
+        let scope = Scope::of(&filter);
         let mut findings = Vec::new();
         if is_gate || gate.format == GateFormat::Junit {
-            findings.extend(CheckResult::of_comparison(&comparison));
+            findings.extend(CheckResult::of_comparison(&comparison, &scope));
             findings.extend(CheckResult::of_losses("base", &base));
             findings.extend(CheckResult::of_losses("new", &new));
         }
         let report = GateReport {
             comparison: Some(&comparison),
+            is_in_full: true,
+            excuse: scope.excuse(&comparison),
             findings: &findings,
             runs: &new,
             warnings: &comparison.warnings,

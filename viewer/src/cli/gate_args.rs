@@ -8,6 +8,9 @@ use nvtx_viewer::report;
 use nvtx_viewer::report::compare::{GateFormat, GateReport};
 use std::path::PathBuf;
 
+/// A change that is smaller is no verdict, unless a gate says what is.
+pub const DEFAULT_THRESHOLD: f64 = 0.05;
+
 #[derive(Args)]
 pub struct GateArgs {
     /// An undecided gate fails too

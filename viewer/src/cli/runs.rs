@@ -2,7 +2,7 @@
 
 use super::progress::ProgressBar;
 use anyhow::Context;
-use nvtx_analysis::compare::{Baseline, Run};
+use nvtx_analysis::compare::{Baseline, Run, each_run};
 use nvtx_analysis::filter::{Filter, Strictness};
 use nvtx_trace::input::{Format, decompressed};
 use nvtx_trace::model::Trace;
@@ -38,7 +38,7 @@ pub fn runs<const SIDES: usize>(
         all[side].extend(baseline.into_runs(filter));
     }
     for (side, paths) in traces.iter().enumerate() {
-        let runs = Trace::each_run(paths, &progress, |trace| {
+        let runs = each_run(paths, &progress, |trace| {
             let times_of_day = filter.times_of_day;
             *filter = Filter { times_of_day, ..filter.placed_in(&trace)? };
             let run = match strictness.take() {

@@ -68,8 +68,9 @@ pub fn tables(all: &GpuChanges) -> impl Iterator<Item = Table> {
     .filter(|table| !table.is_empty())
 }
 
-/// What changed most: of the devices' time, among the operations, and among the calls.
-pub fn remarks(all: &GpuChanges) -> impl Iterator<Item = String> {
+/// What changed most: of the devices' time, among the operations, and among the calls. The first
+/// would hold start-up, so it is left to the step where there is one.
+pub fn remarks(all: &GpuChanges, has_step: bool) -> impl Iterator<Item = String> {
     let remark = |(changes, noun): (&Vec<WorkChange>, &str)| {
         let (change, name) =
             named(changes).next().filter(|(change, _)| change.added_ns.abs() >= 1.0)?;
@@ -94,7 +95,7 @@ pub fn remarks(all: &GpuChanges) -> impl Iterator<Item = String> {
     let changes = parts(all).map(|(name, (base, new))| (name, new - all.work_ratio * base));
     let largest =
         changes.filter(|(_, ns)| ns.abs() >= 1.0).max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()));
-    let split = largest.map(|(name, ns)| {
+    let split = largest.filter(|_| !has_step).map(|(name, ns)| {
         format!("Of the GPUs' time, {name} changed most: {} in a run.", text::signed_duration(ns))
     });
     let lists = [(&all.gpu_operations, "GPU operation"), (&all.api_calls, "API call")];

@@ -4,6 +4,7 @@ mod flame_graph;
 mod format;
 mod gpu;
 mod histogram;
+mod opening;
 mod page;
 mod remarks;
 mod report;

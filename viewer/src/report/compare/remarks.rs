@@ -1,4 +1,4 @@
-//! A comparison in a few sentences, which every format for people begins or ends with.
+//! A comparison in a few sentences, which follow the tables.
 
 use crate::text;
 use foldhash::HashSet;
@@ -71,7 +71,7 @@ fn growth(change: &Change) -> Option<String> {
     })
 }
 
-/// The result in sentences, the conclusion first.
+/// What the ranges and the GPUs show, in sentences.
 pub fn remarks(all: &Comparison) -> Vec<String> {
     let count = |verdict| all.ranges.iter().filter(|change| change.time.verdict == verdict).count();
     let counts = [Verdict::Slower, Verdict::Faster, Verdict::Undecided, Verdict::Same]
@@ -80,26 +80,15 @@ pub fn remarks(all: &Comparison) -> Vec<String> {
     let lines = [
         Some(format!(
             "{}, at a threshold of {}% over {} and {} runs.",
-            counts.join(", "),
+            if all.ranges.is_empty() {
+                "No range is on both sides".into()
+            } else {
+                format!("Of the ranges, {}", counts.join(", "))
+            },
             (1e4 * all.threshold).round() / 100.0,
             all.runs[0],
             all.runs[1]
         )),
-        all.cause.as_ref().map(|cause| {
-            let added = text::duration(cause.added_ns);
-            format!(
-                "The likeliest cause is {} ({}), which adds {added} to a run.",
-                short(cause.name, cause.domain),
-                cause.reason
-            )
-        }),
-        all.step.as_ref().map(|step| {
-            let [base, new] = [step.base_ns, step.new_ns].map(text::duration);
-            format!(
-                "From one step to the next, by {}: {base} before, {new} now.",
-                short(step.name, step.domain)
-            )
-        }),
         listed("New", all.new_ranges.iter().map(|new| short(new.name, new.domain)).collect()),
         listed(
             "Vanished",
@@ -124,6 +113,6 @@ pub fn remarks(all: &Comparison) -> Vec<String> {
         .into_iter()
         .flatten()
         .chain(grown)
-        .chain(all.gpu.iter().flat_map(super::gpu::remarks))
+        .chain(all.gpu.iter().flat_map(|gpu| super::gpu::remarks(gpu, all.step.is_some())))
         .collect()
 }

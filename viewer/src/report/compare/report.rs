@@ -2,6 +2,7 @@
 
 use super::format::GateFormat;
 use super::gpu;
+use super::opening::opening;
 use super::remarks::{NAME_COLUMNS, NAMES_LISTED, remarks, short, titles, verdict, word};
 use super::services::{self, write_benchmarks};
 use crate::report::table::{Column, Table};
@@ -15,9 +16,14 @@ const ROWS_SHOWN: usize = 200;
 /// Of more metrics than this, the table has only those that surely changed.
 const METRICS_SHOWN: usize = 40;
 
-/// What a gate found. `comparison` is there for `diff`.
+/// What a gate found.
 pub struct GateReport<'a> {
+    /// `check` has one only with a baseline.
     pub comparison: Option<&'a Comparison<'a>>,
+    /// Whether all of the comparison is shown, as by `diff`, or only its opening.
+    pub is_in_full: bool,
+    /// Why no range fails, however slow.
+    pub excuse: Option<&'a str>,
     pub findings: &'a [CheckResult],
     pub runs: &'a [Run],
     pub warnings: &'a [Warning],
@@ -25,13 +31,22 @@ pub struct GateReport<'a> {
 }
 
 impl GateReport<'_> {
+    fn in_full(&self) -> Option<&Comparison<'_>> {
+        self.comparison.filter(|_| self.is_in_full)
+    }
+
+    pub(super) fn opening(&self) -> Vec<String> {
+        self.comparison.map_or(Vec::new(), opening)
+    }
+
     /// The findings that a comparison's table and remarks do not show already, the worst first.
     pub(super) fn further_findings(&self) -> Vec<&CheckResult> {
         let is_shown = |finding: &CheckResult| {
-            finding.check == "max_regression" || finding.outcome == Outcome::Pass
+            ["max_regression", CheckResult::STEP, CheckResult::RUN].contains(&&*finding.check)
+                || finding.outcome == Outcome::Pass
         };
         let mut findings = Vec::from_iter(self.findings);
-        findings.retain(|finding| self.comparison.is_none() || !is_shown(finding));
+        findings.retain(|finding| !self.is_in_full || !is_shown(finding));
         findings.sort_by_key(|finding| finding.outcome);
         findings
     }
@@ -45,12 +60,33 @@ impl GateReport<'_> {
             .map(|outcome| checks().filter(|finding| finding.outcome == outcome).count());
         let result = if self.passed { "passes" } else { "FAILS" };
         (!self.findings.is_empty()).then(|| {
-            format!("The gate {result}: {failed} failed, {undecided} undecided, {passed} passed.")
+            let counts = format!("{failed} failed, {undecided} undecided, {passed} passed");
+            format!("The gate {result}: {counts}.{}", self.reason().unwrap_or_default())
         })
     }
 
+    /// What decided the gate, where the ranges' table does not tell.
+    fn reason(&self) -> Option<String> {
+        let has_failed = |check: &&str| {
+            self.findings
+                .iter()
+                .any(|finding| finding.check == *check && finding.outcome == Outcome::Fail)
+        };
+        let slower = [CheckResult::STEP, CheckResult::RUN].into_iter().find(has_failed);
+        let is_slower = |change: &Change| change.time.verdict == Verdict::Slower;
+        let excuse = self
+            .excuse
+            .filter(|_| self.in_full().is_some_and(|all| all.ranges.iter().any(is_slower)));
+        let of_whole = slower.map(|what| format!(" The {what} is slower."));
+        of_whole.or(excuse.map(|excuse| format!(" Slower ranges pass, since {excuse}.")))
+    }
+
+    fn closing(&self) -> impl Iterator<Item = String> {
+        self.in_full().into_iter().flat_map(remarks).chain(self.result())
+    }
+
     fn conclusion(&self) -> impl Iterator<Item = String> {
-        self.comparison.into_iter().flat_map(remarks).chain(self.result())
+        self.opening().into_iter().chain(self.closing())
     }
 
     pub fn write_conclusion(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -70,11 +106,19 @@ impl GateReport<'_> {
                 }),
             ],
         );
+        let write_line = |out: &mut dyn Write, line: &str| match is_markdown {
+            true => writeln!(out, "{}\n", text::for_markdown(line)),
+            false => writeln!(out, "{}", text::printable(line)),
+        };
+        self.opening().iter().try_for_each(|line| write_line(out, line))?;
+        if self.comparison.is_some() && !is_markdown {
+            writeln!(out)?;
+        }
         for mut table in self
-            .comparison
+            .in_full()
             .into_iter()
             .flat_map(change_tables)
-            .chain(self.comparison.iter().flat_map(|all| &all.gpu).flat_map(gpu::tables))
+            .chain(self.in_full().into_iter().flat_map(|all| &all.gpu).flat_map(gpu::tables))
             .chain([table])
             .filter(|table| !table.is_empty())
         {
@@ -88,14 +132,7 @@ impl GateReport<'_> {
         let warnings = self.warnings.iter().take(NAMES_LISTED).map(|warning| {
             format!("Warning: {}", text::shortened(&warning.message(), 3 * NAME_COLUMNS))
         });
-        for line in warnings.chain(self.conclusion()) {
-            if is_markdown {
-                writeln!(out, "{}\n", text::for_markdown(&line))
-            } else {
-                writeln!(out, "{}", text::printable(&line))
-            }?;
-        }
-        Ok(())
+        warnings.chain(self.closing()).try_for_each(|line| write_line(out, &line))
     }
 
     pub fn write(
@@ -115,13 +152,18 @@ impl GateReport<'_> {
                 write_benchmarks(out, self.runs, format)
             }
             GateFormat::Json => {
-                let mut document = self
-                    .comparison
-                    .map_or(serde_json::json!({ "warnings": self.warnings }), |all| {
-                        serde_json::json!(all)
-                    });
-                (document["passed"], document["findings"]) =
-                    (self.passed.into(), serde_json::json!(self.findings));
+                let mut document = match self.comparison {
+                    Some(all) if self.is_in_full => serde_json::json!(all),
+                    all => serde_json::json!({
+                        "step": all.map(|all| &all.step),
+                        "run": all.map(|all| &all.run),
+                        "cause": all.map(|all| &all.cause),
+                        "gpus": all.and_then(|all| Some(&all.gpu.as_ref()?.gpus)),
+                        "warnings": self.warnings,
+                    }),
+                };
+                document["passed"] = self.passed.into();
+                document["findings"] = serde_json::json!(self.findings);
                 writeln!(out, "{document}")
             }
         }
