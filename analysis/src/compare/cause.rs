@@ -13,7 +13,7 @@ use super::shift::{Shift, Verdict};
 use super::whole::RunTime;
 use super::whole_change::RunChange;
 use crate::filter::Given;
-use crate::graph::Kind;
+use crate::graph::{Kind, PathRow};
 use crate::job::{roles, title};
 use itertools::Itertools;
 use serde::Serialize;
@@ -169,13 +169,14 @@ impl<'a> Finder<'a, '_> {
         let (kind, kind_ns) =
             largest(rows.iter().map(|((kind, _), ns)| (*kind, *ns)).into_grouping_map().sum())?;
         // One rank alone cannot tell a transfer from waiting for the others.
-        if kind == Kind::Communication && !self.has_ranks() {
-            let reason = "it communicates for longer, and they are not in the trace";
+        let are_joined = self.sides.into_iter().flatten().flat_map(|run| &run.time).all(|time| time.joins_ranks);
+        if kind == Kind::Communication && !are_joined {
+            let reason = "communication takes longer, and the trace does not show who waits";
             return Some(Cause::new("(the network or other ranks)", "", reason, kind_ns));
         }
         let is_nameable = |name: &str| {
             let waits = name.strip_suffix("()").is_some_and(|function| self.may_wait(function, ""));
-            !(crate::graph::PathRow::VAGUE.contains(&name) || waits && self.has_ranks())
+            !(PathRow::VAGUE.contains(&name) || waits && self.has_ranks())
         };
         let own = rows.iter().filter(|((other, name), _)| *other == kind && is_nameable(name));
         let most = largest(own.map(|((_, name), ns)| (*name, *ns)))

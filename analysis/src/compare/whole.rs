@@ -1,5 +1,6 @@
 //! What is kept of a run as a whole: its step, its time, and where that time went.
 
+use crate::explain::Explanation;
 use crate::filter::Filter;
 use crate::graph::{Kind, Path};
 use crate::job::{Job, Profile, Rank, RunProfile, Step, StepSource, Steps, usual};
@@ -42,6 +43,8 @@ pub struct RunTime {
     pub skips_start_up: bool,
     pub ranks: usize,
     pub is_sampled: bool,
+    /// Whether `path` crosses between ranks, so that its communication has no waiting in it.
+    pub joins_ranks: bool,
     pub path: Path,
     /// The phases that `path` does not cover.
     pub phases: Vec<Phase>,
@@ -139,13 +142,15 @@ impl RunTime {
         let timed = ranks.iter().map(|rank| (*rank, busy_ns(rank)));
         let (rank, total_ns) = timed.max_by_key(|(_, ns)| *ns).filter(|_| !job.trace.has_gaps())?;
         let profile = Profile::of(rank, &rank.gpu.device_times(&rank.working_time())).run;
+        let explanation = Explanation::of_job(job, filter);
         Some(Self {
             total_ns: total_ns as f64,
             start_up_ns: profile.start_up_ns as f64,
             skips_start_up: filter.skip > 0 && rank.steps.is_some(),
             ranks: ranks.len(),
             is_sampled: !job.trace.samples().is_empty(),
-            path: crate::explain::Explanation::of_job(job, filter).path,
+            joins_ranks: !explanation.collectives.is_empty(),
+            path: explanation.path,
             phases: phases(profile),
         })
     }

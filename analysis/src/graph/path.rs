@@ -56,6 +56,8 @@ pub struct PathRow {
 impl PathRow {
     pub const GAPS: &str = "(gaps before operations)";
     pub const OTHERS: &str = "(others)";
+    /// The names of rows that stand for no one piece of work.
+    pub const VAGUE: [&str; 2] = [WAKING, Self::OTHERS];
 }
 
 /// The rows add up to the time that was replayed. The longest comes first.
