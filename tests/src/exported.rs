@@ -14,6 +14,7 @@ pub struct Event {
     pub domain: String,
     pub host: String,
     pub pid: u32,
+    pub rank: Option<u32>,
     /// Zero where the export has null.
     #[serde(deserialize_with = "zero_for_null")]
     pub tid: u32,

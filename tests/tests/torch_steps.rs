@@ -94,7 +94,11 @@ fn eager_loops_get_their_steps_and_compute_the_same() {
 #[test]
 fn loaders_get_their_ranges_and_give_the_same() {
     for scene in ["fork", "spawn"] {
-        assert_has_ranges(&check_loop(scene, "torch", [12; 5]), &["fetch"]);
+        let events = check_loop(scene, "torch", [12; 5]).export();
+        let batches = events.named("make batch");
+        let main = events.named("step")[0].pid;
+        assert_eq!(batches.len(), 12, "{scene}");
+        assert!(batches.iter().all(|batch| batch.pid != main), "{scene}");
     }
     let sampled = check_loop("sampled", "torch", [12; 5]).stats();
     assert!(sampled.row("data")["min_ns"].as_u64() >= Some(19_000_000));
@@ -145,7 +149,8 @@ fn the_file_of_pytorchs_profiler_is_read() {
 
 /// The tests that run alone. The harness goes by name, so here they follow each other.
 mod timed {
-    use nvtx_tests::torch::{TORCHRUN, script};
+    use nvtx_analysis::job::roles::{Evidence, Role, role_of};
+    use nvtx_tests::torch::{TORCHRUN, script, torch_python};
     use nvtx_tests::{Run, Running, Sandbox, alone};
     use serde_json::{Value, json};
     use std::collections::BTreeMap;
@@ -177,6 +182,39 @@ mod timed {
         }
         let (hottest, _) = in_worker.iter().max_by_key(|(_, ns)| **ns).unwrap();
         assert!(hottest.ends_with("__getitem__"), "{in_worker:?}");
+    }
+
+    /// Of rank 0's time in each scene of `blocking.py`, the 400 ms for which rank 1 is late.
+    #[test]
+    fn each_wait_for_another_rank_is_communication() {
+        const LEAST_NS: u64 = 250_000_000;
+        let _alone = alone();
+        let sandbox = Sandbox::default();
+        let launcher = TORCHRUN.replace("node 4", "node 2");
+        let mut unrecorded = sandbox.untraced(torch_python());
+        unrecorded.env("GLOO_SOCKET_IFNAME", "lo");
+        let [alone, ours] = [unrecorded, sandbox.record_torch("--annotate torch,blocking:scene_*")]
+            .map(|mut command| command.args(launcher.split(' ')).arg(script("blocking.py")).ok());
+        assert!(ours.stdout == alone.stdout && ours.stdout.ends_with("lost\n"), "{ours:#?}");
+        assert!(!ours.stderr.contains("not understood"), "{ours:#?}");
+
+        let mut events = sandbox.export().0;
+        events.retain(|event| event.rank == Some(0));
+        let role = Some((Role::Communication, Evidence::Recorded));
+        let waits = events
+            .iter()
+            .filter(|one| role_of(&Default::default(), &one.name, &one.domain) == role);
+        let scenes = Vec::from_iter(events.iter().filter(|one| one.name.contains(".scene_")));
+        assert_eq!(scenes.len(), 13);
+        for (index, scene) in scenes.into_iter().enumerate() {
+            let span = scene.start_ns..scene.start_ns + scene.duration_ns();
+            let inside = waits.clone().filter(|wait| span.contains(&wait.start_ns));
+            let longest = inside.map(|wait| wait.duration_ns()).max();
+            assert!(longest > Some(LEAST_NS), "scene {index}, {}: {longest:?}", scene.name);
+        }
+        let mut passes =
+            events.iter().filter(|one| ["backward", "all_reduce gradients"].contains(&&*one.name));
+        assert!(passes.all(|one| !one.unfinished));
     }
 
     #[test]

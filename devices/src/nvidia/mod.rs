@@ -33,6 +33,7 @@ pub(crate) use clock::{CuptiClock, monotonic_ns};
 pub use driver::{Context, Driver, Multiprocessor};
 pub(crate) use host_catalog::HostCatalog;
 pub(crate) use loader::is_loaded;
+pub use loader::redirect;
 pub(crate) use pm_session::PmSession;
 
 pub(crate) use libraries::Libraries;

@@ -1,6 +1,6 @@
 //! A range for each call in which ranks communicate, or wait for that.
 
-use super::phases::DOMAIN;
+use super::steps::DOMAIN;
 use crate::python::call_hook::{Call, hook, hook_every_call};
 use crate::python::lookup;
 use crate::python::object::Object;
@@ -71,6 +71,11 @@ const FUNCTIONAL: &[&str] = &[
     "wait_tensors",
 ];
 
+/// The compiled functions with which `DistributedDataParallel` compares its parameters and copies its
+/// buffers, each with the collective in which it waits.
+const OF_DATA_PARALLEL: [(&str, &str); 2] =
+    [("_verify_params_across_processes", "all_gather"), ("_broadcast_coalesced", "broadcast")];
+
 thread_local! {
     static IS_COMMUNICATING: Cell<bool> = const { Cell::new(false) };
 }
@@ -99,6 +104,12 @@ pub fn hook_process_groups(module: &Object) -> Option<()> {
     // The time of `isend`, `irecv` and any call with `async_op=True` is spent here.
     let wait = lookup::at_path(module, "Work.wait")?;
     hook_collective(&lookup::in_instance(&wait, "__func__").unwrap_or(wait), "wait")
+}
+
+pub fn hook_data_parallel() -> Option<()> {
+    let compiled = lookup::at_path(&*lookup::module("torch")?, "_C._distributed_c10d")?;
+    let hook_one = |(function, name)| hook_collective(&*lookup::member(&compiled, function)?, name);
+    OF_DATA_PARALLEL.map(hook_one).into_iter().collect()
 }
 
 pub fn hook_functional(module: &Object) -> Option<()> {

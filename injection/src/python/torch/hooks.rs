@@ -1,7 +1,7 @@
 //! Which functions of PyTorch get a hook, by the module that has them.
 
-use super::phases::{self, DOMAIN};
-use super::{collectives, loader, operators, optimizers};
+use super::steps::DOMAIN;
+use super::{collectives, loader, operators, optimizers, phases, reducer};
 use crate::python::api::api;
 use crate::python::call_hook::{Call, Outcome, hook, hook_every_call};
 use crate::python::lookup::{self, at_path};
@@ -36,7 +36,7 @@ impl Levels {
 pub fn on_import(name: &str, module: &Object, levels: Levels) {
     let hooked = match name {
         "torch" => hook_torch(module, levels),
-        "torch.distributed.distributed_c10d" => collectives::hook_process_groups(module),
+        "torch.distributed.distributed_c10d" => hook_distributed(module),
         "torch.distributed._functional_collectives" => collectives::hook_functional(module),
         "torch._dynamo.eval_frame" if twin::is_needed() => {
             at_path(module, "OptimizeContext.__init__")
@@ -79,6 +79,15 @@ fn hook_torch(torch: &Object, levels: Levels) -> Option<()> {
         // Only this runs as a child of `multiprocessing` ends, and `atexit` does not.
         lookup::module("threading").and_then(|own| hook_at(&own, "_shutdown", &shut_down)),
         if levels.operators { operators::start(torch, levels.shapes) } else { Some(()) },
+    ];
+    parts.into_iter().collect()
+}
+
+fn hook_distributed(c10d: &Object) -> Option<()> {
+    let parts = [
+        collectives::hook_process_groups(c10d),
+        collectives::hook_data_parallel(),
+        reducer::hook(),
     ];
     parts.into_iter().collect()
 }

@@ -9,6 +9,8 @@ mod loader;
 mod operators;
 mod optimizers;
 mod phases;
+#[allow(unsafe_code)]
+mod reducer;
 mod steps;
 
 pub use hooks::{Levels, on_import};

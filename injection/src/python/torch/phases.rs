@@ -1,6 +1,7 @@
 //! Turns the calls of PyTorch's functions into the phases of each thread's steps, and writes their ranges.
 
-use super::steps::{Circumstances, NAMES, Range, Steps, Write};
+use super::reducer;
+use super::steps::{Circumstances, DOMAIN, NAMES, Range, Steps, Write};
 use crate::os::{self, AtomicRef};
 use crate::python::api::api;
 use crate::python::call_hook::{Call, Outcome};
@@ -9,8 +10,6 @@ use crate::python::ranges::{LazyLabel, Time};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-
-pub const DOMAIN: &str = "torch";
 
 const fn label_of(range: Range) -> LazyLabel {
     LazyLabel::new(DOMAIN, NAMES[range as usize])
@@ -197,6 +196,7 @@ pub fn run_backward(call: &Call) -> Outcome {
     within(entered, || {
         BACKWARD_PASSES.fetch_add(passes, Relaxed);
         let outcome = call.run();
+        reducer::end_wait();
         BACKWARD_PASSES.fetch_sub(passes, Relaxed);
         outcome
     })

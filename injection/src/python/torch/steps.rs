@@ -3,7 +3,9 @@
 //! A step begins with its first phase. It ends once every optimizer has stepped, or in a loop that has
 //! none, when the loop comes round.
 
-/// The ranges of the domain `torch` that this writes.
+pub const DOMAIN: &str = "torch";
+
+/// The ranges of that domain that this writes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Range {
     Step,
@@ -19,7 +21,7 @@ pub enum Range {
 }
 
 pub const NAMES: [&str; 8] =
-    ["step", "eval step", "data", "forward", "loss", "backward", "optimizer", "fetch"];
+    ["step", "eval step", "data", "forward", "loss", "backward", "optimizer", "make batch"];
 
 /// Pushes a range, or with `None` pops one.
 pub type Write<'a> = &'a mut dyn FnMut(Option<Range>);

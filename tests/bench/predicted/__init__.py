@@ -1,0 +1,1 @@
+"""The programs whose changes `predictions.py` predicts, and then makes."""
