@@ -15,6 +15,7 @@ from nvtx_viewer.traces import (
     status,
     table,
     timeline,
+    whatif,
 )
 
 __all__ = [
@@ -40,4 +41,5 @@ __all__ = [
     "sweep",
     "table",
     "timeline",
+    "whatif",
 ]

@@ -89,6 +89,11 @@ def explain(traces: Traces, **options: object) -> dict[str, Any]:
     return _document("explain", *paths(traces), **options)
 
 
+def whatif(traces: Traces, **options: object) -> dict[str, Any]:
+    """What `whatif --format json` prints, given `faster="load=2"`, `faster_gpu` or `balance`."""
+    return _document("whatif", *paths(traces), **options)
+
+
 def status(traces: Traces, **options: object) -> dict[str, Any]:
     """What `status --format json` prints: the `suspects`, and where all `processes` are."""
     return _document("status", *paths(traces), **options)

@@ -15,6 +15,7 @@ from bench import (
     running,
     sampling,
     tools,
+    whatif_cost,
 )
 from bench.report import Report
 
@@ -39,6 +40,7 @@ PARTS = {
     "torch-gallery": diagnosis.torch_gallery,
     "explain": explain_cost.against_stats,
     "whatif": predictions.whatif,
+    "whatif-cost": whatif_cost.large_jobs,
     "annotation": diagnosis.annotation,
     "status": running.status,
     "following": running.following,

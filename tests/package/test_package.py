@@ -58,6 +58,14 @@ def test_a_failed_gate_is_a_result(record, tmp_path):
     assert not nv.check(new, tmp_path / "rules.toml", baseline=[base])["passed"]
 
 
+def test_whatif_takes_several_changes(record):
+    step = "push step; push a; sleep 2; pop; push b; sleep 2; pop; pop"
+    trace = record("t.msgpack", "; ".join([step] * 9))
+    one, both = (nv.whatif(trace, faster=faster) for faster in ("a=inf", ["a=inf", "b=inf"]))
+    assert both["predicted_ns"] < one["predicted_ns"] < one["recorded_ns"] == both["replayed_ns"]
+    assert one["path"][0]["name"] == "b"
+
+
 def touch(pages):
     with mmap.mmap(-1, 4096 * pages) as memory:
         memory[::4096] = bytes(pages)

@@ -169,7 +169,8 @@ impl<'a> Finder<'a, '_> {
         let (kind, kind_ns) =
             largest(rows.iter().map(|((kind, _), ns)| (*kind, *ns)).into_grouping_map().sum())?;
         // One rank alone cannot tell a transfer from waiting for the others.
-        let are_joined = self.sides.into_iter().flatten().flat_map(|run| &run.time).all(|time| time.joins_ranks);
+        let are_joined =
+            self.sides.into_iter().flatten().flat_map(|run| &run.time).all(|time| time.joins_ranks);
         if kind == Kind::Communication && !are_joined {
             let reason = "communication takes longer, and the trace does not show who waits";
             return Some(Cause::new("(the network or other ranks)", "", reason, kind_ns));

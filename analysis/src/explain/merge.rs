@@ -16,6 +16,7 @@ use crate::keyed::Keyed;
 use crate::ranks::{Bubble, Late, Name, late_ranks, waits_in_steps};
 use itertools::{Itertools, izip};
 use nvtx_settings::format::{counted, duration};
+use nvtx_trace::input::UNKNOWN_HOST;
 use nvtx_trace::model::Trace;
 use nvtx_trace::{Progress, Warning};
 use serde::Serialize;
@@ -33,6 +34,8 @@ pub struct Explanation {
     pub run: Option<RunProfile>,
     pub step: Option<StepProfile>,
     pub ranks: usize,
+    /// The ranks that a `straggler` finding blames, unless they change from step to step.
+    pub stragglers: Vec<u32>,
     /// What most of the path is.
     pub limit: Option<Kind>,
     /// The critical path of the steps after the warm-up. From summaries it is that of the one rank, taken alone.
@@ -122,7 +125,9 @@ fn who_is_late(late: &Late, host: &str) -> String {
             }
             let who = match &ranks[..] {
                 _ if late.changes => "A different rank each time is".into(),
-                [rank] if late.ranks.len() == 1 => format!("Rank {rank} on {host} is"),
+                [rank] if late.ranks.len() == 1 && host != UNKNOWN_HOST => {
+                    format!("Rank {rank} on {host} is")
+                }
                 [rank] => format!("Rank {rank} is"),
                 _ => format!("Ranks {} are", ranks.join(", ")),
             };
@@ -320,6 +325,7 @@ impl Explanation {
         if let Some(bubble) = &bubble {
             take_out_bubble(&mut findings, bubble);
         }
+        let awaited = late.filter(|late| straggler.is_some() && !late.changes);
         let of_job = Vec::from_iter(straggler.into_iter().chain(bubble));
         fit_into(&mut findings, 1.0 - of_job.iter().map(|finding| finding.share).sum::<f64>());
         findings.extend(of_job);
@@ -337,6 +343,7 @@ impl Explanation {
         let old = all.iter().any(|one| one.diagnosis.is_none()).then_some(Hint::OldSummary);
         let path = shown.map(|diagnosis| diagnosis.path.clone()).unwrap_or_default();
         Self {
+            stragglers: awaited.map(|late| late.ranks).unwrap_or_default(),
             limit: path.limit(),
             path,
             collectives: Vec::new(),

@@ -29,9 +29,10 @@ pub use exchanges::{Collective, Wait};
 pub use path::{Kind, Path, PathRow};
 
 use crate::job::threads::{Thread, Threads};
-use crate::job::{Job, Rank, Span, Spans, launch_ns};
+use crate::job::{Job, Rank, Span, Spans};
 use exchanges::Exchanges;
 use itertools::Itertools;
+use nvtx_trace::model::Operation;
 use path::Trail;
 use rayon::prelude::*;
 use std::cmp::Reverse;
@@ -117,16 +118,18 @@ impl Member<'_> {
         if !is_on_gpu {
             return time;
         }
+        let handed_ns = |operation: &Operation| {
+            streams::handed_over_ns(self.rank, operation).unwrap_or(operation.start_ns)
+        };
         let launch_of = |ns: u64| {
             let next = gpu.operations_by(|operation| operation.start_ns, (ns, u64::MAX)).next();
-            next.map_or_else(
-                || gpu.last().map_or(ns, |last| launch_ns(&last) + 1),
-                |next| launch_ns(&next),
-            )
+            let after_all = || gpu.last().map_or(ns, |last| handed_ns(&last) + 1);
+            next.map_or_else(after_all, |next| handed_ns(&next).saturating_sub(1))
         };
         // What was launched first need not have begun first.
         let is_all = |from_ns: u64| gpu.span().is_some_and(|span| from_ns <= span.0);
-        let first_ns = gpu.operations().next().map_or(0, |first| launch_ns(&first));
+        let first_ns =
+            gpu.operations().next().map_or(0, |first| handed_ns(&first).saturating_sub(1));
         let launched = |(from_ns, to_ns)| {
             (if is_all(from_ns) { first_ns } else { launch_of(from_ns) }, launch_of(to_ns))
         };

@@ -5,7 +5,7 @@ use super::timeline::Pause;
 use crate::durations::median;
 use crate::job::{GpuClass, Rank, Span, launch_ns};
 use crate::keyed::{Keyed, place};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use nvtx_trace::model::{EventWait, Operation};
 
 /// The times of the host and of the GPU agree to about this.
@@ -31,6 +31,7 @@ pub struct Streams<'a> {
     rank: &'a Rank<'a>,
     /// In order of launch.
     pub operations: Vec<Operation>,
+    launches_ns: Vec<u64>,
     /// By device and number, the operations of each stream.
     streams: Keyed<(usize, u32), Vec<usize>>,
     stream_of: Vec<u32>,
@@ -48,18 +49,52 @@ pub struct HostWait {
     pub awaited: Vec<usize>,
 }
 
+fn device_and_stream(rank: &Rank, operation: &Operation) -> (usize, u32) {
+    rank.trace.gpus().site(operation).gpu().map_or((0, 0), |site| (site.device, site.stream))
+}
+
+/// Whether it is a copy whose call lasted until the copy had run, or nearly.
+fn blocks(rank: &Rank, copy: &Operation) -> bool {
+    let lasts = |end_ns: u64| end_ns + copy.duration_ns() / WAIT_PARTS >= copy.end_ns;
+    copy.launch().is_some_and(|launch| lasts(launch.end_ns))
+        && rank.gpu.traits(copy).class == GpuClass::Copy
+}
+
+/// When the host had handed an operation over. A call does that towards its end.
+pub fn handed_over_ns(rank: &Rank, operation: &Operation) -> Option<u64> {
+    let launch = operation.launch()?;
+    let ns = if blocks(rank, operation) {
+        launch.start_ns
+    } else {
+        launch.end_ns.min(operation.start_ns)
+    };
+    Some(ns.max(launch.start_ns))
+}
+
+/// The operations that were launched in a span, and the times of that. What was queued before the recording
+/// began has no launch, but must have had one before whatever follows it on its stream.
+fn in_order_of_launch(rank: &Rank, span: Span) -> (Vec<u64>, Vec<Operation>) {
+    let mut all = Vec::from_iter(rank.gpu.launched_in(span).map(|one| (launch_ns(&one), one)));
+    if all.iter().any(|(_, one)| one.launch().is_none()) {
+        all.sort_by_key(|(_, one)| one.start_ns);
+        let mut next_ns = HashMap::default();
+        for (ns, one) in all.iter_mut().rev() {
+            let next_ns = next_ns.entry(device_and_stream(rank, one)).or_insert(*ns);
+            *next_ns = if one.launch().is_some() { *ns } else { (*ns).min(*next_ns) };
+            *ns = *next_ns;
+        }
+        all.sort_by_key(|(ns, _)| *ns);
+    }
+    all.into_iter().unzip()
+}
+
 impl<'a> Streams<'a> {
     pub fn new(rank: &'a Rank, span: Span) -> Self {
-        let operations = Vec::from_iter(rank.gpu.launched_in(span));
+        let (launches_ns, operations) = in_order_of_launch(rank, span);
         let mut streams = Keyed::<_, Vec<usize>>::default();
         let mut stream_of = Vec::with_capacity(operations.len());
         for (index, operation) in operations.iter().enumerate() {
-            let site = rank.trace.gpus().site(operation).gpu();
-            let stream = place(
-                &mut streams,
-                site.map_or((0, 0), |site| (site.device, site.stream)),
-                Vec::new,
-            );
+            let stream = place(&mut streams, device_and_stream(rank, operation), Vec::new);
             streams[stream].push(index);
             stream_of.push(stream as u32);
         }
@@ -68,6 +103,7 @@ impl<'a> Streams<'a> {
         let mut all = Self {
             rank,
             operations,
+            launches_ns,
             streams,
             stream_of,
             by_end,
@@ -88,24 +124,8 @@ impl<'a> Streams<'a> {
         self.rank.gpu.traits(&self.operations[index]).class
     }
 
-    /// Whether it is a copy whose call lasted until the copy had run, or nearly.
-    fn blocks(&self, index: usize) -> bool {
-        let copy = &self.operations[index];
-        let lasts = |end_ns: u64| end_ns + copy.duration_ns() / WAIT_PARTS >= copy.end_ns;
-        copy.launch().is_some_and(|launch| lasts(launch.end_ns))
-            && self.class(index) == GpuClass::Copy
-    }
-
-    /// When the host had handed an operation over. A call does that towards its end.
     pub fn handed_over_ns(&self, index: usize) -> Option<u64> {
-        let operation = &self.operations[index];
-        let launch = operation.launch()?;
-        let ns = if self.blocks(index) {
-            launch.start_ns
-        } else {
-            launch.end_ns.min(operation.start_ns)
-        };
-        Some(ns.max(launch.start_ns))
+        handed_over_ns(self.rank, &self.operations[index])
     }
 
     /// Returns when each operation's stream was free for it.
@@ -167,14 +187,19 @@ impl<'a> Streams<'a> {
     }
 
     fn launched_before(&self, ns: u64) -> usize {
-        self.operations.partition_point(|operation| launch_ns(operation) < ns)
+        self.launches_ns.partition_point(|launch_ns| *launch_ns < ns)
     }
 
-    /// Of each stream, the last operation that was launched before a time.
+    /// Of each stream, the last operation that the host had handed over before a time.
     pub fn last_of_each(&self, ns: u64) -> impl Iterator<Item = usize> {
         let launched = self.launched_before(ns);
+        let is_handed_over =
+            move |index: &usize| self.handed_over_ns(*index).is_none_or(|own| own <= ns);
         let last = move |stream: &Vec<usize>| {
-            stream[..stream.partition_point(|index| *index < launched)].last().copied()
+            stream[..stream.partition_point(|index| *index < launched)]
+                .iter()
+                .copied()
+                .rfind(is_handed_over)
         };
         self.streams.values().filter_map(last)
     }
@@ -270,13 +295,12 @@ impl<'a> Streams<'a> {
         let mut waits = Vec::new();
         for (index, operation) in self.operations.iter().enumerate() {
             let Some(launch) = operation.launch() else { continue };
-            if self.blocks(index) {
+            if blocks(self.rank, operation) {
                 let pause = Pause::wait((launch.start_ns, launch.end_ns), Doing::Synchronized);
                 waits.push((launch.thread, HostWait { pause, awaited: vec![index] }));
             } else if (launch.end_ns - launch.start_ns) as f64 > BLOCKED_LAUNCH * usual_ns as f64 {
                 let ended = self.by_end.partition_point(|(end_ns, _)| *end_ns <= launch.end_ns);
-                let is_first_of_call =
-                    index == 0 || launch_ns(&self.operations[index - 1]) < launch.start_ns;
+                let is_first_of_call = index == 0 || self.launches_ns[index - 1] < launch.start_ns;
                 let wait = (launch.start_ns + usual_ns, launch.end_ns);
                 let freed = self
                     .last_ended(wait.1, index)
@@ -314,12 +338,14 @@ impl<'a> Streams<'a> {
             .filter_map(|sync| sync.launch())
             .map(|call| (call.thread, (call.start_ns, call.end_ns), true));
         let wait = |(thread, span, synchronizes): (usize, Span, bool)| {
-            let next = self.operations.get(self.launched_before(span.0));
-            if next.is_some_and(|next| launch_ns(next) == span.0) {
+            if self.launches_ns.get(self.launched_before(span.0)) == Some(&span.0) {
                 return None;
             }
             let awaited = match self.event_waits((span.0, span.0 + 1)).next() {
-                Some(wait) if synchronizes => self.before_event(&wait).into_iter().collect(),
+                // An event of the default stream also follows the other streams' work.
+                Some(wait) if synchronizes => {
+                    self.before_event(&wait).into_iter().chain(self.drained_in(span)).collect()
+                }
                 _ if synchronizes => self.awaited_by(span),
                 _ => self.drained_in(span).into_iter().collect(),
             };
@@ -350,7 +376,7 @@ impl<'a> Streams<'a> {
         // The host does not wait while one of its threads still launches work.
         for HostWait { pause, .. } in &mut waits {
             let last = self.launched_before(pause.span.1).checked_sub(1);
-            let inside = last.filter(|last| launch_ns(&self.operations[*last]) > pause.span.0);
+            let inside = last.filter(|last| self.launches_ns[*last] > pause.span.0);
             let handed_ns = inside.and_then(|last| self.handed_over_ns(last));
             pause.span.0 = handed_ns.map_or(pause.span.0, |ns| ns.min(pause.span.1));
         }

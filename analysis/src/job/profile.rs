@@ -14,6 +14,7 @@ use super::step::{Step, StepSource, Steps};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
+const STEP_ITSELF: &str = "(the step's own code)";
 const BETWEEN: &str = "(between steps)";
 const BACKWARD: &str = "the backward pass";
 const NO_RANGE: &str = "(in no range)";
@@ -292,7 +293,7 @@ pub fn host_rows(rank: &Rank, times: &[&Spans]) -> Vec<Vec<RunPart>> {
             let bare = bare.without(&rank.ranges.training);
             let share_between = bare.and(&gaps).total_ns() as f64 / bare.total_ns().max(1) as f64;
             rows.add(BETWEEN, (share_between * rows.left_ns as f64) as u64);
-            rows.add(&rank.ranges.names[0].title, rows.left_ns);
+            rows.add(STEP_ITSELF, rows.left_ns);
         }
         rows.add(NO_RANGE, rows.left_ns);
         rows.rows

@@ -110,7 +110,7 @@ fn late_in(grid: &Grid, waiting: &Waiting, origin: i128) -> Option<Late> {
         functions: late.iter().map(|(_, own)| own.function.map(String::from)).collect(),
         waiting: match waiting.segments.iter().max_by_key(|segment| grid.total_ns(**segment) as u64)
         {
-            Some(Segment::Range(name)) => Some((*name).clone()),
+            Some(Segment::Range(name)) if *name != grid.step => Some((*name).clone()),
             _ => None,
         },
         overruled: waiting.overruled.iter().copied().cloned().collect(),

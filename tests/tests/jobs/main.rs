@@ -4,10 +4,13 @@
 mod gate;
 mod gate_rates;
 mod generated;
+mod messages;
 mod ranks;
+mod replay;
 mod rules;
 mod sampled;
 mod steps;
+mod topologies;
 mod written;
 
 use nvtx_tests::{Run, Sandbox};

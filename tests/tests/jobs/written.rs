@@ -5,20 +5,24 @@ use serde_json::{Value, json};
 
 pub const MS: u64 = 1000;
 const LAUNCH_US: u64 = 5;
+const STREAMS: usize = 2;
+const FIRST_STREAM: usize = 7;
 
-/// A host thread with its clock, and one stream of a GPU.
+/// A host thread with its clock, and the streams of a GPU.
 pub struct Program {
     events: Vec<Value>,
     pub now: u64,
     pub tid: u32,
-    /// When the GPU will have done all that is queued.
-    gpu_free: u64,
+    /// The stream that launches go to.
+    pub stream: usize,
+    /// When each stream will have done all that is queued.
+    free: [u64; STREAMS],
     serial: u64,
 }
 
 impl Program {
     pub fn starting_at(now: u64) -> Self {
-        Self { events: Vec::new(), now, tid: 1, gpu_free: 0, serial: 0 }
+        Self { events: Vec::new(), now, tid: 1, stream: 0, free: [0; STREAMS], serial: 0 }
     }
 
     pub fn new() -> Self {
@@ -56,11 +60,12 @@ impl Program {
         self.serial += 1;
         self.now += LAUNCH_US;
         self.add("cuda_runtime", call, self.now - LAUNCH_US, json!({ "correlation": self.serial }));
-        let start = self.gpu_free.max(self.now);
-        self.gpu_free = start + length;
+        let start = self.free[self.stream].max(self.now);
+        self.free[self.stream] = start + length;
+        let stream = FIRST_STREAM + self.stream;
         let arguments =
-            json!({ "correlation": self.serial, "device": 0, "stream": 7, "bytes": bytes });
-        self.events.push(json!({ "ph": "X", "cat": category, "name": name, "pid": 0, "tid": 7, "ts": start, "dur": length, "args": arguments }));
+            json!({ "correlation": self.serial, "device": 0, "stream": stream, "bytes": bytes });
+        self.events.push(json!({ "ph": "X", "cat": category, "name": name, "pid": 0, "tid": stream, "ts": start, "dur": length, "args": arguments }));
     }
 
     pub fn launch(&mut self, kernel: &str, length: u64) {
@@ -75,7 +80,12 @@ impl Program {
 
     /// The host does something else until the GPU is done.
     pub fn keep_pace(&mut self) {
-        self.now = self.now.max(self.gpu_free);
+        self.now = self.free.into_iter().fold(self.now, u64::max);
+    }
+
+    /// What is launched next waits for all that the other streams have been given.
+    pub fn join_streams(&mut self) {
+        self.free[self.stream] = self.free.into_iter().max().unwrap();
     }
 
     pub fn synchronize(&mut self) {

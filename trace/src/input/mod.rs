@@ -25,6 +25,7 @@ pub use importer::{Extent, Importer};
 pub use names::{SPOOL_FOLDER_PREFIX, files_for, siblings};
 pub use open::{from_file, holds_recording};
 pub use pieces::{Part, Piece, RawChunk, append_range, assemble};
+pub use process_writer::UNKNOWN_HOST;
 pub use recordings::recordings;
 pub use scan::{Scan, find_frame, stable_frame};
 pub use sniff::{Format, decompressed};

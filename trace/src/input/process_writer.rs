@@ -15,6 +15,8 @@ const BATCH: usize = 4096;
 
 /// The number of the thread that a [`ProcessWriter`] writes as. Real threads get higher ones.
 pub const PROCESS_THREAD: u32 = 1;
+/// The host of an imported trace that names none.
+pub const UNKNOWN_HOST: &str = "unknown host";
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct CounterName {

@@ -196,10 +196,17 @@ fn limit_sentence(all: &Explanation) -> Option<String> {
     } else {
         "While the GPU is in use, the run is"
     };
-    Some(format!(
-        "{subject} limited by {}",
-        limit_in_words(&all.path).filter(|_| all.step.is_some() || is_varied(&all.path))?
-    ))
+    let limit = limit_in_words(&all.path).filter(|_| all.step.is_some() || is_varied(&all.path))?;
+    Some(match all.stragglers[..] {
+        [] => format!("{subject} limited by {limit}"),
+        [rank] => format!("A step waits for rank {rank}, and is limited by {limit}"),
+        [first, second] => {
+            format!("A step waits for ranks {first} and {second}, and is limited by {limit}")
+        }
+        ref ranks => {
+            format!("A step waits for {} late ranks, and is limited by {limit}", ranks.len())
+        }
+    })
 }
 
 /// Whether the path has more to say than the table of the run, as when it goes through other threads.

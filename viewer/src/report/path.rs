@@ -39,8 +39,11 @@ pub fn limit_in_words(path: &Path) -> Option<String> {
     let top = path.0.iter().find(|row| row.kind == limit && row.name != PathRow::OTHERS)?;
     let is_mostly = top.share >= MOSTLY * share_of(limit);
     if !is_varied(path) {
-        let name =
-            if top.name.starts_with('(') { "work outside any range".into() } else { name_of(top) };
+        let name = if top.name.starts_with('(') {
+            "work that no range marks".into()
+        } else {
+            name_of(top)
+        };
         let more = if is_mostly { "" } else { " No other part has more." };
         return Some(format!("{name}: {} of the critical path.{more}", percent(top.share)));
     }

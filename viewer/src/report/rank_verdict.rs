@@ -2,6 +2,7 @@
 
 use crate::text;
 use nvtx_analysis::ranks::{Doubt, RankReport, RankRow, RankVerdict, Stopped};
+use nvtx_trace::input::UNKNOWN_HOST;
 use nvtx_trace::model::Ending;
 
 const NUMBERS_LISTED: usize = 16;
@@ -77,10 +78,8 @@ fn lateness(job: &RankReport, row: &RankRow) -> String {
     let (delay, cause) = (text::duration(row.delay_ns), place(row.cause.as_ref()));
     let function =
         row.function.as_ref().map_or(String::new(), |name| format!(", in the function {name}"));
-    format!(
-        "Rank {} on {} is {delay} behind, most of all {cause}{function}.{steps}",
-        row.rank, row.host
-    )
+    let host = if row.host == UNKNOWN_HOST { String::new() } else { format!(" on {}", row.host) };
+    format!("Rank {}{host} is {delay} behind, most of all {cause}{function}.{steps}", row.rank)
 }
 
 fn cost(job: &RankReport) -> Option<String> {

@@ -8,7 +8,7 @@ use super::owners::Owners;
 use super::reader::Outcome;
 use super::slice::{Role, Slice, UNFINISHED};
 use crate::input::error::Cause;
-use crate::input::process_writer::{CounterName, PROCESS_THREAD, ProcessWriter};
+use crate::input::process_writer::{CounterName, PROCESS_THREAD, ProcessWriter, UNKNOWN_HOST};
 use crate::json::Raw;
 use crate::spill::Entries;
 use crate::warning::{Code, tally};
@@ -48,7 +48,7 @@ impl Heads<'_> {
         let own = &self.owners.processes[process];
         let host = own.host.as_ref().or(self.owners.shared.host.as_ref());
         let head = Head {
-            host: host.cloned().unwrap_or("unknown host".into()),
+            host: host.cloned().unwrap_or(UNKNOWN_HOST.into()),
             program: own.name.clone().unwrap_or("process".into()),
             pid: own.pid,
             wall_ns: self.owners.base_ns.saturating_add(self.origin_ns).max(0) as u64,

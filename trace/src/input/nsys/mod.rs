@@ -12,6 +12,7 @@ mod session;
 
 use super::error::Cause;
 use super::importer::{Extent, Importer};
+use super::process_writer::UNKNOWN_HOST;
 use database::Database;
 use import::Import;
 use leftovers::note_leftovers;
@@ -37,7 +38,7 @@ impl Importer for NsysExport {
             .max(0) as u64;
         let host: String = database
             .one("TARGET_INFO_SYSTEM_ENV", "value", "name = 'Hostname'")
-            .unwrap_or("unknown host".into());
+            .unwrap_or(UNKNOWN_HOST.into());
         // The same export must get the same ids each time, so that a copy of it is recognised.
         let id = fingerprint((wall_ns, &host, path.metadata()?.len()));
         let ranks = Ranks::read(database)?;
