@@ -1,6 +1,7 @@
 //! Each time that a rank communicates, on a thread or on its GPU.
 
 use super::{Extent, Graph, Member};
+use crate::durations::median;
 use crate::job::roles::{self, Evidence, Role};
 use crate::job::threads::{Instance, NameId, Thread};
 use crate::job::{GpuClass, RangeName, Span, Spans, launch_ns, title};
@@ -8,7 +9,12 @@ use crate::keyed::{Keyed, place};
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
+
+/// Exchanges are back to back if their usual gap is below the first of these, and this one's below the second.
+const USUAL_GAP_NS: f64 = 100_000.0;
+const LONGEST_GAP_NS: u64 = 5_000_000;
 
 /// A part of the step in which ranks were seen to wait for each other.
 pub struct Wait {
@@ -79,6 +85,8 @@ pub struct Collective {
 struct Use {
     inside: Option<u32>,
     before: Option<u32>,
+    /// A library's collective, which has the same instances on all its ranks.
+    is_in_step: bool,
 }
 
 /// The time before each instance of a name in which no range begins or ends, but for the step's own, and no wait ends.
@@ -93,6 +101,32 @@ fn gaps_before(thread: &Thread, name: NameId, step: Option<NameId>) -> Vec<Span>
         Some((edges[before], one.span.0))
     };
     thread.instances.iter().filter(|one| one.name == name).filter_map(gap).collect()
+}
+
+/// Makes one exchange of those that are back to back, as when a rank waits for each neighbour in turn. Times cannot tell
+/// their peers apart. The choice is made for each place in the step, so that every step has as many.
+fn joined_back_to_back(spans: Vec<Span>, steps: u64) -> Vec<Span> {
+    let in_step = (spans.len() as f64 / steps as f64).round().max(1.0) as usize;
+    let gaps_ns = Vec::from_iter(spans.windows(2).map(|pair| pair[1].0.saturating_sub(pair[0].1)));
+    let is_close = |place: usize| {
+        let own = gaps_ns.iter().skip(place).step_by(in_step).map(|ns| *ns as f64);
+        in_step > 1 && median(own).is_some_and(|ns| ns < USUAL_GAP_NS)
+    };
+    let mut is_close = Vec::from_iter((0..in_step).map(is_close));
+    // A step that does little else still ends somewhere.
+    if is_close.iter().all(|is_close| *is_close) {
+        is_close.fill(false);
+    }
+    let mut joined = Vec::from_iter(spans.first().copied());
+    for (index, span) in spans.iter().skip(1).enumerate() {
+        match joined.last_mut() {
+            Some(last) if is_close[index % in_step] && gaps_ns[index] < LONGEST_GAP_NS => {
+                last.1 = span.1
+            }
+            _ => joined.push(*span),
+        }
+    }
+    joined
 }
 
 impl Label {
@@ -120,7 +154,8 @@ impl Exchanges {
                 evidence.is_some_and(|evidence| evidence != Evidence::Hint || waits.is_none());
             let title = title(&name.name, domain);
             let inside = is_named.then(|| self.label(Label::named(title.clone())));
-            let mut own = Use { inside, before: None };
+            let is_in_step = evidence == Some(Evidence::Recorded) && roles::is_collective(&title);
+            let mut own = Use { inside, before: None, is_in_step };
             for wait in waits.into_iter().flatten().filter(|wait| wait.name == *name) {
                 let title =
                     if wait.is_before { format!("the time before {title}") } else { title.clone() };
@@ -145,7 +180,7 @@ impl Exchanges {
         thread: &Thread,
         uses: &[Use],
     ) -> Vec<(Span, u32)> {
-        let mut found = Vec::new();
+        let mut by_name = BTreeMap::<NameId, Vec<Span>>::new();
         let mut until_ns = 0;
         // A range that communicates does so throughout. Any other waits in its last own stretch.
         let mut last_stretches = vec![None; thread.instances.len()];
@@ -156,13 +191,24 @@ impl Exchanges {
                 .for_each(|instance| last_stretches[instance] = Some(stretch.span));
         }
         for (instance, last_stretch) in thread.instances.iter().zip(last_stretches) {
-            let Some(label) = uses[instance.name as usize].inside else { continue };
+            if uses[instance.name as usize].inside.is_none() {
+                continue;
+            }
             let communicates = graph.threads.role(instance.name) == Some(Role::Communication);
             let span = last_stretch.filter(|_| !communicates).unwrap_or(instance.span);
             if span.0 >= until_ns && (communicates || last_stretch.is_some()) {
                 until_ns = if communicates { span.1 } else { until_ns };
-                found.push((span, label));
+                by_name.entry(instance.name).or_default().push(span);
             }
+        }
+        let mut found = Vec::new();
+        for (name, spans) in by_name {
+            let own = uses[name as usize];
+            let spans = match &member.rank.steps {
+                Some(steps) if !own.is_in_step => joined_back_to_back(spans, steps.count()),
+                _ => spans,
+            };
+            found.extend(spans.into_iter().filter_map(|span| Some((span, own.inside?))));
         }
         let step = member
             .rank

@@ -26,6 +26,7 @@ const TOGETHER_PARTS: i64 = 4;
 /// Two series are compared at so many instances, and must meet in this share of them.
 const PROBES: usize = 32;
 const LEAST_MEETING: f64 = 0.8;
+const GOLDEN_RATIO: f64 = 1.618;
 /// An offset between two hosts' clocks is believed if the ends of their collectives vary by at most this part of it.
 const OFFSET_PARTS: f64 = 10.0;
 /// So many neighbours in time are looked at for the peer of an exchange.
@@ -46,8 +47,13 @@ struct Joiner<'a> {
     offsets_ns: Vec<i64>,
 }
 
+/// Some indices below a count. An even stride could meet the same exchange of each step.
 fn probes(count: usize) -> impl Iterator<Item = usize> + Clone {
-    (0..count).step_by(count / PROBES + 1)
+    let index = move |probe: usize| match count {
+        ..=PROBES => probe,
+        _ => ((probe as f64 * GOLDEN_RATIO).fract() * count as f64) as usize,
+    };
+    (0..count.min(PROBES)).map(index)
 }
 
 fn length_ns(times: Times) -> i64 {

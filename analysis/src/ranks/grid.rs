@@ -90,7 +90,29 @@ impl<'a> Cell<'a> {
             .filter(|(name, _)| *name != next && name.2.is_range() && self.log.is_offloaded(name));
         let edges = edges.chain(awaited.map(|(_, stay)| stay.end_ns));
         let start_ns = edges.filter(|edge| *edge <= end_ns).fold(self.start_ns, f64::max);
-        Some(Interval { start_ns, end_ns, self_ns: end_ns - start_ns })
+        // Of a name that repeats in a step only the first start and the last end are known, and between those lies no gap.
+        let until_ns = range(next).map_or(end_ns, |stay| stay.end_ns);
+        let is_inside = |(name, other): (&Name, Interval)| {
+            *name != self.log.step
+                && other.start_ns <= start_ns
+                && other.end_ns > start_ns
+                && (other.start_ns == start_ns || other.end_ns < until_ns)
+        };
+        let self_ns = if others().any(is_inside) { 0.0 } else { end_ns - start_ns };
+        Some(Interval { start_ns, end_ns, self_ns })
+    }
+
+    /// If a name opens the step, its time until another begins.
+    pub fn opening(&self, name: &Name) -> Option<Interval> {
+        let own = self.interval(Segment::Range(name))?;
+        let others =
+            self.own_ranges().filter(|(other, _)| *other != name && **other != self.log.step);
+        let end_ns = others.map(|(_, stay)| stay.start_ns).fold(own.end_ns, f64::min);
+        (end_ns > own.start_ns).then_some(Interval {
+            end_ns,
+            self_ns: end_ns - own.start_ns,
+            ..own
+        })
     }
 
     /// A range's self time, less the ranges of other domains inside it.

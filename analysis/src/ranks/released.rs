@@ -7,7 +7,7 @@
 //!
 //! Among many ranks some edge is always near. So the search is made again a little earlier, where it must fail.
 
-use super::grid::{Cell, Grid, Segment};
+use super::grid::{Cell, Grid, Interval, Segment};
 use super::step_log::Name;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -15,8 +15,8 @@ use itertools::Itertools;
 /// A stay is long if it exceeds the shortest by this share of a step, and this many times over.
 const LONG_SHARE: f64 = 0.03;
 const LONG_TIMES: f64 = 3.0;
-/// A rank wakes within one of these shares of its wait, beside the transfer itself.
-const WAKING_SHARES: [f64; 3] = [0.002, 0.02, 0.1];
+/// A rank wakes within one of these times. Each is a share of a step's transfers, and a share of its wait.
+const WAKINGS: [(f64, f64); 4] = [(0.2, 0.001), (1.0, 0.002), (1.0, 0.02), (1.0, 0.1)];
 /// This share of the long stays' time must end just after a peer's edge, and at most the second by chance.
 const LEAST_RELEASED: f64 = 0.6;
 const MOST_BY_CHANCE: f64 = 0.3;
@@ -67,14 +67,17 @@ fn excess_ns(stays: &[Stay]) -> f64 {
     stays.iter().map(|stay| stay.excess_ns).sum()
 }
 
+/// The long stays of the ranks that have the most.
+type Stays = Vec<(u32, Vec<Stay>)>;
+
 /// One name, as a candidate for waiting.
 pub(super) struct Candidate<'a> {
     pub name: &'a Name,
     floor_ns: f64,
     /// The excess of the long stays of all ranks.
     pub excess_ns: f64,
-    /// Those of the ranks that have the most.
-    stays: Vec<(u32, Vec<Stay>)>,
+    /// Two ways to see them: each step's instances as one, and only that which opens the step, as a stage's first receive does.
+    views: [Stays; 2],
 }
 
 impl<'a> Candidate<'a> {
@@ -84,22 +87,26 @@ impl<'a> Candidate<'a> {
         let is_short_at_times = |stay: &Stay| is_hinted || stay.excess_ns > LONG_TIMES * floor_ns;
         let floor_ns =
             if is_hinted { floor_ns.min(LONG_SHARE * grid.median_cycle_ns) } else { floor_ns };
-        let long_stay = |(row, cell): (usize, &Cell)| {
-            let own = cell.interval(Segment::Range(name))?;
-            let stay = Stay { row, end_ns: own.end_ns, excess_ns: own.self_ns - floor_ns };
-            (stay.excess_ns > LONG_SHARE * grid.median_cycle_ns && is_short_at_times(&stay))
-                .then_some((cell.rank, stay))
+        let view = |interval: &dyn Fn(&Cell) -> Option<Interval>| {
+            let long_stay = |(row, cell): (usize, &Cell)| {
+                let own = interval(cell)?;
+                let stay = Stay { row, end_ns: own.end_ns, excess_ns: own.self_ns - floor_ns };
+                (stay.excess_ns > LONG_SHARE * grid.median_cycle_ns && is_short_at_times(&stay))
+                    .then_some((cell.rank, stay))
+            };
+            let rows = grid.rows.iter().enumerate();
+            let cells = rows.flat_map(|(row, cells)| cells.iter().map(move |cell| (row, cell)));
+            let mut stays = Stays::from_iter(cells.filter_map(long_stay).into_group_map());
+            stays.sort_by_cached_key(|(rank, own)| {
+                (std::cmp::Reverse(excess_ns(own) as u64), *rank)
+            });
+            stays
         };
-        let cells = grid
-            .rows
-            .iter()
-            .enumerate()
-            .flat_map(|(row, cells)| cells.iter().map(move |cell| (row, cell)));
-        let mut stays = Vec::from_iter(cells.filter_map(long_stay).into_group_map());
-        stays.sort_by_cached_key(|(rank, own)| (std::cmp::Reverse(excess_ns(own) as u64), *rank));
-        let all_ns = stays.iter().map(|(_, own)| excess_ns(own)).sum();
-        stays.truncate(RANKS_CHECKED);
-        Self { name, floor_ns, excess_ns: all_ns, stays }
+        let mut views =
+            [view(&|cell| cell.interval(Segment::Range(name))), view(&|cell| cell.opening(name))];
+        let all_ns = views[0].iter().map(|(_, own)| excess_ns(own)).sum();
+        views.iter_mut().for_each(|stays| stays.truncate(RANKS_CHECKED));
+        Self { name, floor_ns, excess_ns: all_ns, views }
     }
 
     /// The places of other ranks that could have ended a stay, had it ended at `end_ns`.
@@ -134,15 +141,16 @@ impl<'a> Candidate<'a> {
     /// The share of the stays' time that the likeliest peers end, when the search is made so many wakings earlier.
     fn released(
         &self,
+        all: &Stays,
         edges: &[Vec<Edge>],
-        waking_share: f64,
+        (of_transfers, of_wait): (f64, f64),
         earlier: f64,
         known: &[Segment],
     ) -> f64 {
         let mut released_ns = 0.0;
-        for (rank, stays) in &self.stays {
+        for (rank, stays) in all {
             let with_causes = |stay: &Stay| {
-                let waking_ns = self.floor_ns + waking_share * stay.excess_ns;
+                let waking_ns = of_transfers * self.floor_ns + of_wait * stay.excess_ns;
                 let mut causes = self.causes(
                     &edges[stay.row],
                     stay,
@@ -169,18 +177,19 @@ impl<'a> Candidate<'a> {
                 left.retain(|(_, causes)| !causes.contains(&best));
             }
         }
-        released_ns / self.stays.iter().map(|(_, own)| excess_ns(own)).sum::<f64>()
+        released_ns / all.iter().map(|(_, own)| excess_ns(own)).sum::<f64>()
     }
 
     /// `known` are the waits that have been found already.
     pub fn is_released(&self, grid: &Grid, known: &[Segment]) -> bool {
-        if self.stays.is_empty() {
+        if self.views[0].is_empty() {
             return false;
         }
         let edges = Vec::from_iter(grid.rows.iter().map(|row| edges(row)));
-        WAKING_SHARES.into_iter().any(|share| {
-            self.released(&edges, share, 0.0, known) >= LEAST_RELEASED
-                && self.released(&edges, share, EARLIER, known) <= MOST_BY_CHANCE
+        let views = self.views.iter().filter(|stays| !stays.is_empty());
+        views.cartesian_product(WAKINGS).any(|(stays, waking)| {
+            self.released(stays, &edges, waking, 0.0, known) >= LEAST_RELEASED
+                && self.released(stays, &edges, waking, EARLIER, known) <= MOST_BY_CHANCE
         })
     }
 }
