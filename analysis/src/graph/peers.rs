@@ -194,7 +194,7 @@ impl Joiner<'_> {
         let nearest = possible.iter().min_by_key(|other| distance_ns(self.times(**other)));
         let least_ns = nearest.map_or(0, |nearest| distance_ns(self.times(*nearest)));
         let is_as_near =
-            |other: &&u32| distance_ns(self.times(**other)) <= 2 * least_ns + EARLY_NS as i64;
+            |other: &&u32| distance_ns(self.times(**other)) <= TOGETHER_NS.max(2 * least_ns);
         let latest = possible.iter().filter(is_as_near).max_by_key(|other| self.times(**other).0);
         nearest.into_iter().chain(latest).copied().dedup().collect()
     }

@@ -102,6 +102,16 @@ impl<'a> Cell<'a> {
         Some(Interval { start_ns, end_ns, self_ns })
     }
 
+    /// Whether a name takes turns with another, and so has several instances.
+    pub fn interleaves(&self, name: &Name) -> bool {
+        let crosses = |a: &Interval, b: &Interval| {
+            a.start_ns < b.start_ns && b.start_ns < a.end_ns && a.end_ns < b.end_ns
+        };
+        self.interval(Segment::Range(name)).is_some_and(|own| {
+            self.own_ranges().any(|(_, other)| crosses(&own, &other) || crosses(&other, &own))
+        })
+    }
+
     /// If a name opens the step, its time until another begins.
     pub fn opening(&self, name: &Name) -> Option<Interval> {
         let own = self.interval(Segment::Range(name))?;

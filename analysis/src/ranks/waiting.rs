@@ -155,7 +155,12 @@ impl<'a> Waiting<'a> {
             let is_own = crossing.own_share >= LEAST_OWN_SHARE;
             let is_in_groups =
                 may_wait && !is_sure && is_own && meet_in_groups(grid, Segment::Range(name));
-            let is_like_barrier = is_in_groups || crossing.is_like_barrier();
+            // A pipeline's stages pass through their work one after another, and a slow first stage stays the longest.
+            let is_staged = || {
+                !crossing.end_together(cycle_ns)
+                    && grid.rows[0].iter().all(|cell| cell.interleaves(name))
+            };
+            let is_like_barrier = is_in_groups || crossing.is_like_barrier() && !is_staged();
             if is_hinted && !is_in_groups && crossing.ends_apart(cycle_ns)
                 || evidence.is_none() && !is_like_barrier
             {

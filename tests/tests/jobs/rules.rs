@@ -77,7 +77,7 @@ fn small_kernels_a_wait_and_a_pageable_copy_each_idle_the_gpu() {
         program.upload("Pageable", 4 * MS);
         program.gpu_work("train", "gemm", 6 * MS);
     });
-    assert_finds(&copying, "pageable_copies", "pageable_copies", 80);
+    assert_finds(&copying, "pageable_copies", "pageable_copies", 64);
 }
 
 #[test]
@@ -136,9 +136,9 @@ fn with_no_step_a_share_is_of_the_whole_run() {
     program.upload("Pageable", 290 * MS);
     program.launch("solve", 10 * MS);
     program.synchronize();
-    assert_finds(&program, "no_step", "pageable_copies", 290);
+    assert_finds(&program, "no_step", "pageable_copies", 232);
     assert!(
-        (program.saved().explain("job.json")["findings"][0]["share"].as_f64().unwrap() - 0.29)
+        (program.saved().explain("job.json")["findings"][0]["share"].as_f64().unwrap() - 0.232)
             .abs()
             < 0.001
     );

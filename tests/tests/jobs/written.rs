@@ -72,10 +72,10 @@ impl Program {
         self.enqueue("cudaLaunchKernel", "kernel", kernel, length, None);
     }
 
-    /// `memory` is `Pinned` or `Pageable`.
+    /// `memory` is `Pinned` or `Pageable`. It moves 2.4 GB/s, a fifth of what pinning is taken to reach.
     pub fn upload(&mut self, memory: &str, length: u64) {
         let name = format!("Memcpy HtoD ({memory} -> Device)");
-        self.enqueue("cudaMemcpyAsync", "gpu_memcpy", &name, length, Some(10_000 * length));
+        self.enqueue("cudaMemcpyAsync", "gpu_memcpy", &name, length, Some(2400 * length));
     }
 
     /// The host does something else until the GPU is done.
