@@ -221,8 +221,17 @@ impl Joiner<'_> {
             let middle = sorted.partition_point(|other| *other < at);
             middle.saturating_sub(NEIGHBOURS)..(middle + NEIGHBOURS).min(sorted.len())
         };
+        let label_and_length =
+            |exchange: u32| (self.all[exchange as usize].label, length_ns(self.times(exchange)));
+        let floors_ns =
+            events.iter().map(|(own, _)| label_and_length(*own)).into_grouping_map().min();
+        // An exchange that did not wait ends near others only by chance.
+        let has_waited = |(exchange, _): &&(u32, Event)| {
+            let (label, ns) = label_and_length(*exchange);
+            ns > floors_ns[&label] + EARLY_NS as i64
+        };
         let mut seen = Vec::new();
-        for &(exchange, sink) in &events {
+        for &(exchange, sink) in events.iter().filter(has_waited) {
             let at = (self.times(exchange).1, exchange);
             let in_time =
                 by_start[around(&by_start, at)].iter().chain(&by_end[around(&by_end, at)]);

@@ -115,8 +115,9 @@ impl<'a> Cell<'a> {
     /// If a name opens the step, its time until another begins.
     pub fn opening(&self, name: &Name) -> Option<Interval> {
         let own = self.interval(Segment::Range(name))?;
-        let others =
-            self.own_ranges().filter(|(other, _)| *other != name && **other != self.log.step);
+        let others = self
+            .ranges()
+            .filter(|(other, _)| other.2.is_range() && ![name, &self.log.step].contains(other));
         let end_ns = others.map(|(_, stay)| stay.start_ns).fold(own.end_ns, f64::min);
         (end_ns > own.start_ns).then_some(Interval {
             end_ns,

@@ -17,9 +17,9 @@ const LONG_SHARE: f64 = 0.03;
 const LONG_TIMES: f64 = 3.0;
 /// A rank wakes within one of these times. Each is a share of a step's transfers, and a share of its wait.
 const WAKINGS: [(f64, f64); 4] = [(0.2, 0.001), (1.0, 0.002), (1.0, 0.02), (1.0, 0.1)];
-/// This share of the long stays' time must end just after a peer's edge, and by the second more than chance gives.
-const LEAST_RELEASED: f64 = 0.6;
-const LEAST_BEYOND_CHANCE: f64 = 0.35;
+/// The first of each pair is a share of the long stays' time that must end just after a peer's edge, and the second the most
+/// that may by chance. Among many ranks chance gives more.
+const RELEASED_AND_BY_CHANCE: [(f64, f64); 2] = [(0.6, 0.3), (0.99, 0.6)];
 /// The search for chance is made so many wakings earlier.
 const EARLIER: f64 = 1.5;
 /// So many ranks are looked at, and each may have so many peers.
@@ -190,7 +190,9 @@ impl<'a> Candidate<'a> {
         views.cartesian_product(WAKINGS).any(|(stays, waking)| {
             let released = |earlier| self.released(stays, &edges, waking, earlier, known);
             let share = released(0.0);
-            share >= LEAST_RELEASED && share >= released(EARLIER) + LEAST_BEYOND_CHANCE
+            RELEASED_AND_BY_CHANCE
+                .iter()
+                .any(|(least, most)| share >= *least && released(EARLIER) <= *most)
         })
     }
 }

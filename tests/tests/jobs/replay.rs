@@ -179,6 +179,11 @@ fn a_change_that_cannot_be_made_is_refused_with_its_cause() {
         ("--faster gemm=2", "no range matches gemm"),
         ("--faster-gpu prepare=2", "no GPU operation matches prepare"),
     ] {
-        sandbox.viewer(&format!("whatif job.json {change}")).refuses(cause);
+        let ran = sandbox.viewer(&format!("whatif job.json {change}")).run();
+        assert!(
+            ran.status.code() == Some(2) && ran.stderr.contains(cause),
+            "{change}: {}",
+            ran.stderr
+        );
     }
 }
