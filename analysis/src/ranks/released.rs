@@ -25,6 +25,8 @@ const EARLIER: f64 = 1.5;
 /// So many ranks are looked at, and each may have so many peers.
 const RANKS_CHECKED: usize = 16;
 const PEERS: usize = 2;
+/// Some edge is near any one stay, so a peer must end at least so many.
+const FEWEST_STAYS: usize = 3;
 
 /// The first start or the last end of a name in a rank's step.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -173,8 +175,8 @@ impl<'a> Candidate<'a> {
                     .into_iter()
                     .max_by_key(|(place, ns)| (*ns as u64, place.rank, place.name, place.is_start));
                 let Some((best, ns)) = best else { break };
-                released_ns += ns;
-                left.retain(|(_, causes)| !causes.contains(&best));
+                let ended = left.extract_if(.., |(_, causes)| causes.contains(&best)).count();
+                released_ns += if ended >= FEWEST_STAYS { ns } else { 0.0 };
             }
         }
         released_ns / all.iter().map(|(_, own)| excess_ns(own)).sum::<f64>()
