@@ -356,14 +356,18 @@ impl<'a> Streams<'a> {
     }
 
     /// Where no wait was recorded, the host has waited if it went on soon after the GPU ran dry.
-    fn unrecorded_waits(&self) -> Vec<HostWait> {
-        let wait = |pair: &[Operation]| {
-            let gap = (pair[0].launch()?.end_ns, pair[1].launch()?.start_ns);
+    fn unrecorded_waits(&self, until_ns: u64) -> Vec<HostWait> {
+        let wait = |(index, own): (usize, &Operation)| {
+            let next_ns = self
+                .operations
+                .get(index + 1)
+                .map_or(Some(until_ns), |next| Some(next.launch()?.start_ns));
+            let gap = (own.launch()?.end_ns, next_ns?);
             let drained = (gap.1 > gap.0 + SHORTEST_WAIT_NS).then(|| self.drained_in(gap))??;
             let span = (gap.0, self.operations[drained].end_ns.min(gap.1));
             Some(HostWait { pause: Pause::wait(span, Doing::Woken), awaited: vec![drained] })
         };
-        self.operations.windows(2).filter_map(wait).collect()
+        self.operations.iter().enumerate().filter_map(wait).collect()
     }
 
     /// The waits of `threads`, which together are the host.
@@ -381,7 +385,7 @@ impl<'a> Streams<'a> {
             pause.span.0 = handed_ns.map_or(pause.span.0, |ns| ns.min(pause.span.1));
         }
         if !has_syncs {
-            waits.extend(self.unrecorded_waits());
+            waits.extend(self.unrecorded_waits(span.1));
         }
         waits
     }

@@ -5,7 +5,7 @@ use super::{assert_explains, codes, json_of, ns, rows};
 use nvtx_tests::{Run, Sandbox};
 use serde_json::{Value, json};
 
-const STEPS: u64 = 24;
+const STEPS: u64 = 60;
 const ALL_REDUCE: &str = "ncclDevKernel_AllReduce_Sum_f32_RING_LL";
 
 fn steps(mut body: impl FnMut(&mut Program)) -> Program {
@@ -114,7 +114,7 @@ fn communication_counts_only_where_computing_does_not_hide_it() {
         "compute"
     );
     let finding = &before.saved().explain("job.json")["findings"][0];
-    let cost_ms = ns(&finding["cost_ns"]) / STEPS / 1_000_000;
+    let cost_ms = (ns(&finding["cost_ns"]) / STEPS + 500_000) / 1_000_000;
     assert_eq!((&finding["code"], cost_ms), (&json!("exposed_communication"), 4));
 }
 

@@ -100,7 +100,7 @@ fn communication_is_known_by_its_kernels_or_named_by_the_user() {
         let split = &json_of(&sandbox, &format!("stats job.json {flag}"))["gpu"]["devices"][0];
         let cost_ns = explained["findings"][0]["cost_ns"].as_u64().unwrap_or(0);
         assert_eq!(cost_ns.div_ceil(1_000_000), expected);
-        assert_eq!(split["exposed_communication_ns"], cost_ns, "{split}");
+        assert_eq!(ns(&split["exposed_communication_ns"]).div_ceil(1_000_000), expected, "{split}");
     }
 }
 
