@@ -119,6 +119,39 @@ fn communication_counts_only_where_computing_does_not_hide_it() {
 }
 
 #[test]
+fn a_faster_model_catches_up_with_a_worker_that_was_always_early() {
+    const PREFETCHED: usize = 2;
+    let loading = |batch: u64, model: u64| {
+        let mut program = Program::new();
+        let mut made = vec![program.now];
+        let make = |program: &mut Program, made: &mut Vec<u64>| {
+            let host_now = program.now;
+            program.tid = 2;
+            program.now = host_now.max(made[made.len() - 1]) + 1;
+            program.work("make batch", batch);
+            made.push(program.now);
+            program.tid = 1;
+            program.now = host_now;
+        };
+        (0..PREFETCHED).for_each(|_| make(&mut program, &mut made));
+        for step in 0..STEPS as usize {
+            program.range("ProfilerStep#1", |program| {
+                let wait = made[step + 1].saturating_sub(program.now);
+                program.work("enumerate(DataLoader)", wait + 50);
+                if step + PREFETCHED < STEPS as usize {
+                    make(program, &mut made);
+                }
+                program.work("model", model);
+            });
+        }
+        program
+    };
+    let answer = json_of(&loading(10 * MS, 25 * MS).saved(), "whatif job.json --faster model=5");
+    assert!((step_ms(&answer, "predicted_ns") - 10.0).abs() < 0.3, "{answer:#}");
+    assert_eq!(answer["path"][0]["name"], "make batch");
+}
+
+#[test]
 fn pinning_saves_only_what_pinned_copies_would() {
     let program = steps(|program| {
         program.upload("Pageable", 12 * MS);

@@ -322,6 +322,7 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
     for (thread, handoff) in recorded(rank, threads) {
         handoffs[thread].push(handoff);
     }
+    handoffs[0].extend(super::prefetch::handoffs(names, threads));
     let steps = rank.steps.as_ref().map_or(1, |steps| steps.count());
     let series = Series { sinks: &edges.times, sources: &edges.times, steps };
     let observed = std::collections::BTreeSet::from_iter(seen.iter().copied());

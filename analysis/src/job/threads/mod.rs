@@ -6,6 +6,7 @@
 mod gather;
 mod handoffs;
 mod loader;
+mod prefetch;
 
 use super::channels::EARLY_NS;
 use super::outline::RangeName;
