@@ -6,23 +6,25 @@
 use super::change::Change;
 use super::comparison::{Comparison, OneSided};
 use super::kernel_identity::Renames;
+use super::part_growths::{growths, largest, path_growths};
 use super::per_run::{BASE, NEW, PerRun};
 use super::run::Run;
 use super::scaling::Scaler;
-use super::shift::{Shift, Verdict};
-use super::whole::RunTime;
+use super::shift::Verdict;
 use super::whole_change::RunChange;
 use crate::filter::Given;
 use crate::graph::{Kind, PathRow};
-use crate::job::{roles, title};
+use crate::job::roles::{self, Evidence};
+use crate::job::title;
 use itertools::Itertools;
 use serde::Serialize;
-use std::collections::BTreeMap;
 
 /// A name stands for its kind of work, or for its phase, if it has this share of their growth.
 const LEAST_PART: f64 = 0.25;
 /// A range stands for the range around it, or for the path, if it adds this share of what that does.
 const MOST: f64 = 0.5;
+/// Where no other rank or GPU could be waited for, a name that suggests a wait counts this much.
+const WEIGHT_OF_HINT: f64 = 0.5;
 const ON_PATH: &str = "on the critical path";
 
 #[derive(Serialize)]
@@ -46,30 +48,15 @@ impl<'a> Cause<'a> {
         Self::new(change.name, change.domain, change.reason(), change.added_ns)
     }
 
+    /// One rank alone cannot tell a transfer from waiting for the others.
+    fn of_unseen_ranks(added_ns: f64) -> Self {
+        let reason = "communication takes longer, and the trace does not show who waits";
+        Self::new("(the network or other ranks)", "", reason, added_ns)
+    }
+
     fn of_new(new: &OneSided<'a>) -> Self {
         Self::new(new.name, new.domain, "a new range", new.total_ns)
     }
-}
-
-/// The median growth of each of some parts of a run. A run that lacks a part has no time in it.
-fn growths<'a, K: Ord, P: IntoIterator<Item = (K, f64)>>(
-    sides: [&'a [Run]; 2],
-    parts: impl Fn(usize, &'a Run, &'a RunTime) -> P,
-) -> BTreeMap<K, f64> {
-    let zeros = PerRun::of(&sides, |_| Some(0.0));
-    let mut times = BTreeMap::<K, PerRun>::new();
-    for side in [BASE, NEW] {
-        for (index, run) in sides[side].iter().enumerate() {
-            for (key, ns) in run.time.iter().flat_map(|time| parts(side, run, time)) {
-                times.entry(key).or_insert_with(|| zeros.clone()).0[side][index] += ns;
-            }
-        }
-    }
-    times.into_iter().map(|(key, times)| (key, times.growth())).collect()
-}
-
-fn largest<K>(growths: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
-    growths.into_iter().filter(|(_, ns)| *ns > 0.0).max_by(|(_, a), (_, b)| a.total_cmp(b))
 }
 
 fn in_words(kind: Kind) -> &'static str {
@@ -91,17 +78,37 @@ pub(super) struct Finder<'a, 'b> {
 }
 
 impl<'a> Finder<'a, '_> {
-    fn has_ranks(&self) -> bool {
-        self.sides[NEW].iter().flat_map(|run| &run.time).any(|time| time.ranks > 1)
-    }
-
     /// Whether a range's duration is its own work, and no wait for a GPU or for another rank.
     fn is_plain(&self) -> bool {
-        !self.has_ranks() && self.sides[NEW].iter().all(|run| run.gpu.is_none())
+        !self.all.has_ranks && self.sides[NEW].iter().all(|run| run.gpu.is_none())
     }
 
-    fn may_wait(&self, name: &str, domain: &str) -> bool {
-        roles::waits_in(self.given, name, domain).is_some()
+    /// How much a range's time counts towards being the cause. That of a wait does not.
+    fn weight(&self, name: &str, domain: &str) -> f64 {
+        let is_alone = self.sides[NEW].iter().flat_map(|run| &run.time).all(|time| time.is_alone);
+        match roles::waits_in(self.given, name, domain) {
+            None => 1.0,
+            Some(Evidence::Hint) if is_alone => WEIGHT_OF_HINT,
+            Some(_) => 0.0,
+        }
+    }
+
+    /// Whether a row of the path or of a phase is a function that waits for other ranks.
+    fn awaits_ranks(&self, row: &str) -> bool {
+        self.all.has_ranks
+            && row.strip_suffix("()").is_some_and(|name| self.weight(name, "") == 0.0)
+    }
+
+    /// The base's steps after the warm-up, if both sides have the same step.
+    fn base_steps(&self) -> Option<f64> {
+        let counts = PerRun::of(&self.sides, |run| Some(run.spread()?.count as f64));
+        self.all.same_step().map(|_| counts.medians()[BASE])
+    }
+
+    /// Whether the sides agree on what is a step, and so on what is the path and what a phase.
+    fn are_divided_alike(&self) -> bool {
+        self.all.same_step().is_some()
+            || self.sides.into_iter().flatten().all(|run| run.step.is_none())
     }
 
     /// If its children add most of a range's time, the cause may be any range inside it, changed or
@@ -117,22 +124,31 @@ impl<'a> Finder<'a, '_> {
             .iter()
             .filter(|new| inside.contains(&(new.name, new.domain, new.style)));
         let inner = changed.chain(new.map(|new| (Cause::of_new(new), new.total_ns)));
-        let inner = inner.filter(|(cause, _)| !self.may_wait(&cause.name, cause.domain));
         let all = inner.chain([(Cause::of_change(outer), outer.self_change_ns)]);
-        largest(all.filter(|(cause, _)| cause.added_ns > 0.0)).map(|(cause, _)| cause)
+        let weighed = all.filter(|(cause, _)| cause.added_ns > 0.0).map(|(cause, own_ns)| {
+            let weight = self.weight(&cause.name, cause.domain);
+            (cause, weight * own_ns)
+        });
+        largest(weighed).map(|(cause, _)| cause)
     }
 
-    fn slower_ranges(&self) -> impl Iterator<Item = &Change<'a>> {
-        self.all.ranges.iter().filter(|change| change.time.verdict == Verdict::Slower)
+    /// The cause among the slower ranges that `is_wanted` picks.
+    fn among(&self, is_wanted: impl Fn(&Change) -> bool) -> Option<Cause<'a>> {
+        let weight = |change: &Change| self.weight(change.name, change.domain);
+        let own_ns = |change: &Change| weight(change) * change.self_change_ns;
+        let working =
+            self.all.slower_ranges().filter(|change| is_wanted(change) && weight(change) > 0.0);
+        self.inside(working.min_by(|a, b| own_ns(b).total_cmp(&own_ns(a)))?)
     }
 
     fn among_ranges(&self) -> Option<Cause<'a>> {
-        self.inside(self.slower_ranges().find(|change| !self.may_wait(change.name, change.domain))?)
+        self.among(|_| true)
     }
 
     /// What the path or a phase calls `name`, as a cause.
     fn named(&self, name: &str, reason: &str, added_ns: f64) -> Cause<'a> {
-        let slower = self.slower_ranges().find(|change| title(change.name, change.domain) == name);
+        let slower =
+            self.all.slower_ranges().find(|change| title(change.name, change.domain) == name);
         if let Some(cause) =
             slower.filter(|_| self.is_plain()).and_then(|change| self.inside(change))
         {
@@ -148,39 +164,29 @@ impl<'a> Finder<'a, '_> {
         Cause::new(name, domain, reason, added_ns)
     }
 
-    /// The growth of each row of the path, in a run of the base's number of steps.
-    fn path_growths(&self) -> BTreeMap<(Kind, &'a str), f64> {
-        let spread = |run: &Run| run.step.as_ref()?.spread;
-        let counts = PerRun::of(&self.sides, |run| Some(spread(run)?.count as f64));
-        let base_count = self.all.same_step().map(|_| counts.medians()[BASE]);
-        growths(self.sides, |side, run, time| {
-            let steps_ns =
-                base_count.zip(spread(run)).map(|(count, spread)| count * spread.mean_ns);
-            time.path.0.iter().map(move |row| {
-                let name = if side == BASE { self.renames.in_new(&row.name) } else { &row.name };
-                ((row.kind, name), steps_ns.map_or(row.total_ns as f64, |ns| row.share * ns))
-            })
-        })
-    }
-
     /// The kind of work that grew most, and in it the name that did.
     fn on_path(&self) -> Option<Cause<'a>> {
-        let rows = self.path_growths();
+        let rows = path_growths(self.sides, self.base_steps(), self.renames);
         let (kind, kind_ns) =
             largest(rows.iter().map(|((kind, _), ns)| (*kind, *ns)).into_grouping_map().sum())?;
-        // One rank alone cannot tell a transfer from waiting for the others.
-        let are_joined = self.sides.into_iter().flatten().flat_map(|run| &run.time).all(|time| time.joins_ranks);
-        if kind == Kind::Communication && !are_joined {
-            let reason = "communication takes longer, and the trace does not show who waits";
-            return Some(Cause::new("(the network or other ranks)", "", reason, kind_ns));
-        }
-        let is_nameable = |name: &str| {
-            let waits = name.strip_suffix("()").is_some_and(|function| self.may_wait(function, ""));
-            !(PathRow::VAGUE.contains(&name) || waits && self.has_ranks())
+        // Work that has come onto the path adds only what it takes beyond the work that has left it.
+        let net_ns: f64 = rows.values().sum();
+        let is_bounded = net_ns > 0.0 && self.are_divided_alike();
+        let kind_ns = if is_bounded { kind_ns.min(net_ns) } else { kind_ns };
+        let own = || {
+            let own = rows.iter().filter(|((other, _), _)| *other == kind);
+            own.map(|((_, name), ns)| (*name, *ns))
+                .filter(|(name, _)| !PathRow::VAGUE.contains(name))
         };
-        let own = rows.iter().filter(|((other, name), _)| *other == kind && is_nameable(name));
-        let most = largest(own.map(|((_, name), ns)| (*name, *ns)))
+        let most = largest(own().filter(|(name, _)| !self.awaits_ranks(name)))
             .filter(|(_, ns)| *ns >= LEAST_PART * kind_ns);
+        let waits =
+            most.is_none() && largest(own()).is_some_and(|(name, _)| self.awaits_ranks(name));
+        let are_joined =
+            self.sides.into_iter().flatten().flat_map(|run| &run.time).all(|time| time.joins_ranks);
+        if (waits || kind == Kind::Communication) && !are_joined {
+            return Some(Cause::of_unseen_ranks(kind_ns));
+        }
         // Kernels that were exchanged for others add only what the new ones take beyond the old.
         let cause = match most {
             Some((name, ns)) => self.named(name, ON_PATH, ns.min(kind_ns)),
@@ -203,7 +209,7 @@ impl<'a> Finder<'a, '_> {
             phase.flat_map(|phase| &phase.parts).map(|(part, ns)| (part, *ns))
         });
         let is_work =
-            |part: &str| self.is_plain() || !self.may_wait(part.trim_end_matches("()"), "");
+            |part: &str| self.is_plain() || self.weight(part.trim_end_matches("()"), "") > 0.0;
         let most = largest(
             parts.into_iter().filter(|(part, ns)| is_work(part) && *ns >= LEAST_PART * phase_ns),
         );
@@ -214,7 +220,7 @@ impl<'a> Finder<'a, '_> {
     }
 
     /// The path's times are means, which a stall moves. So a range that is surely slower goes before
-    /// a row that has no such verdict, if it adds about as much.
+    /// a row that has no such verdict, if it adds about as much as that row or as the steps do.
     fn of_path_or_ranges(&self, found: Option<Cause<'a>>) -> Option<Cause<'a>> {
         let Some(found) = found else { return self.among_ranges() };
         let is_step = |cause: &Cause| {
@@ -230,33 +236,43 @@ impl<'a> Finder<'a, '_> {
             .any(|change| change.name == found.name && change.time.verdict != Verdict::Slower);
         let of_ranges =
             self.among_ranges().filter(|_| self.is_plain() && (is_vague || is_doubtful));
+        let slower = self.all.same_step().filter(|step| step.shift.verdict == Verdict::Slower);
+        let of_steps = slower
+            .zip(self.base_steps())
+            .map(|(step, count)| count * (step.shift.new - step.shift.base));
+        let added_ns = of_steps.map_or(found.added_ns, |ns| ns.min(found.added_ns));
         of_ranges
-            .filter(|cause| {
-                cause.added_ns >= MOST * found.added_ns && (is_vague || !is_step(cause))
-            })
+            .filter(|cause| cause.added_ns >= MOST * added_ns && (is_vague || !is_step(cause)))
             .or(Some(found))
     }
 
     pub fn cause(&self) -> Option<Cause<'a>> {
-        let is_slower = |shift: &Shift| shift.verdict == Verdict::Slower || shift.looks_slower;
         let step = self.all.same_step();
         let Some(run) = &self.all.run else {
             // A baseline of an earlier release has no path.
             return self.among_ranges().filter(|_| !step.is_some_and(|step| step.has_gained));
         };
-        if step.is_some_and(|step| is_slower(&step.shift)) {
+        if step.is_some_and(|step| step.shift.verdict == Verdict::Slower) {
             return self.of_path_or_ranges(self.on_path());
         }
         if run.shift.verdict == Verdict::Slower {
-            let causes = [self.on_path(), self.in_phases(run)].into_iter().flatten();
+            let in_phases = self.in_phases(run).filter(|_| self.are_divided_alike());
+            let causes = [self.on_path(), in_phases].into_iter().flatten();
             return self.of_path_or_ranges(causes.max_by(|a, b| a.added_ns.total_cmp(&b.added_ns)));
         }
         if step.map_or(run.has_gained, |step| step.has_gained) {
-            return None;
+            return self.among(|change| change.is_outside_steps() && !run.has_gained);
         }
-        if self.is_plain() {
-            return self.among_ranges();
-        }
-        self.on_path().filter(|cause| self.slower_ranges().any(|change| change.name == cause.name))
+        // What is surely slower goes before a step that only looks so.
+        let surely = match self.is_plain() {
+            true => self.among_ranges(),
+            false => self
+                .on_path()
+                .filter(|cause| self.all.slower_ranges().any(|change| change.name == cause.name)),
+        };
+        let looks_slower = step.is_some_and(|step| step.shift.looks_slower);
+        surely
+            .or_else(|| self.on_path().filter(|_| looks_slower))
+            .or_else(|| self.among(|change| change.is_outside_steps()))
     }
 }

@@ -216,6 +216,10 @@ impl<'a> Change<'a> {
         (self.name, self.domain, self.style)
     }
 
+    pub(super) fn is_outside_steps(&self) -> bool {
+        self.sides[NEW].iter().all(|stats| stats.is_outside_steps)
+    }
+
     /// What changed, in a few words.
     pub fn reason(&self) -> &'static str {
         match (self.measure, self.time.change > 0.0) {

@@ -65,7 +65,7 @@ fn regression(
                 (step.name, step.domain) == (change.name, change.domain) && scope.has_step(step)
             };
             let step = all.step.iter().filter(is_its_step);
-            let of_range = CheckResult::of_change(change, all.threshold, scope.excuse(all));
+            let of_range = CheckResult::of_change(change, all.threshold, scope.excuse(all, change));
             let of_step = step.map(|step| CheckResult::of_step(step, all.threshold));
             [of_range].into_iter().chain(of_step).min_by_key(|result| result.outcome)
         }

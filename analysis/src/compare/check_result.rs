@@ -115,8 +115,8 @@ impl CheckResult {
         let run = run.map(|run| Self { check: Self::RUN.into(), ..Self::of_run(run, *threshold) });
         let mut results = Vec::from_iter(step.chain(run));
         let has_nothing = !all.has_common_ground || results.is_empty() && ranges.is_empty();
-        let excuse = scope.excuse(all);
-        results.extend(ranges.iter().map(|range| Self::of_change(range, *threshold, excuse)));
+        let of_range = |range| Self::of_change(range, *threshold, scope.excuse(all, range));
+        results.extend(ranges.iter().map(of_range));
         results.extend(vanished_ranges.iter().map(Self::of_vanished));
         results.extend(ranges.iter().filter_map(Self::of_count));
         for new in new_ranges {

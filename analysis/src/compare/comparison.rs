@@ -38,6 +38,8 @@ pub struct Comparison<'a> {
     /// Whether most of the new runs' critical path is the host's work.
     #[serde(skip)]
     pub(super) is_paced_by_host: bool,
+    #[serde(skip)]
+    pub(super) has_ranks: bool,
     /// Whether both sides have something to tell that they are of one program.
     #[serde(skip)]
     pub(super) has_common_ground: bool,
@@ -75,6 +77,10 @@ impl<'a> Comparison<'a> {
     /// The step, if both sides have the same.
     pub fn same_step(&self) -> Option<&StepChange<'a>> {
         self.step.as_ref().filter(|step| step.other_step.is_none())
+    }
+
+    pub fn slower_ranges(&self) -> impl Iterator<Item = &Change<'a>> {
+        self.ranges.iter().filter(|change| change.time.verdict == Verdict::Slower)
     }
 
     fn put_cause_first(&mut self) {
@@ -129,6 +135,7 @@ pub fn compare<'a>(
         run: RunChange::of(sides, stepping.as_ref(), &of_whole),
         cause: None,
         is_paced_by_host: new.iter().flat_map(|run| &run.time).all(RunTime::is_paced_by_host),
+        has_ranks: new.iter().flat_map(|run| &run.time).any(|time| time.ranks > 1),
         has_common_ground: !ranges.is_empty() || gpu.is_some() || are_sampled,
         ranges,
         new_ranges,

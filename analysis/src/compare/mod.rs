@@ -16,6 +16,8 @@ mod estimate;
 mod gpu_changes;
 mod growth;
 mod kernel_identity;
+mod outside_steps;
+mod part_growths;
 mod per_run;
 mod places;
 mod ranks_together;

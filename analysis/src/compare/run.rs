@@ -1,8 +1,9 @@
 //! One run, reduced to a few statistics for each name. A baseline file is a list of these.
 
+use super::outside_steps::OutsideSteps;
 use super::places::{Place, places};
 use super::shares::SampledShares;
-use super::whole::{RunStep, RunTime};
+use super::whole::{RunStep, RunTime, Spread};
 use crate::filter::{Filter, NameGroups, Strictness};
 use crate::gpu::{Attribution, TimeSplit, survey};
 use crate::job::{Job, Outline, roles};
@@ -39,6 +40,9 @@ pub struct RunStats {
     /// Instances that ran while a GPU was throttled.
     #[serde(default)]
     pub throttled: u64,
+    /// Whether it is no part of the usual step, in a run that has steps.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_outside_steps: bool,
     /// The shares of its time that the sampler saw in each state, and in its main functions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shares: Option<SampledShares>,
@@ -132,6 +136,7 @@ impl RunStats {
             self_ns: Some(stats.self_ns as f64),
             metrics: metrics.collect(),
             throttled: gpu.throttled.unwrap_or(0),
+            is_outside_steps: false,
             shares: stats.sampled.map(|sampled| SampledShares::of(trace.samples(), &sampled)),
             histogram: histogram(&stats.durations),
         })
@@ -175,15 +180,23 @@ impl Run {
                 || matches!(kind.class(), EventClass::Range | EventClass::GpuOperation)
         };
         let compared = aggregate.names.into_iter().filter(|(key, _)| is_compared(key.kind));
-        let (ranges, work): (Vec<_>, Vec<_>) = compared
+        let (mut ranges, work): (Vec<_>, Vec<_>) = compared
             .filter_map(|(key, stats)| RunStats::of(trace, key, stats))
             .partition(|stats| stats.style.is_range());
         let gpu = (!work.is_empty()).then(|| GpuRun::of(trace, filter, work));
         let of_job = filter.with_step(None);
         let job = Job::new(trace, &of_job, progress);
+        let outside = OutsideSteps::of(&job);
+        for stats in &mut ranges {
+            stats.is_outside_steps = outside.has(stats.id());
+        }
         let step = RunStep::of(&job);
         let time = RunTime::of(&job, &of_job);
         Self { ranges, step, time, places, gpu, warnings: walk_result.warnings }
+    }
+
+    pub(super) fn spread(&self) -> Option<Spread> {
+        self.step.as_ref()?.spread
     }
 
     /// The names that differ only by a counter. The same number need not mean the same work in

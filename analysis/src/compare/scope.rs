@@ -1,5 +1,6 @@
 //! What a gate judges: the job as a whole, or only the ranges that the user has named.
 
+use super::change::Change;
 use super::comparison::Comparison;
 use super::shift::Verdict;
 use super::whole_change::StepChange;
@@ -43,11 +44,15 @@ impl<'a> Scope<'a> {
         self.is_whole_job() || is_chosen && step.of_new.is_one_range()
     }
 
-    /// Why no range can fail the gate, if that is so.
-    pub fn excuse(&self, all: &Comparison) -> Option<&'static str> {
+    /// Why a range cannot fail the gate, however slow, if that is so.
+    pub fn excuse(&self, all: &Comparison, range: &Change) -> Option<&'static str> {
+        const RUN_GAINED: &str = "the run takes less time";
+        if range.is_outside_steps() {
+            return all.run.as_ref().filter(|run| run.has_gained).map(|_| RUN_GAINED);
+        }
         let (shift, has_gained, gain) = match (all.same_step(), &all.run) {
             (Some(step), _) => (&step.shift, step.has_gained, "the step takes less time"),
-            (None, Some(run)) => (&run.shift, run.has_gained, "the run takes less time"),
+            (None, Some(run)) => (&run.shift, run.has_gained, RUN_GAINED),
             (None, None) => return None,
         };
         if has_gained {
@@ -59,12 +64,22 @@ impl<'a> Scope<'a> {
         if !all.is_paced_by_host {
             return Some("the host's ranges do not set the pace");
         }
-        let own_ns = |verdict| {
-            let judged = all.ranges.iter().filter(|change| change.time.verdict == verdict);
-            judged.map(|change| change.self_change_ns).sum::<f64>()
-        };
-        let lost_ns = own_ns(Verdict::Slower);
-        (lost_ns > 0.0 && -own_ns(Verdict::Faster) >= GIVEN_BACK * lost_ns)
-            .then_some("faster ranges make up for the slower")
+        is_made_up_for(all).then_some("the time has only moved from other ranges")
     }
+}
+
+/// Whether the time that the slower ranges add has only moved there from others.
+fn is_made_up_for(all: &Comparison) -> bool {
+    // What one rank saves, it spends in a wait. The medians over all ranks need not show either.
+    let gives_back = |change: &&Change| match change.time.verdict {
+        Verdict::Slower => false,
+        Verdict::Faster => true,
+        Verdict::Same | Verdict::Undecided => {
+            all.has_ranks || change.time.is_gain() && change.time.change < -all.threshold
+        }
+    };
+    let own_ns = |change: &Change| change.self_change_ns;
+    let lost_ns: f64 = all.slower_ranges().map(own_ns).sum();
+    let others_ns: f64 = all.ranges.iter().filter(gives_back).map(own_ns).sum();
+    lost_ns > 0.0 && -others_ns >= GIVEN_BACK * lost_ns
 }

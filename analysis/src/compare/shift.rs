@@ -63,7 +63,7 @@ pub struct Shift {
     pub looks_slower: bool,
     /// The change is below zero, and the fastest runs confirm that it is faster.
     #[serde(skip)]
-    looks_faster: bool,
+    pub(super) looks_faster: bool,
 }
 
 impl Shift {

@@ -3,6 +3,7 @@
 use crate::explain::Explanation;
 use crate::filter::Filter;
 use crate::graph::{Kind, Path};
+use crate::job::roles::Evidence;
 use crate::job::{Job, Profile, Rank, RunProfile, Step, StepSource, Steps, usual};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -37,11 +38,14 @@ pub struct Spread {
 pub struct RunTime {
     /// Without a server's idle time.
     pub total_ns: f64,
+    pub has_idle_time: bool,
     /// With the warm-up.
     pub start_up_ns: f64,
     /// Whether `--skip` has asked to leave the warm-up out, and so what comes before it.
     pub skips_start_up: bool,
     pub ranks: usize,
+    /// Whether it is one process with no rank and no GPU, which shows nobody to wait for.
+    pub is_alone: bool,
     pub is_sampled: bool,
     /// Whether `path` crosses between ranks, so that its communication has no waiting in it.
     pub joins_ranks: bool,
@@ -143,17 +147,32 @@ impl RunTime {
         let (rank, total_ns) = timed.max_by_key(|(_, ns)| *ns).filter(|_| !job.trace.has_gaps())?;
         let profile = Profile::of(rank, &rank.gpu.device_times(&rank.working_time())).run;
         let explanation = Explanation::of_job(job, filter);
+        let is_alone = ranks.len() == 1 && rank.members.rank.is_none() && rank.gpu.count() == 0;
         Some(Self {
             total_ns: total_ns as f64,
+            has_idle_time: rank.steps.as_ref().is_some_and(|steps| !steps.idle.is_empty()),
             start_up_ns: profile.start_up_ns as f64,
             skips_start_up: filter.skip > 0 && rank.steps.is_some(),
             ranks: ranks.len(),
+            is_alone,
             is_sampled: !job.trace.samples().is_empty(),
             joins_ranks: !explanation.collectives.is_empty(),
-            path: explanation.path,
+            path: if is_alone { without_hints(explanation.path, rank) } else { explanation.path },
             phases: phases(profile),
         })
     }
+}
+
+/// Takes a range for the host's work if only a word in its name says that it communicates.
+fn without_hints(mut path: Path, rank: &Rank) -> Path {
+    let hinted =
+        rank.ranges.names.iter().filter(|kept| matches!(kept.role, Some((_, Evidence::Hint))));
+    for kept in hinted {
+        for row in path.0.iter_mut().filter(|row| row.name == kept.title) {
+            row.kind = Kind::Host;
+        }
+    }
+    path
 }
 
 fn phases(profile: RunProfile) -> Vec<Phase> {

@@ -15,6 +15,8 @@ const SAME_COUNT: f64 = 0.1;
 const MEAN_DIVISOR: f64 = 2.0;
 /// Any run may lose about this much to the scheduler, which matters if it is short.
 const STALL_NS: f64 = 1e6;
+/// Start-up depends on caches and on disks. With one run a side, it is taken to vary by this fraction.
+const START_UP_NOISE: f64 = 0.3;
 
 /// The time from one step's start to the next. Each pair is `[base, new]`.
 #[derive(Serialize)]
@@ -25,6 +27,9 @@ pub struct StepChange<'a> {
     /// The medians over each side's runs.
     pub base_ns: f64,
     pub new_ns: f64,
+    /// The means, if they tell another story than the medians.
+    #[serde(skip)]
+    pub means_ns: Option<[f64; 2]>,
     /// `Median` or `Tail`, which is the mean. `shift` is of that, or if adjusted, of the quick steps.
     pub measure: Measure,
     #[serde(flatten)]
@@ -49,6 +54,8 @@ pub struct RunChange {
     pub steps: Option<[f64; 2]>,
     /// Whether all figures leave out the start-up and the warm-up.
     pub skips_start_up: bool,
+    /// Whether the run's figures and the step's leave out time spent waiting for requests.
+    pub skips_idle_time: bool,
     #[serde(skip)]
     pub(super) has_gained: bool,
 }
@@ -138,7 +145,9 @@ impl<'a> Stepping<'a> {
             Verdict::Undecided => usual.verdict != Verdict::Slower && mean.looks_slower,
             Verdict::Same => usual.verdict == Verdict::Faster,
         };
-        let (measure, shift) = match self.mean_shift(&periods, comparator).filter(is_telling) {
+        let mean = self.mean_shift(&periods, comparator);
+        let means_ns = mean.as_ref().map(|mean| [mean.base, mean.new]);
+        let (measure, shift) = match mean.filter(is_telling) {
             Some(mean) => (Measure::Tail, mean),
             None => (Measure::Median, usual),
         };
@@ -151,6 +160,7 @@ impl<'a> Stepping<'a> {
             source: new.source,
             base_ns,
             new_ns,
+            means_ns,
             measure,
             has_gained: self.are_alike && shift.is_gain(),
             shift,
@@ -167,20 +177,23 @@ impl RunChange {
         stepping: Option<&Stepping>,
         comparator: &Comparator,
     ) -> Option<Self> {
+        let times = || sides.into_iter().flatten().flat_map(|run| &run.time);
         // A baseline may have been made without the `--skip` that the other side has.
-        let skips_start_up =
-            sides.into_iter().flatten().flat_map(|run| &run.time).any(|time| time.skips_start_up);
+        let skips_start_up = times().any(|time| time.skips_start_up);
         let counted_ns =
             |time: &RunTime| time.total_ns - if skips_start_up { time.start_up_ns } else { 0.0 };
         let counted_steps =
             |spread: &Spread| if skips_start_up { spread.count as f64 } else { spread.all_steps() };
         let totals = of_all(sides, |run| run.time.as_ref().map(counted_ns))?;
-        let spread = |run: &Run| run.step.as_ref()?.spread;
         // One stall lengthens a run too, and shows in how much its steps differ.
         let of_steps = |spread: Spread| spread.deviation_ns.powi(2) * spread.count as f64;
-        let within = of_all(sides, |run| Some(spread(run).map_or(0.0, of_steps)))?;
-        let within = within
-            .with(&totals, |variance, ns| (variance + STALL_NS.powi(2)) / ns.max(STALL_NS).powi(2));
+        let within = of_all(sides, |run| Some(run.spread().map_or(0.0, of_steps)))?;
+        // The shorter start-up sets the noise, or a slower one would excuse itself.
+        let start_up_ns = times().map(|time| time.start_up_ns).reduce(f64::min)?;
+        let of_start_up = if skips_start_up { 0.0 } else { (START_UP_NOISE * start_up_ns).powi(2) };
+        let within = within.with(&totals, |variance, ns| {
+            (variance + of_start_up + STALL_NS.powi(2)) / ns.max(STALL_NS).powi(2)
+        });
         let stepping = stepping.filter(|stepping| stepping.are_alike);
         let steps = stepping.and_then(|stepping| stepping.of_spreads(counted_steps));
         let steps = steps.map(|steps| steps.medians());
@@ -191,7 +204,15 @@ impl RunChange {
             None => comparator.whole_total(&totals, &within),
         };
         let [base_ns, new_ns] = totals.medians();
-        Some(Self { base_ns, new_ns, has_gained: shift.is_gain(), shift, steps, skips_start_up })
+        Some(Self {
+            base_ns,
+            new_ns,
+            has_gained: shift.is_gain(),
+            shift,
+            steps,
+            skips_start_up,
+            skips_idle_time: times().any(|time| time.has_idle_time),
+        })
     }
 }
 

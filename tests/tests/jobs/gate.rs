@@ -187,6 +187,45 @@ fn a_slower_start_fails_the_run_unless_it_is_skipped_and_more_steps_do_not() {
 }
 
 #[test]
+fn a_faster_step_excuses_no_range_outside_it() {
+    let loading = |read_ms: u64, step_us: u64| {
+        move |run: u64| {
+            let mut program = Program::new();
+            program.range("set up", |program| program.work("read", read_ms * MS + run));
+            (0..10 * STEPS).for_each(|_| program.work("step", step_us + run));
+            program
+        }
+    };
+    let sandbox = thrice(loading(100, 20_000), loading(300, 19_800));
+    assert_eq!(judged(&sandbox, "a b"), "fails, step same, run same, cause read");
+    assert_eq!(checked(&sandbox, "range = 'read'", "b --baseline a")["passed"], false);
+    assert_eq!(gate(&thrice(loading(100, 20_000), loading(300, 10_000)), "a b")["passed"], true);
+}
+
+#[test]
+fn a_faster_step_excuses_no_range_that_few_steps_have() {
+    let validating = |step_us: u64, validate_ms: u64| {
+        move |run: u64| {
+            repeated(10 * STEPS, |program, number| {
+                program.range("step", |program| program.work("forward", step_us + run));
+                if number % 100 == 50 {
+                    program.work("validate", validate_ms * MS + run);
+                }
+            })
+        }
+    };
+    let sandbox = thrice(validating(20_000, 50), validating(19_800, 100));
+    assert_eq!(judged(&sandbox, "a b"), "fails, step same, run same, cause validate");
+}
+
+#[test]
+fn one_run_a_side_allows_for_a_start_that_varies() {
+    let after = |set_up_ms| pair(after_set_up(3000, STEPS), after_set_up(set_up_ms, STEPS));
+    assert_eq!(gate(&after(4500), "a.json b.json")["passed"], true);
+    assert_eq!(gate(&after(9000), "a.json b.json")["run"]["verdict"], "slower");
+}
+
+#[test]
 fn kernels_alone_are_judged_and_keep_their_identity_when_their_lines_move() {
     let solver = |lines: [u64; 2], relax_ms: u64, product: &str| {
         let program = repeated(STEPS, |program, _| {
@@ -210,13 +249,13 @@ fn kernels_alone_are_judged_and_keep_their_identity_when_their_lines_move() {
 }
 
 /// A file for each rank, with no word of the job's size. A rank leaves `halo` when its neighbours
-/// have entered it, and all leave `residual` together.
-fn save_stencil(sandbox: &Sandbox, prefix: &str, start: u64, late_ms: u64) {
+/// have entered it, and all leave `residual` together. All but the second sweep for 10 ms.
+fn save_stencil(sandbox: &Sandbox, prefix: &str, start: u64, second_ms: u64) {
     let mut ranks = Vec::from_iter((0..6).map(|_| Program::starting_at(start)));
     for step in 0..STEPS {
         let now = ranks[0].now;
         let work = |rank: usize| {
-            (10 + if rank == 1 { late_ms } else { 0 }) * MS + (7 * rank as u64 + 13 * step) % 50
+            (if rank == 1 { second_ms } else { 10 }) * MS + (7 * rank as u64 + 13 * step) % 50
         };
         let swept = Vec::from_iter((0..ranks.len()).map(|rank| now + work(rank)));
         let end = swept.iter().max().unwrap() + 70;
@@ -241,16 +280,42 @@ fn save_stencil(sandbox: &Sandbox, prefix: &str, start: u64, late_ms: u64) {
 #[test]
 fn a_folder_of_ranks_is_one_run_and_the_cause_is_not_their_wait() {
     let sandbox = Sandbox::default();
-    save_stencil(&sandbox, "a/", MS, 0);
-    save_stencil(&sandbox, "b/", MS, 20);
+    save_stencil(&sandbox, "a/", MS, 10);
+    save_stencil(&sandbox, "b/", MS, 30);
     let diff = gate(&sandbox, "a b");
     assert_eq!(outline(&diff), "fails, step slower, run slower, cause sweep");
     assert_eq!(diff["runs"], json!([1, 1]));
     let added_ms = diff["cause"]["added_ns"].as_f64().unwrap() / 1e6;
     assert!((added_ms / (20 * STEPS) as f64 - 1.0).abs() < 0.05, "{added_ms}");
 
-    save_stencil(&sandbox, "a/again-", 9000 * MS, 0);
+    save_stencil(&sandbox, "a/again-", 9000 * MS, 10);
     assert_eq!(gate(&sandbox, "a b")["runs"], json!([2, 1]));
+}
+
+#[test]
+fn a_rank_that_is_faster_and_so_waits_for_longer_passes() {
+    let sandbox = Sandbox::default();
+    for run in 0..3 {
+        save_stencil(&sandbox, &format!("a/{run}-"), (1 + 9000 * run) * MS, 10);
+        save_stencil(&sandbox, &format!("b/{run}-"), (1 + 9000 * run) * MS, 7);
+    }
+    assert_eq!(judged(&sandbox, "a b"), "passes, step same, run same, cause none");
+}
+
+#[test]
+fn a_word_for_waiting_only_breaks_a_tie_in_a_lone_process() {
+    for name in ["sum", "reduce", "wait"] {
+        let summing = |ms: u64| {
+            repeated(STEPS, move |program, _| {
+                program.range("step", |program| {
+                    program.work("map", 10 * MS);
+                    program.work(name, ms * MS);
+                })
+            })
+        };
+        let expected = format!("fails, step slower, run slower, cause {name}");
+        assert_eq!(judged(&pair(summing(10), summing(30)), "a.json b.json"), expected);
+    }
 }
 
 #[test]

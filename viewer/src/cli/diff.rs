@@ -51,10 +51,11 @@ impl Diff {
             findings.extend(CheckResult::of_losses("base", &base));
             findings.extend(CheckResult::of_losses("new", &new));
         }
+        let mut slower = comparison.slower_ranges();
         let report = GateReport {
             comparison: Some(&comparison),
             is_in_full: true,
-            excuse: scope.excuse(&comparison),
+            excuse: slower.find_map(|range| scope.excuse(&comparison, range)),
             findings: &findings,
             runs: &new,
             warnings: &comparison.warnings,

@@ -5,6 +5,9 @@ use crate::text;
 use nvtx_analysis::compare::{Cause, Comparison, Measure, RunChange, Shift, StepChange};
 use nvtx_analysis::job::StepSource;
 
+/// A row that begins so, as `(between steps)` does, says where some time is, and not what it is.
+const PLACES: [&str; 4] = ["between ", "in ", "before ", "after "];
+
 fn from_to(base_ns: f64, new_ns: f64) -> String {
     format!("from {} to {}", text::duration(base_ns), text::duration(new_ns))
 }
@@ -20,7 +23,7 @@ fn kernel(name: &str) -> String {
     short(&text::kernel_names(&[name], NAME_COLUMNS).concat(), "")
 }
 
-fn of_step(step: &StepChange) -> String {
+fn of_step(step: &StepChange, skips_idle_time: bool) -> String {
     let name = if step.source == StepSource::Kernels {
         kernel(step.name)
     } else {
@@ -29,20 +32,24 @@ fn of_step(step: &StepChange) -> String {
     if let Some(other) = step.other_step {
         let [base, new] = [step.base_ns, step.new_ns].map(text::duration);
         return format!(
-            "The steps are not compared: {base} from one {} to the next before, and {new} from one {name} now. --step names one for both.",
+            "The steps are not compared, since they began with {} ({base}) and now begin with {name} ({new}). --step names a range for both.",
             kernel(other)
         );
     }
+    let usual = from_to(step.base_ns, step.new_ns);
     let judged = from_to(step.shift.base, step.shift.new);
     let basis = match step.measure {
         Measure::Tail => format!(", and its mean {judged}"),
-        _ if step.shift.adjusted => format!(", and its quickest tenth {judged}"),
+        _ if judged != usual => format!(", and its quickest tenth {judged}"),
         _ => String::new(),
     };
+    let means = step.means_ns.filter(|_| step.measure != Measure::Tail);
+    let means = means.map(|[base, new]| format!(" Its mean went {}.", from_to(base, new)));
+    let extent = if skips_idle_time { "without idle time" } else { "start to start" };
     format!(
-        "The step ({name}, start to start) went {}{basis}: {}.",
-        from_to(step.base_ns, step.new_ns),
-        judgement(&step.shift)
+        "The step ({name}, {extent}) went {usual}{basis}: {}.{}",
+        judgement(&step.shift),
+        means.unwrap_or_default()
     )
 }
 
@@ -51,8 +58,9 @@ fn of_run(run: &RunChange) -> String {
         format!(", and from {base} steps to {new}. With as many steps")
     });
     let part = if run.skips_start_up { " after its warm-up" } else { "" };
+    let subject = if run.skips_idle_time { "The run's busy time" } else { "The run" };
     format!(
-        "The run{part} went {}{steps}: {}.",
+        "{subject}{part} went {}{steps}: {}.",
         from_to(run.base_ns, run.new_ns),
         judgement(&run.shift)
     )
@@ -60,6 +68,9 @@ fn of_run(run: &RunChange) -> String {
 
 fn of_cause(cause: &Cause) -> String {
     let name = match cause.name.strip_prefix('(').and_then(|name| name.strip_suffix(')')) {
+        Some(words) if PLACES.iter().any(|word| words.starts_with(word)) => {
+            format!("the time {}", short(words, ""))
+        }
         Some(words) if !cause.is_on_gpu => short(words, ""),
         _ if cause.is_on_gpu => kernel(&cause.name),
         _ => short(&cause.name, cause.domain),
@@ -82,7 +93,8 @@ fn of_gpus(all: &Comparison) -> Option<String> {
 pub fn opening(all: &Comparison) -> Vec<String> {
     let no_run = "The runs' times are not compared, since one is from an older baseline or an excerpt with gaps.";
     let run = all.run.as_ref().map_or(no_run.into(), of_run);
-    let lines =
-        [all.step.as_ref().map(of_step), Some(run), of_gpus(all), all.cause.as_ref().map(of_cause)];
+    let skips_idle_time = all.run.as_ref().is_some_and(|run| run.skips_idle_time);
+    let step = all.step.as_ref().map(|step| of_step(step, skips_idle_time));
+    let lines = [step, Some(run), of_gpus(all), all.cause.as_ref().map(of_cause)];
     lines.into_iter().flatten().collect()
 }

@@ -79,7 +79,7 @@ pub fn remarks(all: &Comparison) -> Vec<String> {
     let recounted = all.ranges.iter().filter(|change| change.count_changed);
     let lines = [
         Some(format!(
-            "{}, at a threshold of {}% over {} and {} runs.",
+            "{}. The threshold is {}%, over {} and {} runs.",
             if all.ranges.is_empty() {
                 "No range is on both sides".into()
             } else {

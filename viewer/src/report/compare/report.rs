@@ -22,7 +22,7 @@ pub struct GateReport<'a> {
     pub comparison: Option<&'a Comparison<'a>>,
     /// Whether all of the comparison is shown, as by `diff`, or only its opening.
     pub is_in_full: bool,
-    /// Why no range fails, however slow.
+    /// Why slower ranges pass, if any does.
     pub excuse: Option<&'a str>,
     pub findings: &'a [CheckResult],
     pub runs: &'a [Run],
@@ -73,10 +73,7 @@ impl GateReport<'_> {
                 .any(|finding| finding.check == *check && finding.outcome == Outcome::Fail)
         };
         let slower = [CheckResult::STEP, CheckResult::RUN].into_iter().find(has_failed);
-        let is_slower = |change: &Change| change.time.verdict == Verdict::Slower;
-        let excuse = self
-            .excuse
-            .filter(|_| self.in_full().is_some_and(|all| all.ranges.iter().any(is_slower)));
+        let excuse = self.excuse.filter(|_| self.passed);
         let of_whole = slower.map(|what| format!(" The {what} is slower."));
         of_whole.or(excuse.map(|excuse| format!(" Slower ranges pass, since {excuse}.")))
     }
