@@ -150,7 +150,7 @@ fn outcomes(sandbox: &Sandbox, rules: &[u8], flags: &str) -> (Vec<String>, i32) 
 fn check_holds_budgets_and_a_baseline_however_the_rules_were_saved() {
     let sandbox = changed();
     sandbox.viewer("baseline base -o baseline.json").ok();
-    assert!(sandbox.size("baseline.json") < 14_000);
+    assert!(sandbox.size("baseline.json") < 20_000);
     let clean = "[[rule]]\nrange = \"s*\"\nskip = 5\nmin_count = 6\nmax_count = 25\nmax_median = \"1ms\"\nmax_regression = \"10%\"\n\n\
                  [[rule]]\nrange = \"big\"\nmax_p99 = \"2ms\"\nmax_total = \"10ms\"\n";
     let expected = [

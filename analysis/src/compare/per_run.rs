@@ -75,6 +75,15 @@ impl PerRun {
         self.0.each_ref().map(|side| side.iter().copied().fold(f64::MAX, f64::min))
     }
 
+    /// Leaves out each side's largest values: one for every `period` of its runs.
+    pub fn without_largest(&self, period: usize) -> Self {
+        Self(self.0.clone().map(|mut side| {
+            side.sort_by(f64::total_cmp);
+            side.truncate(side.len() - side.len() / period);
+            side
+        }))
+    }
+
     /// Whether all of one side's values are above all of the other's.
     pub fn sides_are_apart(&self) -> bool {
         let [base, new] = &self.0;

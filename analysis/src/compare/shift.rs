@@ -28,12 +28,18 @@ const ASSUMED_NOISE: f64 = 0.05;
 const FEWEST_SINGLE_RUN_INSTANCES: u64 = 5;
 /// Taking the best of many covariates flatters an interval, so its risk is this much smaller.
 const CHOICE_OF_COVARIATE: f64 = 3.0;
+/// The step's mean and the run are further chances of a false alarm, so their risk is this much smaller.
+const FURTHER_TESTS: f64 = 3.0;
 const MOST_COVARIATES: usize = 64;
 /// Assumed noise is taken as known, and with this many Student's distribution is the normal one.
 const ASSUMED_DEGREES_OF_FREEDOM: f64 = 1000.0;
 /// A median's standard error is this much of the distance between the quartiles, over the root of
 /// the count.
 const MEDIAN_ERROR: f64 = 0.93;
+/// On a busy machine, one run in this many may have no quiet moment at all.
+const RUNS_FOR_A_BUSY_ONE: usize = 5;
+/// One run in this many may have stalled for as long as a slowdown would take.
+const RUNS_FOR_A_STALLED_ONE: usize = 10;
 /// A metric's zero counts as its largest value divided by this.
 const METRIC_RANGE: f64 = 1e6;
 
@@ -169,8 +175,11 @@ impl<'a> Comparator<'a> {
         self.confirmed(self.shift(totals, Estimate::plain(&totals.logarithms(1.0)), false), totals)
     }
 
+    /// Load makes totals skewed, which misleads Student's test. So to be slower, every new run must be.
     fn confirmed(&self, shift: Shift, times: &PerRun) -> Shift {
-        let is_confirmed = self.fastest_runs_confirm(shift.verdict, times);
+        let may_be_load = shift.verdict == Verdict::Slower
+            && !times.without_largest(RUNS_FOR_A_STALLED_ONE).sides_are_apart();
+        let is_confirmed = self.fastest_runs_confirm(shift.verdict, times) && !may_be_load;
         Shift { verdict: if is_confirmed { shift.verdict } else { Verdict::Undecided }, ..shift }
     }
 
@@ -185,19 +194,26 @@ impl<'a> Comparator<'a> {
 
     /// As [`Self::whole`], for a time that a stall can move.
     pub fn whole_total(&self, times: &PerRun, within: &PerRun) -> Shift {
-        self.confirmed(self.whole(times, within), times)
+        let stricter = Self { risk: self.risk / FURTHER_TESTS, ..Self::for_whole(self.threshold) };
+        self.confirmed(stricter.whole(times, within), times)
     }
 
     /// If `shift` of `times` decides nothing, the shift of the `quick` instances, provided that the
-    /// fastest runs agree with it. A busy machine disturbs the quick ones least.
+    /// fastest runs agree with it. A busy machine disturbs the quick ones least. If they decide nothing
+    /// either, the busiest runs are left out.
     pub fn or_of_quick(&self, shift: Shift, times: &PerRun, quick: &PerRun) -> Shift {
         if shift.verdict != Verdict::Undecided {
             return shift;
         }
-        let estimate = Estimate::plain(&quick.logarithms(1.0));
-        let floored = estimate.map(|estimate| estimate.with_error_at_least(least_error(quick)));
-        let of_quick = self.shift(quick, floored, true);
-        if self.fastest_runs_confirm(of_quick.verdict, times) { of_quick } else { shift }
+        let judged = |quick: &PerRun| {
+            let estimate = Estimate::plain(&quick.logarithms(1.0));
+            let floored = estimate.map(|estimate| estimate.with_error_at_least(least_error(quick)));
+            Some(self.shift(quick, floored, true))
+                .filter(|of_quick| self.fastest_runs_confirm(of_quick.verdict, times))
+        };
+        judged(quick)
+            .or_else(|| judged(&quick.without_largest(RUNS_FOR_A_BUSY_ONE)))
+            .unwrap_or(shift)
     }
 
     /// Half the threshold confirms a change, since two single runs are a rough measure of it.

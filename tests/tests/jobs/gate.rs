@@ -79,7 +79,41 @@ fn numbered_steps_count_and_a_faster_one_passes_though_its_launches_are_slower()
         judged(&sandbox, "b.json a.json"),
         "fails, step slower, run slower, cause attention_fp32"
     );
-    expect_test::expect![[""]]
+    expect_test::expect![[r#"
+        The step (step #, start to start) went from 100 ms to 400 ms: slower, +300.0% (+239.2% to +371.6%).
+        The run went from 3.00 s to 12.0 s: slower, +300.0% (+230.0% to +384.8%).
+        The likeliest cause is attention_fp32 (on the critical path), which adds 9.00 s to a run.
+
+        base median  new median   change              interval  in a run  by itself  verdict            range
+            88.0 ms      395 ms  +348.9%  (+270.4% to +444.0%)   +9.21 s    +9.21 s  slower: each call  loss
+             100 ms      400 ms  +300.0%  (+230.0% to +384.8%)   +9.00 s      +0 ns  slower: each call  step #
+            12.0 ms     5.00 ms   -58.3%    (-65.6% to -49.5%)   -210 ms    -210 ms  faster: each call  forward
+
+          base     new   change              interval  verdict  metric       range
+             1       1    +0.0%      (+0.0% to +0.0%)  same     gpu:kernels  step #
+        100 ms  400 ms  +300.0%  (+230.0% to +384.8%)  higher   gpu:time     step #
+             1       1    +0.0%      (+0.0% to +0.0%)  same     gpu:kernels  forward
+        100 ms  400 ms  +300.0%  (+230.0% to +384.8%)  higher   gpu:time     forward
+
+          base     new  in a run  time of the GPUs
+        3.00 s  12.0 s   +9.00 s  compute
+        145 µs  145 µs     +0 ns  idle
+
+        base total  new total  in a run    count  base median  new median  GPU operation
+              0 ns     12.0 s   +12.0 s  0 to 30            -      400 ms  attention_fp32
+            3.00 s       0 ns   -3.00 s  30 to 0       100 ms           -  attention_bf16
+
+        base total  new total  in a run  count  base median  new median  API call
+            2.64 s     11.8 s   +9.21 s     30      88.0 ms      395 ms  cudaStreamSynchronize
+            150 µs     150 µs     +0 ns     30      5.00 µs     5.00 µs  cudaLaunchKernel
+
+        Warning: names that differ only by a counter are compared as one
+        Warning: with one run a side, runs are assumed to differ by 5%; `record --repeat 5` measures that
+        Of the ranges, 2 slower, 1 faster, 0 undecided, 0 same. The threshold is 10%, over 1 and 1 runs.
+        The GPU operation that changed most is attention_fp32: +12.0 s in a run; it is new.
+        The API call that changed most is cudaStreamSynchronize: +9.21 s in a run; mostly by its duration, whose mean went from 88.0 ms to 395 ms.
+        The gate FAILS: 4 failed, 0 undecided, 1 passed. The step is slower.
+    "#]]
         .assert_eq(&sandbox.viewer("diff b.json a.json --fail-above 10%").run().stdout);
 }
 
