@@ -44,7 +44,7 @@ impl Prediction {
             "an excerpt that was cut by more than time cannot be replayed; use the whole trace"
         );
         let logs = if job.is_ranked() { step_logs(job, filter) } else { Vec::new() };
-        let waits = waits_in_steps(job, logs.into_iter().map(|(log, _)| log));
+        let waits = waits_in_steps(job, logs.into_iter());
         let graph =
             Graph::of_job(job, waits.as_deref()).context("the trace holds nothing to replay")?;
         let mut change = Change::default();

@@ -1,6 +1,6 @@
 //! What this machine can add to a job's status: which processes are stopped, and their stacks.
 
-use nvtx_analysis::status::{Here, Status};
+use nvtx_analysis::status::{Here, StackFrame, Status};
 
 pub fn here() -> Here {
     #[cfg(target_os = "linux")]
@@ -24,6 +24,7 @@ impl Stacks {
         for (is_suspect, most) in [true, false].into_iter().zip(MOST) {
             let own = status.processes.iter_mut().filter(|one| {
                 one.is_local
+                    && one.alive == Some(true)
                     && one.rank.is_some_and(|rank| status.suspects.contains(&rank)) == is_suspect
             });
             let threads = own
@@ -31,17 +32,8 @@ impl Stacks {
                 .filter(|(_, thread)| thread.is_stuck);
             for ((pid, is_stopped), thread) in threads.take(most) {
                 let Some((state, frames)) = self.peeker.stack(pid, thread.tid) else { continue };
-                let frames = frames
-                    .into_iter()
-                    .filter(|(function, _)| !function.module.contains("nvtx_injection"));
-                let frames = frames.map(|(function, line)| nvtx_analysis::status::StackFrame {
-                    name: function.scope.map_or(function.name.clone(), |scope| {
-                        format!("{scope}.{}", function.name)
-                    }),
-                    module: function.module,
-                    file: function.file,
-                    line: Some(line).filter(|line| *line != 0),
-                });
+                let frames =
+                    frames.iter().filter_map(|(function, line)| StackFrame::of(function, *line));
                 let state = if is_stopped { "stopped" } else { state.title() };
                 (thread.state, thread.stack) = (Some(state), Some(frames.collect()));
             }

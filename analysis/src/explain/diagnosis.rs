@@ -1,13 +1,13 @@
 //! Diagnoses each rank of one trace.
 
 use super::finding::{Diagnosis, Hint};
-use super::rules;
+use super::{hang, rules};
 use crate::filter::Filter;
 use crate::graph::Graph;
 use crate::job::roles::{self, Activity};
 use crate::job::threads::Threads;
 use crate::job::{Attempt, Job, Profile, Rank};
-use crate::ranks::{StepLog, Summary, step_logs};
+use crate::ranks::{LastSeen, StepLog, Summary, job_size, step_logs};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 
@@ -19,6 +19,9 @@ pub struct RankDiagnosis {
     /// `None` for a summary that has none.
     pub diagnosis: Option<Diagnosis>,
     pub steps: Option<StepLog>,
+    pub last_seen: Option<LastSeen>,
+    /// How many ranks the job should have.
+    pub size: Option<u32>,
 }
 
 /// What a recording could add. It never asks for a setting that was on.
@@ -65,12 +68,16 @@ impl RankDiagnosis {
         let threads = job.threads();
         let mut logs = if job.is_ranked() { step_logs(job, filter) } else { Vec::new() };
         logs.resize_with(job.ranks.len(), Default::default);
-        let diagnosed = |(index, (rank, (steps, _))): (usize, (&Rank, _))| Self {
+        let last_seen = hang::last_seen(job, filter);
+        let size = job_size(job.trace);
+        let diagnosed = |(index, (rank, steps)): (usize, (&Rank, _))| Self {
             rank: rank.members.rank,
             host: rank.members.host.clone(),
             start_unix_ns: job.trace.start_unix_ns,
             diagnosis: Some(diagnose(job, threads, index)),
             steps,
+            last_seen: last_seen[index].clone(),
+            size,
         };
         job.ranks.par_iter().zip(logs).enumerate().map(diagnosed).collect()
     }
@@ -91,6 +98,8 @@ impl RankDiagnosis {
             host: rank.host,
             start_unix_ns: summary.start_unix_ns,
             steps: rank.steps,
+            last_seen: rank.last_seen,
+            size: summary.size,
         })
     }
 

@@ -36,6 +36,7 @@ pub enum Code {
     ExposedCommunication,
     Straggler,
     PipelineBubble,
+    Hang,
 }
 
 impl Code {

@@ -9,6 +9,7 @@
 
 use super::diagnosis::RankDiagnosis;
 use super::finding::{Code, Diagnosis, Finding, Hint};
+use super::hang::Hang;
 use crate::filter::{Filter, Given};
 use crate::graph::{Collective, Graph, Kind, Path};
 use crate::job::{Job, RunProfile, StepProfile, title};
@@ -280,6 +281,7 @@ impl Explanation {
     /// Times count from the start of the earliest trace.
     pub fn merged(all: Vec<RankDiagnosis>, given: &Given, warnings: Vec<Warning>) -> Self {
         let origin_ns = all.iter().map(|one| one.start_unix_ns).min().unwrap_or(0);
+        let hang = Hang::of(&all, origin_ns, given);
         let all = one_for_each_rank(all);
         let with_offset = |one: &'_ RankDiagnosis| one.start_unix_ns - origin_ns;
         let diagnoses = Diagnoses(
@@ -336,11 +338,15 @@ impl Explanation {
             blamed.or(by_length.get(by_length.len() / 2)).and_then(|one| one.diagnosis.as_ref());
         let old = all.iter().any(|one| one.diagnosis.is_none()).then_some(Hint::OldSummary);
         let path = shown.map(|diagnosis| diagnosis.path.clone()).unwrap_or_default();
+        let mut run = shown.and_then(|diagnosis| diagnosis.run.clone());
+        if let Some(hang) = hang {
+            hang.lead(&mut findings, &mut run);
+        }
         Self {
             limit: path.limit(),
             path,
             collectives: Vec::new(),
-            run: shown.and_then(|diagnosis| diagnosis.run.clone()),
+            run,
             step: shown.and_then(|diagnosis| diagnosis.step.clone()),
             ranks: all.iter().filter(|one| one.rank.is_some()).count(),
             findings,

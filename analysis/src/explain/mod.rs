@@ -6,6 +6,7 @@
 mod contrast;
 mod diagnosis;
 mod finding;
+mod hang;
 mod merge;
 mod rules;
 

@@ -321,14 +321,12 @@ pub enum Activity {
 impl Activity {
     fn is_shown_by(self, function: &Function) -> bool {
         let Function { name, module, is_system, .. } = function;
-        let is_library =
-            *is_system || function.file.as_ref().is_some_and(|file| file.contains("-packages/"));
         match self {
             Self::Importing => name == "_find_and_load",
             Self::NextBatch => name == "__next__" && module.starts_with("torch.utils.data"),
             Self::MakingBatch => name == "fetch" && module.starts_with("torch.utils.data"),
             Self::TakingFromQueue => name == "get" && module.starts_with("queue"),
-            Self::NamedInput => !is_library && hinted_role(name) == Some(Role::Input),
+            Self::NamedInput => !is_library(function) && hinted_role(name) == Some(Role::Input),
             Self::AwaitingRequests => {
                 let waits = ["_run_once", "serve_forever", "epoll_wait", "accept", "accept4"];
                 *is_system && waits.contains(&name.as_str())
@@ -346,6 +344,69 @@ impl Activity {
         }
         by_stack
     }
+}
+
+/// Code that the compiler puts into the program.
+const SYSTEM_SOURCES: [&str; 3] = ["/usr/include/", "/usr/lib/", "/rustc/"];
+const COMMUNICATION_MODULES: [&str; 7] = [
+    "libmpi",
+    "libnccl",
+    "librccl",
+    "libgloo",
+    "liboshmem",
+    "libcaf",
+    "torch.distributed.distributed_c10d",
+];
+const COMMUNICATION_FUNCTIONS: [&str; 5] =
+    ["MPI_", "PMPI_", "c10d::", "gloo::", "pthread_barrier_wait"];
+
+fn is_library(function: &Function) -> bool {
+    function.is_system || function.file.as_ref().is_some_and(|file| file.contains("-packages/"))
+}
+
+/// Whether a function is in a source file of the program's own.
+pub fn is_own_source(function: &Function) -> bool {
+    let is_own = |file: &String| !starts_with_any(file, &SYSTEM_SOURCES);
+    !is_library(function) && function.file.as_ref().is_some_and(is_own)
+}
+
+/// What a thread waits for, if it stays inside a library's function.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Call {
+    /// A collective, a send or a receive.
+    Communication,
+    /// Reading a socket or a pipe's messages.
+    Receiving,
+    AwaitingRequests,
+    /// A queue or a condition.
+    AwaitingWork,
+}
+
+pub fn call_of(function: &Function) -> Option<Call> {
+    let Function { name, module, scope, is_system, .. } = function;
+    let name = if *is_system { name.trim_start_matches('_') } else { name };
+    let is_method = |class: &str| *is_system && scope.as_deref() == Some(class);
+    let is_any = |prefixes: &[&str]| *is_system && starts_with_any(name, prefixes);
+    if starts_with_any(module, &COMMUNICATION_MODULES)
+        || starts_with_any(name, &COMMUNICATION_FUNCTIONS)
+        || is_method("Barrier")
+    {
+        Some(Call::Communication)
+    } else if Activity::AwaitingRequests.is_shown_by(function) || is_any(&["libc_accept"]) {
+        Some(Call::AwaitingRequests)
+    } else if is_any(&["recv", "libc_recv"]) {
+        Some(Call::Receiving)
+    } else {
+        let awaits = is_method("Condition")
+            || is_any(&["pthread_cond_", "worker"])
+            || Activity::TakingFromQueue.is_shown_by(function);
+        awaits.then_some(Call::AwaitingWork)
+    }
+}
+
+/// A call of MPI under the name that the program has for it. The library's own begins with `P`.
+pub fn call_name(name: &str) -> &str {
+    if starts_with_any(name, &["PMPI_", "pmpi_"]) { &name[1..] } else { name }
 }
 
 #[cfg(test)]

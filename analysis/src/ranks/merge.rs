@@ -12,7 +12,7 @@ use super::options::RankOptions;
 use super::part::{Part, PartStats, stats_of, sum};
 use super::report::{Doubt, RangeRow, RankReport, RankRow, RankVerdict, Stopped};
 use super::step_log::{Name, Pace};
-use super::stopped::{RankEnd, Stoppage, silence_ns, stopped};
+use super::stopped::{Circumstances, RankEnd, Suspect, missing_ranks, stopped};
 use super::stragglers::Stragglers;
 use super::summary::{RankStats, Summary};
 use super::totals::{RankTimes, delays, ends_together};
@@ -27,9 +27,6 @@ use nvtx_settings::selector::Selector;
 use nvtx_trace::model::Ending;
 use nvtx_trace::{Code, Warning, merge_warnings};
 use std::collections::{BTreeMap, BTreeSet};
-
-/// Caps the job's size, so that a wrong environment variable cannot list millions of missing ranks.
-const LARGEST_JOB: u32 = 1 << 20;
 
 #[derive(Default)]
 pub struct Merger {
@@ -46,15 +43,17 @@ fn title(name: &Name) -> String {
     format::qualified(&name.0, &name.1)
 }
 
-fn describe(RankEnd { rank, seen, .. }: &RankEnd) -> Stopped {
-    Stopped {
-        rank: *rank,
+/// `None` for a rank that is missing.
+fn describe(suspect: Suspect, ends: &[RankEnd]) -> Option<Stopped> {
+    let seen = ends[ends.binary_search_by_key(&suspect.rank, |end| end.rank).ok()?].seen;
+    Some(Stopped {
+        suspect,
         ending: seen.ending,
         open: seen.open.iter().map(title).collect(),
         range: seen.open.last().or(seen.entered.as_ref()).map(title),
         steps_begun: seen.steps_begun,
-        silent_ns: seen.until_ns.saturating_sub(seen.last_event_ns),
-    }
+        silent_ns: seen.silent_ns(),
+    })
 }
 
 /// The totals of ranges miss what a GPU or another thread did, which only the steps show.
@@ -107,7 +106,7 @@ impl Merger {
         if summary.trace_id.is_some_and(|id| !self.trace_ids.insert(id)) {
             return;
         }
-        self.size = self.size.max(summary.size.unwrap_or(0).min(LARGEST_JOB));
+        self.size = self.size.max(summary.size.unwrap_or(0));
         self.anchors.extend(summary.anchors);
         // What a running process has yet to record is not lost.
         let is_loss = |warning: &Warning| {
@@ -257,19 +256,10 @@ impl Merger {
     fn ends(&self, grid: Option<&Grid>, origin: i128) -> Vec<RankEnd<'_>> {
         let ends = self.ranks.iter().filter_map(|(rank, parts)| {
             let part = Part::stepping(parts)?;
-            let seen = part.last_seen.as_ref().filter(|seen| seen.ending != Ending::Unknown)?;
+            let seen = part.last_seen.as_ref()?;
             let is_cut = self.damaged.contains(rank) && seen.ending == Ending::CutShort(None);
             let skew = grid.and_then(|grid| grid.skews_ns.get(&*part.host)).unwrap_or(&0.0);
-            let is_alike =
-                grid.zip(part.steps.as_ref()).is_none_or(|(grid, own)| *grid.step == own.step);
-            (is_alike && !is_cut).then(|| {
-                RankEnd::new(
-                    *rank,
-                    part.steps.as_ref().is_some_and(|own| own.is_wrapped),
-                    seen,
-                    (part.start - origin) as f64 - skew,
-                )
-            })
+            (!is_cut).then(|| RankEnd::new(*rank, seen, (part.start - origin) as f64 - skew))
         });
         ends.collect()
     }
@@ -337,23 +327,14 @@ impl Merger {
         judge(&mut ranks, by_steps.as_ref(), trusts_totals);
 
         let cycle_ns = grid.as_ref().map(|grid| grid.median_cycle_ns);
-        let (stopped, doubt) = match stopped(
-            &self.ends(grid.as_ref(), origin),
-            cycle_ns.unwrap_or(0.0),
-            silence_ns(cycle_ns),
-            |name| {
-                waiting.contains(&name)
-                    || roles::waits_in(given, &name.0, &name.1).is_some()
-                        && !self.all.contains_key(name)
-            },
-        ) {
-            Stoppage::None => (Vec::new(), None),
-            Stoppage::Ranks(ends) => (ends.iter().map(describe).collect(), None),
-            Stoppage::All(end) => {
-                let Stopped { open, silent_ns, .. } = describe(&end);
-                (Vec::new(), Some(Doubt::AllHeld { path: open, for_ns: silent_ns }))
-            }
-        };
+        let size = self.size.max(*self.ranks.keys().last()?);
+        let missing_ranks = missing_ranks(size, |rank| self.ranks.contains_key(&rank));
+        let ends = self.ends(grid.as_ref(), origin);
+        let stoppage =
+            stopped(&ends, &Circumstances { given, missing: &missing_ranks, delay_ns: 0.0 });
+        let stopped =
+            Vec::from_iter(stoppage.suspects.into_iter().filter_map(|one| describe(one, &ends)));
+        let doubt = Doubt::all_held(stoppage.held).filter(|_| stopped.is_empty());
         let mut slow: Vec<_> = ranks.iter().filter(|row| row.straggles).collect();
         slow.sort_by(|a, b| b.delay_ns.total_cmp(&a.delay_ns));
         let changing = by_steps.as_ref().and_then(|found| found.changing);
@@ -375,7 +356,7 @@ impl Merger {
             _ if doubt.is_some() => (RankVerdict::CannotTell, None),
             _ => (RankVerdict::Balanced, None),
         };
-        let first: Vec<u32> = stopped.iter().map(|stopped| stopped.rank).collect();
+        let first: Vec<u32> = stopped.iter().map(|stopped| stopped.suspect.rank).collect();
         let stragglers = first
             .iter()
             .copied()
@@ -384,16 +365,12 @@ impl Merger {
         for row in ranks.iter_mut().filter(|row| !row.straggles) {
             row.cause = stopped
                 .iter()
-                .find(|stopped| stopped.rank == row.rank)
+                .find(|stopped| stopped.suspect.rank == row.rank)
                 .and_then(|stopped| stopped.range.clone());
         }
 
         let mut ranges: Vec<_> = self.all.iter().map(RangeRow::new).collect();
         ranges.sort_by_key(|row| std::cmp::Reverse(row.total_ns));
-        let missing_ranks: Vec<u32> =
-            (0..self.size.max((*self.ranks.keys().last()?).min(LARGEST_JOB)))
-                .filter(|rank| !self.ranks.contains_key(rank))
-                .collect();
         let no_pace = (pace.is_none() && !asked.is_empty()).then(|| {
             Warning::new(Code::NoMatch, "no range matches a selector of --step or --range", 1)
         });

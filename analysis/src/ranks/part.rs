@@ -1,6 +1,7 @@
 //! What one file says of one rank. A rank that is spread over files has several parts.
 
-use super::step_log::{LastSeen, Name, StepLog};
+use super::last_seen::LastSeen;
+use super::step_log::{Name, StepLog};
 use super::summary::RankStats;
 use crate::job::Attempt;
 use nvtx_trace::model::Ending;

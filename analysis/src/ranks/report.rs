@@ -2,6 +2,7 @@
 
 use super::heatmap::Heatmap;
 use super::step_log::Name;
+use super::stopped::{Place, Suspect};
 use super::summary::RankStats;
 use nvtx_trace::Warning;
 use nvtx_trace::model::{Ending, EventKind};
@@ -32,17 +33,27 @@ pub enum Doubt {
     MixedRange {
         range: String,
     },
-    /// No rank gets on, and all are in the same place.
+    /// No rank gets on, and nothing tells which is at fault. `path` and `for_ns` are those of the
+    /// first place.
     AllHeld {
         path: Vec<String>,
         for_ns: u64,
+        places: Vec<Place>,
     },
+}
+
+impl Doubt {
+    pub(super) fn all_held(places: Vec<Place>) -> Option<Self> {
+        let first = places.first()?;
+        Some(Self::AllHeld { path: first.open.clone(), for_ns: first.silent_ns, places })
+    }
 }
 
 /// A rank that died, hangs or ended early.
 #[derive(Serialize)]
 pub struct Stopped {
-    pub rank: u32,
+    #[serde(flatten)]
+    pub suspect: Suspect,
     pub ending: Ending,
     /// The ranges that it had open, outermost first.
     pub open: Vec<String>,

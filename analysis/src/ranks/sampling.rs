@@ -1,4 +1,4 @@
-//! Reads each rank's [`StepLog`] and [`LastSeen`] from a trace.
+//! Reads each rank's [`StepLog`] from a trace.
 //!
 //! A log holds a sample of the steps. Ranks choose by a step's number, and so choose alike without
 //! knowing of each other. Long steps are sampled apart from the usual ones, in classes that double in
@@ -12,14 +12,14 @@
 //! ```
 
 use super::offloaded::{add_gpu, add_helpers, busiest_device};
-use super::step_log::{Cycle, LastSeen, Name, Pace, StepLog, Visit};
+use super::step_log::{Cycle, Name, Pace, StepLog, Visit};
 use crate::filter::Filter;
 use crate::job::threads::Thread;
 use crate::job::{DeviceTime, Job, RangeName, Rank, Span, Step, Steps, Sums, usual};
 use crate::keyed::Keyed;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use itertools::izip;
-use nvtx_trace::model::{EventKind, Range, Site, Visitor, WalkResult};
+use nvtx_trace::model::{Range, Site, Visitor};
 use nvtx_trace::protocol::fingerprint;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -39,10 +39,8 @@ const FUNCTIONS_KEPT: usize = 8;
 /// What is gathered of one rank's stepping thread.
 #[derive(Default)]
 struct SamplingPlan {
-    /// The names that most steps have, and the shorter list of those whose times are kept.
-    usual: HashSet<RangeName>,
+    /// The names whose times are kept.
     kept: Keyed<RangeName, ()>,
-    last_start_ns: u64,
     /// How many cycles the sample stands for.
     cycles: u64,
     /// In order of time, without visits.
@@ -65,26 +63,19 @@ impl SamplingPlan {
                 .or_default()
                 .add(job.outline.entries[*node]);
         }
-        let Some(steps) = &rank.steps else {
-            return Self { usual: names.into_keys().collect(), ..Self::default() };
-        };
+        let Some(steps) = &rank.steps else { return Self::default() };
         // What ran before the second step or after the last is no part of the loop.
         names.retain(|_, sums| {
             sums.last_start_ns > steps.of_host()[0].span.0
                 && sums.first_start_ns < steps.last_start_ns
         });
         names.sort_by_cached_key(|name, sums| (Reverse(sums.self_ns), name.clone()));
-        let in_most_steps = names.iter().filter(|(name, sums)| {
-            name.kind == EventKind::PushPop && sums.count + 1 >= steps.count()
-        });
         Self {
-            usual: in_most_steps.map(|(name, _)| name.clone()).collect(),
             kept: names
                 .into_keys()
                 .take(if rank.gpu.count() > 0 { NAMES_KEPT_WITH_GPU } else { NAMES_KEPT })
                 .map(|name| (name, ()))
                 .collect(),
-            last_start_ns: steps.last_start_ns,
             ..Self::default()
         }
     }
@@ -162,11 +153,6 @@ struct Gathered {
     visits: HashMap<(usize, usize), Visit>,
     /// By the index of a kept name, its least self time and the number of its instances in the sample.
     shortest: HashMap<usize, (u64, u64)>,
-    /// The pushes and pops of usual names in each sampled cycle, and under `None` after the last step began.
-    progress: HashMap<Option<usize>, u64>,
-    last_event_ns: u64,
-    /// The start, depth and name of the range that was entered last.
-    entered: Option<(u64, u32, RangeName)>,
 }
 
 impl Gathered {
@@ -186,11 +172,6 @@ impl Gathered {
         for (name, shortest) in other.shortest {
             self.note_shortest(name, shortest);
         }
-        for (cycle, more) in other.progress {
-            *self.progress.entry(cycle).or_default() += more;
-        }
-        self.last_event_ns = self.last_event_ns.max(other.last_event_ns);
-        self.entered = self.entered.take().max(other.entered);
     }
 }
 
@@ -205,8 +186,6 @@ struct Gatherer<'a> {
 #[derive(Clone)]
 struct Known {
     rank: usize,
-    name: RangeName,
-    is_usual: bool,
     kept: Option<usize>,
 }
 
@@ -222,28 +201,12 @@ impl Visitor for Gatherer<'_> {
             let rank = *self.rank_of.get(&site.thread).filter(|_| site.kind.is_range())?;
             let name = RangeName { name: site.name.clone(), domain: site.domain, kind: site.kind };
             let plan = &self.plans[rank];
-            Some(Known {
-                rank,
-                is_usual: plan.usual.contains(&name),
-                kept: plan.kept.get_index_of(&name),
-                name,
-            })
+            Some(Known { rank, kept: plan.kept.get_index_of(&name) })
         };
         let Some(known) = memo.get_or_insert_with(look_up) else { return };
         let plan = &self.plans[known.rank];
         let found = &mut self.found[known.rank];
-        let &Range { start_ns, end_ns, depth, .. } = range;
-        let events = u64::from(known.is_usual) * (1 + u64::from(range.is_finished()));
-        if site.kind == EventKind::PushPop {
-            found.last_event_ns =
-                found.last_event_ns.max(if range.is_finished() { end_ns } else { start_ns });
-            if start_ns >= plan.last_start_ns {
-                *found.progress.entry(None).or_default() += events;
-                if found.entered.as_ref().is_none_or(|last| (last.0, last.1) < (start_ns, depth)) {
-                    found.entered = Some((start_ns, depth, known.name.clone()));
-                }
-            }
-        }
+        let &Range { start_ns, end_ns, .. } = range;
         let Some(index) =
             plan.sample.partition_point(|cycle| cycle.start_ns <= start_ns).checked_sub(1)
         else {
@@ -251,62 +214,24 @@ impl Visitor for Gatherer<'_> {
         };
         let cycle = &plan.sample[index];
         let [start_ns, end_ns] = [start_ns, end_ns].map(|ns| ns.saturating_sub(cycle.start_ns));
-        if start_ns < cycle.length_ns && end_ns <= cycle.length_ns {
-            *found.progress.entry(Some(index)).or_default() += events;
-            if let Some(name) = known.kept {
-                // While the GPU works, the host's time holds nobody up.
-                let idle_share = plan.device.as_ref().map_or(1.0, |device| {
-                    device.idle.ns_inside((range.start_ns, range.end_ns)) as f64
-                        / range.duration_ns().max(1) as f64
-                });
-                let self_ns = (idle_share * range.self_ns() as f64) as u64;
-                found.visit((index, name), Visit { start_ns, end_ns, self_ns });
-                found.note_shortest(name, (range.self_ns(), 1));
-            }
+        if start_ns < cycle.length_ns
+            && end_ns <= cycle.length_ns
+            && let Some(name) = known.kept
+        {
+            // While the GPU works, the host's time holds nobody up.
+            let idle_share = plan.device.as_ref().map_or(1.0, |device| {
+                device.idle.ns_inside((range.start_ns, range.end_ns)) as f64
+                    / range.duration_ns().max(1) as f64
+            });
+            let self_ns = (idle_share * range.self_ns() as f64) as u64;
+            found.visit((index, name), Visit { start_ns, end_ns, self_ns });
+            found.note_shortest(name, (range.self_ns(), 1));
         }
     }
 }
 
 fn name_of(job: &Job, name: &RangeName) -> Name {
     (name.name.clone(), job.trace.domain_name(name.domain).clone(), name.kind)
-}
-
-fn last_seen(
-    job: &Job,
-    rank: &Rank,
-    plan: &SamplingPlan,
-    found: &Gathered,
-    walked: &WalkResult,
-) -> Option<LastSeen> {
-    let thread = rank.thread.filter(|_| rank.steps.is_some() || !rank.members.nodes.is_empty())?;
-    let process = job.trace.process_of(thread);
-    let mut open = Vec::from_iter(
-        walked
-            .unfinished
-            .iter()
-            .filter(|open| (open.site.thread, open.site.kind) == (thread, EventKind::PushPop)),
-    );
-    open.sort_by_key(|open| open.range.start_ns);
-    let shown = |site: &Site| {
-        (
-            job.outline.filter.grouped_name(&site.name).into(),
-            job.trace.domain_name(site.domain).clone(),
-            site.kind,
-        )
-    };
-    let progress = |cycle| found.progress.get(&cycle).copied().unwrap_or(0);
-    Some(LastSeen {
-        ending: process.ending,
-        open: open.into_iter().map(|open| shown(&open.site)).collect(),
-        entered: found.entered.as_ref().map(|(.., name)| name_of(job, name)),
-        last_event_ns: found.last_event_ns.max(plan.last_start_ns),
-        until_ns: process.until_ns,
-        is_watched: process.is_watched,
-        steps_begun: rank.steps.as_ref().map_or(0, |steps| steps.begun),
-        progress: progress(None),
-        is_step_whole: (0..plan.sample.len()).map(|cycle| progress(Some(cycle))).min()
-            <= Some(progress(None)),
-    })
 }
 
 fn functions(rank: &Rank, steps: &Steps) -> Vec<(String, u64)> {
@@ -323,7 +248,7 @@ fn functions(rank: &Rank, steps: &Steps) -> Vec<(String, u64)> {
 }
 
 /// One entry for each of the job's ranks. The filter's window chooses among the steps.
-pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<LastSeen>)> {
+pub fn step_logs(job: &Job, filter: &Filter) -> Vec<Option<StepLog>> {
     let trace = job.trace;
     let size = trace.processes.iter().filter_map(|process| process.ranks).max().unwrap_or(1);
     let most = (CYCLES_OF_JOB / job.ranks.len().max(size as usize).max(1))
@@ -345,7 +270,7 @@ pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<Las
         .filter_map(|(index, rank)| Some((rank.thread?, index)))
         .collect();
     let nothing = || Vec::from_iter(plans.iter().map(|_| Gathered::default()));
-    let (visitors, walked) = job.outline.filter.walk(
+    let (visitors, _) = job.outline.filter.walk(
         trace,
         || Gatherer { rank_of: &rank_of, plans: &plans, found: nothing() },
         &(),
@@ -357,7 +282,6 @@ pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<Las
         }
     }
     let log = |(rank, threads, mut plan, found): (&Rank, &Vec<Thread>, SamplingPlan, Gathered)| {
-        let last_seen = last_seen(job, rank, &plan, &found, &walked);
         for (index, cycle) in plan.sample.iter_mut().enumerate() {
             cycle.visits = (0..plan.kept.len())
                 .map(|name| found.visits.get(&(index, name)).copied())
@@ -389,7 +313,7 @@ pub fn step_logs(job: &Job, filter: &Filter) -> Vec<(Option<StepLog>, Option<Las
                 add_gpu(job, rank, device, log);
             }
         }
-        (log, last_seen)
+        log
     };
     izip!(&job.ranks, &job.threads().of_rank, plans, gathered).map(log).collect()
 }

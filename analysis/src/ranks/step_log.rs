@@ -1,6 +1,6 @@
-//! A sample of one rank's steps, and where the rank was when it was last seen.
+//! A sample of one rank's steps.
 
-use nvtx_trace::model::{Ending, EventKind};
+use nvtx_trace::model::EventKind;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -93,23 +93,4 @@ impl From<Visit> for [u64; 3] {
     fn from(visit: Visit) -> Self {
         [visit.start_ns, visit.end_ns, visit.self_ns]
     }
-}
-
-/// The state of a rank's stepping thread at the end of its trace.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct LastSeen {
-    pub ending: Ending,
-    /// Outermost first.
-    pub open: Vec<Name>,
-    /// The range that it entered last, whether that has ended or not.
-    pub entered: Option<Name>,
-    pub last_event_ns: u64,
-    /// Until when the thread's process is known to have lived.
-    pub until_ns: u64,
-    pub is_watched: bool,
-    pub steps_begun: u64,
-    /// How many pushes and pops of the usual ranges it made since the last of those began.
-    pub progress: u64,
-    /// Whether `progress` is as much as a whole step has.
-    pub is_step_whole: bool,
 }

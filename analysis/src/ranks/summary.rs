@@ -1,10 +1,11 @@
 //! One trace, reduced to what the analyses of ranks need. Its size does not follow the trace's.
 
 use super::align::{Anchors, anchors};
+use super::last_seen::LastSeen;
 use super::options::RankOptions;
 use super::sampling::step_logs;
 use super::sketch::Sketch;
-use super::step_log::{LastSeen, Name, StepLog};
+use super::step_log::{Name, StepLog};
 use crate::filter::Filter;
 use crate::job::{Job, roles};
 use crate::stats::{Aggregator, RangeStats, SLICES, StatsKey};
@@ -138,6 +139,7 @@ impl Summary {
                 .map(|((_, domain, _), _)| &**domain);
             summary.warnings.extend(filter.absent_domains(domains));
             for rank in &mut summary.ranks {
+                rank.last_seen.iter_mut().for_each(|seen| seen.complete(rank.steps.as_ref()));
                 rank.steps.take_if(|steps| !filter.wants_domain(&steps.step.1));
                 rank.names.retain(|((_, domain, _), _)| filter.wants_domain(domain));
             }
@@ -194,7 +196,7 @@ impl Summary {
         }
 
         // The job's ranks are in the order of `places`.
-        let mut logs = step_logs(job, &filter).into_iter();
+        let mut logs = step_logs(job, &filter).into_iter().zip(LastSeen::of_job(job));
         let rank = |(rank, host): &(Option<u32>, &String)| {
             let (steps, last_seen) = logs.next().unwrap_or_default();
             SummarizedRank {

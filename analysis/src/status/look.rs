@@ -2,10 +2,11 @@
 
 use crate::filter::Filter;
 use crate::job::{Outline, roles};
+use crate::ranks::is_open;
 use foldhash::HashMap;
 use itertools::Itertools;
 use nvtx_trace::Warning;
-use nvtx_trace::model::{DomainId, EventKind, Node, Range, Site, Trace, Unfinished, Visitor};
+use nvtx_trace::model::{DomainId, Node, Range, Site, Trace, Unfinished, Visitor};
 use nvtx_trace::protocol::site::Payload;
 use std::sync::Arc;
 
@@ -88,12 +89,7 @@ impl Look {
             }
         }
         look.outline = Outline { filter, ..look.outline }.without_counters();
-        // A range that a gap in the trace left without its end is not open now.
-        let is_open = |Unfinished { site, range, .. }: &Unfinished| {
-            site.kind == EventKind::PushPop
-                && range.end_ns >= trace.process_of(site.thread).until_ns
-        };
-        let open_ranges = result.unfinished.into_iter().filter(is_open);
+        let open_ranges = result.unfinished.into_iter().filter(|range| is_open(trace, range));
         for open in open_ranges.sorted_by_key(|open| open.range.start_ns) {
             look.open.entry(open.site.thread).or_default().push(open);
         }

@@ -4,11 +4,10 @@ mod look;
 mod processes;
 mod progress;
 mod report;
+mod stacks;
 mod suspects;
 mod watch;
 
 pub use processes::Here;
-pub use report::{
-    OpenRange, ProcessStatus, Reason, StackFrame, Status, StepStatus, Suspect, ThreadStatus,
-};
+pub use report::{OpenRange, ProcessStatus, StackFrame, Status, StepStatus, ThreadStatus};
 pub use watch::Watch;

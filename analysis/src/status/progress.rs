@@ -1,17 +1,13 @@
-//! How far a rank has got: its steps, and its place within the newest.
+//! How far a rank has got in its steps, from one look to the next.
 
 use super::look::{CountedStep, Look};
-use super::report::{ProcessStatus, StepStatus};
-use super::suspects::RankState;
+use super::report::StepStatus;
 use crate::filter::Filter;
 use crate::job::{Choice, Sums, roles};
-use crate::ranks::{LastSeen, Name};
-use nvtx_trace::model::{DomainId, Ending, EventKind, Trace};
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use crate::ranks::{Course, Habits, Name, SHIFT_NS, sums_by_name, usual_names};
+use foldhash::HashSet;
+use nvtx_trace::model::{DomainId, EventKind, Trace};
 
-/// A later opening may move a time by this much.
-const SHIFT_NS: u64 = 50;
 /// With fewer steps in a look, the usual names of the look before are kept.
 const FEWEST_FOR_USUAL: u64 = 3;
 
@@ -20,8 +16,8 @@ const FEWEST_FOR_USUAL: u64 = 3;
 pub struct Progress {
     pub step: StepStatus,
     last_start_unix_ns: u64,
-    /// The names that most steps have, each with its domain.
-    usual: Vec<(Arc<str>, Arc<str>)>,
+    /// The names that most steps have.
+    usual: HashSet<Name>,
 }
 
 /// One thread, in one look.
@@ -60,15 +56,7 @@ pub fn first_step(
     Some((choice.thread, StepStatus { name: choice.name, domain, count: None, per_second: None }))
 }
 
-impl ThreadLook<'_> {
-    /// The name, domain and sums of each place in the thread's call tree that has finished instances.
-    fn entries(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<str>, Sums)> {
-        let entries =
-            self.nodes.iter().filter_map(|node| self.look.outline.entries.get_index(*node));
-        let own = entries.filter(|(path, sums)| path.thread == self.thread && sums.count > 0);
-        own.map(|(path, sums)| (&path.name, self.trace.domain_name(path.domain), *sums))
-    }
-
+impl<'a> ThreadLook<'a> {
     fn is_whole(&self) -> bool {
         !self.trace.is_partial && self.trace.held.is_none()
     }
@@ -79,8 +67,14 @@ impl ThreadLook<'_> {
             *roles::step_name(name) == *step.name && *domain == *step.domain
         };
         let mut sums = Sums::default();
-        for (.., more) in self.entries().filter(|(name, domain, _)| is_step(name, domain)) {
-            sums.add(more);
+        for (path, more) in
+            self.nodes.iter().filter_map(|node| self.look.outline.entries.get_index(*node))
+        {
+            if path.thread == self.thread
+                && is_step(&path.name, self.trace.domain_name(path.domain))
+            {
+                sums.add(*more);
+            }
         }
         if let Some(earlier) = earlier.filter(|_| sums.count == 0) {
             return earlier.clone();
@@ -109,14 +103,14 @@ impl ThreadLook<'_> {
         };
         let per_second =
             (sums.count > 1).then(|| 1e9 / sums.period_ns().max(1.0)).or(step.per_second);
-        let usual = self.entries().filter(|(.., other)| {
-            other.count + 1 >= sums.count && other.last_start_ns > sums.first_start_ns
-        });
+        let last_start_ns = open.map_or(sums.last_start_ns, |open| open.range.start_ns);
         let usual = match earlier {
             Some(earlier) if sums.count < FEWEST_FOR_USUAL => earlier.usual.clone(),
-            _ => usual.map(|(name, domain, _)| (name.clone(), domain.clone())).collect(),
+            _ => {
+                let names = sums_by_name(self.trace, &self.look.outline, self.nodes, self.thread);
+                usual_names(&names, sums.count, (sums.first_start_ns, last_start_ns))
+            }
         };
-        let last_start_ns = open.map_or(sums.last_start_ns, |open| open.range.start_ns);
         Progress {
             step: StepStatus { count, per_second, ..step },
             last_start_unix_ns: self.trace.start_unix_ns + last_start_ns,
@@ -124,54 +118,22 @@ impl ThreadLook<'_> {
         }
     }
 
-    /// `status` is that of the thread's process, and lists this thread first.
-    pub fn rank_state(
-        &self,
-        progress: Option<&Progress>,
-        status: &ProcessStatus,
-    ) -> Option<RankState> {
-        let process = self.trace.process_of(self.thread);
-        let grouped = |name: &str| self.look.outline.filter.grouped_name(name).into();
-        let open = status.threads.first()?.open.iter();
-        let open: Vec<Name> = open
-            .map(|open| (grouped(&open.name), open.domain.clone(), EventKind::PushPop))
-            .collect();
-        let since_ns = progress.map_or(0, |progress| progress.last_start_ns(self.trace));
-        let is_usual = |name: &Arc<str>, domain: &Arc<str>| {
-            progress.is_none_or(|progress| progress.usual.contains(&(name.clone(), domain.clone())))
-        };
-        let ended = self.entries().filter(|(name, domain, sums)| {
-            sums.last_start_ns + SHIFT_NS >= since_ns && is_usual(name, domain)
-        });
-        let events = 2 * ended.count()
-            + open.iter().filter(|(name, domain, _)| is_usual(name, domain)).count();
-        let begun = self
-            .entries()
-            .map(|(name, _, sums)| (name, sums.count))
-            .chain(open.iter().map(|(name, ..)| (name, 1)));
-        let mut collectives = BTreeMap::new();
-        for (name, count) in begun.filter(|(name, _)| self.is_whole() && roles::is_collective(name))
-        {
-            *collectives.entry(name.clone()).or_default() += count;
+    /// `processes` are those of the thread's rank.
+    pub fn course(&self, progress: Option<&Progress>, processes: &'a [usize]) -> Course<'a> {
+        let plain =
+            Course { thread: self.thread, processes, nodes: self.nodes, ..Course::default() };
+        let Some(progress @ Progress { step, usual, .. }) = progress else { return plain };
+        Course {
+            habits: Habits {
+                step: Some((step.name.clone(), step.domain.clone(), EventKind::PushPop)),
+                cycle_ns: step.per_second.map(|rate| 1e9 / rate),
+                is_wrapped: step.count.is_none(),
+                serves: false,
+            },
+            steps_begun: step.count.unwrap_or(0),
+            last_start_ns: Some(progress.last_start_ns(self.trace)),
+            usual: usual.clone(),
+            ..plain
         }
-        let seen = LastSeen {
-            ending: status.ending.unwrap_or(Ending::Running),
-            open,
-            entered: None,
-            last_event_ns: self.trace.track_groups[self.thread].last_ns.min(process.until_ns),
-            until_ns: process.until_ns,
-            is_watched: process.is_watched,
-            steps_begun: progress.and_then(|progress| progress.step.count).unwrap_or(0),
-            progress: events as u64,
-            is_step_whole: progress.is_some_and(|progress| events >= 2 * progress.usual.len()),
-        };
-        let is_counted = progress.is_none_or(|progress| progress.step.count.is_some());
-        Some(RankState {
-            rank: process.rank?,
-            seen,
-            is_counted,
-            is_stopped: status.stopped,
-            collectives,
-        })
     }
 }

@@ -1,6 +1,7 @@
 //! What `status` says.
 
 use crate::gpu::UnfinishedRow;
+use crate::ranks::{Place, Suspect};
 use nvtx_trace::Warning;
 use nvtx_trace::model::Ending;
 use serde::Serialize;
@@ -19,6 +20,9 @@ pub struct StackFrame {
     pub module: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// It is in a library's collective, send or receive.
+    #[serde(skip)]
+    pub communicates: bool,
 }
 
 #[derive(Serialize)]
@@ -29,7 +33,8 @@ pub struct ThreadStatus {
     pub open: Vec<OpenRange>,
     /// The time since the thread's last event.
     pub silent_ns: u64,
-    /// State and stack are known only of a stuck thread on this host. The outermost frame is first.
+    /// State and stack are known only of a stuck thread that was sampled, or lives on this host. The
+    /// outermost frame is first.
     pub state: Option<&'static str>,
     pub stack: Option<Vec<StackFrame>>,
     /// Whether its stack is worth a look.
@@ -71,39 +76,14 @@ pub struct ProcessStatus {
     pub is_local: bool,
 }
 
-#[derive(Clone, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case", tag = "reason")]
-pub enum Reason {
-    /// A signal has stopped it.
-    Stopped,
-    Dead,
-    /// It has exited, and the others have not.
-    Ended,
-    /// The others have got further, and wait.
-    Behind,
-    Elsewhere,
-    Missing,
-    /// It made fewer of a collective than the others.
-    Skipped {
-        range: Arc<str>,
-        count: u64,
-        usual: u64,
-    },
-}
-
-#[derive(Serialize)]
-pub struct Suspect {
-    pub rank: u32,
-    #[serde(flatten)]
-    pub reason: Reason,
-}
-
 #[derive(Default, Serialize)]
 pub struct Status {
     pub suspects: Vec<u32>,
     pub reasons: Vec<Suspect>,
-    /// No rank gets on, and nothing tells them apart.
+    /// No rank gets on, and nothing tells which is at fault.
     pub all_held: bool,
+    /// If no rank gets on: where those are that are no suspects.
+    pub places: Vec<Place>,
     /// By rank.
     pub processes: Vec<ProcessStatus>,
     pub warnings: Vec<Warning>,

@@ -1,14 +1,16 @@
-//! Looks at a job again and again. After the first look, it reads only each thread's newest chunks.
+//! Looks at a job again and again. After the first look, it reads only each thread's newest chunks,
+//! for as long as nothing is amiss.
 
 use super::look::Look;
 use super::processes::{Here, processes};
 use super::progress::{Progress, ThreadLook, first_step};
-use super::report::{ProcessStatus, Status, StepStatus, Suspect};
-use super::suspects::suspects;
+use super::report::{ProcessStatus, Status, StepStatus};
+use super::stacks::mark_stuck_threads;
+use super::suspects::Sightings;
 use crate::durations::median;
 use crate::filter::{Filter, NameGroups};
 use crate::job::{Job, Members};
-use crate::ranks::silence_ns;
+use crate::ranks::{LEAST_QUIET_NS, Stoppage, silence_ns};
 use foldhash::{HashMap, HashSet};
 use nvtx_trace::input::{self, ReadError};
 use nvtx_trace::model::{Reading, Scope, ThreadKey, Trace};
@@ -18,12 +20,8 @@ use std::path::PathBuf;
 
 /// A first look reads all of a job that has at most this much, and so can count its steps.
 const WHOLE_BYTES: u64 = 64 << 20;
-/// A healthy rank may be silent this long: once it steps, before it does, and where another host's
-/// page cache holds its events back.
-const SILENCE_IN_STEPS_NS: f64 = 1e9;
-const SILENCE_BEFORE_STEPS_NS: f64 = 5e9;
-const SILENCE_IN_CACHE_NS: f64 = 60e9;
-const LARGEST_JOB: u32 = 1 << 20;
+/// Another host's page cache may hold its events back for this long.
+const CACHE_DELAY_NS: f64 = 60e9;
 /// What the table says, and what comes of reading only the end, is no warning here.
 const NOT_WARNED_OF: [Code; 5] = [
     Code::UnfinishedRanges,
@@ -37,7 +35,10 @@ pub struct Watch {
     /// It gives the step and the waits, and its `domains` the ranges that count.
     filter: Filter,
     here: Here,
-    scope: Scope,
+    /// What a first look reads.
+    first_scope: Scope,
+    /// What is new since the last look, if nothing was amiss then.
+    rest: Option<Scope>,
     progress: HashMap<ThreadKey, Progress>,
     /// The names that earlier looks have found to hold a counter.
     name_groups: NameGroups,
@@ -69,19 +70,33 @@ fn groups(trace: &Trace, look: &Look, filter: &Filter) -> Vec<Group> {
     ranks.chain(others).collect()
 }
 
-/// How many ranks there should be. It is not known if only some were to be recorded.
-fn job_size(trace: &Trace) -> u32 {
-    let are_chosen = trace.filters.iter().any(|(setting, _)| setting == "only_ranks");
-    let size = trace.processes.iter().filter_map(|process| process.ranks).max();
-    size.filter(|_| !are_chosen).unwrap_or(0).min(LARGEST_JOB)
+/// Whether a rank may hold up the others, or be held up.
+fn is_amiss(process: &ProcessStatus) -> bool {
+    let is_quiet = process.threads.first().is_some_and(|thread| thread.silent_ns > LEAST_QUIET_NS);
+    let is_rank = process.is_main && process.rank.is_some();
+    is_rank && (is_quiet || process.stopped || process.alive == Some(false))
 }
 
-fn mark_stuck_threads(process: &mut ProcessStatus, suspects: &[Suspect], silence_ns: f64) {
-    let is_suspect =
-        process.is_main && suspects.iter().any(|suspect| Some(suspect.rank) == process.rank);
-    for (place, thread) in process.threads.iter_mut().enumerate() {
-        let is_at_work = !thread.open.is_empty() || place == 0 && is_suspect;
-        thread.is_stuck = is_at_work && (process.stopped || thread.silent_ns as f64 > silence_ns);
+fn delay_ns(trace: &Trace, processes: &[ProcessStatus]) -> f64 {
+    let mut descriptions = trace.sources.iter().filter_map(|source| source.description());
+    let has_page_cache = descriptions.any(|own| own.page_cache.is_some());
+    let is_far = |process: &ProcessStatus| !process.is_local && process.alive != Some(false);
+    if has_page_cache && processes.iter().any(is_far) { CACHE_DELAY_NS } else { 0.0 }
+}
+
+/// The whole model also finds steps in kernels, and tells them from evaluation.
+fn count_steps(job: &Job, processes: &mut [ProcessStatus]) {
+    for rank in &job.ranks {
+        let Some((thread, steps)) = rank.thread.zip(rank.steps.as_ref()) else { continue };
+        let count = steps.count() + u64::from(rank.ranges.unfinished_step_ns.is_some());
+        let status = &mut processes[job.trace.track_groups[thread].process];
+        status.is_main |= status.rank.is_none();
+        status.step = Some(StepStatus {
+            name: steps.name.name.clone(),
+            domain: job.trace.domain_name(steps.name.domain).clone(),
+            count: Some(count),
+            per_second: (count > 1).then(|| 1e9 / steps.mean_period_ns().max(1.0)),
+        });
     }
 }
 
@@ -91,19 +106,34 @@ impl Watch {
         Self {
             filter,
             here,
-            scope,
+            first_scope: scope,
+            rest: None,
             progress: HashMap::default(),
             name_groups: NameGroups::default(),
         }
     }
 
+    /// Once something is amiss, it takes the counts of collectives and the samples to say what.
     pub fn look(&mut self, paths: &[PathBuf]) -> Result<Status, ReadError> {
+        if let Some(scope) = self.rest.take() {
+            let status = self
+                .look_within(paths, Reading { scope, skips_samples: true, ..Reading::default() })?;
+            if self.rest.is_some() {
+                return Ok(status);
+            }
+        }
+        self.look_within(paths, Reading { scope: self.first_scope.clone(), ..Reading::default() })
+    }
+
+    fn look_within(
+        &mut self,
+        paths: &[PathBuf],
+        mut reading: Reading,
+    ) -> Result<Status, ReadError> {
         let (sources, unreadable) = input::open_all(paths)?;
-        let mut reading =
-            Reading { scope: self.scope.clone(), skips_samples: true, ..Reading::default() };
         let trace = Trace::read(sources, &mut reading, &())?;
-        self.scope = trace.scope_of_rest();
         let mut status = self.look_at(&trace);
+        self.rest = (!status.processes.iter().any(is_amiss)).then(|| trace.scope_of_rest());
         let warn = |error: &ReadError| Warning::new(Code::UnreadableFile, error.to_string(), 1);
         status.warnings.extend(unreadable.iter().map(warn));
         Ok(status)
@@ -127,47 +157,6 @@ impl Watch {
         Some((thread, thread_look.progress(step, earlier.map(|(_, earlier)| earlier))))
     }
 
-    /// How long a rank may be silent before it is a suspect.
-    fn silence_ns(&self, trace: &Trace, processes: &[ProcessStatus]) -> f64 {
-        let cycle_ns = median(
-            self.progress.values().filter_map(|progress| Some(1e9 / progress.step.per_second?)),
-        );
-        let has_page_cache = trace
-            .sources
-            .iter()
-            .any(|source| source.description().is_some_and(|own| own.page_cache.is_some()));
-        let least_ns = if has_page_cache
-            && processes.iter().any(|process| !process.is_local && process.alive != Some(false))
-        {
-            SILENCE_IN_CACHE_NS
-        } else if cycle_ns.is_some() {
-            SILENCE_IN_STEPS_NS
-        } else {
-            SILENCE_BEFORE_STEPS_NS
-        };
-        silence_ns(cycle_ns).max(least_ns)
-    }
-
-    /// A job that has ended and was read whole gets its steps from the whole model, which also finds
-    /// them in kernels, and tells them from evaluation.
-    fn count_steps_of_ended_job(&self, trace: &Trace, processes: &mut [ProcessStatus]) {
-        if trace.is_partial || trace.held.is_some() || trace.is_live() {
-            return;
-        }
-        for rank in Job::new(trace, &self.filter, &()).ranks {
-            let Some((thread, steps)) = rank.thread.zip(rank.steps.as_ref()) else { continue };
-            let count = steps.count() + u64::from(rank.ranges.unfinished_step_ns.is_some());
-            let status = &mut processes[trace.track_groups[thread].process];
-            status.is_main |= status.rank.is_none();
-            status.step = Some(StepStatus {
-                name: steps.name.name.clone(),
-                domain: trace.domain_name(steps.name.domain).clone(),
-                count: Some(count),
-                per_second: (count > 1).then(|| 1e9 / steps.mean_period_ns().max(1.0)),
-            });
-        }
-    }
-
     /// For a trace that is open already.
     pub fn look_at(&mut self, trace: &Trace) -> Status {
         let counted = |thread: usize| {
@@ -178,12 +167,13 @@ impl Watch {
         let look = Look::at(trace, grouping.with_fewer_names(trace), &counted);
         self.name_groups = look.outline.filter.name_groups.clone().unwrap_or_default();
 
-        let (mut processes, threads): (Vec<_>, Vec<_>) =
+        let (mut processes, mut threads): (Vec<_>, Vec<_>) =
             processes(trace, &look, &self.here, &self.filter).into_iter().unzip();
-        let mut ranks = Vec::new();
+        let groups = groups(trace, &look, &self.filter);
+        let mut courses = Vec::new();
         let mut progress_by_thread = HashMap::default();
-        for Group { is_rank, processes: members, nodes } in groups(trace, &look, &self.filter) {
-            let (stepping, progress) = self.progress_of(trace, &look, &nodes).unzip();
+        for Group { is_rank, processes: members, nodes } in &groups {
+            let (stepping, progress) = self.progress_of(trace, &look, nodes).unzip();
             let eldest = members.iter().flat_map(|process| &threads[*process]).copied().max_by_key(
                 |thread| {
                     let is_main = trace.track_groups[*thread].tid == trace.process_of(*thread).pid;
@@ -195,30 +185,46 @@ impl Watch {
             let status = &mut processes[process];
             if let Some(place) = threads[process].iter().position(|own| *own == thread) {
                 status.threads[..=place].rotate_right(1);
+                threads[process][..=place].rotate_right(1);
             }
-            status.is_main = is_rank || status.rank.is_none();
+            status.is_main = *is_rank || status.rank.is_none();
             status.step = progress.as_ref().map(|progress| progress.step.clone());
-            if is_rank {
-                ranks.extend(
-                    ThreadLook { trace, look: &look, thread, nodes: &nodes }
-                        .rank_state(progress.as_ref(), status),
-                );
+            if *is_rank {
+                let thread_look = ThreadLook { trace, look: &look, thread, nodes };
+                courses.push(thread_look.course(progress.as_ref(), members));
             }
             progress_by_thread
                 .extend(progress.map(|progress| (trace.thread_key(thread), progress)));
         }
         self.progress = progress_by_thread;
-        self.count_steps_of_ended_job(trace, &mut processes);
 
-        let silence_ns = self.silence_ns(trace, &processes);
-        let (reasons, all_held) = match trace.has_gaps() {
-            true => Default::default(),
-            false => suspects(&ranks, job_size(trace), silence_ns, &self.filter.given),
-        };
-        processes.sort_by_key(|process| (process.rank.is_none(), process.rank, !process.is_main));
-        for process in processes.iter_mut().filter(|process| process.alive == Some(true)) {
-            mark_stuck_threads(process, &reasons, silence_ns);
+        let may_have_suspects = !trace.has_gaps() && processes.iter().any(is_amiss);
+        let is_whole = !trace.is_partial && trace.held.is_none();
+        let needs_job = is_whole && (may_have_suspects || !trace.is_live());
+        let job = needs_job.then(|| Job::new(trace, &self.filter, &()));
+        if let Some(job) = &job {
+            count_steps(job, &mut processes);
         }
+        let delay_ns = delay_ns(trace, &processes);
+        let sightings = || match &job {
+            Some(job) => Sightings::of_job(job),
+            None => Sightings::of_courses(trace, &look.outline, &courses),
+        };
+        let stoppage = may_have_suspects
+            .then(|| sightings().stoppage(trace, &processes, &self.filter.given, delay_ns));
+        let Stoppage { suspects: reasons, held: places, .. } = stoppage.unwrap_or_default();
+
+        let steps = processes.iter().filter_map(|process| process.step.as_ref());
+        let cycle_ns = median(steps.filter_map(|step| Some(1e9 / step.per_second?)));
+        for (process, threads) in processes.iter_mut().zip(&threads) {
+            let is_suspect = reasons.iter().any(|suspect| Some(suspect.rank) == process.rank);
+            let is_held = is_suspect || process.rank.is_some() && !places.is_empty();
+            mark_stuck_threads(trace, process, threads, is_held, silence_ns(cycle_ns, delay_ns));
+        }
+        // A process that only the sampler saw has no ranges to show.
+        let mut are_sampled = trace.processes.iter().map(|process| process.is_only_sampled);
+        processes.retain(|_| are_sampled.next() == Some(false));
+        processes.sort_by_key(|process| (process.rank.is_none(), process.rank, !process.is_main));
         let is_told = |warning: &Warning| {
             (warning.is_loss() || warning.is(Code::CutWithGaps))
                 && warning.code != "overwritten_chunks"
@@ -227,8 +233,9 @@ impl Watch {
         let warnings = look.warnings.into_iter().filter(is_told).collect();
         Status {
             suspects: reasons.iter().map(|suspect| suspect.rank).collect(),
+            all_held: reasons.is_empty() && !places.is_empty(),
             reasons,
-            all_held,
+            places,
             processes,
             warnings,
         }

@@ -6,7 +6,8 @@ use crate::report::explain::headline;
 use crate::report::status::{main_of, sentence, verdict};
 use nvtx_analysis::explain::{Explanation, Finding};
 use nvtx_analysis::filter::Filter;
-use nvtx_analysis::status::{Status, Suspect, Watch};
+use nvtx_analysis::ranks::Suspect;
+use nvtx_analysis::status::{Status, Watch};
 use nvtx_trace::model::Ending;
 use serde_json::{Value, json};
 

@@ -1,8 +1,7 @@
 //! What `ranks` found, in sentences.
 
 use crate::text;
-use nvtx_analysis::ranks::{Doubt, RankReport, RankRow, RankVerdict, Stopped};
-use nvtx_trace::model::Ending;
+use nvtx_analysis::ranks::{Doubt, RankReport, RankRow, RankVerdict, Stopped, in_words};
 
 const NUMBERS_LISTED: usize = 16;
 /// This many ranks get a sentence of their own.
@@ -31,43 +30,15 @@ fn doubted(doubt: &Doubt) -> String {
         Doubt::MixedRange { range } => format!(
             "{range} is long on every rank, and holds both work and waiting. A range around the collective inside it would tell"
         ),
-        Doubt::AllHeld { path, for_ns } => {
-            format!(
-                "the ranks have been in {} for {}",
-                path.join(" > "),
-                text::duration(*for_ns as f64)
-            )
+        Doubt::AllHeld { for_ns, places, .. } => {
+            format!("none got on for {}, with {}", text::duration(*for_ns as f64), in_words(places))
         }
     };
     format!("Cannot tell whether a rank holds up the others: {reason}.")
 }
 
-fn stopping(job: &RankReport, one: &Stopped) -> String {
-    let place = match (&one.open[..], &one.range) {
-        ([], Some(last)) => format!("after entering {last}"),
-        ([], None) => "outside any range".into(),
-        (open, _) => format!("in {}", open.join(" > ")),
-    };
-    let silence = text::duration(one.silent_ns as f64);
-    // The signal that ends a hung job is not what stopped it.
-    let had_hung =
-        one.silent_ns as f64 > job.cycle_ns.map_or(1e9, |cycle| 1e8_f64.max(3.0 * cycle));
-    let what = match one.ending {
-        Ending::Running => format!("has been silent for {silence}"),
-        Ending::CutShort(Some(death)) if had_hung => {
-            format!("was silent for {silence}, until {death},")
-        }
-        Ending::CutShort(None) if had_hung => format!("was silent for {silence}"),
-        Ending::CutShort(Some(death)) => format!("died of {death}"),
-        Ending::CutShort(None) | Ending::Replaced | Ending::Unknown => "was cut short".into(),
-        Ending::Exited => "ended early".into(),
-    };
-    let step = if one.steps_begun > 0 {
-        format!(", with {} begun", text::counted(one.steps_begun, "step", "steps"))
-    } else {
-        String::new()
-    };
-    format!("Rank {} {what} {place}{step}.", one.rank)
+fn stopping(Stopped { suspect, .. }: &Stopped) -> String {
+    format!("Rank {} {}.", suspect.rank, suspect.words)
 }
 
 fn lateness(job: &RankReport, row: &RankRow) -> String {
@@ -107,7 +78,7 @@ pub fn remarks(job: &RankReport) -> Vec<String> {
     let slow = rows.map(|index| &job.ranks[index]).filter(|row| row.straggles);
     let conclusion = match job.verdict {
         RankVerdict::Stopped => {
-            listed("Stopped", titles(job.stopped.iter().map(|one| one.rank).collect()))
+            listed("Stopped", titles(job.stopped.iter().map(|one| one.suspect.rank).collect()))
         }
         RankVerdict::Stragglers => listed("Stragglers", titles(job.stragglers.clone())),
         RankVerdict::Changing => Some(format!(
@@ -118,7 +89,7 @@ pub fn remarks(job: &RankReport) -> Vec<String> {
         RankVerdict::Balanced if job.missing_ranks.is_empty() => Some("No rank straggles.".into()),
         RankVerdict::Balanced => Some("Ranks are missing. None of the others straggles.".into()),
     };
-    let stopped = job.stopped.iter().take(RANKS_DESCRIBED).map(|one| stopping(job, one));
+    let stopped = job.stopped.iter().take(RANKS_DESCRIBED).map(stopping);
     let further = [
         cost(job).or_else(|| {
             let is_free = job.verdict == RankVerdict::Stragglers && job.compared_steps > 0;

@@ -14,7 +14,7 @@ fn shown(job: &RankReport, most: usize) -> Vec<usize> {
     let mut order: Vec<usize> = (0..job.ranks.len()).collect();
     order.sort_by(|a, b| job.ranks[*b].delay_ns.total_cmp(&job.ranks[*a].delay_ns));
     order.sort_by_key(|index| {
-        job.stopped.binary_search_by_key(&job.ranks[*index].rank, |one| one.rank).is_err()
+        job.stopped.binary_search_by_key(&job.ranks[*index].rank, |one| one.suspect.rank).is_err()
     });
     order.truncate(most);
     order.sort_unstable();

@@ -3,7 +3,8 @@
 use super::table::{Column, Table};
 use crate::text;
 use indexmap::IndexMap;
-use nvtx_analysis::status::{ProcessStatus, Reason, StackFrame, Status, Suspect, ThreadStatus};
+use nvtx_analysis::ranks::{Suspect, in_words, spans};
+use nvtx_analysis::status::{ProcessStatus, StackFrame, Status, ThreadStatus};
 use nvtx_trace::model::Ending;
 use std::io::{self, Write};
 
@@ -11,22 +12,10 @@ const NAME_COLUMNS: usize = 50;
 const RANGES_SHOWN: usize = 6;
 const LINES_SHOWN: usize = 40;
 const SUSPECTS_DESCRIBED: usize = 8;
-const SPANS_SHOWN: usize = 8;
-/// Of a stack: so many of the innermost frames, and Python's among the others.
+/// Of a stack: so many of the innermost frames, and of the others.
 const FRAMES_SHOWN: [usize; 2] = [5, 12];
 
-/// Such as `0-2,5`.
-fn spans(numbers: impl Iterator<Item = u32>) -> String {
-    let numbers = Vec::from_iter(numbers);
-    let span = |run: &[u32]| {
-        if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() }
-    };
-    let mut all = Vec::from_iter(numbers.chunk_by(|a, b| *a + 1 == *b).map(span));
-    if all.len() > SPANS_SHOWN {
-        all.splice(SPANS_SHOWN.., [format!("... ({} in all)", numbers.len())]);
-    }
-    all.join(",")
-}
+const WITHOUT_SAMPLES: &str = "Ranks in one range may be in different calls, and some may only wait. Record with --sample to tell.";
 
 fn path(thread: Option<&ThreadStatus>) -> String {
     let open = thread.map_or(&[][..], |thread| &thread.open);
@@ -57,30 +46,21 @@ pub fn main_of(status: &Status, rank: u32) -> Option<&ProcessStatus> {
     status.processes.iter().find(|one| one.is_main && one.rank == Some(rank))
 }
 
-pub fn sentence(status: &Status, Suspect { rank, reason }: &Suspect) -> String {
-    let Some(process) = main_of(status, *rank) else {
-        return format!("Rank {rank} is missing: it has recorded nothing, and the others wait.");
-    };
-    let place = Some(path(process.threads.first()))
-        .filter(|path| !path.is_empty())
-        .map_or("outside any range".into(), |path| format!("in {path}"));
-    let silence =
-        text::duration(process.threads.first().map_or(0, |thread| thread.silent_ns) as f64);
-    let what = match reason {
-        Reason::Stopped => format!("is stopped by a signal, {place}"),
-        Reason::Dead => format!("{}, {place}", state(process).replace("dead", "is dead")),
-        Reason::Ended => "has exited before the others".into(),
-        Reason::Behind | Reason::Missing => {
-            format!("is behind, and has been {place} for {silence}")
-        }
-        Reason::Elsewhere => {
-            format!("is not where the others are, and has been {place} for {silence}")
-        }
-        Reason::Skipped { range, count, usual } => format!(
-            "has begun {range} {count} times, and the others {usual} times. It is now {place}"
-        ),
-    };
-    format!("Rank {rank} (pid {} on {}) {what}.", process.pid, process.host)
+pub fn sentence(status: &Status, Suspect { rank, words, .. }: &Suspect) -> String {
+    let process = main_of(status, *rank).map(|one| format!(" (pid {} on {})", one.pid, one.host));
+    format!("Rank {rank}{} {words}.", process.unwrap_or_default())
+}
+
+/// What follows the sentences on the suspects.
+fn remarks(status: &Status) -> impl Iterator<Item = String> {
+    let places = &status.places;
+    let is_sampled = places.iter().any(|place| place.call.is_some() || place.function.is_some());
+    let whose = if status.all_held { "Held" } else { "The others" };
+    // Without samples the table says as much.
+    let held = is_sampled.then(|| format!("{whose}: {}.", in_words(places)));
+    let is_unsure =
+        status.all_held && !is_sampled || status.reasons.iter().any(|one| one.may_only_wait);
+    held.into_iter().chain(is_unsure.then(|| WITHOUT_SAMPLES.into()))
 }
 
 pub fn verdict(status: &Status) -> String {
@@ -102,7 +82,16 @@ pub fn verdict(status: &Status) -> String {
     let unknown = mains().filter(|one| one.alive.is_none()).count();
     let unknown = if unknown > 0 { format!(", {unknown} out of sight") } else { String::new() };
     let conclusion = match &status.suspects[..] {
-        [] if status.all_held => " No rank gets on, and all are in the same place.".into(),
+        [] if status.all_held => {
+            let [gets, are, is] = match alive > 0 || !unknown.is_empty() {
+                true => ["gets", "are", "is"],
+                false => ["got", "were", "was"],
+            };
+            match status.places.len() {
+                1 => format!(" No rank {gets} on, and all {are} in the same place."),
+                _ => format!(" No rank {gets} on, and nothing tells which {is} at fault."),
+            }
+        }
         [] if ranks > 1 => " No suspect.".into(),
         [] => String::new(),
         [only] => format!(" Suspect: rank {only}."),
@@ -183,11 +172,15 @@ fn write_stack(out: &mut dyn Write, frames: &[StackFrame]) -> io::Result<()> {
     let is_python =
         |frame: &StackFrame| frame.file.as_ref().is_some_and(|file| file.ends_with(".py"));
     let has_python = frames.iter().any(is_python);
-    let shown = frames
-        .iter()
-        .rev()
-        .enumerate()
-        .filter(|(depth, frame)| *depth < FRAMES_SHOWN[0] || !has_python || is_python(frame));
+    // The insides of a library's call would leave no room for the program's own frames.
+    let call = frames.iter().position(|frame| frame.communicates);
+    let is_telling = |place: usize| match call {
+        Some(call) if place >= call => place == call,
+        _ => !has_python || is_python(&frames[place]),
+    };
+    let shown = frames.iter().rev().enumerate();
+    let shown =
+        shown.filter(|(depth, _)| *depth < FRAMES_SHOWN[0] || is_telling(frames.len() - 1 - depth));
     let mut last = None;
     for (depth, frame) in shown.take(FRAMES_SHOWN[0] + FRAMES_SHOWN[1]) {
         if last.replace(depth).is_some_and(|last| last + 1 < depth) {
@@ -208,51 +201,66 @@ fn write_stack(out: &mut dyn Write, frames: &[StackFrame]) -> io::Result<()> {
     Ok(())
 }
 
-pub fn write_status(out: &mut dyn Write, status: &Status) -> io::Result<()> {
-    writeln!(out, "{}", verdict(status))?;
-    status
-        .reasons
-        .iter()
-        .take(SUSPECTS_DESCRIBED)
-        .try_for_each(|one| writeln!(out, "{}", text::printable(&sentence(status, one))))?;
-    writeln!(out).and_then(|()| table(status).write_plain(out))?;
+/// The library's call in which a thread communicates, and the line that made it.
+fn call_of(thread: &ThreadStatus) -> Option<(&str, Option<u32>)> {
+    let frames = thread.stack.as_ref()?;
+    let call = frames.iter().position(|frame| frame.communicates)?;
+    Some((&frames[call].name, frames[..call].last().and_then(|caller| caller.line)))
+}
+
+fn heading(process: &ProcessStatus, thread: &ThreadStatus) -> String {
+    let name = thread.name.as_deref().unwrap_or("thread");
+    let rank = process.rank.map_or(String::new(), |rank| format!("rank {rank}, "));
+    let is = if process.alive == Some(false) { "was" } else { "is" };
+    let inside = Some(path(Some(thread))).filter(|path| !path.is_empty());
+    let inside = inside.map_or("outside any range".into(), |path| format!("in {path}"));
+    let state = thread.state.map_or(".".into(), |state| format!(", {state}:"));
+    format!("{name} ({rank}pid {}, tid {}) {is} {inside}{state}", process.pid, thread.tid)
+}
+
+/// The suspects' stacks, and then one for all the threads that wait in the same place.
+fn write_stacks(out: &mut dyn Write, status: &Status) -> io::Result<()> {
+    let as_suspect = |one: &ProcessStatus| one.rank.filter(|rank| status.suspects.contains(rank));
     let mut processes = Vec::from_iter(&status.processes);
-    processes.sort_by_key(|one| one.rank.is_none_or(|rank| !status.suspects.contains(&rank)));
-    let (mut places, mut is_unseen) = (Vec::new(), false);
-    for (process, thread) in processes
-        .into_iter()
-        .flat_map(|one| one.threads.iter().map(move |thread| (one, thread)))
-        .filter(|(_, thread)| thread.is_stuck)
-    {
-        // One stack stands for all that wait in the same place.
-        let place =
-            (path(Some(thread)), process.rank.filter(|rank| status.suspects.contains(rank)));
-        if places.len() < SUSPECTS_DESCRIBED && !places.contains(&place) {
-            let rank = process.rank.map_or(String::new(), |rank| format!("rank {rank}, "));
-            let inside = if place.0.is_empty() {
-                "outside any range".into()
-            } else {
-                format!("in {}", place.0)
-            };
-            let (name, state) = (
-                thread.name.as_deref().unwrap_or("thread"),
-                thread.state.map_or(".".into(), |state| format!(", {state}:")),
-            );
-            let heading = format!(
-                "{name} ({rank}pid {}, tid {}) is {inside}{state}",
-                process.pid, thread.tid
-            );
-            writeln!(out, "\n{}", text::printable(&heading))
-                .and_then(|()| write_stack(out, thread.stack.as_deref().unwrap_or_default()))?;
-            is_unseen |= thread.stack.is_none();
-            places.push(place);
+    processes.sort_by_key(|one| as_suspect(one).is_none());
+    let mut places = IndexMap::new();
+    for process in processes {
+        for thread in process.threads.iter().filter(|thread| thread.is_stuck) {
+            let range = (path(Some(thread)), as_suspect(process));
+            let is_told = thread.stack.is_none() && places.keys().any(|(known, _)| *known == range);
+            if places.len() < SUSPECTS_DESCRIBED && !is_told {
+                places.entry((range, call_of(thread))).or_insert((process, thread));
+            }
         }
     }
-    if is_unseen {
-        writeln!(
-            out,
-            "\nFor stacks, run this on the process's host, as its user and with ptrace allowed."
-        )?;
+    let mut advice = None;
+    for (process, thread) in places.into_values() {
+        match &thread.stack {
+            Some(frames) => {
+                writeln!(out, "\n{}", text::printable(&heading(process, thread)))?;
+                write_stack(out, frames)?;
+            }
+            None if process.alive == Some(false) => {
+                advice = Some("For the stacks of a job that has died, record it with --sample.");
+            }
+            None => {
+                writeln!(out, "\n{}", text::printable(&heading(process, thread)))?;
+                advice = Some(
+                    "For stacks, run this on the process's host, as its user and with ptrace allowed.",
+                );
+            }
+        }
     }
-    Ok(())
+    advice.map_or(Ok(()), |advice| writeln!(out, "\n{advice}"))
+}
+
+pub fn write_status(out: &mut dyn Write, status: &Status) -> io::Result<()> {
+    writeln!(out, "{}", verdict(status))?;
+    let suspects = status.reasons.iter().take(SUSPECTS_DESCRIBED).map(|one| sentence(status, one));
+    for line in suspects.chain(remarks(status)) {
+        writeln!(out, "{}", text::printable(&line))?;
+    }
+    writeln!(out)?;
+    table(status).write_plain(out)?;
+    write_stacks(out, status)
 }
