@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
 const BETWEEN: &str = "(between steps)";
+const BACKWARD: &str = "the backward pass";
 const NO_RANGE: &str = "(in no range)";
 const LEAD_IN: &str = "(passes without gradients)";
 /// A function gets a row with this share of the time that no range covers, and this many samples.
@@ -60,6 +61,10 @@ impl RunProfile {
     pub const UNNAMED: &str = "(in none of these)";
     pub const STEPS: &str = "steps";
     pub const EVALUATION: &str = "evaluation";
+    /// These two take the place of the steps in a run that has none.
+    pub const WORK: &str = "work";
+    pub const GPU_IN_USE: &str = "GPU in use";
+    pub const IDLE: &str = "waiting for requests";
     pub const UNRECORDED: &str = "not recorded";
 }
 
@@ -280,8 +285,11 @@ pub fn host_rows(rank: &Rank, times: &[&Spans]) -> Vec<Vec<RunPart>> {
     let gaps = Spans::from_iter(steps.iter().flat_map(|steps| steps.of_host()).map(Step::gap));
     let rows_of = |time: &&Spans| {
         let mut rows = profiler.by_host(time);
+        // The thread that makes the steps has no range while autograd's thread runs the backward pass.
+        let bare = profiler.parts.bare(time);
+        rows.add(BACKWARD, bare.and(&rank.ranges.training).total_ns());
         if steps.is_some() {
-            let bare = profiler.parts.bare(time);
+            let bare = bare.without(&rank.ranges.training);
             let share_between = bare.and(&gaps).total_ns() as f64 / bare.total_ns().max(1) as f64;
             rows.add(BETWEEN, (share_between * rows.left_ns as f64) as u64);
             rows.add(&rank.ranges.names[0].title, rows.left_ns);
@@ -347,15 +355,15 @@ impl Profile {
                 parts.extend(phases);
                 step = Some(profiler.step_profile(steps, times));
             }
-            None if is_undivided => parts.push(phase("work", &working.without(&imports))),
-            None => parts.push(profiler.by_gpu(&working).into_phase("GPU in use", None)),
+            None if is_undivided => parts.push(phase(RunProfile::WORK, &working.without(&imports))),
+            None => parts.push(profiler.by_gpu(&working).into_phase(RunProfile::GPU_IN_USE, None)),
         }
         let lacking = steps.and_then(|steps| steps.lacking_in_evaluation.as_ref());
         let evaluation_name = lacking
             .map_or(RunProfile::EVALUATION.into(), |range| format!("passes without {range}"));
         parts.extend([
             phase(&evaluation_name, &evaluation),
-            plain("waiting for requests", &idle),
+            plain(RunProfile::IDLE, &idle),
             phase("edges of the profiler's cycles", &between_cycles),
             plain(RunProfile::UNRECORDED, &holes),
             plain("GPU finishes its queue", &queued),

@@ -11,11 +11,12 @@
 
 use super::super::channels::{EARLY_NS, Event, Pairing, Series};
 use super::super::ranks::Rank;
-use super::super::roles::Role;
+use super::super::roles::{self, Role};
 use super::super::spans::{Span, Spans};
 use super::{Handoff, NameId, Stretch, Thread, Threads};
 use crate::keyed::{Keyed, place};
 use foldhash::{HashMap, HashSet};
+use nvtx_trace::model::Flow;
 
 /// A shorter stretch is no wait, and a thread wakes within about this time.
 const WAKING_NS: u64 = 100_000;
@@ -52,6 +53,10 @@ struct Finder<'a> {
     threads: &'a [Thread],
     /// In order of time.
     ends: Vec<End>,
+}
+
+fn communicates(role: Option<Role>) -> bool {
+    matches!(role, Some(Role::Communication | Role::Wait))
 }
 
 fn length_ns(span: Span) -> u64 {
@@ -150,8 +155,10 @@ impl<'a> Finder<'a> {
                 match (role, source) {
                     (_, None) => is_idle,
                     // What communicates waits for other ranks, and not for a thread beside it.
-                    (Some(Role::Communication), Some(source)) if thread > 0 => {
-                        is_shown && source != Some(Role::Communication)
+                    (_, Some(source))
+                        if thread > 0 && communicates(role) && communicates(source) =>
+                    {
+                        false
                     }
                     (Some(Role::Input), Some(Some(Role::Input))) => true,
                     (Some(Role::Communication | Role::Wait), Some(Some(Role::Communication))) => {
@@ -225,6 +232,29 @@ impl Edges {
     }
 }
 
+/// The handoffs that a Chrome trace has as arrows, each with its thread. One has waited if its thread was in no range.
+fn recorded(rank: &Rank, threads: &[Thread]) -> Vec<(usize, Handoff)> {
+    let lanes = HashMap::from_iter(
+        threads.iter().enumerate().filter_map(|(lane, own)| Some((own.index? as u32, lane))),
+    );
+    let busy = Vec::from_iter(
+        threads
+            .iter()
+            .map(|own| Spans::from_iter(own.instances.iter().map(|one| one.span)).or(&own.brief)),
+    );
+    let handoff = |flow: Flow| {
+        let thread = *lanes.get(&flow.to_thread)?;
+        let from = *lanes.get(&flow.from_thread).filter(|_| flow.from_ns <= flow.to_ns)?;
+        let is_idle =
+            busy[thread].inside((flow.from_ns.saturating_sub(1), flow.to_ns)).next().is_none();
+        let since_ns =
+            busy[thread].last_end_before(flow.from_ns).filter(|_| is_idle && thread == 0);
+        let wait = since_ns.map_or((flow.to_ns, flow.to_ns), |ns| (ns, flow.from_ns));
+        Some((thread, Handoff { wait, from, from_ns: flow.from_ns }))
+    };
+    rank.trace.flows.iter().filter_map(handoff).collect()
+}
+
 /// Fills in the handoffs of one rank's threads.
 pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
     if threads.len() < 2 {
@@ -234,6 +264,8 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
     let mut handoffs = vec![Vec::<Handoff>::new(); threads.len()];
     let mut edges = Edges::default();
     let mut seen = Vec::new();
+    // Each is a thread, its instance, and the thread whose wait that ended.
+    let mut releasers = HashSet::default();
     let mut awaited_names = HashSet::default();
     let mut input_names = HashSet::default();
     let mut host_waits = Spans::default();
@@ -243,6 +275,13 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
                 None if thread > 0 => finder.awaited_by_helper(thread, span, &host_waits),
                 _ => release,
             };
+            // Two threads cannot wait for each other at once, and the host is believed first.
+            if release
+                .zip(stretch.instance)
+                .is_some_and(|(end, instance)| releasers.contains(&(thread, instance, end.thread)))
+            {
+                continue;
+            }
             let Some(release) = release else {
                 handoffs[thread].push(Handoff { wait: span, from: 0, from_ns: span.1 });
                 continue;
@@ -252,6 +291,7 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
             let ended = ended.filter(|(instance, _)| own.instances[*instance].span == span);
             let begun = stretch.next.filter(|_| span.1 == stretch.span.1).map(|next| (next, false));
             for end in finder.with_peers(thread, span, release) {
+                releasers.insert((end.thread, end.instance, thread));
                 handoffs[thread].push(Handoff { wait, from: end.thread, from_ns: end.ns });
                 if let Some((instance, is_end)) = ended.or(begun) {
                     let sink = edges.event(threads, thread, instance, is_end);
@@ -279,6 +319,9 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
         }
     }
 
+    for (thread, handoff) in recorded(rank, threads) {
+        handoffs[thread].push(handoff);
+    }
     let steps = rank.steps.as_ref().map_or(1, |steps| steps.count());
     let series = Series { sinks: &edges.times, sources: &edges.times, steps };
     let observed = std::collections::BTreeSet::from_iter(seen.iter().copied());
@@ -291,9 +334,9 @@ pub fn find(names: &Threads, rank: &Rank, threads: &mut [Thread]) {
         handoffs.sort_by_key(|handoff| handoff.wait);
         own.handoffs = handoffs;
         let own_names = HashSet::from_iter(own.instances.iter().map(|one| one.name));
-        let makes_batches = own_names.iter().any(|name| {
-            input_names.contains(name) || super::super::roles::makes_batch(&names.name(*name).name)
-        });
+        let makes_batches = own_names
+            .iter()
+            .any(|name| input_names.contains(name) || roles::makes_batch(&names.name(*name).name));
         own.feeds_input = index > 0 && makes_batches;
         own.is_needed = own.feeds_input || !own_names.is_disjoint(&awaited_names);
     }
