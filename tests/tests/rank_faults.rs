@@ -77,6 +77,21 @@ fn a_rank_that_dies_or_leaves_is_named_and_not_those_that_waited_for_it() {
 }
 
 #[test]
+fn the_samplers_own_file_is_read_with_those_of_its_processes() {
+    let sandbox = Sandbox::default();
+    let launched = Puppet::start(&mut job(&sandbox, "--sample -o traces/%p", "hang 2"));
+    let names_function = |inputs: &str| {
+        sandbox.viewer(&format!("ranks {inputs}")).run().stdout.contains("sleeping in work")
+    };
+    wait_until(|| names_function("traces"));
+    signal(-launched.id(), 15);
+    launched.finish("");
+    let files = std::fs::read_dir(sandbox.path("traces")).unwrap();
+    let files = files.map(|file| format!("traces/{}", file.unwrap().file_name().display()));
+    assert!(names_function(&Vec::from_iter(files).join(" ")));
+}
+
+#[test]
 fn a_hung_rank_is_named_while_it_hangs_and_after_the_kill() {
     for size in ["2", "4"] {
         let sandbox = Sandbox::default();

@@ -13,6 +13,7 @@ mod name_sample;
 mod opening;
 mod process_index;
 mod reading;
+mod sampled_jobs;
 mod sampled_processes;
 mod samples;
 
@@ -25,4 +26,5 @@ pub use load_stats::LoadStats;
 pub use logs::{FlowEndRow, LaunchRow, OperationLog, OperationShape, SampleLog, SampleRow};
 pub use process_index::{Contents, ProcessIndex};
 pub use reading::{Reading, Scope, ThreadKey};
+pub use sampled_jobs::{SampledJob, sampled_jobs};
 pub use samples::{Runs, SampleIndex, SampleReading, ThreadRuns, Ticks};

@@ -8,7 +8,7 @@ use super::importer::Extent;
 use super::open::from_file;
 use super::scratch::ScratchFile;
 use super::sniff::{decompressed, is_json};
-use super::source::Source;
+use super::source::{Source, read_header};
 use crate::warning::{Code, Warning};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -87,14 +87,21 @@ fn heads_of<P: AsRef<Path> + Sync>(paths: &[P]) -> Vec<Option<Head>> {
     }
 }
 
-/// Groups the paths that [`super::open_all`] must get together: the PyTorch profiler's files of one
-/// rank, or of one process that has no rank. Any other path is a group of its own. It reads only the
-/// start of each file.
+/// The job in the header of one of our own traces.
+fn job_of(path: &Path) -> Option<String> {
+    let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
+    read_header(&file.into(), 0).ok()?.description.job
+}
+
+/// Groups the paths that [`super::open_all`] must get together: our own files of one job, and the
+/// PyTorch profiler's of one rank, or of one process that has no rank. Any other path is a group of
+/// its own. It reads only the start of each file.
 pub fn recordings(paths: &[PathBuf]) -> Vec<Vec<PathBuf>> {
     #[derive(PartialEq, Eq, Hash)]
     enum Owner {
         Rank(Option<String>, u32),
         Process(Author),
+        Job(String),
         Unknown { position: usize },
     }
     let mut groups = IndexMap::<Owner, Vec<PathBuf>>::new();
@@ -102,7 +109,7 @@ pub fn recordings(paths: &[PathBuf]) -> Vec<Vec<PathBuf>> {
         let owner = match head.map(|head| head.author) {
             Some(Author { host, rank: Some(rank), .. }) => Owner::Rank(host, rank),
             Some(author) => Owner::Process(author),
-            None => Owner::Unknown { position },
+            None => job_of(path).map_or(Owner::Unknown { position }, Owner::Job),
         };
         groups.entry(owner).or_default().push(path.clone());
     }

@@ -1,7 +1,7 @@
 //! The ways to open a [`Trace`].
 
 use super::trace::Trace;
-use crate::index::{LoadStats, Reading, Scope, index};
+use crate::index::{LoadStats, Reading, SampledJob, Scope, index, sampled_jobs};
 use crate::input::{self, ReadError, Source};
 use crate::progress::Progress;
 use crate::warning::Code;
@@ -94,11 +94,24 @@ impl Trace {
             .collect()
     }
 
-    /// Opens the sources one at a time, each together with its copies.
+    /// Opens the sources one at a time, each together with its copies. A sampler's own file is opened
+    /// with those of the processes that it saw.
     pub fn each_file(sources: Vec<Source>) -> impl Iterator<Item = Result<Self, ReadError>> {
-        let mut files: IndexMap<Result<u64, usize>, Vec<Source>> = IndexMap::new();
-        for (index, source) in sources.into_iter().enumerate() {
-            files.entry(source.trace_id.ok_or(index)).or_default().push(source);
+        #[derive(PartialEq, Eq, Hash)]
+        enum Group {
+            Sampled(SampledJob),
+            Copies { trace_id: u64 },
+            Alone { position: usize },
+        }
+        let jobs = sampled_jobs(&sources);
+        let mut files = IndexMap::<Group, Vec<Source>>::new();
+        for (position, (source, job)) in sources.into_iter().zip(jobs).enumerate() {
+            let group = match (job, source.trace_id) {
+                (Some(job), _) => Group::Sampled(job),
+                (None, Some(trace_id)) => Group::Copies { trace_id },
+                (None, None) => Group::Alone { position },
+            };
+            files.entry(group).or_default().push(source);
         }
         files.into_values().map(Self::from_sources)
     }
