@@ -8,10 +8,11 @@ use super::finding::{Code, Finding};
 use crate::filter::{Filter, Given};
 use crate::job::{Job, RunPart, RunProfile, title};
 use crate::ranks::{
-    Circumstances, Doing, LastSeen, RankEnd, Reason, Stoppage, in_words, missing_ranks, stopped,
+    Circumstances, Doing, LastSeen, RankEnd, Reason, Stoppage, in_words, missing_ranks, spans,
+    stopped,
 };
 use itertools::Itertools;
-use nvtx_settings::format::{counted, duration};
+use nvtx_settings::format::duration;
 use nvtx_trace::model::Ending;
 use std::cmp::Reverse;
 
@@ -32,18 +33,19 @@ fn message(stoppage: &Stoppage, seen: &LastSeen, ranks: usize, hung_ns: u64) -> 
     let time = duration(hung_ns as f64);
     let subject = if ranks > 1 { "The job" } else { "The program" };
     let is_live = seen.ending == Ending::Running;
-    let opening = match seen.ending {
-        Ending::Running => format!("{subject} has made no progress for {time}"),
-        _ => format!("{subject} made no progress in its last {time}"),
+    let opening = match is_live {
+        true => format!("{subject} has made no progress for {time}"),
+        false => format!("{subject} made no progress in its last {time}"),
+    };
+    let blame = match &stoppage.suspects[..] {
+        [] => String::new(),
+        [only] => format!(", held up by rank {}", only.rank),
+        several => format!(", held up by ranks {}", spans(several.iter().map(|one| one.rank))),
     };
     let is = if is_live { "is" } else { "was" };
     let suspects = stoppage.suspects.iter().take(SUSPECTS_NAMED);
     let mut sentences =
         suspects.map(|one| format!("Rank {} {}.", one.rank, one.words)).collect_vec();
-    if let Some(more) = stoppage.suspects.len().checked_sub(SUSPECTS_NAMED).filter(|more| *more > 0)
-    {
-        sentences.push(format!("So with {}.", counted(more as u64, "more rank", "more ranks")));
-    }
     sentences.extend(match &stoppage.held[..] {
         [] => None,
         [place] if ranks == 1 => Some(format!("It {is} {}.", place.words)),
@@ -52,7 +54,7 @@ fn message(stoppage: &Stoppage, seen: &LastSeen, ranks: usize, hung_ns: u64) -> 
         }
         places => Some(format!("The others: {}.", in_words(places))),
     });
-    format!("{opening}. {}", sentences.join(" "))
+    format!("{opening}{blame}. {}", sentences.join(" "))
 }
 
 fn advice(stoppage: &Stoppage, seen: &LastSeen, ranks: usize) -> &'static str {
@@ -140,7 +142,7 @@ impl Hang {
             Some(RankEnd::new(one.rank.unwrap_or(0), one.last_seen.as_ref()?, start_ns))
         }));
         let size = all.iter().filter(|one| one.rank.is_some()).filter_map(|one| one.size).max();
-        let is_present = |rank| all.binary_search_by_key(&Some(rank), |one| one.rank).is_ok();
+        let is_present = |rank| ends.binary_search_by_key(&rank, |end| end.rank).is_ok();
         let missing = missing_ranks(size.unwrap_or(0), is_present);
         let stoppage = stopped(&ends, &Circumstances { given, missing: &missing, delay_ns: 0.0 });
         let (from_ns, to_ns) = stoppage.hung_ns?;

@@ -21,6 +21,8 @@ use std::sync::Arc;
 /// The counts of this many collectives are kept, the most frequent first.
 const COLLECTIVES_KEPT: usize = 16;
 const PASSED_KEPT: usize = 64;
+/// Under these settings, recording may end while the program goes on.
+const WINDOW_SETTINGS: [&str; 3] = ["duration", "capture", "paused"];
 /// A later opening of the trace may move a time by this much.
 pub const SHIFT_NS: u64 = 50;
 
@@ -83,6 +85,8 @@ pub struct Setting {
     /// The rank's other threads or processes were at work in that silence.
     pub others_work: bool,
     pub trains: bool,
+    /// Recording had a window, and the thread is in no range that would have ended if it had gone on.
+    pub may_be_unrecorded: bool,
 }
 
 /// How a rank makes its steps.
@@ -274,6 +278,10 @@ fn role((name, domain, _): &Name) -> Option<Role> {
     roles::role_of(&Given::default(), name, domain).map(|(role, _)| role)
 }
 
+fn has_window(trace: &Trace) -> bool {
+    trace.filters.iter().any(|(setting, _)| WINDOW_SETTINGS.contains(&setting.as_str()))
+}
+
 impl Reader<'_> {
     fn name_of(&self, site: &Site) -> Name {
         let name = self.outline.filter.grouped_name(&site.name).into();
@@ -356,6 +364,7 @@ impl Reader<'_> {
             _ => Footing::Between,
         };
         let is_in_step = open.iter().any(|stay| usual.contains(&stay.name));
+        let communicates = open.iter().any(|stay| role(&stay.name) == Some(Role::Communication));
         let earlier = open.last().and_then(|stay| names.get(&stay.name)).filter(|_| !gave_up);
         let silence = (last_event_ns, silent_until_ns);
         let is_quiet = silent_until_ns.saturating_sub(last_event_ns) > LEAST_QUIET_NS;
@@ -384,6 +393,7 @@ impl Reader<'_> {
                 gave_up,
                 others_work: is_quiet && others_work(self.trace, course, silence),
                 trains: self.trains(course),
+                may_be_unrecorded: has_window(self.trace) && !is_in_step && !communicates,
             },
             stack: is_quiet
                 .then(|| LastStack::of(self.trace.samples(), *thread, silence))

@@ -4,7 +4,7 @@ use super::path::{collectives_table, is_varied, limit_in_words, path_table};
 use super::step::step_sentences;
 use super::table::{Column, Table};
 use crate::text;
-use nvtx_analysis::explain::{Explanation, Finding};
+use nvtx_analysis::explain::{Code, Explanation, Finding};
 use nvtx_analysis::graph::PathRow;
 use nvtx_analysis::job::{Part, RunPart, RunProfile, StepProfile};
 use std::io::{self, Write};
@@ -57,6 +57,10 @@ fn short_headline(finding: &Finding) -> String {
         text::duration(finding.cost_ns as f64),
         percent(finding.share)
     )
+}
+
+fn first_sentence(finding: &Finding) -> &str {
+    finding.message.split_inclusive(". ").next().unwrap_or_default().trim_end()
 }
 
 /// A phase's name, and its main part if it has one.
@@ -220,7 +224,9 @@ fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Vec<Table>) {
         None => "No step was found, so the run is taken as a whole.".into(),
     };
     let run = all.run.as_ref().filter(|run| run.total_ns > 0);
+    let hang = all.findings.iter().find(|finding| finding.code == Code::Hang);
     let sentences = [
+        hang.map(|hang| first_sentence(hang).into()),
         limit_sentence(all),
         run.map(|run| run_sentences(run, all.ranks)),
         Some(step),
@@ -328,7 +334,7 @@ pub(super) fn write_headlines(out: &mut dyn Write, all: &Explanation) -> io::Res
         writeln!(out, "\nFindings, on which `nvtx-viewer explain` has more:")?;
     }
     findings.iter().take(FINDINGS_IN_SUMMARY).try_for_each(|finding| {
-        let first = finding.message.split_inclusive(". ").next().unwrap_or_default().trim_end();
+        let first = first_sentence(finding);
         writeln!(
             out,
             "  {}",

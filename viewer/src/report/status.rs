@@ -16,6 +16,7 @@ const SUSPECTS_DESCRIBED: usize = 8;
 const FRAMES_SHOWN: [usize; 2] = [5, 12];
 
 const WITHOUT_SAMPLES: &str = "Ranks in one range may be in different calls, and some may only wait. Record with --sample to tell.";
+const WITHOUT_CALLS: &str = "No process has recorded an NVTX call. If the job is sampled, `nvtx-viewer stacks` shows where it is.";
 
 fn path(thread: Option<&ThreadStatus>) -> String {
     let open = thread.map_or(&[][..], |thread| &thread.open);
@@ -51,10 +52,14 @@ pub fn sentence(status: &Status, Suspect { rank, words, .. }: &Suspect) -> Strin
     format!("Rank {rank}{} {words}.", process.unwrap_or_default())
 }
 
+fn is_sampled(status: &Status) -> bool {
+    status.places.iter().any(|place| place.call.is_some() || place.function.is_some())
+}
+
 /// What follows the sentences on the suspects.
 fn remarks(status: &Status) -> impl Iterator<Item = String> {
     let places = &status.places;
-    let is_sampled = places.iter().any(|place| place.call.is_some() || place.function.is_some());
+    let is_sampled = is_sampled(status);
     let whose = if status.all_held { "Held" } else { "The others" };
     // Without samples the table says as much.
     let held = is_sampled.then(|| format!("{whose}: {}.", in_words(places)));
@@ -87,8 +92,9 @@ pub fn verdict(status: &Status) -> String {
                 true => ["gets", "are", "is"],
                 false => ["got", "were", "was"],
             };
+            let place = if is_sampled(status) { "place" } else { "range" };
             match status.places.len() {
-                1 => format!(" No rank {gets} on, and all {are} in the same place."),
+                1 => format!(" No rank {gets} on, and all {are} in the same {place}."),
                 _ => format!(" No rank {gets} on, and nothing tells which {is} at fault."),
             }
         }
@@ -255,6 +261,9 @@ fn write_stacks(out: &mut dyn Write, status: &Status) -> io::Result<()> {
 }
 
 pub fn write_status(out: &mut dyn Write, status: &Status) -> io::Result<()> {
+    if status.processes.is_empty() {
+        return writeln!(out, "{WITHOUT_CALLS}");
+    }
     writeln!(out, "{}", verdict(status))?;
     let suspects = status.reasons.iter().take(SUSPECTS_DESCRIBED).map(|one| sentence(status, one));
     for line in suspects.chain(remarks(status)) {

@@ -1,12 +1,14 @@
 //! Finds the ranks that died or exited before the others.
 
+use super::SAME_KILL_NS;
 use super::collectives::UsualCounts;
 use super::standing::{Standing, Waits};
 use crate::durations::median;
-use nvtx_trace::model::Ending;
+use nvtx_trace::model::{Death, Ending};
 
-/// One command that kills a whole job reaches all of its ranks in this time.
-const SAME_KILL_NS: f64 = 0.2e9;
+/// SIGHUP, SIGINT and SIGTERM.
+const CANCELLATIONS: [Death; 3] = [Death::Signal(1), Death::Signal(2), Death::TERMINATED];
+const KILL: Death = Death::Signal(9);
 
 type Found<'r, 'a> = Option<Vec<&'r Standing<'a>>>;
 
@@ -21,23 +23,42 @@ fn is_cut_short(one: &Standing) -> bool {
     matches!(one.seen.ending, Ending::CutShort(_))
 }
 
+/// Whether it may have got the signal with which a user or a scheduler ends a job. `record` does not
+/// always learn the cause of a death, and an idle worker that is terminated counts as exited.
+fn may_be_cancelled(one: &Standing) -> bool {
+    match one.seen.ending {
+        Ending::CutShort(Some(death)) => CANCELLATIONS.contains(&death),
+        Ending::CutShort(None) => true,
+        Ending::Exited => one.seen.is_step_whole,
+        _ => false,
+    }
+}
+
+fn may_be_killed(one: &Standing) -> bool {
+    matches!(one.seen.ending, Ending::CutShort(None | Some(KILL)))
+}
+
 /// The ranks that ended first, unless the same end came to all.
 fn dead<'r, 'a>(ranks: &'r [Standing<'a>]) -> Found<'r, 'a> {
     let cut_short = ranks.iter().filter(|one| is_cut_short(one));
     let first = cut_short.min_by(|a, b| a.until_ns().total_cmp(&b.until_ns()))?;
     // A launcher kills the others when one rank exits in the middle of the loop, as on an exception.
     let broke_off = |one: &Standing| {
-        one.has_left() && one.until_ns() < first.until_ns() && one.position() < first.position()
+        let is_by_itself = !one.seen.is_step_whole || one.has_ended_before(first.until_ns());
+        let is_first = one.has_left() && one.until_ns() < first.until_ns();
+        is_first && is_by_itself && one.position() < first.position()
     };
     let least = ranks.iter().filter(|one| broke_off(one)).map(Standing::position).min();
     if least.is_some() {
         return ranks_where(ranks, |one| broke_off(one) && Some(one.position()) == least);
     }
-    let with_first = ranks_where(ranks, |one| {
-        one.seen.ending == first.seen.ending && one.until_ns() - first.until_ns() < SAME_KILL_NS
-    })?;
-    if with_first.len() < ranks.len() {
-        return Some(with_first);
+    let ended_soon = |one: &Standing| one.until_ns() - first.until_ns() < SAME_KILL_NS;
+    let is_alike = |one: &Standing| one.seen.ending == first.seen.ending;
+    let is_one_kill = ranks.iter().all(is_alike)
+        || ranks.iter().all(may_be_cancelled)
+        || ranks.iter().all(may_be_killed);
+    if !is_one_kill || !ranks.iter().all(ended_soon) {
+        return ranks_where(ranks, |one| is_alike(one) && ended_soon(one));
     }
     // Without `record` the times of death are unknown, and only the places can tell.
     let is_in_crowd = |one: &Standing| {

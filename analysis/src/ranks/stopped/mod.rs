@@ -41,6 +41,8 @@ const SILENCE_WITHOUT_STEPS_NS: f64 = 5e9;
 const QUIET_PARTS: u64 = 2;
 /// A rank that made a call within this time is never silent.
 pub const LEAST_QUIET_NS: u64 = LEAST_SILENCE_NS / QUIET_PARTS;
+/// One command that kills a whole job reaches all of its ranks in this time.
+const SAME_KILL_NS: f64 = 0.2e9;
 /// Caps the job's size, so that a wrong environment variable cannot list millions of missing ranks.
 const LARGEST_JOB: u32 = 1 << 20;
 
@@ -89,6 +91,11 @@ impl<'a> RankEnd<'a> {
         self.start_ns + self.seen.until_ns as f64
     }
 
+    /// Whether it ended by itself, and not by a signal to the whole job at that time.
+    fn has_ended_before(&self, ns: f64) -> bool {
+        self.seen.ending != Ending::Running && self.until_ns() + SAME_KILL_NS < ns
+    }
+
     /// A thread may work on after its last event, until it comes to the call in which it stays.
     fn last_progress_ns(&self) -> f64 {
         let stack = self.seen.stack.as_ref();
@@ -110,11 +117,14 @@ fn comparable<'a>(ends: &[RankEnd<'a>]) -> Vec<RankEnd<'a>> {
 
 /// From the last progress of any rank to the end of the last, if that is a hang.
 fn hung_ns(ranks: &[Standing], named: &[&Standing], silence_ns: f64) -> Option<(f64, f64)> {
-    let is_hang = ranks.iter().any(|one| one.is_stuck(ranks.len()))
-        && !named.iter().any(|one| one.has_stayed_as_long_before());
     let silent = ranks.iter().filter(|one| one.is_silent);
     let from_ns = silent.clone().map(|one| one.last_progress_ns()).reduce(f64::max)?;
     let to_ns = silent.map(|one| one.until_ns()).reduce(f64::max)?;
+    // The others only wait out a phase that was as long before, such as a checkpoint.
+    let is_only_slow =
+        |one: &&Standing| one.has_stayed_as_long_before() && !one.has_ended_before(to_ns);
+    let is_hang =
+        ranks.iter().any(|one| one.is_stuck(ranks.len())) && !named.iter().any(is_only_slow);
     (is_hang && to_ns - from_ns > silence_ns).then_some((from_ns, to_ns))
 }
 
@@ -159,9 +169,10 @@ pub fn stopped(ends: &[RankEnd], around: &Circumstances) -> Stoppage {
     let is_named = |one: &Standing| named.binary_search_by_key(&one.rank, |one| one.rank).is_ok();
     let others =
         ranks.iter().filter(|one| is_still && (is_held || !named.is_empty()) && !is_named(one));
+    let end_ns = ranks.iter().map(|one| one.until_ns()).fold(f64::MIN, f64::max);
     Stoppage {
         suspects,
-        held: Place::of_each(others),
+        held: Place::of_each(others, end_ns),
         hung_ns: hung_ns(&ranks, &named, silence_ns).filter(|_| is_still),
         silence_ns,
     }

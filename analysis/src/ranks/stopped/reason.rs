@@ -57,13 +57,15 @@ struct Others<'a> {
     furthest: Option<(u64, u64)>,
     usual_steps: Option<u64>,
     are_in_step: bool,
+    are_waiting: bool,
     counts: UsualCounts<'a>,
 }
 
 impl Others<'_> {
     fn reason_of(&self, one: &Standing, silence_ns: f64) -> Reason {
         // The signal that ends a hung job is not what stopped it.
-        let had_hung = one.seen.silent_ns() as f64 > silence_ns && one.is_silent;
+        let had_hung =
+            one.seen.silent_ns() as f64 > silence_ns && one.is_silent && self.are_waiting;
         let has_left_loop = one.waits != Waits::No && one.seen.is_step_whole;
         let uneven = self.usual_steps.filter(|usual| match one.steps.cmp(usual) {
             std::cmp::Ordering::Less => has_left_loop && self.are_in_step,
@@ -102,6 +104,7 @@ impl Suspect {
             furthest: rest.clone().map(Standing::position).max(),
             usual_steps: most_shared.map(|(steps, _)| steps),
             are_in_step: rest.clone().any(|one| one.setting().is_in_step),
+            are_waiting: rest.clone().any(|one| one.is_silent),
             counts: UsualCounts::of(ranks),
         };
         let suspect = |one: &&Standing| {

@@ -95,7 +95,10 @@ impl<'a> Standing<'a> {
         };
         let mut ranks = Vec::from_iter(ends.iter().map(standing));
         let now_ns = ranks.iter().map(Self::busy_until_ns).fold(f64::MIN, f64::max);
-        let quiet_ns = |one: &Self| now_ns - one.last_event_ns();
+        let quiet_ns = |one: &Self| match one.setting().may_be_unrecorded {
+            true => 0.0,
+            false => now_ns - one.last_event_ns(),
+        };
         let is_quiet = |one: &Self| quiet_ns(one) > silence_ns / QUIET_PARTS as f64;
         let are_quiet = Vec::from_iter(ranks.iter().map(is_quiet));
         mark_crowd(&mut ranks, &are_quiet);
@@ -191,8 +194,8 @@ impl<'a> Standing<'a> {
     }
 
     pub fn has_stayed_as_long_before(&self) -> bool {
-        let is_working = self.waits == Waits::No && self.seen.silent_ns() > 0;
-        is_working && self.seen.silent_ns() < LONG_STAY.saturating_mul(self.setting().usual_stay_ns)
+        let usual_ns = LONG_STAY.saturating_mul(self.setting().usual_stay_ns);
+        self.waits == Waits::No && (1..usual_ns).contains(&self.seen.silent_ns())
     }
 
     /// Whether it is in a phase that most steps lack, and is seen to get on with it.

@@ -81,7 +81,9 @@ fn sampled(seen: &LastSeen) -> String {
     let line = line.map_or(String::new(), |line| format!(":{line}"));
     let file = file.as_deref().and_then(|file| file.rsplit('/').next());
     let source = file.map_or(String::new(), |file| format!(" ({file}{line})"));
+    let is_range = seen.open.last().is_some_and(|(name, ..)| Some(&**name) == call.as_deref());
     let state = match doing {
+        Doing::Communicates if is_range && function.is_some() => "called",
         Doing::Communicates => &format!("in {}", shortened(call.as_deref().unwrap_or("a call"))),
         Doing::Receives => "reading a socket",
         Doing::WaitsForGpu => "waiting for the GPU",
@@ -108,16 +110,19 @@ fn times(count: u64) -> String {
 
 /// Such as `has been in step > load for 4.40 s`.
 fn stay(seen: &LastSeen) -> String {
-    let [place, time, stack] = [ranges(seen), duration(seen.silent_ns() as f64), sampled(seen)];
+    let place = ranges(seen);
+    let time = duration(seen.silent_ns() as f64);
+    let stack = sampled(seen);
     match seen.ending {
         Ending::Running => format!("has been {place} for {time}{stack}"),
-        Ending::CutShort(Some(death)) => format!("was {place} for {time}{stack}, until {death}"),
-        _ => format!("was {place} for {time}{stack}"),
+        Ending::CutShort(Some(death)) => format!("stayed {place} for {time}{stack}, until {death}"),
+        _ => format!("stayed {place} for {time}{stack}"),
     }
 }
 
 pub fn of_suspect(reason: &Reason, seen: &LastSeen) -> String {
     let is = if seen.ending == Ending::Running { "is" } else { "was" };
+    let wait = if seen.ending == Ending::Running { "wait" } else { "waited" };
     let has = if seen.ending == Ending::Running { "has" } else { "had" };
     let now = match seen.ending {
         Ending::Exited if !seen.setting.gave_up => "It has exited".into(),
@@ -135,7 +140,7 @@ pub fn of_suspect(reason: &Reason, seen: &LastSeen) -> String {
             format!("has exited before the others{}", last.unwrap_or_default())
         }
         Reason::Behind => format!("{is} behind, and {}", stay(seen)),
-        Reason::Elsewhere => format!("{is} not where the others wait, and {}", stay(seen)),
+        Reason::Elsewhere => format!("{is} not where the others {wait}, and {}", stay(seen)),
         Reason::Missing => MISSING.into(),
         Reason::Skipped { range, count, usual } | Reason::Extra { range, count, usual } => {
             format!(
@@ -156,13 +161,18 @@ pub fn of_suspect(reason: &Reason, seen: &LastSeen) -> String {
 }
 
 impl Place {
-    /// The most crowded first.
-    pub(super) fn of_each<'r, 'a: 'r>(ranks: impl Iterator<Item = &'r Standing<'a>>) -> Vec<Self> {
+    /// The most crowded first. `end_ns` is the job's end.
+    pub(super) fn of_each<'r, 'a: 'r>(
+        ranks: impl Iterator<Item = &'r Standing<'a>>,
+        end_ns: f64,
+    ) -> Vec<Self> {
         let mut places = Keyed::<String, Self>::default();
         for one in ranks {
-            let stack = one.seen.stack.as_ref().filter(|_| !one.has_left());
-            let words = match one.has_left() {
-                true => "past the program's end".into(),
+            // An idle worker that is terminated with the job counts as exited.
+            let is_gone = one.has_left() && one.has_ended_before(end_ns);
+            let stack = one.seen.stack.as_ref().filter(|_| !is_gone);
+            let words = match is_gone {
+                true => "exited".into(),
                 false => ranges(one.seen) + &sampled(one.seen),
             };
             let place = places.entry(words.clone()).or_insert_with(|| Self {
