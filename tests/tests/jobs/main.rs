@@ -4,6 +4,7 @@
 mod gate;
 mod gate_rates;
 mod generated;
+mod hangs;
 mod ranks;
 mod rules;
 mod sampled;

@@ -1,9 +1,9 @@
 //! What samples add: functions for the time in no range, steps with no range, and the threads' states.
 
 use super::{assert_explains, codes, ns, row_ms};
-use nvtx_protocol::frame::{ChunkId, Frame};
+use nvtx_protocol::frame::{COUNTS_THREAD, ChunkId, Frame};
 use nvtx_protocol::header::{Description, Header};
-use nvtx_protocol::record::{ClockPair, Head, HeadClock, Record};
+use nvtx_protocol::record::{ClockPair, Ended, Head, HeadClock, Process, Record, Setting};
 use nvtx_protocol::sampling::{Function, SampledThread, Sampler, Samples, Stack, State, Tick};
 use nvtx_protocol::site::{Attributes, Kind};
 use nvtx_protocol::writer::{Event, ThreadWriter};
@@ -18,12 +18,19 @@ const PID: u32 = 7;
 #[derive(Default)]
 pub struct Script {
     /// The name, start and end of each range, in milliseconds.
-    ranges: Vec<(&'static str, u64, u64)>,
+    ranges: Vec<(&'static str, u64, Option<u64>)>,
     samples: Samples,
+    /// Its rank, and the job's size.
+    pub rank: Option<(u32, u32)>,
+    /// The signal that ends it. With none, it exits.
+    pub signal: Option<i32>,
+    pub is_unsampled: bool,
+    /// The settings that left events out.
+    pub filters: Vec<Setting>,
 }
 
 impl Script {
-    fn now_ms(&self) -> u64 {
+    pub fn now_ms(&self) -> u64 {
         self.samples.ticks.len() as u64
     }
 
@@ -52,11 +59,16 @@ impl Script {
         self.samples.ticks.extend(std::iter::repeat_with(tick).take(ms as usize));
     }
 
-    fn range(&mut self, name: &'static str, body: impl FnOnce(&mut Self)) {
+    /// Begins a range that never ends.
+    pub fn enter(&mut self, name: &'static str) {
+        self.ranges.push((name, self.now_ms(), None));
+    }
+
+    pub fn range(&mut self, name: &'static str, body: impl FnOnce(&mut Self)) {
         let place = self.ranges.len();
-        self.ranges.push((name, self.now_ms(), 0));
+        self.enter(name);
         body(self);
-        self.ranges[place].2 = self.now_ms();
+        self.ranges[place].2 = Some(self.now_ms());
     }
 
     pub fn step(&mut self) {
@@ -72,29 +84,48 @@ impl Script {
     pub fn save(mut self, sandbox: &Sandbox, name: &str) {
         let pair = |ns| ClockPair { ticks: ORIGIN_NS + ns, ns: ORIGIN_NS + ns };
         let end = pair(self.now_ms() * NS_PER_MS);
+        let (rank, ranks) = self.rank.unzip();
+        let number = 1 + rank.unwrap_or(0);
+        let pid = PID * number;
+        let process_id = u64::from(pid);
         let head = Head {
-            pid: PID,
-            tid: PID,
+            pid,
+            tid: pid,
             clock: HeadClock { origin: pair(0), latest: end },
             ..Head::default()
         };
-        let mut out = Header::encode(1, &Description::default());
-        let mut thread = ThreadWriter::new(1, 1, head.clone());
+        let mut out = Header::encode(number.into(), &Description::default());
+        let mut thread = ThreadWriter::new(process_id, 1, head.clone());
+        let process =
+            Process { rank, ranks, watched: true, filters: self.filters, ..Process::default() };
+        thread.record(&mut out, &Record::Process(process)).unwrap();
         for (name, start_ms, end_ms) in self.ranges {
             let attributes = Attributes { kind: Kind::Push, ..Attributes::default() };
-            let [start, end] = [start_ms, end_ms].map(|ms| ORIGIN_NS + ms * NS_PER_MS);
+            let ticks = |ms| ORIGIN_NS + ms * NS_PER_MS;
+            let start = ticks(start_ms);
             let event =
                 Event { attributes, name: name.as_bytes(), start, payload: None, arguments: &[] };
-            thread.event(&mut out, event, Some(end)).unwrap();
+            thread.event(&mut out, event, end_ms.map(ticks)).unwrap();
         }
-        thread.record(&mut out, &Record::Exit { ticks: end.ticks, threads: Vec::new() }).unwrap();
+        if self.signal.is_none() {
+            let exit = Record::Exit { ticks: end.ticks, threads: Vec::new() };
+            thread.record(&mut out, &exit).unwrap();
+        }
         thread.finish(&mut out).unwrap();
+        if self.signal.is_some() {
+            let ended = Record::Ended(Ended { ns: end.ns, status: self.signal });
+            append_chunk(
+                &mut out,
+                (process_id, COUNTS_THREAD),
+                &[Record::Counts(Vec::new()), ended],
+            );
+        }
 
         // Each sample falls in the middle of its millisecond.
         self.samples.after_ns = ORIGIN_NS - NS_PER_MS / 2;
         self.samples.threads.push(SampledThread {
-            pid: PID,
-            tid: PID,
+            pid,
+            tid: pid,
             since_ns: ORIGIN_NS,
             ..SampledThread::default()
         });
@@ -104,13 +135,17 @@ impl Script {
             Record::Sampler(sampler),
             Record::Samples(self.samples),
         ];
-        let body = records.map(|record| record.encoded()).concat();
-        out.extend(
-            Frame::piece(ChunkId { process: 2, thread: 1, sequence: 0 }, 0, &body, true).encode(),
-        );
-        out.extend(body);
+        if !self.is_unsampled {
+            append_chunk(&mut out, (process_id + 1, 1), &records);
+        }
         std::fs::write(sandbox.path(name), out).unwrap();
     }
+}
+
+fn append_chunk(out: &mut Vec<u8>, (process, thread): (u64, u32), records: &[Record]) {
+    let body = Vec::from_iter(records.iter().flat_map(Record::encoded));
+    out.extend(Frame::piece(ChunkId { process, thread, sequence: 0 }, 0, &body, true).encode());
+    out.extend(body);
 }
 
 fn number_of<T: PartialEq>(known: &mut Vec<T>, item: T) -> u32 {
