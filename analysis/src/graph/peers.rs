@@ -26,6 +26,7 @@ const TOGETHER_PARTS: i64 = 4;
 /// Two series are compared at so many instances, and must meet in this share of them.
 const PROBES: usize = 32;
 const LEAST_MEETING: f64 = 0.8;
+const GOLDEN_RATIO: f64 = 1.618;
 /// An offset between two hosts' clocks is believed if the ends of their collectives vary by at most this part of it.
 const OFFSET_PARTS: f64 = 10.0;
 /// So many neighbours in time are looked at for the peer of an exchange.
@@ -46,8 +47,13 @@ struct Joiner<'a> {
     offsets_ns: Vec<i64>,
 }
 
+/// Some indices below a count. An even stride could meet the same exchange of each step.
 fn probes(count: usize) -> impl Iterator<Item = usize> + Clone {
-    (0..count).step_by(count / PROBES + 1)
+    let index = move |probe: usize| match count {
+        ..=PROBES => probe,
+        _ => ((probe as f64 * GOLDEN_RATIO).fract() * count as f64) as usize,
+    };
+    (0..count.min(PROBES)).map(index)
 }
 
 fn length_ns(times: Times) -> i64 {
@@ -188,7 +194,7 @@ impl Joiner<'_> {
         let nearest = possible.iter().min_by_key(|other| distance_ns(self.times(**other)));
         let least_ns = nearest.map_or(0, |nearest| distance_ns(self.times(*nearest)));
         let is_as_near =
-            |other: &&u32| distance_ns(self.times(**other)) <= 2 * least_ns + EARLY_NS as i64;
+            |other: &&u32| distance_ns(self.times(**other)) <= TOGETHER_NS.max(2 * least_ns);
         let latest = possible.iter().filter(is_as_near).max_by_key(|other| self.times(**other).0);
         nearest.into_iter().chain(latest).copied().dedup().collect()
     }
@@ -215,8 +221,17 @@ impl Joiner<'_> {
             let middle = sorted.partition_point(|other| *other < at);
             middle.saturating_sub(NEIGHBOURS)..(middle + NEIGHBOURS).min(sorted.len())
         };
+        let label_and_length =
+            |exchange: u32| (self.all[exchange as usize].label, length_ns(self.times(exchange)));
+        let floors_ns =
+            events.iter().map(|(own, _)| label_and_length(*own)).into_grouping_map().min();
+        // An exchange that did not wait ends near others only by chance.
+        let has_waited = |(exchange, _): &&(u32, Event)| {
+            let (label, ns) = label_and_length(*exchange);
+            ns > floors_ns[&label] + EARLY_NS as i64
+        };
         let mut seen = Vec::new();
-        for &(exchange, sink) in &events {
+        for &(exchange, sink) in events.iter().filter(has_waited) {
             let at = (self.times(exchange).1, exchange);
             let in_time =
                 by_start[around(&by_start, at)].iter().chain(&by_end[around(&by_end, at)]);

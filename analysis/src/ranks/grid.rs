@@ -90,7 +90,40 @@ impl<'a> Cell<'a> {
             .filter(|(name, _)| *name != next && name.2.is_range() && self.log.is_offloaded(name));
         let edges = edges.chain(awaited.map(|(_, stay)| stay.end_ns));
         let start_ns = edges.filter(|edge| *edge <= end_ns).fold(self.start_ns, f64::max);
-        Some(Interval { start_ns, end_ns, self_ns: end_ns - start_ns })
+        // Of a name that repeats in a step only the first start and the last end are known, and between those lies no gap.
+        let until_ns = range(next).map_or(end_ns, |stay| stay.end_ns);
+        let is_inside = |(name, other): (&Name, Interval)| {
+            *name != self.log.step
+                && other.start_ns <= start_ns
+                && other.end_ns > start_ns
+                && (other.start_ns == start_ns || other.end_ns < until_ns)
+        };
+        let self_ns = if others().any(is_inside) { 0.0 } else { end_ns - start_ns };
+        Some(Interval { start_ns, end_ns, self_ns })
+    }
+
+    /// Whether a name takes turns with another, and so has several instances.
+    pub fn interleaves(&self, name: &Name) -> bool {
+        let crosses = |a: &Interval, b: &Interval| {
+            a.start_ns < b.start_ns && b.start_ns < a.end_ns && a.end_ns < b.end_ns
+        };
+        self.interval(Segment::Range(name)).is_some_and(|own| {
+            self.own_ranges().any(|(_, other)| crosses(&own, &other) || crosses(&other, &own))
+        })
+    }
+
+    /// If a name opens the step, its time until another begins.
+    pub fn opening(&self, name: &Name) -> Option<Interval> {
+        let own = self.interval(Segment::Range(name))?;
+        let others = self
+            .ranges()
+            .filter(|(other, _)| other.2.is_range() && ![name, &self.log.step].contains(other));
+        let end_ns = others.map(|(_, stay)| stay.start_ns).fold(own.end_ns, f64::min);
+        (end_ns > own.start_ns).then_some(Interval {
+            end_ns,
+            self_ns: end_ns - own.start_ns,
+            ..own
+        })
     }
 
     /// A range's self time, less the ranges of other domains inside it.
