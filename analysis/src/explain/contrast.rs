@@ -1,8 +1,7 @@
 //! What sets slow steps apart from usual ones: a range, a function and a state.
 
 use crate::job::{DeviceTime, KeptName, Placement, Rank, Spans, Step};
-use crate::stacks::Sampled;
-use nvtx_trace::model::Samples;
+use crate::stacks::{Place, Sampled};
 use nvtx_trace::protocol::sampling::State;
 
 /// A cause holds at least this share of the difference.
@@ -17,14 +16,8 @@ pub struct Contrast<'a> {
     is_gpu_idle: bool,
     pub range: Option<&'a KeptName>,
     is_between_steps: bool,
-    pub function: Option<String>,
+    pub place: Option<Place>,
     state: Option<State>,
-}
-
-/// The function that has the most of the samples, with its share.
-pub fn top_function(samples: &Samples, of: &Sampled) -> Option<(String, f64)> {
-    let (function, share) = *of.top_functions().first().filter(|_| of.samples >= FEWEST_SAMPLES)?;
-    Some((samples.title(function), share))
 }
 
 /// The slow steps, or the usual ones.
@@ -98,7 +91,7 @@ impl<'a> Contrast<'a> {
             is_between_steps: has_own_range
                 && !is_gpu_work
                 && growth(&|side| side.gaps_ns as f64) > least_ns,
-            function: function.map(|function| rank.trace.samples().title(function)),
+            place: function.map(|function| slow.sampled.place_in(rank.trace.samples(), function)),
             state: most_grown(states.into_iter(), least_ns).filter(|_| has_samples),
         }
     }
@@ -110,12 +103,15 @@ impl<'a> Contrast<'a> {
     /// A sentence with a space before it, or nothing.
     pub fn in_words(&self) -> String {
         let between = self.is_between_steps.then(|| "between steps".into());
-        let place = self.range.map(|kept| format!("in {}", kept.title)).or(between);
-        let function = self.function.as_ref().map(|function| format!("in the function {function}"));
+        let range = self.range.map(|kept| format!("in {}", kept.title)).or(between);
+        let function = self.place.as_ref().map(|place| match place.title() {
+            title if Some(&title) == place.function.as_ref() => format!("in the function {title}"),
+            line => format!("at {line}"),
+        });
         let state = self.state.map(|state| state.title().into());
         let gpu = self.is_gpu_work.then(|| "work of the GPU".into());
         let idle = self.is_gpu_idle.then(|| "idle time of the GPU".into());
-        let words = Vec::from_iter([gpu, idle, place, function, state].into_iter().flatten());
+        let words = Vec::from_iter([gpu, idle, range, function, state].into_iter().flatten());
         if words.is_empty() {
             String::new()
         } else {

@@ -2,6 +2,7 @@
 
 use crate::graph::Path;
 use crate::job::{RunProfile, StepProfile};
+use crate::stacks::Place;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -37,6 +38,12 @@ pub enum Code {
     Straggler,
     PipelineBubble,
     Hang,
+    HotFunction,
+    Evaluation,
+    Checkpoints,
+    StartUp,
+    BlockedEventLoop,
+    MemoryGrowth,
 }
 
 impl Code {
@@ -63,9 +70,13 @@ pub struct Finding {
     pub start_ns: u64,
     pub end_ns: u64,
     pub rank: Option<u32>,
-    /// The range and the function to look at, where one stands out.
+    /// The range and the code to look at, where one stands out.
     pub range: Option<String>,
-    pub function: Option<String>,
+    #[serde(flatten)]
+    pub place: Place,
+    /// Its cost lies outside the steps, so both shares are of the run.
+    #[serde(default)]
+    pub outside_steps: bool,
 }
 
 impl Finding {

@@ -11,6 +11,7 @@ use crate::ranks::{
     Circumstances, Doing, LastSeen, RankEnd, Reason, Stoppage, in_words, missing_ranks, spans,
     stopped,
 };
+use crate::stacks::Place;
 use itertools::Itertools;
 use nvtx_settings::format::duration;
 use nvtx_trace::model::Ending;
@@ -173,7 +174,13 @@ impl Hang {
             end_ns: to_ns as u64,
             rank: blamed.and_then(|one| one.rank),
             range,
-            function: seen.stack.as_ref().and_then(|stack| stack.function.clone()),
+            place: seen.stack.clone().map_or_else(Place::default, |stack| Place {
+                function: stack.function,
+                file: stack.file,
+                line: stack.line,
+                call: stack.call,
+            }),
+            outside_steps: true,
         };
         let stalled_ns = (from_ns + stoppage.silence_ns) as u64;
         Some(Self { finding, run: with_hung_phase(run.clone(), cost_ns), stalled_ns })

@@ -15,6 +15,7 @@ use crate::graph::{Collective, Graph, Kind, Path};
 use crate::job::{Job, RunProfile, StepProfile, title};
 use crate::keyed::Keyed;
 use crate::ranks::{Bubble, Late, Name, late_ranks, waits_in_steps};
+use crate::stacks::Place;
 use itertools::{Itertools, izip};
 use nvtx_settings::format::{counted, duration};
 use nvtx_trace::input::UNKNOWN_HOST;
@@ -82,7 +83,7 @@ impl Diagnoses<'_> {
         let usual = &each[(each.len() - 1) / 2];
         // All ranks have slow steps, but those that only wait have them in another place.
         let is_same = |usual: &&Finding| {
-            (&usual.range, &usual.function) == (&finding.range, &finding.function)
+            (&usual.range, &usual.place.function) == (&finding.range, &finding.place.function)
                 || !ECHOES.contains(&finding.code)
         };
         finding
@@ -200,7 +201,9 @@ fn straggler(
         end_ns,
         rank: worst.rank,
         range,
-        function: cause.and_then(|own| own.function.clone()).or(late.functions[0].clone()),
+        place: cause
+            .map_or_else(|| Place::named(late.functions[0].clone()), |own| own.place.clone()),
+        outside_steps: false,
     })
 }
 
@@ -223,7 +226,8 @@ fn pipeline_bubble(bubble: &Bubble, run: Option<&RunProfile>) -> Finding {
         end_ns: bubble.worst_ns[1] as u64,
         rank: None,
         range: Some(range),
-        function: None,
+        place: Place::default(),
+        outside_steps: false,
     }
 }
 

@@ -4,6 +4,7 @@
 //! whoever reads it must check against the times.
 
 use crate::filter::{Given, PROFILER_STEP};
+use crate::stacks::user_code::is_library;
 use nvtx_settings::selector::Selector;
 use nvtx_trace::model::{EventKind, Samples, Site};
 use nvtx_trace::protocol::sampling::Function;
@@ -351,8 +352,6 @@ impl Activity {
     }
 }
 
-/// Code that the compiler puts into the program.
-const SYSTEM_SOURCES: [&str; 3] = ["/usr/include/", "/usr/lib/", "/rustc/"];
 const COMMUNICATION_MODULES: [&str; 7] = [
     "libmpi",
     "libnccl",
@@ -364,16 +363,6 @@ const COMMUNICATION_MODULES: [&str; 7] = [
 ];
 const COMMUNICATION_FUNCTIONS: [&str; 5] =
     ["MPI_", "PMPI_", "c10d::", "gloo::", "pthread_barrier_wait"];
-
-fn is_library(function: &Function) -> bool {
-    function.is_system || function.file.as_ref().is_some_and(|file| file.contains("-packages/"))
-}
-
-/// Whether a function is in a source file of the program's own.
-pub fn is_own_source(function: &Function) -> bool {
-    let is_own = |file: &String| !starts_with_any(file, &SYSTEM_SOURCES);
-    !is_library(function) && function.file.as_ref().is_some_and(is_own)
-}
 
 /// What a thread waits for, if it stays inside a library's function.
 #[derive(Clone, Copy, PartialEq)]

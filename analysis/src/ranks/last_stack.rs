@@ -4,6 +4,7 @@ use super::last_seen::Course;
 use crate::job::Span;
 use crate::job::roles::{self, Call};
 use crate::keyed::Keyed;
+use crate::stacks::user_code::is_own_source;
 use foldhash::{HashMap, HashSet};
 use nvtx_trace::model::{Samples, Stretch, ThreadSamples, Trace};
 use nvtx_trace::protocol::sampling::{Stack, State};
@@ -70,7 +71,7 @@ impl Spot {
         let calls = Vec::from_iter(frames.iter().map(|frame| roles::call_of(function(frame))));
         let call = calls.iter().rposition(|call| *call == Some(Call::Communication));
         let callers = call.map_or(0, |depth| depth + 1)..frames.len();
-        let has_source = |depth: &usize| roles::is_own_source(function(frames[*depth]));
+        let has_source = |depth: &usize| is_own_source(function(frames[*depth]));
         let is_own = |depth: &usize| !function(frames[*depth]).is_system;
         let own = callers.clone().find(has_source).or_else(|| callers.clone().find(is_own));
         // An event loop is on the stack while its handlers run too. Only what lies deeper counts.

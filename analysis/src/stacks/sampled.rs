@@ -1,9 +1,11 @@
 //! The samples that fell into the instances of one range.
 
+use super::place::{Place, heaviest};
+use super::user_code::{UserStack, is_top_level};
 use foldhash::HashMap;
 use itertools::Itertools;
 use nvtx_trace::model::{Range, Samples, Stretch};
-use nvtx_trace::protocol::sampling::{Function, State};
+use nvtx_trace::protocol::sampling::State;
 use serde::{Serialize, Serializer};
 use std::cmp::Reverse;
 
@@ -55,13 +57,12 @@ pub struct Sampled {
     pub states: States,
     /// That time by [`Samples::own_function`].
     pub functions: HashMap<u32, u64>,
+    /// That time by stack, for what [`Self::add_to_callers`] has added.
+    pub stacks: HashMap<u32, u64>,
 }
 
-/// Whether a function is in the user's own Python, and not in a package.
-fn is_users(Function { name, file, is_system, .. }: &Function) -> bool {
-    let file = file.as_deref().unwrap_or_default();
-    !is_system && !name.starts_with('<') && file.ends_with(".py") && !file.contains("-packages/")
-}
+/// A place is named from this many samples.
+const FEWEST_FOR_PLACE: u64 = 3;
 
 impl Sampled {
     /// The samples within one instance. A range that ends on another thread has none.
@@ -78,12 +79,51 @@ impl Sampled {
         self.charge(samples.own_function(stretch.stack), stretch);
     }
 
-    /// Charges a stretch to the innermost function of the user's own Python, where the stack has
-    /// one: that is the code that they can change.
+    /// Charges a stretch to the user's innermost function, where the stack has one.
     pub fn add_to_callers(&mut self, samples: &Samples, stretch: Stretch) {
-        let mut functions = samples.frames(stretch.stack).map(|frame| frame.function);
-        let caller = functions.find(|function| is_users(&samples.functions[*function as usize]));
+        let caller = UserStack::of(samples, stretch.stack).map(|stack| stack.function);
+        let caller = caller.filter(|caller| !is_top_level(&samples.functions[*caller as usize]));
+        let stack_ns = self.stacks.entry(stretch.stack).or_default();
+        *stack_ns = stack_ns.saturating_add(stretch.ns);
         self.charge(caller.or_else(|| samples.own_function(stretch.stack)), stretch);
+    }
+
+    /// The stacks that have some of the user's code, each with its time.
+    pub fn user_stacks<'a>(&self, samples: &'a Samples) -> Vec<(UserStack<'a>, u64)> {
+        let divided = |(stack, ns): (&u32, &u64)| Some((UserStack::of(samples, *stack)?, *ns));
+        self.stacks.iter().filter_map(divided).collect()
+    }
+
+    /// The place that has the most of the samples, with its share. It is in the user's code, unless a
+    /// function with none of that around it has more.
+    pub fn top_place(&self, samples: &Samples) -> Option<(Place, f64)> {
+        if self.samples < FEWEST_FOR_PLACE {
+            return None;
+        }
+        let in_user_code = Place::with_most(samples, self.user_stacks(samples));
+        let elsewhere =
+            self.stacks.iter().filter(|(stack, _)| UserStack::of(samples, **stack).is_none());
+        let elsewhere =
+            elsewhere.filter_map(|(stack, ns)| Some((samples.own_function(*stack)?, *ns)));
+        let elsewhere = heaviest(elsewhere)
+            .map(|(function, ns)| (Place::named(Some(samples.title(function))), ns));
+        let (place, ns) = elsewhere.into_iter().chain(in_user_code).max_by_key(|(_, ns)| *ns)?;
+        Some((place, ns as f64 / self.states.total_ns().max(1) as f64))
+    }
+
+    /// The line of a function that has the most of the samples, if the function is the user's.
+    pub fn place_in(&self, samples: &Samples, function: u32) -> Place {
+        let stacks = self.user_stacks(samples);
+        if stacks.iter().any(|(stack, _)| stack.function == function) {
+            return Place::in_function(samples, function, &stacks);
+        }
+        // A library's function has the time of the lines at a file's top level that call it.
+        let charged =
+            self.stacks.iter().filter(|(stack, _)| samples.own_function(**stack) == Some(function));
+        let callers =
+            charged.filter_map(|(stack, ns)| Some((UserStack::of(samples, *stack)?, *ns)));
+        let caller = Place::with_most(samples, callers.collect());
+        caller.map_or_else(|| Place::named(Some(samples.title(function))), |(place, _)| place)
     }
 
     fn charge(&mut self, function: Option<u32>, stretch: Stretch) {
@@ -106,6 +146,10 @@ impl Sampled {
         }
         for (function, ns) in other.functions {
             self.add_function(function, ns);
+        }
+        for (stack, ns) in other.stacks {
+            let sum = self.stacks.entry(stack).or_default();
+            *sum = sum.saturating_add(ns);
         }
     }
 

@@ -35,6 +35,9 @@ fn percent(share: f64) -> String {
 
 /// Such as `data_loading costs 1.20 s (40% of the steps, 25% of the run)`.
 pub fn headline(finding: &Finding) -> String {
+    if finding.cost_ns == 0 {
+        return finding.code.name().into();
+    }
     let share = percent(finding.share);
     let shares = match finding.share_of_run.map(percent) {
         Some(of_run) if of_run == share => format!("{share} of the run"),
@@ -46,6 +49,9 @@ pub fn headline(finding: &Finding) -> String {
 
 /// Such as `data_loading costs 1.20 s (40%)`, for where a line has little room.
 fn short_headline(finding: &Finding) -> String {
+    if finding.cost_ns == 0 {
+        return headline(finding);
+    }
     let base = if finding.share_of_run.map(percent) == Some(percent(finding.share)) {
         ""
     } else {
@@ -295,6 +301,9 @@ fn write_plain(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
     for (index, finding) in all.findings.iter().enumerate() {
         writeln!(out, "\n{}. {}", index + 1, headline(finding))?;
         write_wrapped(out, ["   "; 2], &finding.message)?;
+        if let Some(place) = finding.place.in_words() {
+            write_wrapped(out, ["   At:   ", "         "], &place)?;
+        }
         write_wrapped(out, ["   Try:  ", "         "], &finding.advice)?;
         writeln!(out, "   Look: {}", place(finding))?;
     }
@@ -313,9 +322,11 @@ fn write_markdown(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
     for finding in &all.findings {
         let [title, message, advice] =
             [&headline(finding), &finding.message, &finding.advice].map(|words| safe(words));
+        let at = finding.place.in_words().map(|place| format!("- At: {}\n", safe(&place)));
+        let at = at.unwrap_or_default();
         writeln!(
             out,
-            "\n### {title}\n\n{message}\n\n- Try: {advice}\n- Look: `{}`",
+            "\n### {title}\n\n{message}\n\n{at}- Try: {advice}\n- Look: `{}`",
             place(finding)
         )?;
     }

@@ -4,6 +4,7 @@ use super::super::finding::{Code, Finding};
 use super::pricing::Cure;
 use crate::job::threads::{Thread, Threads};
 use crate::job::{Claim, DeviceTime, Ledger, Rank, Span, Spans, Step};
+use crate::stacks::Place;
 use nvtx_settings::format;
 
 /// Less than this in a whole run is not worth anyone's time.
@@ -17,6 +18,8 @@ const WHOLLY_CLAIMED: f64 = 0.95;
 const ABOUT_ONCE: f64 = 0.9;
 /// A step with this many times the mean of a cost is an outlier.
 const RARE: f64 = 4.0;
+/// A finding names a place that has this share of its samples.
+const LEAST_PLACE_SHARE: f64 = 0.3;
 
 pub struct RuleContext<'a> {
     pub rank: &'a Rank<'a>,
@@ -192,6 +195,15 @@ impl<'a> RuleContext<'a> {
         }
     }
 
+    /// Where the rank's thread was at these times, if one place stands out.
+    pub fn place_of(&self, times: &Spans) -> Place {
+        let top = self.rank.sampled(times).top_place(self.rank.trace.samples());
+        top.filter(|(_, share)| *share >= LEAST_PLACE_SHARE)
+            .map(|(place, _)| place)
+            .unwrap_or_default()
+    }
+
+    /// Its place is where the rank's thread was in the time that it has claimed.
     pub fn finding(&self, code: Code, cost: &Cost, message: String, advice: &str) -> Finding {
         let share_of_run = cost.total_ns as f64 / self.rank.recorded_time().total_ns() as f64;
         Finding {
@@ -205,7 +217,8 @@ impl<'a> RuleContext<'a> {
             end_ns: cost.worst.1,
             rank: self.rank.members.rank,
             range: None,
-            function: None,
+            place: self.place_of(&cost.claim.spans()),
+            outside_steps: false,
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Waiting for input.
 
-use super::super::contrast::top_function;
 use super::super::finding::{Code, Finding};
 use super::context::{Cost, RuleContext, percent};
 use crate::job::roles::{self, Activity};
@@ -49,13 +48,18 @@ pub fn data_loading(context: &mut RuleContext) -> Option<Finding> {
     let has_workers =
         workers.samples > 0 || range.as_ref().is_some_and(|name| roles::has_workers(name));
     let only_waits = own.states.share(State::Lock) + own.states.share(State::Io) > 0.5;
-    let top = top_function(samples, if has_workers { &workers } else { &own });
+    let top = if has_workers { &workers } else { &own }.top_place(samples);
     let state = own.states.largest().title();
-    let detail = top.as_ref().map_or(String::new(), |(function, share)| match has_workers {
-        true => format!(" Its workers spend {} of their time in {function}.", percent(*share)),
-        false if only_waits => format!(" It mostly waits there, {state}."),
-        false => format!(" Of its time there, {} is in {function}, {state}.", percent(*share)),
-    });
+    let detail =
+        top.as_ref().map_or(String::new(), |(place, share)| match (has_workers, place.title()) {
+            (true, function) => {
+                format!(" Its workers spend {} of their time in {function}.", percent(*share))
+            }
+            _ if only_waits => format!(" It mostly waits there, {state}."),
+            (_, function) => {
+                format!(" Of its time there, {} is in {function}, {state}.", percent(*share))
+            }
+        });
     let place = match (&range, sign) {
         (Some(name), InputSign::RangeName) => format!("in {name}, which by its name loads data"),
         (Some(name), _) => format!("in {name}"),
@@ -88,6 +92,6 @@ pub fn data_loading(context: &mut RuleContext) -> Option<Finding> {
         context.of_that(measured_ns, &cost),
         context.if_rare(&cost)
     );
-    let function = top.map(|(name, _)| name);
-    Some(Finding { range, function, ..context.finding(Code::DataLoading, &cost, message, advice) })
+    let place = top.map(|(place, _)| place).unwrap_or_default();
+    Some(Finding { range, place, ..context.finding(Code::DataLoading, &cost, message, advice) })
 }

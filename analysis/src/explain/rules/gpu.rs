@@ -1,12 +1,12 @@
 //! Time in which a GPU waits for its host.
 
-use super::super::contrast::top_function;
 use super::super::finding::{Code, Finding};
 use super::context::{Offer, RuleContext, mostly_in, percent};
 use super::data::take_host_phase;
 use super::pricing::Cure;
 use crate::durations::median;
 use crate::job::{KeptName, Placement, Span, Spans};
+use crate::stacks::Place;
 use foldhash::HashMap;
 use itertools::Itertools;
 use nvtx_settings::format::{duration, quantity, size};
@@ -62,13 +62,14 @@ fn main_range(context: &RuleContext, spans: &Spans) -> Option<String> {
     holders.min_by_key(|kept| kept.spans().total_ns()).map(|kept| kept.title.clone())
 }
 
-/// The function in which the host was at these times, and a clause that names it.
-fn main_function(context: &RuleContext, spans: &Spans) -> (Option<String>, String) {
-    let top = top_function(context.rank.trace.samples(), &context.rank.sampled(spans));
-    let words = top
-        .as_ref()
-        .map(|(function, share)| format!(" Of that, {} is in {function}.", percent(*share)));
-    (top.map(|(function, _)| function), words.unwrap_or_default())
+/// Where the host was at these times, and a sentence that says so.
+fn main_place(context: &RuleContext, spans: &Spans) -> (Place, String) {
+    let top = context.rank.sampled(spans).top_place(context.rank.trace.samples());
+    let in_words = |(place, share): (Place, f64)| {
+        let words = format!(" Of that, {} is in {}.", percent(share), place.title());
+        (place, words)
+    };
+    top.map(in_words).unwrap_or_default()
 }
 
 /// The part of each step that launches nothing and leaves the GPU idle the longest. Of ranges that
@@ -86,7 +87,7 @@ pub fn idle_in_host_phase(context: &mut RuleContext) -> Option<Finding> {
     let (phase, _) = holders.min_by_key(|(kept, _)| kept.spans().total_ns())?;
     let spans = phase.spans().and(&context.time);
     let cost = take_host_phase(context, &spans)?;
-    let (function, detail) = main_function(context, &spans);
+    let (place, detail) = main_place(context, &spans);
     let message = format!(
         "The host spends {} in {}, and launches no kernel there.{}{}{detail}",
         context.each(spans.total_ns()),
@@ -97,7 +98,7 @@ pub fn idle_in_host_phase(context: &mut RuleContext) -> Option<Finding> {
     let range = Some(phase.title.clone());
     Some(Finding {
         range,
-        function,
+        place,
         ..context.finding(Code::GpuIdle, &cost, message, HOST_WORK_ADVICE)
     })
 }
@@ -189,7 +190,8 @@ pub fn host_sync(context: &mut RuleContext) -> Option<Finding> {
     );
     let advice = "Keep results on the GPU: move .item(), .cpu(), print and tests of tensors out of the step, and give .to() non_blocking=True. \
         torch.cuda.set_sync_debug_mode(\"warn\") names each line.";
-    Some(Finding { range, ..context.finding(Code::HostSync, &cost, message, advice) })
+    let place = context.place_of(&waits);
+    Some(Finding { range, place, ..context.finding(Code::HostSync, &cost, message, advice) })
 }
 
 fn is_short((from_ns, to_ns): &Span) -> bool {
@@ -226,12 +228,12 @@ pub fn gpu_idle(context: &mut RuleContext) -> Option<Finding> {
     let steps = context.rank.steps.as_ref().filter(|steps| steps.has_own_range());
     let between_ns: u64 =
         steps.iter().flat_map(|steps| steps.steady()).map(|step| gaps.ns_inside(step.gap())).sum();
-    let place = if range.is_none() && 2 * between_ns > gaps.total_ns() {
+    let within = if range.is_none() && 2 * between_ns > gaps.total_ns() {
         ", mostly between steps".into()
     } else {
         mostly_in(range.as_ref())
     };
-    let (function, detail) = main_function(context, &gaps);
+    let (place, detail) = main_place(context, &gaps);
     let idlest = context.devices.iter().max_by_key(|device| device.idle.total_ns())?;
     let longest_ns = idlest
         .starved()
@@ -257,10 +259,10 @@ pub fn gpu_idle(context: &mut RuleContext) -> Option<Finding> {
         return Some(context.finding(Code::GpuIdle, &cost, message, advice));
     }
     let subject = if context.devices.len() > 1 { "On average a GPU" } else { "The GPU" };
-    let message = format!("{subject} {idles}, while the host does other work{place}.{detail}");
+    let message = format!("{subject} {idles}, while the host does other work{within}.{detail}");
     Some(Finding {
         range,
-        function,
+        place,
         ..context.finding(Code::GpuIdle, &cost, message, HOST_WORK_ADVICE)
     })
 }

@@ -55,7 +55,7 @@ fn with_contrast(finding: Finding, contrast: Contrast) -> Finding {
     Finding {
         message: finding.message + &contrast.in_words(),
         range: contrast.range_title(),
-        function: contrast.function,
+        place: contrast.place.unwrap_or_default(),
         ..finding
     }
 }
@@ -159,7 +159,7 @@ pub fn slow_steps(context: &mut RuleContext) -> Option<Finding> {
     );
     let advice = if contrast.range.is_some_and(|range| range.has_role(Role::Checkpoint)) {
         "Save less often, or in the background, as torch.distributed.checkpoint.async_save does."
-    } else if contrast.function.is_some() {
+    } else if contrast.place.is_some() {
         "Do that work less often, or in the background."
     } else if context.rank.trace.samples().is_empty() {
         "Open the slowest step beside a usual one. Recording with --sample would name the function."

@@ -1,6 +1,5 @@
 //! Time in which the stepping thread could have run, and was not let.
 
-use super::super::contrast::top_function;
 use super::super::finding::{Code, Finding};
 use super::context::{Cost, Offer, RuleContext};
 use super::pricing::Cure;
@@ -47,14 +46,12 @@ pub fn gil_contention(context: &mut RuleContext) -> Option<Finding> {
         .map(|thread| (thread, sampled(context, thread)))
         .filter(|(_, sampled)| sampled.states.of(State::Gil) > 0);
     let rival = rivals.max_by_key(|(_, sampled)| sampled.states.of(State::Running));
-    let function = rival
-        .as_ref()
-        .and_then(|(_, sampled)| top_function(trace.samples(), sampled))
-        .map(|(name, _)| name);
-    let holder = rival.zip(function.as_ref()).map_or(String::new(), |((thread, _), function)| {
+    let top = rival.as_ref().and_then(|(_, sampled)| sampled.top_place(trace.samples()));
+    let place = top.map(|(place, _)| place);
+    let holder = rival.zip(place.as_ref()).map_or(String::new(), |((thread, _), place)| {
         let name =
             threads[thread].name.as_deref().map_or(threads[thread].tid.to_string(), str::to_owned);
-        format!(" The thread {name} holds it the most, in {function}.")
+        format!(" The thread {name} holds it the most, in {}.", place.title())
     });
     let message = format!(
         "The thread waits {} for Python's GIL.{}{holder}",
@@ -62,7 +59,8 @@ pub fn gil_contention(context: &mut RuleContext) -> Option<Finding> {
         context.of_that(waited_ns, &cost)
     );
     let advice = "Move the other threads' Python into processes, or into code that releases the GIL, as NumPy's does. A thread that polls should sleep or block.";
-    Some(Finding { function, ..context.finding(Code::GilContention, &cost, message, advice) })
+    let place = place.unwrap_or_default();
+    Some(Finding { place, ..context.finding(Code::GilContention, &cost, message, advice) })
 }
 
 pub fn cpu_starved(context: &mut RuleContext) -> Option<Finding> {

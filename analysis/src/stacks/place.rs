@@ -1,0 +1,129 @@
+//! The place in the user's code that holds the most of some samples.
+
+use super::user_code::{UserStack, is_python, is_top_level};
+use foldhash::HashMap;
+use nvtx_trace::model::Samples;
+use nvtx_trace::protocol::sampling::Function;
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+/// PyTorch's operators are the C++ functions `at::_ops::NAME::call`.
+const OPERATOR_SCOPE: &str = "at::_ops::";
+
+/// Summaries store these, so a field may be added and none removed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    /// The line that has the most of the function's time.
+    pub line: Option<u32>,
+    /// The library's call or operator below that line, if one has most of its time.
+    pub call: Option<String>,
+}
+
+/// The key that has the most time, with that time. A tie goes to the least key.
+pub fn heaviest<K: Hash + Ord>(times: impl IntoIterator<Item = (K, u64)>) -> Option<(K, u64)> {
+    let mut sums = HashMap::<K, u64>::default();
+    for (key, ns) in times {
+        let sum = sums.entry(key).or_default();
+        *sum = sum.saturating_add(ns);
+    }
+    sums.into_iter().min_by(|(a, a_ns), (b, b_ns)| (Reverse(a_ns), a).cmp(&(Reverse(b_ns), b)))
+}
+
+/// Such as `aten::sort`. An overload's name follows an underscore, and begins with a capital.
+fn operator_name(function: &Function) -> Option<String> {
+    let (name, _) = function.name.strip_prefix(OPERATOR_SCOPE)?.split_once("::")?;
+    let overload = name.find(char::is_uppercase).unwrap_or(name.len() + 1);
+    Some(format!("aten::{}", name.get(..overload.checked_sub(1)?)?))
+}
+
+impl UserStack<'_> {
+    fn called_functions<'a>(&self, samples: &'a Samples) -> impl Iterator<Item = &'a Function> {
+        self.called.iter().map(|frame| &samples.functions[frame.function as usize])
+    }
+
+    /// The outermost operator of PyTorch that runs.
+    pub fn operator(&self, samples: &Samples) -> Option<String> {
+        self.called_functions(samples).find_map(operator_name)
+    }
+
+    /// The outermost function of a library that the user would know by its name.
+    fn call(&self, samples: &Samples) -> Option<String> {
+        let is_from_python = is_python(&samples.functions[self.function as usize]);
+        let is_known = |function: &Function| match is_python(function) {
+            true => !function.name.starts_with('<') && !is_wrapper(function),
+            false => !function.name.contains("+0x") && !(is_from_python && function.is_system),
+        };
+        let position = self.called_functions(samples).position(is_known)?;
+        let number = self.called[position].function;
+        let function = &samples.functions[number as usize];
+        let package = function.module.split('.').next().filter(|_| is_python(function));
+        let title = samples.title(number);
+        Some(package.map_or(title.clone(), |package| format!("{title} of {package}")))
+    }
+}
+
+/// A function that a decorator has put around the one that was called.
+fn is_wrapper(function: &Function) -> bool {
+    function.scope.as_ref().is_some_and(|scope| scope.contains("<locals>"))
+}
+
+impl Place {
+    /// A function of which nothing but the name is known.
+    pub fn named(function: Option<String>) -> Self {
+        Self { function, ..Self::default() }
+    }
+
+    /// The line of one function that has the most time in these stacks.
+    pub fn in_function(samples: &Samples, function: u32, stacks: &[(UserStack, u64)]) -> Self {
+        let own = || stacks.iter().filter(|(stack, _)| stack.function == function);
+        let (line, line_ns) =
+            heaviest(own().map(|(stack, ns)| (stack.line, *ns))).unwrap_or_default();
+        let held_by = |name: &dyn Fn(&UserStack) -> Option<String>| {
+            let on_line = own().filter(|(stack, _)| stack.line == line);
+            let (name, ns) = heaviest(on_line.filter_map(|(stack, ns)| Some((name(stack)?, *ns))))?;
+            (ns > line_ns / 2).then_some(name)
+        };
+        let operator = held_by(&|stack| stack.operator(samples));
+        Self {
+            function: Some(samples.title(function)),
+            file: samples.functions[function as usize].file.clone(),
+            line: Some(line).filter(|line| *line != 0),
+            call: operator.or_else(|| held_by(&|stack| stack.call(samples))),
+        }
+    }
+
+    /// The user's function that has the most time in these stacks, with that time. At the top level of
+    /// a file, each line counts as a function.
+    pub fn with_most(samples: &Samples, mut stacks: Vec<(UserStack, u64)>) -> Option<(Self, u64)> {
+        let subject = |stack: &UserStack| {
+            let is_line = is_top_level(&samples.functions[stack.function as usize]);
+            (stack.function, is_line.then_some(stack.line))
+        };
+        let (most, ns) = heaviest(stacks.iter().map(|(stack, ns)| (subject(stack), *ns)))?;
+        stacks.retain(|(stack, _)| subject(stack) == most);
+        Some((Self::in_function(samples, most.0, &stacks), ns))
+    }
+
+    /// Such as `train.py:15`, without the file's folders.
+    pub fn file_and_line(&self) -> Option<String> {
+        let name = self.file.as_ref()?.rsplit('/').next()?;
+        Some(self.line.map_or(name.into(), |line| format!("{name}:{line}")))
+    }
+
+    /// What a sentence calls it: the function's name, or at the top level of a file, the file and line.
+    pub fn title(&self) -> String {
+        let function = self.function.clone().filter(|name| !name.starts_with('<'));
+        function.or_else(|| self.file_and_line()).unwrap_or_default()
+    }
+
+    /// Such as `train.py:15 in collate, calling Tokenizer.encode of tokenizers`. `None` without a file.
+    pub fn in_words(&self) -> Option<String> {
+        let function = self.function.as_ref().filter(|name| !name.starts_with('<'));
+        let function = function.map(|name| format!(" in {name}")).unwrap_or_default();
+        let call = self.call.as_ref().map(|name| format!(", calling {name}")).unwrap_or_default();
+        Some(format!("{}{function}{call}", self.file_and_line()?))
+    }
+}

@@ -1,0 +1,81 @@
+//! Which frames of a stack are the user's own code. That is the code that they can change.
+
+use nvtx_trace::model::Samples;
+use nvtx_trace::protocol::sampling::{Function, Stack};
+
+/// Code that the compiler puts into the program.
+const SYSTEM_SOURCES: [&str; 3] = ["/usr/include/", "/usr/lib/", "/rustc/"];
+/// Python's name for the code at the top level of a file.
+const TOP_LEVEL: &str = "<module>";
+const OUR_LIBRARIES: [&str; 2] = ["libnvtx_injection", "libnvtx_preload"];
+
+pub fn is_library(function: &Function) -> bool {
+    function.is_system || function.file.as_ref().is_some_and(|file| file.contains("-packages/"))
+}
+
+/// Whether a function is the recorder's or the annotator's.
+pub fn is_ours(function: &Function) -> bool {
+    OUR_LIBRARIES.iter().any(|library| function.module.starts_with(library))
+}
+
+/// Whether a function is in a source file of the program's own. Python names code that a library
+/// has generated in angle brackets, such as `<string>`.
+pub fn is_own_source(function: &Function) -> bool {
+    let is_own = |file: &String| {
+        !file.starts_with('<') && !SYSTEM_SOURCES.iter().any(|system| file.starts_with(system))
+    };
+    !is_library(function) && !is_ours(function) && function.file.as_ref().is_some_and(is_own)
+}
+
+pub fn is_python(function: &Function) -> bool {
+    function.file.as_ref().is_some_and(|file| file.ends_with(".py") || file.starts_with('<'))
+}
+
+pub fn is_top_level(function: &Function) -> bool {
+    function.name == TOP_LEVEL
+}
+
+/// A lambda, a comprehension or a generator expression.
+fn is_anonymous(function: &Function) -> bool {
+    function.name.starts_with('<') && !is_top_level(function)
+}
+
+/// A stack, divided at the innermost frame of the user's code.
+pub struct UserStack<'a> {
+    /// A lambda or a comprehension counts as the function around it.
+    pub function: u32,
+    /// Zero if it is not known.
+    pub line: u32,
+    /// The libraries' frames inside that function, the outermost first.
+    pub called: Vec<&'a Stack>,
+}
+
+impl<'a> UserStack<'a> {
+    /// In a Python program only Python's frames can be the user's: a package's native library may have
+    /// been built with the names of its sources.
+    pub fn of(samples: &'a Samples, stack: u32) -> Option<Self> {
+        Self::within(samples, &Vec::from_iter(samples.frames(stack)))
+    }
+
+    /// `frames` has the innermost first.
+    pub fn within(samples: &Samples, frames: &[&'a Stack]) -> Option<Self> {
+        let function_at = |depth: usize| &samples.functions[frames[depth].function as usize];
+        let has_python = (0..frames.len()).any(|depth| is_python(function_at(depth)));
+        let is_own = |depth: &usize| {
+            is_own_source(function_at(*depth)) && is_python(function_at(*depth)) == has_python
+        };
+        let innermost = (0..frames.len()).find(is_own)?;
+        let is_around = |depth: &usize| {
+            !is_anonymous(function_at(*depth))
+                && function_at(*depth).file == function_at(innermost).file
+        };
+        let named = (innermost..frames.len()).find(is_around).unwrap_or(innermost);
+        let is_called = |depth: &usize| !is_own(depth) && !is_ours(function_at(*depth));
+        let called = (0..named).rev().filter(is_called).map(|depth| frames[depth]);
+        Some(Self {
+            function: frames[named].function,
+            line: frames[innermost].line,
+            called: called.collect(),
+        })
+    }
+}
