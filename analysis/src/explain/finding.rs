@@ -4,6 +4,7 @@ use crate::graph::Path;
 use crate::job::{RunProfile, StepProfile};
 use crate::stacks::Place;
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 #[derive(
@@ -54,6 +55,19 @@ impl Code {
     }
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Imports,
+    SetUp,
+    WarmUp,
+    /// Also the work of a run that has no steps.
+    #[default]
+    Steps,
+    Evaluation,
+    Ending,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Finding {
     pub code: Code,
@@ -74,12 +88,17 @@ pub struct Finding {
     pub range: Option<String>,
     #[serde(flatten)]
     pub place: Place,
-    /// Its cost lies outside the steps, so both shares are of the run.
+    /// Where its cost lies. Outside the steps, both shares are of the run.
     #[serde(default)]
-    pub outside_steps: bool,
+    pub phase: Phase,
 }
 
 impl Finding {
+    /// Findings are listed by this. Imports and the warm-up come last, since they do not grow with the run.
+    pub(super) fn order(&self) -> (bool, Reverse<u64>) {
+        ([Phase::Imports, Phase::WarmUp].contains(&self.phase), Reverse(self.cost_ns))
+    }
+
     /// Its shares follow.
     pub(super) fn set_cost(&mut self, cost_ns: u64) {
         let scale = cost_ns as f64 / self.cost_ns.max(1) as f64;

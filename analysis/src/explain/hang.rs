@@ -4,7 +4,7 @@
 //! run's last phases, and all shares are then of the run.
 
 use super::diagnosis::RankDiagnosis;
-use super::finding::{Code, Finding};
+use super::finding::{Code, Finding, Phase};
 use crate::filter::{Filter, Given};
 use crate::job::{Job, RunPart, RunProfile, title};
 use crate::ranks::{
@@ -180,7 +180,7 @@ impl Hang {
                 line: stack.line,
                 call: stack.call,
             }),
-            outside_steps: true,
+            phase: Phase::Ending,
         };
         let stalled_ns = (from_ns + stoppage.silence_ns) as u64;
         Some(Self { finding, run: with_hung_phase(run.clone(), cost_ns), stalled_ns })

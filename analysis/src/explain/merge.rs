@@ -8,7 +8,7 @@
 //! - Of communication the least counts. The rest is waiting.
 
 use super::diagnosis::RankDiagnosis;
-use super::finding::{Code, Diagnosis, Finding, Hint};
+use super::finding::{Code, Diagnosis, Finding, Hint, Phase};
 use super::hang::Hang;
 use crate::filter::{Filter, Given};
 use crate::graph::{Collective, Graph, Kind, Path};
@@ -54,9 +54,14 @@ fn in_words<S: serde::Serializer>(hints: &BTreeSet<Hint>, out: S) -> Result<S::O
     out.collect_seq(hints.iter().map(|hint| hint.text()))
 }
 
-/// What makes two ranks' findings the same. Each range in which a GPU idles has its own.
-fn subject(finding: &Finding) -> (Code, Option<&String>) {
-    (finding.code, finding.range.as_ref().filter(|_| finding.code == Code::GpuIdle))
+/// What makes two ranks' findings the same. Each range in which a GPU idles has its own, and so has each hot spot.
+fn subject(finding: &Finding) -> (Code, Phase, Option<String>) {
+    let name = match finding.code {
+        Code::GpuIdle => finding.range.clone(),
+        Code::HotFunction => Some(finding.place.title()),
+        _ => None,
+    };
+    (finding.code, finding.phase, name)
 }
 
 /// The diagnoses that stand for a job's ranks, with how much later than the first each trace began.
@@ -160,6 +165,7 @@ fn straggler(
     let explains_it = |own: &&Finding| {
         !late.changes
             && own.code != Code::ExposedCommunication
+            && own.phase == Phase::Steps
             && 2.0 * diagnoses.excess_ns(own) as f64 > late.cost_ns
     };
     let own_findings = worst.diagnosis.iter().flat_map(|diagnosis| &diagnosis.findings);
@@ -203,7 +209,7 @@ fn straggler(
         range,
         place: cause
             .map_or_else(|| Place::named(late.functions[0].clone()), |own| own.place.clone()),
-        outside_steps: false,
+        phase: Phase::Steps,
     })
 }
 
@@ -227,7 +233,7 @@ fn pipeline_bubble(bubble: &Bubble, run: Option<&RunProfile>) -> Finding {
         rank: None,
         range: Some(range),
         place: Place::default(),
-        outside_steps: false,
+        phase: Phase::Steps,
     }
 }
 
@@ -244,8 +250,10 @@ fn take_out_bubble(findings: &mut Vec<Finding>, bubble: &Finding) {
 /// Findings of different ranks come from different ledgers, and may have claimed the same time of the
 /// job. Together they get no more than the straggler has left.
 fn fit_into(findings: &mut [Finding], room: f64) {
-    let scale = room / findings.iter().map(|finding| finding.share).sum::<f64>();
-    for finding in findings.iter_mut().filter(|_| scale < 1.0) {
+    let in_steps =
+        Vec::from_iter(findings.iter_mut().filter(|finding| finding.phase == Phase::Steps));
+    let scale = room / in_steps.iter().map(|finding| finding.share).sum::<f64>();
+    for finding in in_steps.into_iter().filter(|_| scale < 1.0) {
         finding.set_cost((scale * finding.cost_ns as f64) as u64);
     }
 }
@@ -335,7 +343,7 @@ impl Explanation {
         let of_job = Vec::from_iter(straggler.into_iter().chain(bubble));
         fit_into(&mut findings, 1.0 - of_job.iter().map(|finding| finding.share).sum::<f64>());
         findings.extend(of_job);
-        findings.sort_by_key(|finding| Reverse(finding.cost_ns));
+        findings.sort_by_key(Finding::order);
 
         let mut by_length = Vec::from_iter(all.iter().filter(|one| one.diagnosis.is_some()));
         by_length.sort_by_key(|one| {

@@ -7,6 +7,7 @@ mod contrast;
 mod diagnosis;
 mod finding;
 mod hang;
+mod hot_spot;
 mod merge;
 mod rules;
 

@@ -14,6 +14,7 @@ mod batch;
 pub mod channels;
 mod choice;
 mod devices;
+pub mod frames;
 mod gather;
 mod input;
 mod ledger;

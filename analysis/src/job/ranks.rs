@@ -1,8 +1,10 @@
 //! One rank of a job, as every answer reads it.
 
 use super::devices::GpuWork;
+use super::frames;
 use super::members::Members;
-use super::ranges::Ranges;
+use super::ranges::{KeptName, Ranges};
+use super::roles::{self, Activity};
 use super::spans::{Span, Spans};
 use super::step::{Step, Steps};
 use crate::stacks::Sampled;
@@ -73,17 +75,53 @@ impl Rank<'_> {
         found.into_iter().collect()
     }
 
-    /// The states and functions of the rank's thread in these times.
-    pub fn sampled(&self, times: &Spans) -> Sampled {
+    /// Visits the samples of the rank's thread in these times.
+    pub fn for_each_stretch(&self, times: &Spans, mut visit: impl FnMut(Stretch)) {
         let samples = self.trace.samples();
-        let mut sampled = Sampled::default();
         for (thread, turn) in self.turns().into_iter().filter(|_| !samples.is_empty()) {
             for (from_ns, to_ns) in turn.and(times).iter() {
-                for stretch in samples.between(thread, from_ns, to_ns) {
-                    sampled.add_to_callers(samples, stretch);
-                }
+                samples.between(thread, from_ns, to_ns).for_each(&mut visit);
+            }
+        }
+    }
+
+    /// The states and functions of the rank's thread in these times.
+    pub fn sampled(&self, times: &Spans) -> Sampled {
+        let mut sampled = Sampled::default();
+        self.for_each_stretch(times, |stretch| {
+            sampled.add_to_callers(self.trace.samples(), stretch)
+        });
+        sampled
+    }
+
+    /// The samples of the rank's other threads, and those of its other processes, in these times.
+    pub fn sampled_beside(&self, times: &Spans, is_meant: impl Fn(&Stretch) -> bool) -> Sampled {
+        let samples = self.trace.samples();
+        let mut sampled = Sampled::default();
+        for other in &samples.threads {
+            let process = self.trace.track_groups[other.thread].process;
+            if self.members.processes.contains(&process) && Some(other.thread) != self.thread {
+                let stretches = times
+                    .iter()
+                    .flat_map(|(from_ns, to_ns)| other.stretches(other.ticks_in(from_ns, to_ns)));
+                stretches
+                    .filter(&is_meant)
+                    .for_each(|stretch| sampled.add_to_callers(samples, stretch));
             }
         }
         sampled
+    }
+
+    /// Whether anything in the trace shows PyTorch. Only then does advice speak of it.
+    pub fn uses_pytorch(&self) -> bool {
+        let is_pytorch_range = |kept: &KeptName| {
+            let domain = self.trace.domain_name(kept.name.domain);
+            **domain == *roles::TORCH_DOMAIN
+                || roles::is_operator(&kept.name.name)
+                || roles::is_declared_step(&kept.name.name, domain)
+        };
+        self.ranges.names.iter().any(is_pytorch_range)
+            || self.trace.gpus().sites().iter().any(|site| frames::is_pytorch_kernel(&site.name))
+            || Activity::InPyTorch.by_stack(self.trace.samples()).contains(&true)
     }
 }

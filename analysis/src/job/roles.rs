@@ -325,7 +325,7 @@ pub enum Activity {
 }
 
 impl Activity {
-    fn is_shown_by(self, function: &Function) -> bool {
+    pub fn is_shown_by(self, function: &Function) -> bool {
         let Function { name, module, is_system, .. } = function;
         match self {
             Self::Importing => name == "_find_and_load",

@@ -2,6 +2,7 @@
 
 use super::profile::Profile;
 use super::sampled::States;
+use super::user_code::is_ours;
 use foldhash::HashMap;
 use nvtx_trace::model::Samples;
 use nvtx_trace::protocol::sampling::{Function, State, TRUNCATED};
@@ -42,7 +43,10 @@ pub fn function_rows<'a>(samples: &'a Samples, profile: &Profile) -> Vec<Functio
     let add = |sum: &mut u64, ns| *sum = sum.saturating_add(ns);
     for (&(stack, state), &ns) in &profile.times {
         let charged = samples.own_function(stack);
-        for (depth, frame) in samples.frames(stack).enumerate() {
+        let frames = samples
+            .frames(stack)
+            .filter(|frame| !is_ours(&samples.functions[frame.function as usize]));
+        for (depth, frame) in frames.enumerate() {
             let sums = functions.entry(frame.function).or_default();
             if sums.counted_for.replace((stack, state)) != Some((stack, state)) {
                 add(&mut sums.total_ns, ns);

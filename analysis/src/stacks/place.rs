@@ -1,6 +1,6 @@
 //! The place in the user's code that holds the most of some samples.
 
-use super::user_code::{UserStack, is_python, is_top_level};
+use super::user_code::{UserStack, is_python};
 use foldhash::HashMap;
 use nvtx_trace::model::Samples;
 use nvtx_trace::protocol::sampling::Function;
@@ -57,11 +57,17 @@ impl UserStack<'_> {
             false => !function.name.contains("+0x") && !(is_from_python && function.is_system),
         };
         let position = self.called_functions(samples).position(is_known)?;
-        let number = self.called[position].function;
-        let function = &samples.functions[number as usize];
-        let package = function.module.split('.').next().filter(|_| is_python(function));
-        let title = samples.title(number);
-        Some(package.map_or(title.clone(), |package| format!("{title} of {package}")))
+        Some(call_title(samples, self.called[position].function))
+    }
+}
+
+/// A library's function as the user would know it, such as `DataFrame.apply of pandas`.
+pub fn call_title(samples: &Samples, number: u32) -> String {
+    let function = &samples.functions[number as usize];
+    match function.module.split('.').next().filter(|_| is_python(function)) {
+        Some("importlib") => "import".into(),
+        Some(package) => format!("{} of {package}", samples.title(number)),
+        None => samples.title(number),
     }
 }
 
@@ -98,10 +104,7 @@ impl Place {
     /// The user's function that has the most time in these stacks, with that time. At the top level of
     /// a file, each line counts as a function.
     pub fn with_most(samples: &Samples, mut stacks: Vec<(UserStack, u64)>) -> Option<(Self, u64)> {
-        let subject = |stack: &UserStack| {
-            let is_line = is_top_level(&samples.functions[stack.function as usize]);
-            (stack.function, is_line.then_some(stack.line))
-        };
+        let subject = |stack: &UserStack| stack.subject(samples);
         let (most, ns) = heaviest(stacks.iter().map(|(stack, ns)| (subject(stack), *ns)))?;
         stacks.retain(|(stack, _)| subject(stack) == most);
         Some((Self::in_function(samples, most.0, &stacks), ns))

@@ -42,16 +42,27 @@ impl Visitor for SampledRanges<'_> {
 impl Profile {
     /// With a filter that chooses ranges it has the samples inside those, and else all in its window.
     pub fn of(trace: &Trace, filter: &Filter, progress: &dyn Progress) -> Self {
+        Self::of_threads(trace, filter, &Vec::from_iter(0..trace.track_groups.len()), progress)
+    }
+
+    /// The same of some threads, which are in order.
+    pub fn of_threads(
+        trace: &Trace,
+        filter: &Filter,
+        threads: &[usize],
+        progress: &dyn Progress,
+    ) -> Self {
         let of_ranges = Filter { from_ns: None, to_ns: None, ..filter.clone() }.choices();
         if of_ranges.is_empty() {
             let window = filter.window();
-            let spans = (0..trace.track_groups.len()).map(|at| (at, window.start, window.end));
+            let spans = threads.iter().map(|at| (*at, window.start, window.end));
             let warnings = trace.warnings.clone();
             return Self { warnings, ..Self::of_spans(trace, spans.collect()) };
         }
         let (visitors, result) =
             filter.walk(trace, || SampledRanges { trace, spans: Vec::new() }, progress);
-        let spans = visitors.into_iter().flat_map(|visitor| visitor.spans).collect();
+        let spans = visitors.into_iter().flat_map(|visitor| visitor.spans);
+        let spans = spans.filter(|(thread, ..)| threads.binary_search(thread).is_ok()).collect();
         Self { warnings: result.warnings, ..Self::of_spans(trace, spans) }
     }
 

@@ -27,6 +27,23 @@ pub fn is_own_source(function: &Function) -> bool {
     !is_library(function) && !is_ours(function) && function.file.as_ref().is_some_and(is_own)
 }
 
+/// Whether a function without debug information is in the program's file, and not in a shared library.
+fn is_in_program(function: &Function) -> bool {
+    let is_shared = function.module.is_empty() || function.module.contains(".so");
+    function.file.is_none() && !function.is_system && !is_shared
+}
+
+/// A process that `multiprocessing` has forked keeps its parent's frames outside this function.
+fn begins_child(function: &Function) -> bool {
+    function.name == "_bootstrap" && function.module == "multiprocessing.process"
+}
+
+/// The frames that a thread has entered itself, the innermost first.
+pub fn entered_frames(samples: &Samples, stack: u32) -> Vec<&Stack> {
+    let is_entered = |frame: &&Stack| !begins_child(&samples.functions[frame.function as usize]);
+    samples.frames(stack).take_while(is_entered).collect()
+}
+
 pub fn is_python(function: &Function) -> bool {
     function.file.as_ref().is_some_and(|file| file.ends_with(".py") || file.starts_with('<'))
 }
@@ -41,6 +58,7 @@ fn is_anonymous(function: &Function) -> bool {
 }
 
 /// A stack, divided at the innermost frame of the user's code.
+#[derive(Clone)]
 pub struct UserStack<'a> {
     /// A lambda or a comprehension counts as the function around it.
     pub function: u32,
@@ -48,13 +66,15 @@ pub struct UserStack<'a> {
     pub line: u32,
     /// The libraries' frames inside that function, the outermost first.
     pub called: Vec<&'a Stack>,
+    /// The frames outside that function, the innermost first.
+    pub callers: Vec<&'a Stack>,
 }
 
 impl<'a> UserStack<'a> {
     /// In a Python program only Python's frames can be the user's: a package's native library may have
     /// been built with the names of its sources.
     pub fn of(samples: &'a Samples, stack: u32) -> Option<Self> {
-        Self::within(samples, &Vec::from_iter(samples.frames(stack)))
+        Self::within(samples, &entered_frames(samples, stack))
     }
 
     /// `frames` has the innermost first.
@@ -62,7 +82,9 @@ impl<'a> UserStack<'a> {
         let function_at = |depth: usize| &samples.functions[frames[depth].function as usize];
         let has_python = (0..frames.len()).any(|depth| is_python(function_at(depth)));
         let is_own = |depth: &usize| {
-            is_own_source(function_at(*depth)) && is_python(function_at(*depth)) == has_python
+            let function = function_at(*depth);
+            (is_own_source(function) || is_in_program(function))
+                && is_python(function) == has_python
         };
         let innermost = (0..frames.len()).find(is_own)?;
         let is_around = |depth: &usize| {
@@ -76,6 +98,18 @@ impl<'a> UserStack<'a> {
             function: frames[named].function,
             line: frames[innermost].line,
             called: called.collect(),
+            callers: frames[named + 1..].to_vec(),
         })
+    }
+
+    /// This stack, and then the same divided at each of the user's functions further out.
+    pub fn outwards(self, samples: &Samples) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), |inner| Self::within(samples, &inner.callers))
+    }
+
+    /// What its time is added up by: the function, and at the top level of a file also the line.
+    pub fn subject(&self, samples: &Samples) -> (u32, Option<u32>) {
+        let is_line = is_top_level(&samples.functions[self.function as usize]);
+        (self.function, is_line.then_some(self.line))
     }
 }

@@ -57,6 +57,8 @@ impl TraceView {
         let filter = self.filter.with_step(None);
         let shown = |finding: &Finding| {
             let Finding { message, advice, rank, start_ns, end_ns, .. } = finding;
+            let at = finding.place.in_words().map(|place| format!(" At {place}."));
+            let message = format!("{message}{}", at.unwrap_or_default());
             json!({ "headline": headline(finding), "message": message, "advice": advice, "rank": rank, "from": start_ns, "to": end_ns })
         };
         let findings = Explanation::of(&self.trace, &filter, &()).findings;

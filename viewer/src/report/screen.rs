@@ -4,7 +4,7 @@ use super::stats::{mark_table, range_table};
 use super::table::Table;
 use super::{counters, gpu, metrics, stacks};
 use crate::text;
-use nvtx_analysis::stacks::Profile;
+use nvtx_analysis::stacks::{Profile, ThreadChoice};
 use nvtx_analysis::stats::{Row, Stats};
 use nvtx_trace::model::Trace;
 use std::cmp::Reverse;
@@ -86,27 +86,28 @@ fn gpu_users(stats: &Stats) -> Part {
 /// The tables, within `lines` if they can be. Also says whether any row was left out.
 pub fn tables(trace: &Trace, stats: &Stats, lines: usize) -> (Vec<Table>, bool) {
     let whole = |table: Table, least| Part { all: table.len(), ..Part::needed(table, 0, least) };
-    let threads = (0..trace.track_groups.len()).filter(|_| !trace.samples().is_empty());
-    let (samples, profile) = (
-        trace.samples(),
-        Profile::of_spans(
-            trace,
-            threads.map(|thread| (thread, stats.window.start, stats.window.end)).collect(),
-        ),
-    );
+    let samples = trace.samples();
+    let (threads, _) = ThreadChoice { without_idle: true, ..ThreadChoice::default() }.apply(trace);
+    let spans = threads.into_iter().map(|thread| (thread, stats.window.start, stats.window.end));
+    let profile = Profile::of_spans(trace, spans.collect());
+    let user_code = stacks::user_table(samples, &profile, None);
+    let has_user_code = !user_code.is_empty();
     let mut parts = Vec::from_iter(stats.gpu.as_ref().map(|all| whole(gpu::device_table(all), 8)));
     parts.extend([
         Part::needed(ranges(&stats.rows), stats.rows.len(), 4),
         whole(stacks::state_table(samples, &stats.rows, RANGE_COLUMNS), 5),
-        whole(stacks::busy_table(samples, &profile), 4),
+        whole(
+            if has_user_code { user_code } else { stacks::busy_table(samples, &profile, None) },
+            6,
+        ),
         gpu_users(stats),
         whole(metrics::roofline_table(&stats.rows), 4),
         whole(metrics::table(&stats.rows), 8),
         whole(gpu::operation_table(&stats.operations, "GPU operation", NAME_COLUMNS), 5),
         whole(gpu::operation_table(&stats.api_calls, "API call", NAME_COLUMNS), 3),
     ]);
-    if stats.rows.is_empty() {
-        parts.push(whole(stacks::waiting_table(samples, &profile), 4));
+    if stats.rows.is_empty() && !has_user_code {
+        parts.push(whole(stacks::waiting_table(samples, &profile, None), 4));
     }
     if let Some(all) = &stats.gpu {
         parts.extend([

@@ -2,15 +2,22 @@
 
 use super::table::{Column, Table};
 use crate::text;
-use nvtx_analysis::stacks::{FunctionRow, Profile, States, function_rows};
+use nvtx_analysis::stacks::user_code::{is_library, is_python};
+use nvtx_analysis::stacks::{
+    FunctionRow, Profile, States, TreeRow, UserRow, function_rows, shown_functions, tree_rows,
+    user_rows,
+};
 use nvtx_analysis::stats::Row;
 use nvtx_protocol::sampling::State;
 use nvtx_trace::model::{SamplerSummary, Samples, Trace};
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 const NAME_COLUMNS: usize = 60;
 const FUNCTIONS_SHOWN: usize = 30;
+/// The tree's table leaves out calls with a smaller share.
+const LEAST_TREE_SHARE: f64 = 0.01;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum StacksFormat {
@@ -18,6 +25,27 @@ pub enum StacksFormat {
     Json,
     /// For flame graph tools, in nanoseconds
     Folded,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Order {
+    /// By a function's own time
+    #[value(name = "self")]
+    Own,
+    /// By its time with all that it calls
+    Total,
+}
+
+pub struct StacksOptions {
+    pub format: StacksFormat,
+    /// `None` orders the user's code by total time, and all functions by their own.
+    pub order: Option<Order>,
+    pub only_user_code: bool,
+    pub as_tree: bool,
+    /// Ranges have chosen the samples, so no idle thread is among them.
+    pub is_of_ranges: bool,
+    /// How many threads were left out as idle.
+    pub idle_threads: usize,
 }
 
 fn percent(share: f64) -> String {
@@ -28,7 +56,7 @@ fn percent(share: f64) -> String {
 pub fn in_words(states: &States) -> String {
     let mut seen =
         Vec::from_iter(State::ALL.into_iter().filter(|state| states.share(*state) >= 0.005));
-    seen.sort_by_key(|state| std::cmp::Reverse(states.of(*state)));
+    seen.sort_by_key(|state| Reverse(states.of(*state)));
     Vec::from_iter(
         seen.iter().map(|state| format!("{} {}", percent(states.share(*state)), state.title())),
     )
@@ -66,26 +94,56 @@ pub(super) fn state_table(samples: &Samples, rows: &[Row], name_columns: usize) 
     .without_empty_columns()
 }
 
-pub(super) fn function_table(
+/// A library's Python is told by its module, since many packages have files of the same name.
+fn source_of(samples: &Samples, number: u32, line: Option<u32>) -> String {
+    let function = &samples.functions[number as usize];
+    let file = function.file.as_deref().filter(|_| !(is_library(function) && is_python(function)));
+    let name = file.and_then(|file| file.rsplit('/').next()).unwrap_or(&function.module);
+    let name = text::elided(name, NAME_COLUMNS * 2 / 3);
+    line.map_or(name.to_string(), |line| format!("{name}:{line}"))
+}
+
+fn ordered_functions<'a>(
+    samples: &'a Samples,
+    profile: &Profile,
+    order: Option<Order>,
+) -> Vec<FunctionRow<'a>> {
+    let mut rows = function_rows(samples, profile);
+    if order == Some(Order::Total) {
+        rows.sort_by_key(|row| Reverse(row.total_ns));
+    }
+    rows
+}
+
+fn ordered_user_code(samples: &Samples, profile: &Profile, order: Option<Order>) -> Vec<UserRow> {
+    let mut rows = user_rows(samples, profile);
+    if order == Some(Order::Own) {
+        rows.sort_by_key(|row| Reverse(row.own_ns));
+    }
+    rows
+}
+
+fn function_table(
     samples: &Samples,
-    rows: &[FunctionRow],
-    all_ns: u64,
+    profile: &Profile,
+    order: Option<Order>,
     heading: &'static str,
 ) -> Table {
     type Line<'a, 'b> = Column<'a, &'a FunctionRow<'b>>;
+    let all_ns = profile.states().total_ns().max(1) as f64;
+    let time_ns =
+        |row: &FunctionRow| if order == Some(Order::Total) { row.total_ns } else { row.own_ns };
+    let rows = ordered_functions(samples, profile, order);
     Table::new(
-        rows.iter().filter(|row| row.own_ns > 0),
+        rows.iter().filter(|row| time_ns(row) > 0),
         &[
             Line::time("own", |row| Some(row.own_ns as f64)),
-            Line::number("share", |row| Some(percent(row.own_ns as f64 / all_ns.max(1) as f64))),
+            Line::number("share", |row| Some(percent(time_ns(row) as f64 / all_ns))),
             Line::time("total", |row| Some(row.total_ns as f64)),
-            Line::text("mostly", |row| row.states.largest().title().into()),
-            Line::text("where", |row| {
-                let place = row.file.and_then(|file| file.rsplit('/').next()).unwrap_or(row.module);
-                row.line.iter().fold(text::elided(place, NAME_COLUMNS / 2).into(), |place, line| {
-                    format!("{place}:{line}")
-                })
+            Line::text("mostly", |row| {
+                if row.own_ns > 0 { row.states.largest().title().into() } else { String::new() }
             }),
+            Line::text("where", |row| source_of(samples, row.function, row.line)),
             Line::text(heading, |row| {
                 text::elided(&samples.title(row.function), NAME_COLUMNS).into()
             }),
@@ -93,21 +151,54 @@ pub(super) fn function_table(
     )
 }
 
+/// The user's functions, running or waiting.
+pub(super) fn user_table(samples: &Samples, profile: &Profile, order: Option<Order>) -> Table {
+    type Line<'a> = Column<'a, UserRow>;
+    let all_ns = profile.states().total_ns().max(1) as f64;
+    let name = |name: &Option<String>| {
+        text::elided(name.as_deref().unwrap_or_default(), NAME_COLUMNS * 2 / 3).into()
+    };
+    let columns = [
+        Line::time("total", |row| Some(row.total_ns as f64)),
+        Line::number("share", |row| Some(percent(row.total_ns as f64 / all_ns))),
+        Line::time("own", |row| Some(row.own_ns as f64)),
+        Line::text("mostly", |row| row.states.largest().title().into()),
+        Line::text("where", |row| name(&row.place.file_and_line())),
+        Line::text("your function", |row| name(&row.place.function)),
+        Line::text("calling", |row| name(&row.place.call)),
+    ];
+    Table::new(ordered_user_code(samples, profile, order), &columns).without_empty_columns()
+}
+
+fn tree_table(samples: &Samples, profile: &Profile, only_user_code: bool) -> Table {
+    type Line<'a> = Column<'a, TreeRow>;
+    let all_ns = profile.states().total_ns().max(1) as f64;
+    let columns = [
+        Line::time("total", |row| Some(row.total_ns as f64)),
+        Line::number("share", |row| Some(percent(row.total_ns as f64 / all_ns))),
+        Line::time("self", |row| Some(row.self_ns as f64)),
+        Line::text("calls", |row| {
+            let source = source_of(samples, row.function, None);
+            format!("{}{}  {source}", " ".repeat(row.depth), text::elided(&row.name, NAME_COLUMNS))
+        }),
+    ];
+    let rows = tree_rows(samples, profile, only_user_code).into_iter();
+    Table::new(rows.filter(|row| row.total_ns as f64 >= LEAST_TREE_SHARE * all_ns), &columns)
+}
+
 /// The functions that had a core or wanted one. Over all threads, those of idle pools would bury them.
-pub(super) fn busy_table(samples: &Samples, profile: &Profile) -> Table {
-    part_table(samples, profile, true, "function, while running")
+pub(super) fn busy_table(samples: &Samples, profile: &Profile, order: Option<Order>) -> Table {
+    function_table(samples, &part_of(profile, true), order, "function, while running")
 }
 
-pub(super) fn waiting_table(samples: &Samples, profile: &Profile) -> Table {
-    part_table(samples, profile, false, "function, while waiting")
+pub(super) fn waiting_table(samples: &Samples, profile: &Profile, order: Option<Order>) -> Table {
+    function_table(samples, &part_of(profile, false), order, "function, while waiting")
 }
 
-fn part_table(samples: &Samples, profile: &Profile, is_busy: bool, heading: &'static str) -> Table {
+fn part_of(profile: &Profile, is_busy: bool) -> Profile {
     let times =
         profile.times.iter().filter(|((_, state), _)| (*state <= State::Runnable) == is_busy);
-    let part =
-        Profile { times: times.map(|(key, ns)| (*key, *ns)).collect(), ..Profile::default() };
-    function_table(samples, &function_rows(samples, &part), part.states().total_ns(), heading)
+    Profile { times: times.map(|(key, ns)| (*key, *ns)).collect(), ..Profile::default() }
 }
 
 pub(super) fn sampler_line(sampler: &SamplerSummary) -> String {
@@ -126,7 +217,7 @@ fn write_tables(
     out: &mut dyn Write,
     samples: &Samples,
     profile: &Profile,
-    is_of_ranges: bool,
+    options: &StacksOptions,
 ) -> io::Result<()> {
     let states = profile.states();
     if profile.times.is_empty() {
@@ -138,17 +229,35 @@ fn write_tables(
         text::duration(states.total_ns() as f64),
         in_words(&states)
     )?;
-    let tables = match is_of_ranges {
-        true => vec![function_table(
-            samples,
-            &function_rows(samples, profile),
-            states.total_ns(),
-            "function",
-        )],
-        false => vec![busy_table(samples, profile), waiting_table(samples, profile)],
-    };
-    for mut table in tables.into_iter().filter(|table| !table.is_empty()) {
-        table.keep_first_of(FUNCTIONS_SHOWN.min(table.len()), table.len());
+    if options.idle_threads > 0 {
+        let threads =
+            text::counted(options.idle_threads as u64, "idle thread is", "idle threads are");
+        writeln!(out, "{threads} left out; --thread '*' has all.")?;
+    }
+    let StacksOptions { order, only_user_code, .. } = *options;
+    let mut tables = Vec::new();
+    if options.as_tree {
+        tables.push(tree_table(samples, profile, only_user_code));
+    } else {
+        tables.push(user_table(samples, profile, order));
+        match options.is_of_ranges {
+            _ if only_user_code => {}
+            true => tables.push(function_table(samples, profile, order, "function")),
+            false => tables
+                .extend([busy_table, waiting_table].map(|table| table(samples, profile, order))),
+        }
+        tables
+            .iter_mut()
+            .for_each(|table| table.keep_first_of(FUNCTIONS_SHOWN.min(table.len()), table.len()));
+    }
+    tables.retain(|table| !table.is_empty());
+    if tables.is_empty() && only_user_code {
+        writeln!(
+            out,
+            "\nNone of it is in your own code: all frames are in installed packages and shared libraries."
+        )?;
+    }
+    for table in tables {
         writeln!(out).and_then(|()| table.write_plain(out))?;
     }
     let gaps = [
@@ -165,15 +274,25 @@ pub fn write_stacks(
     out: &mut dyn Write,
     trace: &Trace,
     profile: &Profile,
-    format: StacksFormat,
-    is_of_ranges: bool,
+    options: &StacksOptions,
 ) -> io::Result<()> {
     let samples = trace.samples();
-    match format {
-        StacksFormat::Table => write_tables(out, samples, profile, is_of_ranges),
+    let StacksOptions { order, only_user_code, .. } = *options;
+    match options.format {
+        StacksFormat::Table => write_tables(out, samples, profile, options),
         StacksFormat::Json => {
+            let mut functions = ordered_functions(samples, profile, order);
+            if only_user_code {
+                let stacks = profile.times.keys().map(|(stack, _)| *stack);
+                let own = BTreeSet::from_iter(
+                    stacks.flat_map(|stack| shown_functions(samples, stack, true)),
+                );
+                functions.retain(|row| own.contains(&row.function));
+            }
             let document = serde_json::json!({
-                "functions": function_rows(samples, profile),
+                "functions": functions,
+                "user_code": ordered_user_code(samples, profile, order),
+                "tree": options.as_tree.then(|| tree_rows(samples, profile, only_user_code)),
                 "total_ns": profile.states().total_ns(),
                 "states": profile.states(),
                 "unseen_ns": profile.time_ns(|stack| stack == 0),
@@ -186,9 +305,13 @@ pub fn write_stacks(
         StacksFormat::Folded => {
             let mut lines = BTreeMap::<_, u64>::new();
             for ((stack, _), ns) in &profile.times {
+                let functions = shown_functions(samples, *stack, only_user_code).into_iter();
                 let names = Vec::from_iter(
-                    samples.titles(*stack).iter().map(|title| text::folded_name(title)),
+                    functions.map(|function| text::folded_name(&samples.title(function))),
                 );
+                if names.is_empty() && only_user_code {
+                    continue;
+                }
                 let sum = lines
                     .entry(if names.is_empty() { "[not seen]".into() } else { names.join(";") })
                     .or_default();

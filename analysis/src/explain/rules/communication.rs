@@ -7,11 +7,20 @@ use super::pricing::Cure;
 use crate::job::roles::{Evidence, Role};
 use crate::job::threads::awaited_by_host;
 use crate::job::{GpuClass, Spans, kernel_title, title};
+use crate::stacks::Place;
 use itertools::Itertools;
 
 const LEAST_SHARE: f64 = 0.1;
-const ADVICE: &str = "Overlap it with computing, or send less: accumulate gradients under no_sync(), use larger buckets or bf16, and check the links with nccl-tests. \
-    Some of it may be waiting for a late rank, which the traces of all ranks together would show.";
+
+fn advice(context: &RuleContext) -> String {
+    let remedy = context.advice(
+        "Overlap it with computing, or send less: accumulate gradients under no_sync(), use larger buckets or bf16, and check the links with nccl-tests.",
+        "Overlap it with computing, with calls that do not block, or send fewer and larger messages.",
+    );
+    format!(
+        "{remedy} Some of it may be waiting for a late rank, which the traces of all ranks together would show."
+    )
+}
 
 /// With no GPU, nothing is computed while the thread is in a range that communicates, or waits for one on another thread.
 fn communication_on_host(context: &mut RuleContext) -> Option<Finding> {
@@ -48,7 +57,10 @@ fn communication_on_host(context: &mut RuleContext) -> Option<Finding> {
         context.of_that(spans.total_ns(), &cost),
     );
     let range = Some(main.clone());
-    Some(Finding { range, ..context.finding(Code::ExposedCommunication, &cost, message, ADVICE) })
+    Some(Finding {
+        range,
+        ..context.finding(Code::ExposedCommunication, &cost, message, &advice(context))
+    })
 }
 
 pub fn exposed_communication(context: &mut RuleContext) -> Option<Finding> {
@@ -77,5 +89,10 @@ pub fn exposed_communication(context: &mut RuleContext) -> Option<Finding> {
         context.each(exposed_ns),
         percent(exposed.total_ns() as f64 / all.total_ns().max(1) as f64),
     );
-    Some(context.finding(Code::ExposedCommunication, &cost, message, ADVICE))
+    // The host may be anywhere while the GPU communicates.
+    let place = Place::default();
+    Some(Finding {
+        place,
+        ..context.finding(Code::ExposedCommunication, &cost, message, &advice(context))
+    })
 }

@@ -1,11 +1,13 @@
 //! What every rule works on.
 
-use super::super::finding::{Code, Finding};
+use super::super::finding::{Code, Finding, Phase};
 use super::pricing::Cure;
 use crate::job::threads::{Thread, Threads};
 use crate::job::{Claim, DeviceTime, Ledger, Rank, Span, Spans, Step};
 use crate::stacks::Place;
+use crate::stacks::user_code::{UserStack, entered_frames};
 use nvtx_settings::format;
+use nvtx_trace::protocol::sampling::{Function, Stack};
 
 /// Less than this in a whole run is not worth anyone's time.
 const LEAST_COST_NS: u64 = 1_000_000;
@@ -203,6 +205,40 @@ impl<'a> RuleContext<'a> {
             .unwrap_or_default()
     }
 
+    /// The user's line from which the rank's thread mostly entered certain functions at these times.
+    pub fn caller_of(&self, times: &Spans, is_meant: fn(&Function) -> bool) -> Place {
+        let samples = self.rank.trace.samples();
+        let outside = |(stack, ns): (u32, u64)| {
+            let frames = entered_frames(samples, stack);
+            let is_meant = |frame: &&Stack| is_meant(&samples.functions[frame.function as usize]);
+            let outermost = frames.iter().rposition(is_meant)?;
+            Some((UserStack::within(samples, &frames[outermost + 1..])?, ns))
+        };
+        let callers = self.rank.sampled(times).stacks.into_iter().filter_map(outside).collect();
+        Place::with_most(samples, callers).map_or_else(|| self.place_of(times), |(place, _)| place)
+    }
+
+    /// The first is for a program that uses PyTorch.
+    pub fn advice(&self, for_pytorch: &'static str, for_others: &'static str) -> &'static str {
+        if self.rank.uses_pytorch() { for_pytorch } else { for_others }
+    }
+
+    /// A finding about time outside the steps, which costs its whole length.
+    pub fn outside(
+        &mut self,
+        code: Code,
+        phase: Phase,
+        spans: &Spans,
+        message: String,
+        advice: &str,
+    ) -> Option<Finding> {
+        let claim = Ledger::new(spans, 0).offer(|_, free| free.clone());
+        let cost = Cost { claim, total_ns: spans.total_ns(), worst: spans.longest()? };
+        self.last_taken = Some((Cure::Measured(Spans::default()), 0.0));
+        let finding = self.finding(code, &cost, message, advice);
+        Some(Finding { phase, share: finding.share_of_run?, ..finding })
+    }
+
     /// Its place is where the rank's thread was in the time that it has claimed.
     pub fn finding(&self, code: Code, cost: &Cost, message: String, advice: &str) -> Finding {
         let share_of_run = cost.total_ns as f64 / self.rank.recorded_time().total_ns() as f64;
@@ -218,7 +254,7 @@ impl<'a> RuleContext<'a> {
             rank: self.rank.members.rank,
             range: None,
             place: self.place_of(&cost.claim.spans()),
-            outside_steps: false,
+            phase: Phase::Steps,
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use super::super::finding::{Code, Finding};
 use super::context::{Cost, RuleContext, percent};
-use crate::job::roles::{self, Activity};
-use crate::job::{Input, InputSign, Spans};
+use crate::job::roles::{self, Activity, Role};
+use crate::job::{Input, InputSign, Span, Spans, frames};
 use crate::stacks::Sampled;
+use nvtx_settings::format::duration;
 use nvtx_trace::protocol::sampling::State;
 
 const LEAST_SHARE: f64 = 0.1;
@@ -21,26 +22,55 @@ pub fn take_host_phase(context: &mut RuleContext, spans: &Spans) -> Option<Cost>
 
 /// What a DataLoader's workers ran, in other processes or threads.
 fn in_workers(context: &RuleContext) -> Sampled {
-    let rank = context.rank;
-    let samples = rank.trace.samples();
-    let makes_batch = Activity::MakingBatch.by_stack(samples);
-    let (from_ns, to_ns) = context.time.hull().unwrap_or_default();
-    let mut sampled = Sampled::default();
-    for worker in &samples.threads {
-        let process = rank.trace.track_groups[worker.thread].process;
-        if rank.members.processes.contains(&process) && Some(worker.thread) != rank.thread {
-            let stretches = worker.stretches(worker.ticks_in(from_ns, to_ns));
-            for stretch in stretches.filter(|stretch| makes_batch[stretch.stack as usize]) {
-                sampled.add_to_callers(samples, stretch);
-            }
-        }
-    }
-    sampled
+    let makes_batch = Activity::MakingBatch.by_stack(context.rank.trace.samples());
+    let whole_loop = Spans::from_iter(context.time.hull());
+    context.rank.sampled_beside(&whole_loop, |stretch| makes_batch[stretch.stack as usize])
+}
+
+/// Each time that a DataLoader has started its workers again: from then until its first batch has come.
+fn restarts(context: &RuleContext, input: &Spans) -> Spans {
+    let ranges = context.rank.ranges.with_role(Role::Input);
+    let (starts, fetches): (Vec<_>, Vec<_>) =
+        ranges.partition(|kept| frames::starts_loader(&kept.name.name));
+    let fetches =
+        Spans::from_iter(fetches.iter().flat_map(|kept| &kept.batches).map(|batch| batch.packed()));
+    let until_batch =
+        |(from_ns, to_ns): Span| Some((from_ns, fetches.inside((to_ns, u64::MAX)).next()?.1));
+    let starts = starts.iter().flat_map(|kept| &kept.batches).filter(|batch| batch.count == 1);
+    Spans::from_iter(starts.filter_map(|batch| until_batch(batch.hull()))).and(input)
+}
+
+/// The finding for a loader whose time mostly goes to starting workers, if it has any.
+fn workers_restart(context: &RuleContext, input: &Spans, cost: &Cost) -> Option<Finding> {
+    let samples = context.rank.trace.samples();
+    let restarts =
+        Some(restarts(context, input)).filter(|spans| spans.total_ns() > input.total_ns() / 2)?;
+    let is_in_worker = |stack| {
+        samples
+            .frames(stack)
+            .any(|frame| frames::is_loader_worker(&samples.functions[frame.function as usize]))
+    };
+    let workers = context.rank.sampled_beside(&restarts, |stretch| is_in_worker(stretch.stack));
+    let (place, share) = workers.top_place(samples)?;
+    let message = format!(
+        "The DataLoader starts its workers again in each epoch. The program waits {} for their first batches, {} of its time in loading. \
+        Meanwhile they spend {} of their time in {}.",
+        duration(restarts.total_ns() as f64),
+        percent(restarts.total_ns() as f64 / input.total_ns() as f64),
+        percent(share),
+        place.title(),
+    );
+    let advice = "Keep them: DataLoader(persistent_workers=True).";
+    Some(Finding { place, ..context.finding(Code::DataLoading, cost, message, advice) })
 }
 
 pub fn data_loading(context: &mut RuleContext) -> Option<Finding> {
     let Input { spans, range, sign } = Input::of(context.rank, context.devices)?;
     let cost = take_host_phase(context, &spans)?;
+
+    if let Some(finding) = workers_restart(context, &spans, &cost) {
+        return Some(Finding { range, ..finding });
+    }
 
     let samples = context.rank.trace.samples();
     let own = context.rank.sampled(&spans);

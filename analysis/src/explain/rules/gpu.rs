@@ -146,7 +146,10 @@ pub fn pageable_copies(context: &mut RuleContext) -> Option<Finding> {
         quantity(bytes as f64 * 1e9 / total.ns.max(1) as f64, "byte/second"),
         quantity(pinned_rate * 1e9, "byte/second"),
     );
-    let advice = "Pin the host's buffers (DataLoader(pin_memory=True), cudaHostAlloc), and copy with non_blocking=True or on another stream.";
+    let advice = context.advice(
+        "Pin the host's buffers (DataLoader(pin_memory=True), cudaHostAlloc), and copy with non_blocking=True or on another stream.",
+        "Keep the data on the GPU from one step to the next. Pin the buffers that must be copied (cudaHostAlloc, cudaHostRegister), and copy on another stream.",
+    );
     Some(context.finding(Code::PageableCopies, &cost, message, advice))
 }
 
@@ -188,8 +191,10 @@ pub fn host_sync(context: &mut RuleContext) -> Option<Finding> {
         mostly_in(range.as_ref()),
         context.each(cost.total_ns),
     );
-    let advice = "Keep results on the GPU: move .item(), .cpu(), print and tests of tensors out of the step, and give .to() non_blocking=True. \
-        torch.cuda.set_sync_debug_mode(\"warn\") names each line.";
+    let advice = context.advice("Keep results on the GPU: move .item(), .cpu(), print and tests of tensors out of the step, and give .to() non_blocking=True. \
+        torch.cuda.set_sync_debug_mode(\"warn\") names each line.",
+        "Wait only where the host needs a result: kernels on one stream run in order anyway. With OpenACC use async, and with OpenMP nowait.",
+    );
     let place = context.place_of(&waits);
     Some(Finding { range, place, ..context.finding(Code::HostSync, &cost, message, advice) })
 }
@@ -215,7 +220,8 @@ pub fn launch_bound(context: &mut RuleContext) -> Option<Finding> {
         "The GPU finishes work faster than the host launches it, and idles for {}.{usual}",
         context.each(cost.total_ns)
     );
-    let advice = "Launch less and larger work: a larger batch, fused kernels (torch.compile, fused=True), or CUDA graphs (mode=\"reduce-overhead\").";
+    let advice = context.advice("Launch less and larger work: a larger batch, fused kernels (torch.compile, fused=True), or CUDA graphs (mode=\"reduce-overhead\").",
+        "Launch less and larger work: fuse kernels, give each more to do, or launch them as a CUDA graph.");
     Some(context.finding(Code::LaunchBound, &cost, message, advice))
 }
 

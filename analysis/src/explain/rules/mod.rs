@@ -1,11 +1,14 @@
 //! The rules. Each measures a time, and claims what is still free of it from the rank's ledger.
 //! A replay then gives its cost: see [`pricing`].
 
+mod checkpoints;
 mod communication;
 mod context;
 mod data;
 mod gpu;
+mod hot_function;
 mod pace;
+mod phases;
 mod pricing;
 mod python;
 mod threads;
@@ -22,13 +25,14 @@ use pricing::Unpriced;
 type Rule = fn(&mut RuleContext) -> Option<Finding>;
 
 /// A rule that knows the cause better comes earlier, and so gets the time that both could claim. One
-/// that is listed again may find another range.
-const RULES: [Rule; 16] = [
+/// that is listed again may find another range or function.
+const RULES: &[Rule] = &[
     python::recompilation,
     python::garbage_collection,
     threads::gil_contention,
     threads::cpu_starved,
     throttling::throttled,
+    checkpoints::checkpoints,
     pace::slowing_down,
     data::data_loading,
     gpu::idle_in_host_phase,
@@ -40,6 +44,11 @@ const RULES: [Rule; 16] = [
     gpu::launch_bound,
     gpu::gpu_idle,
     communication::exposed_communication,
+    hot_function::hot_function,
+    hot_function::hot_function,
+    phases::evaluation,
+    phases::start_up,
+    phases::after_steps,
 ];
 
 /// `devices` are the times of the rank's GPUs in its working time.

@@ -109,7 +109,10 @@ pub fn slowing_down(context: &mut RuleContext) -> Option<Finding> {
     let [early, late] = [early, late]
         .map(|steps| duration(usual(steps.iter().copied(), Step::mean_ns).unwrap_or(0.0)));
     let message = format!("Steps grow from {early} at the start to {late} at the end.");
-    let advice = "Look for something that grows with each step: a list or a cache that is searched, or a loss that is kept without detach().";
+    let advice = context.advice(
+        "Look for something that grows with each step: a list or a cache that is searched, or a loss that is kept without detach().",
+        "Look for something that grows with each step, such as a list or a cache that is searched.",
+    );
     Some(with_contrast(context.finding(Code::SlowingDown, &cost, message, advice), contrast))
 }
 
@@ -158,7 +161,7 @@ pub fn slow_steps(context: &mut RuleContext) -> Option<Finding> {
         duration(usual_ns),
     );
     let advice = if contrast.range.is_some_and(|range| range.has_role(Role::Checkpoint)) {
-        "Save less often, or in the background, as torch.distributed.checkpoint.async_save does."
+        super::checkpoints::advice(context)
     } else if contrast.place.is_some() {
         "Do that work less often, or in the background."
     } else if context.rank.trace.samples().is_empty() {

@@ -88,7 +88,10 @@ pub fn cpu_starved(context: &mut RuleContext) -> Option<Finding> {
         context.each(waited_ns),
         context.of_that(waited_ns, &cost),
     );
-    let advice = "Ask for more cores, or use fewer threads: lower OMP_NUM_THREADS and num_workers. Check the affinity (taskset, Slurm's --cpus-per-task), \
-        a container's CPU limit, and what else runs on the machine.";
-    Some(context.finding(Code::CpuStarved, &cost, message, advice))
+    let advice = format!(
+        "Ask for more cores, or use fewer threads: lower {}. Check the affinity (taskset, Slurm's --cpus-per-task), \
+        a container's CPU limit, and what else runs on the machine.",
+        context.advice("OMP_NUM_THREADS and num_workers", "OMP_NUM_THREADS"),
+    );
+    Some(context.finding(Code::CpuStarved, &cost, message, &advice))
 }
