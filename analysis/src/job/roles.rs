@@ -322,6 +322,7 @@ pub enum Activity {
     /// An event loop or a server waits for its sockets.
     AwaitingRequests,
     InPyTorch,
+    Communicating,
 }
 
 impl Activity {
@@ -337,6 +338,7 @@ impl Activity {
                 let waits = ["_run_once", "serve_forever", "epoll_wait", "accept", "accept4"];
                 *is_system && waits.contains(&name.as_str())
             }
+            Self::Communicating => call_of(function) == Some(Call::Communication),
             Self::InPyTorch => module.starts_with("torch."),
         }
     }

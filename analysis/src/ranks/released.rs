@@ -159,7 +159,17 @@ impl<'a> Candidate<'a> {
                     (stay.end_ns - earlier * waking_ns, waking_ns),
                     known,
                 );
-                causes.retain(|place| place.rank != *rank);
+                // Work that ends with a known wait inside it ends just after a peer too, and is still work.
+                let is_own_wait = |place: &Place| {
+                    place.rank == *rank
+                        && !place.is_start
+                        && known.contains(&Segment::Range(place.name))
+                };
+                let own_end = (stay.end_ns - waking_ns)..=stay.end_ns;
+                let ends_with_wait = edges[stay.row]
+                    .iter()
+                    .any(|edge| own_end.contains(&edge.ns) && is_own_wait(&edge.place));
+                causes.retain(|place| place.rank != *rank && !ends_with_wait);
                 (stay.excess_ns, causes)
             };
             let mut left = Vec::from_iter(stays.iter().map(with_causes));

@@ -33,9 +33,10 @@ const SCHEDULER_NS: f64 = 5e6;
 /// One delay of this many steps, and at least this long, is no noise.
 const STALL_STEPS: f64 = 10.0;
 const STALL_NS: f64 = 0.5e9;
-/// Nor are so many delays of this length, if no other rank has any.
+/// Nor are so many delays of this length, if they are so many times the longest of any other rank.
 const FEWEST_RECURRING: usize = 3;
 const RECURRING_NS: f64 = 4.0 * SCHEDULER_NS;
+const TOWERING: f64 = 4.0;
 /// In a normal distribution these two quantiles are one standard deviation apart. They are of a
 /// rank's faster steps, since the slower may be what we look for.
 const DEVIATION_QUANTILES: [f64; 2] = [0.1, 0.39];
@@ -210,6 +211,11 @@ impl<'a> Stragglers<'a> {
         let all_clear = steps.iter().flatten().filter(|excess| excess.ns > clear_ns).count();
         let by_chance =
             Binomial::new(1.0 / ranks as f64, all_clear as u64).expect("it is a probability");
+        let clear_of_rank = |(rank, own): (&u32, &Vec<&Excess>)| {
+            let longest_ns = excess_at(own, 1.0);
+            (longest_ns > clear_ns).then_some((longest_ns, *rank))
+        };
+        let longest_delays = Vec::from_iter(by_rank.iter().filter_map(clear_of_rank));
 
         let lateness = |own: &Vec<&Excess<'a, '_>>| {
             let late = above(own, late_ns);
@@ -217,9 +223,11 @@ impl<'a> Stragglers<'a> {
             let is_persistent = step_count(&late) >= PERSISTENT * step_count(own);
             let is_costly = total_ns(&clear) > LEAST_SHARE * cycle_ns * step_count(own);
             let has_stalled = !above(own, STALL_NS.max(STALL_STEPS * cycle_ns)).is_empty();
-            let is_recurring = clear.len() >= FEWEST_RECURRING
-                && clear.len() == all_clear
-                && excess_at(&clear, 0.5) > RECURRING_NS;
+            let of_others = longest_delays.iter().filter(|(_, rank)| *rank != own[0].cell.rank);
+            let towering =
+                above(&clear, TOWERING * of_others.map(|(ns, _)| *ns).fold(0.0, f64::max));
+            let is_recurring =
+                towering.len() >= FEWEST_RECURRING && excess_at(&towering, 0.5) > RECURRING_NS;
             let is_singled_out =
                 by_chance.sf((clear.len() as u64).saturating_sub(1)) * (ranks as f64) < RISK;
             let straggles = is_persistent

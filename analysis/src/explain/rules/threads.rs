@@ -3,7 +3,9 @@
 use super::super::finding::{Code, Finding};
 use super::context::{Cost, Offer, RuleContext};
 use super::pricing::Cure;
+use crate::job::roles::Activity;
 use crate::stacks::Sampled;
+use nvtx_trace::model::Stretch;
 use nvtx_trace::protocol::sampling::State;
 
 const LEAST_GIL_SHARE: f64 = 0.1;
@@ -26,7 +28,11 @@ fn sampled(context: &RuleContext, thread: usize) -> Sampled {
 /// Claims the time in a state. Also returns how long the thread was in it.
 fn take_state(context: &mut RuleContext, state: State, least_share: f64) -> Option<(Cost, u64)> {
     let interval_ns = context.rank.trace.samples().sampler.as_ref()?.interval_ns;
-    let spans = context.rank.seen(|stretch| stretch.state == state).and(&context.time);
+    // A rank that spins while it waits for others gives its core away, and would gain nothing from one.
+    let communicates = Activity::Communicating.by_stack(context.rank.trace.samples());
+    let is_meant =
+        |stretch: &Stretch| stretch.state == state && !communicates[stretch.stack as usize];
+    let spans = context.rank.seen(is_meant).and(&context.time);
     let least_share = least_share.max(context.share(FEWEST_SAMPLES.saturating_mul(interval_ns)));
     // A wait for another thread ends in such a state, and would still be there without it.
     let offer = Offer { cure: Cure::Work(spans.clone()), ..context.offer_on_host(&spans) };

@@ -150,6 +150,12 @@ impl<'a> Finder<'a> {
                 total_ns(&|one| self.is_close(one)) >= LEAST_RELEASED * total_ns(&|_| true);
             let role = name.and_then(|name| self.names.role(name));
             let is_idle = name.is_none() && thread > 0;
+            // Making a batch is a worker's work, however close to another range it ends.
+            if thread > 0
+                && name.is_some_and(|name| roles::makes_batch(&self.names.name(name).name))
+            {
+                continue;
+            }
             let is_wait = |one: &Candidate| {
                 let source = one.release.map(|end| self.names.role(self.name(&end)));
                 match (role, source) {
@@ -160,7 +166,10 @@ impl<'a> Finder<'a> {
                     {
                         false
                     }
-                    (Some(Role::Input), Some(Some(Role::Input))) => true,
+                    // Batches go to the host, and never come from it.
+                    (Some(Role::Input), Some(Some(Role::Input))) => {
+                        one.release.is_some_and(|end| end.thread > 0)
+                    }
                     (Some(Role::Communication | Role::Wait), Some(Some(Role::Communication))) => {
                         true
                     }
