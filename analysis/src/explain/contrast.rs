@@ -104,10 +104,7 @@ impl<'a> Contrast<'a> {
     pub fn in_words(&self) -> String {
         let between = self.is_between_steps.then(|| "between steps".into());
         let range = self.range.map(|kept| format!("in {}", kept.title)).or(between);
-        let function = self.place.as_ref().map(|place| match place.title() {
-            title if Some(&title) == place.function.as_ref() => format!("in the function {title}"),
-            line => format!("at {line}"),
-        });
+        let function = self.place.as_ref().map(|place| Place::within(&place.title()));
         let state = self.state.map(|state| state.title().into());
         let gpu = self.is_gpu_work.then(|| "work of the GPU".into());
         let idle = self.is_gpu_idle.then(|| "idle time of the GPU".into());

@@ -60,7 +60,8 @@ fn diagnose(job: &Job, threads: &Threads, index: usize) -> Diagnosis {
     let unpriced = rules::apply(rank, &threads.of_rank[index], threads, &devices);
     drop(devices);
     let (findings, path) = rules::price(&Graph::of_rank(job, threads, index), unpriced);
-    Diagnosis { run: Some(run), step, path, findings, hints: hints(rank) }
+    let places = rank.members.rank.iter().flat_map(|_| rank.main_places()).map(|(place, _)| place);
+    Diagnosis { run: Some(run), step, path, findings, hints: hints(rank), places: places.collect() }
 }
 
 impl RankDiagnosis {

@@ -148,4 +148,7 @@ pub struct Diagnosis {
     pub path: Path,
     pub findings: Vec<Finding>,
     pub hints: BTreeSet<Hint>,
+    /// Where a rank spends the most of its steps. If it straggles, one of these is why.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<Place>,
 }

@@ -141,8 +141,9 @@ fn who_is_late(late: &Late, host: &str) -> String {
             let place = cause.as_ref().map_or("outside any range".into(), |(name, domain, _)| {
                 format!("in {}", title(name, domain))
             });
-            let function =
-                function.as_ref().map_or(String::new(), |name| format!(", in the function {name}"));
+            let function = function
+                .as_ref()
+                .map_or(String::new(), |name| format!(", {}", Place::within(name)));
             format!("{who} late, {place}{function}.")
         };
     by_cause.into_iter().take(RANKS_NAMED).map(sentence).join(" ")
@@ -195,6 +196,9 @@ fn straggler(
         format!("{} a step", duration(late.cost_ns / late.steps))
     };
     let run = worst.diagnosis.as_ref().and_then(|diagnosis| diagnosis.run.as_ref());
+    let mut places = worst.diagnosis.iter().flat_map(|diagnosis| &diagnosis.places);
+    let late_in = places.find(|place| Some(place.title()) == late.functions[0]);
+    let place = cause.map(|own| &own.place).filter(|place| place.function.is_some()).or(late_in);
     let [start_ns, end_ns] = late.worst_unix_ns.map(|ns| ns.saturating_sub(origin_ns));
     Some(Finding {
         code: Code::Straggler,
@@ -207,8 +211,7 @@ fn straggler(
         end_ns,
         rank: worst.rank,
         range,
-        place: cause
-            .map_or_else(|| Place::named(late.functions[0].clone()), |own| own.place.clone()),
+        place: place.cloned().unwrap_or_else(|| Place::named(late.functions[0].clone())),
         phase: Phase::Steps,
     })
 }

@@ -128,8 +128,9 @@ impl Member<'_> {
         };
         // What was launched first need not have begun first.
         let is_all = |from_ns: u64| gpu.span().is_some_and(|span| from_ns <= span.0);
-        let first_ns =
-            gpu.operations().next().map_or(0, |first| handed_ns(&first).saturating_sub(1));
+        let launch_begins_ns =
+            |first: Operation| first.launch().map_or(first.start_ns, |launch| launch.start_ns);
+        let first_ns = gpu.operations().next().map_or(0, launch_begins_ns).saturating_sub(1);
         let launched = |(from_ns, to_ns)| {
             (if is_all(from_ns) { first_ns } else { launch_of(from_ns) }, launch_of(to_ns))
         };

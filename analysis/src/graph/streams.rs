@@ -5,7 +5,7 @@ use super::timeline::Pause;
 use crate::durations::median;
 use crate::job::{GpuClass, Rank, Span, launch_ns};
 use crate::keyed::{Keyed, place};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use nvtx_trace::model::{EventWait, Operation};
 
 /// The times of the host and of the GPU agree to about this.
@@ -72,16 +72,17 @@ pub fn handed_over_ns(rank: &Rank, operation: &Operation) -> Option<u64> {
 }
 
 /// The operations that were launched in a span, and the times of that. What was queued before the recording
-/// began has no launch, but must have had one before whatever follows it on its stream.
+/// began has no launch, but must have had one before whatever began after it.
 fn in_order_of_launch(rank: &Rank, span: Span) -> (Vec<u64>, Vec<Operation>) {
     let mut all = Vec::from_iter(rank.gpu.launched_in(span).map(|one| (launch_ns(&one), one)));
     if all.iter().any(|(_, one)| one.launch().is_none()) {
         all.sort_by_key(|(_, one)| one.start_ns);
-        let mut next_ns = HashMap::default();
+        let mut next_ns = u64::MAX;
         for (ns, one) in all.iter_mut().rev() {
-            let next_ns = next_ns.entry(device_and_stream(rank, one)).or_insert(*ns);
-            *next_ns = if one.launch().is_some() { *ns } else { (*ns).min(*next_ns) };
-            *ns = *next_ns;
+            next_ns = next_ns.min(*ns);
+            if one.launch().is_none() {
+                *ns = next_ns;
+            }
         }
         all.sort_by_key(|(ns, _)| *ns);
     }

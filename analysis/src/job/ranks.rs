@@ -4,11 +4,13 @@ use super::devices::GpuWork;
 use super::frames;
 use super::members::Members;
 use super::ranges::{KeptName, Ranges};
-use super::roles::{self, Activity};
+use super::roles::{self, Activity, Role};
 use super::spans::{Span, Spans};
 use super::step::{Step, Steps};
-use crate::stacks::Sampled;
+use crate::stacks::{Place, Sampled};
 use nvtx_trace::model::{Stretch, Trace};
+
+const MAIN_PLACES: usize = 8;
 
 pub struct Rank<'a> {
     pub trace: &'a Trace,
@@ -92,6 +94,14 @@ impl Rank<'_> {
             sampled.add_to_callers(self.trace.samples(), stretch)
         });
         sampled
+    }
+
+    /// Where the rank's thread works the most, with each place's share of its working time.
+    pub fn main_places(&self) -> Vec<(Place, f64)> {
+        let work = self.working_time().without(&self.ranges.spans_with_role(Role::Communication));
+        let share_of_work = work.total_ns() as f64 / self.working_time().total_ns().max(1) as f64;
+        let places = self.sampled(&work).top_places(self.trace.samples(), MAIN_PLACES);
+        places.into_iter().map(|(place, share)| (place, share * share_of_work)).collect()
     }
 
     /// The samples of the rank's other threads, and those of its other processes, in these times.

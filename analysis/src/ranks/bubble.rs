@@ -15,6 +15,8 @@ const MAIN_WORK_SHARE: f64 = 0.15;
 const LEAST_SHARE: f64 = 0.1;
 /// Draining takes up to three times as long as filling, as a backward pass may.
 const MOST_FILLS: f64 = 4.0;
+/// Ranks begin at once within this share of the time to fill.
+const AT_ONCE: f64 = 0.05;
 
 pub struct Bubble {
     /// What the job lost, in how many steps, and how long those took.
@@ -45,7 +47,13 @@ fn bubble_ns(row: &[Cell], waiting: &Waiting) -> f64 {
         |segment: &Segment| least(&|cell| cell.interval(*segment).map_or(0.0, |stay| stay.self_ns));
     let transfer_ns: f64 = waiting.segments.iter().filter(is_for_all).map(floor_ns).sum();
     let lead_ins = row.iter().filter_map(|cell| lead_in_ns(cell, waiting));
-    let fill_ns = lead_ins.clone().fold(0.0, f64::max) - lead_ins.fold(f64::MAX, f64::min);
+    let first_ns = lead_ins.clone().fold(f64::MAX, f64::min);
+    let fill_ns = lead_ins.clone().fold(0.0, f64::max) - first_ns;
+    // Where most ranks begin at once, as the workers of a parameter server do, they are no stages.
+    let at_once = lead_ins.filter(|ns| ns - first_ns <= AT_ONCE * fill_ns).count();
+    if 2 * at_once > row.len() {
+        return 0.0;
+    }
     (least(&|cell| waiting.wait_ns(cell)) - transfer_ns).min(MOST_FILLS * fill_ns).max(0.0)
 }
 

@@ -34,7 +34,6 @@ const LONG_CLASS_PARTS: usize = 8;
 const NAMES_KEPT: usize = 12;
 /// With a GPU, its kernels take the place of some.
 const NAMES_KEPT_WITH_GPU: usize = 7;
-const FUNCTIONS_KEPT: usize = 8;
 
 /// What is gathered of one rank's stepping thread.
 #[derive(Default)]
@@ -236,15 +235,8 @@ fn name_of(job: &Job, name: &RangeName) -> Name {
 
 fn functions(rank: &Rank, steps: &Steps) -> Vec<(String, u64)> {
     let step_ns = steps.steady_time.total_ns() as f64 / steps.steady_count() as f64;
-    let named = |(function, share): (u32, f64)| {
-        (rank.trace.samples().title(function), (share * step_ns) as u64)
-    };
-    rank.sampled(&steps.steady_time)
-        .top_functions()
-        .into_iter()
-        .take(FUNCTIONS_KEPT)
-        .map(named)
-        .collect()
+    let places = rank.main_places().into_iter();
+    places.map(|(place, share)| (place.title(), (share * step_ns) as u64)).collect()
 }
 
 /// One entry for each of the job's ranks. The filter's window chooses among the steps.

@@ -2,6 +2,7 @@
 
 use super::user_code::{UserStack, is_python};
 use foldhash::HashMap;
+use itertools::Itertools;
 use nvtx_trace::model::Samples;
 use nvtx_trace::protocol::sampling::Function;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,10 @@ use std::hash::Hash;
 
 /// PyTorch's operators are the C++ functions `at::_ops::NAME::call`.
 const OPERATOR_SCOPE: &str = "at::_ops::";
+const TENSOR_METHOD: &str = "torch::autograd::THPVariable_";
+const WRAPPER_WORDS: [&str; 4] = ["wrap", "decorat", "inner", "_call_impl"];
+/// Cython begins the names that it makes with this.
+const GENERATED: &str = "__pyx";
 
 /// Summaries store these, so a field may be added and none removed.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -52,11 +57,17 @@ impl UserStack<'_> {
     /// The outermost function of a library that the user would know by its name.
     fn call(&self, samples: &Samples) -> Option<String> {
         let is_from_python = is_python(&samples.functions[self.function as usize]);
-        let is_known = |function: &Function| match is_python(function) {
-            true => !function.name.starts_with('<') && !is_wrapper(function),
-            false => !function.name.contains("+0x") && !(is_from_python && function.is_system),
+        let is_known_python = |function: &Function| {
+            is_python(function) && !function.name.starts_with('<') && !is_wrapper(function)
         };
-        let position = self.called_functions(samples).position(is_known)?;
+        // The interpreter's own functions mean nothing to someone who writes Python.
+        let is_known_native = |function: &Function| {
+            let is_named = !function.name.contains(['+', '<']) && !function.name.starts_with(GENERATED);
+            !is_python(function) && is_named && !(is_from_python && function.is_system)
+        };
+        let position = self.called_functions(samples).position(is_known_python);
+        let position =
+            position.or_else(|| self.called_functions(samples).position(is_known_native))?;
         Some(call_title(samples, self.called[position].function))
     }
 }
@@ -66,14 +77,18 @@ pub fn call_title(samples: &Samples, number: u32) -> String {
     let function = &samples.functions[number as usize];
     match function.module.split('.').next().filter(|_| is_python(function)) {
         Some("importlib") => "import".into(),
+        Some(package) if function.scope.is_none() => format!("{package}.{}", function.name),
         Some(package) => format!("{} of {package}", samples.title(number)),
-        None => samples.title(number),
+        None => match function.name.strip_prefix(TENSOR_METHOD) {
+            Some(method) => format!("Tensor.{method}"),
+            None => samples.title(number),
+        },
     }
 }
 
-/// A function that a decorator has put around the one that was called.
+/// A function that a decorator or a base class has put around the one that was called.
 fn is_wrapper(function: &Function) -> bool {
-    function.scope.as_ref().is_some_and(|scope| scope.contains("<locals>"))
+    WRAPPER_WORDS.iter().any(|word| function.name.contains(word))
 }
 
 impl Place {
@@ -101,13 +116,33 @@ impl Place {
         }
     }
 
-    /// The user's function that has the most time in these stacks, with that time. At the top level of
+    /// The user's functions in these stacks, each with its time, the largest first. At the top level of
     /// a file, each line counts as a function.
-    pub fn with_most(samples: &Samples, mut stacks: Vec<(UserStack, u64)>) -> Option<(Self, u64)> {
-        let subject = |stack: &UserStack| stack.subject(samples);
-        let (most, ns) = heaviest(stacks.iter().map(|(stack, ns)| (subject(stack), *ns)))?;
-        stacks.retain(|(stack, _)| subject(stack) == most);
-        Some((Self::in_function(samples, most.0, &stacks), ns))
+    pub fn each<'a>(
+        samples: &'a Samples,
+        stacks: Vec<(UserStack<'a>, u64)>,
+    ) -> impl Iterator<Item = (Self, u64)> {
+        let groups = stacks.into_iter().into_group_map_by(|(stack, _)| stack.subject(samples));
+        let timed = groups.into_iter().map(|(subject, stacks)| {
+            (stacks.iter().fold(0, |sum: u64, (_, ns)| sum.saturating_add(*ns)), subject, stacks)
+        });
+        timed
+            .sorted_by_key(|(ns, subject, _)| (Reverse(*ns), *subject))
+            .map(|(ns, (function, _), stacks)| (Self::in_function(samples, function, &stacks), ns))
+    }
+
+    /// The first of [`Self::each`].
+    pub fn with_most<'a>(
+        samples: &'a Samples,
+        stacks: Vec<(UserStack<'a>, u64)>,
+    ) -> Option<(Self, u64)> {
+        Self::each(samples, stacks).next()
+    }
+
+    /// Such as `in the function load` or `at train.py:15`, for a [`Self::title`].
+    pub fn within(title: &str) -> String {
+        let is_line = title.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok());
+        if is_line { format!("at {title}") } else { format!("in the function {title}") }
     }
 
     /// Such as `train.py:15`, without the file's folders.

@@ -1,6 +1,6 @@
 //! The samples that fell into the instances of one range.
 
-use super::place::{Place, heaviest};
+use super::place::Place;
 use super::user_code::{UserStack, is_top_level};
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -94,21 +94,26 @@ impl Sampled {
         self.stacks.iter().filter_map(divided).collect()
     }
 
-    /// The place that has the most of the samples, with its share. It is in the user's code, unless a
-    /// function with none of that around it has more.
-    pub fn top_place(&self, samples: &Samples) -> Option<(Place, f64)> {
-        if self.samples < FEWEST_FOR_PLACE {
-            return None;
-        }
-        let in_user_code = Place::with_most(samples, self.user_stacks(samples));
+    /// At most so many places, each with its share of the samples, the largest first. They are in the
+    /// user's code, but for the functions that have none of that around them.
+    pub fn top_places(&self, samples: &Samples, count: usize) -> Vec<(Place, f64)> {
+        let mut places =
+            Vec::from_iter(Place::each(samples, self.user_stacks(samples)).take(count));
         let elsewhere =
             self.stacks.iter().filter(|(stack, _)| UserStack::of(samples, **stack).is_none());
         let elsewhere =
             elsewhere.filter_map(|(stack, ns)| Some((samples.own_function(*stack)?, *ns)));
-        let elsewhere = heaviest(elsewhere)
-            .map(|(function, ns)| (Place::named(Some(samples.title(function))), ns));
-        let (place, ns) = elsewhere.into_iter().chain(in_user_code).max_by_key(|(_, ns)| *ns)?;
-        Some((place, ns as f64 / self.states.total_ns().max(1) as f64))
+        let by_function =
+            elsewhere.into_grouping_map().fold(0, |sum: u64, _, ns| sum.saturating_add(ns));
+        let named = |(function, ns)| (Place::named(Some(samples.title(function))), ns);
+        places.extend(by_function.into_iter().sorted().map(named));
+        places.sort_by_key(|(_, ns)| Reverse(*ns));
+        let total_ns = self.states.total_ns().max(1) as f64;
+        places.into_iter().take(count).map(|(place, ns)| (place, ns as f64 / total_ns)).collect()
+    }
+
+    pub fn top_place(&self, samples: &Samples) -> Option<(Place, f64)> {
+        self.top_places(samples, 1).pop().filter(|_| self.samples >= FEWEST_FOR_PLACE)
     }
 
     /// The line of a function that has the most of the samples, if the function is the user's.

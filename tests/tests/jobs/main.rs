@@ -12,6 +12,7 @@ mod rules;
 mod sampled;
 mod steps;
 mod topologies;
+mod user_code;
 mod written;
 
 use nvtx_tests::{Run, Sandbox};
@@ -57,7 +58,8 @@ fn assert_adds_up(explained: &Value) {
         assert!((parts.iter().map(share).sum::<f64>() - 1.0).abs() < 1e-6, "{explained:#}");
     }
     let findings = rows(&explained["findings"]);
-    assert!(findings.iter().map(share).sum::<f64>() <= 1.0 + 1e-6, "{explained:#}");
+    let in_steps = findings.iter().filter(|finding| finding["phase"] == "steps");
+    assert!(in_steps.map(share).sum::<f64>() <= 1.0 + 1e-6, "{explained:#}");
     let cost_ns: u64 = findings.iter().map(|finding| ns(&finding["cost_ns"])).sum();
     assert!(cost_ns <= ns(&run["total_ns"]), "{explained:#}");
 }

@@ -1,7 +1,7 @@
 //! Who is blamed in a job of several ranks, and at what cost.
 
 use super::written::{MS, repeated, save_ranks};
-use super::{assert_explains, codes, json_of, ns};
+use super::{assert_explains, codes, json_of, ns, rows};
 use nvtx_tests::{Run, Sandbox};
 use serde_json::json;
 
@@ -98,4 +98,53 @@ fn one_stall_counts_once_wherever_it_falls() {
             (vec!["straggler"], 10_000_000_000)
         );
     }
+}
+
+#[test]
+fn a_delay_that_recurs_is_seen_though_other_ranks_have_small_ones() {
+    let sandbox = job(50, ["sweep", "residual"], |rank, step| match (rank, step % 10) {
+        (0, 9) => 160 * MS,
+        (1.., 3) if step / 10 % 3 + 1 == rank => 22 * MS,
+        _ => 10 * MS,
+    });
+    assert_eq!(json_of(&sandbox, "ranks ranks")["stragglers"], json!([0]));
+}
+
+#[test]
+fn work_that_ends_with_a_collective_is_still_work() {
+    let rank = |rank: u64| {
+        repeated(30, |program, _| {
+            program.range("step", |program| {
+                program.range("gradients", |program| {
+                    program.now += [2, 50][rank as usize] * MS;
+                    // Rank 0 leaves the collective just before rank 1.
+                    program.work("MPI_Allreduce", [49 * MS, MS + 100][rank as usize]);
+                    program.now += 50;
+                });
+                program.work("update", [MS + 100, MS][rank as usize]);
+            })
+        })
+    };
+    let sandbox = Sandbox::default();
+    save_ranks(&sandbox, "ranks", &[0, 1].map(rank));
+    let report = json_of(&sandbox, "ranks ranks");
+    assert_eq!(report["stragglers"], json!([1]));
+    assert!(!rows(&report["waiting_ranges"]).contains(&json!("gradients")), "{report:#}");
+}
+
+#[test]
+fn a_parameter_server_is_no_pipeline() {
+    let server: &[(&str, u64)] = &[("MPI_Recv", 25), ("apply", 8), ("MPI_Send", 1)];
+    let worker: &[(&str, u64)] = &[("gradient", 24), ("MPI_Send", 1), ("MPI_Recv", 9)];
+    let rank = |parts: &[(&str, u64)]| {
+        repeated(30, |program, _| {
+            program.range("step", |program| {
+                parts.iter().for_each(|(name, ms)| program.work(name, ms * MS))
+            })
+        })
+    };
+    let sandbox = Sandbox::default();
+    save_ranks(&sandbox, "ranks", &[server, worker, worker, worker].map(rank));
+    let explained = sandbox.explain("ranks");
+    assert!(!codes(&explained).contains(&"pipeline_bubble"), "{explained:#}");
 }

@@ -146,9 +146,15 @@ fn a_faster_model_catches_up_with_a_worker_that_was_always_early() {
         }
         program
     };
-    let answer = json_of(&loading(10 * MS, 25 * MS).saved(), "whatif job.json --faster model=5");
-    assert!((step_ms(&answer, "predicted_ns") - 10.0).abs() < 0.3, "{answer:#}");
-    assert_eq!(answer["path"][0]["name"], "make batch");
+    for batch_ms in [10, 24] {
+        let answer =
+            json_of(&loading(batch_ms * MS, 25 * MS).saved(), "whatif job.json --faster model=5");
+        assert!(
+            (step_ms(&answer, "predicted_ns") / batch_ms as f64 - 1.0).abs() < 0.03,
+            "{answer:#}"
+        );
+        assert_eq!(answer["path"][0]["name"], "make batch");
+    }
 }
 
 #[test]

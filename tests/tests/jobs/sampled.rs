@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 const NS_PER_MS: u64 = 1_000_000;
 const ORIGIN_NS: u64 = 1000 * NS_PER_MS;
 const PID: u32 = 7;
+pub const MODEL: &str = "main torch.nn.modules.module:_call_impl";
 
 /// A Python thread that is sampled once a millisecond.
 #[derive(Default)]
@@ -34,24 +35,34 @@ impl Script {
         self.samples.ticks.len() as u64
     }
 
-    /// A function is `name` in the user's script, or `module:name` in Python's own library.
+    /// A function is `name` in the user's script, `module:name` in Python's own library or, with a
+    /// dot in the module, in a package, and `library.so!name` in native code.
     fn function(&mut self, text: &str) -> u32 {
+        if let Some((module, name)) = text.split_once('!') {
+            let native =
+                Function { name: name.into(), module: module.into(), ..Function::default() };
+            return number_of(&mut self.samples.functions, native);
+        }
         let (module, name) = text.split_once(':').unwrap_or(("__main__", text));
+        let is_installed = module.contains('.');
+        let folder = if is_installed { "site-packages/" } else { "" };
         let function = Function {
             name: name.into(),
             module: module.into(),
-            file: Some(format!("{module}.py")),
+            file: Some(format!("{folder}{module}.py")),
             scope: None,
-            is_system: module != "__main__",
+            is_system: module != "__main__" && !is_installed,
         };
         number_of(&mut self.samples.functions, function)
     }
 
-    /// `stack` has the outermost function first.
+    /// `stack` has the outermost function first. Each is on line 1, or on the one after an `@`.
     pub fn spend(&mut self, ms: u64, state: State, stack: &str) {
         let mut caller = 0;
         for text in stack.split(' ') {
-            let frame = Stack { caller, function: self.function(text), line: 1 };
+            let (text, line) = text.split_once('@').unwrap_or((text, "1"));
+            let frame =
+                Stack { caller, function: self.function(text), line: line.parse().unwrap() };
             caller = 1 + number_of(&mut self.samples.stacks, frame);
         }
         let tick =
@@ -72,10 +83,10 @@ impl Script {
     }
 
     pub fn step(&mut self) {
-        self.range("step", |script| script.spend(20, State::Running, "main model"));
+        self.range("step", |script| script.spend(20, State::Running, MODEL));
     }
 
-    fn explained(self, snapshot: &str) -> Value {
+    pub fn explained(self, snapshot: &str) -> Value {
         let sandbox = Sandbox::default();
         self.save(&sandbox, "job.msgpack");
         assert_explains(&sandbox, "job.msgpack", snapshot)
@@ -156,7 +167,7 @@ fn number_of<T: PartialEq>(known: &mut Vec<T>, item: T) -> u32 {
     place as u32
 }
 
-fn script(steps: u64, mut turn: impl FnMut(&mut Script, u64)) -> Script {
+pub fn script(steps: u64, mut turn: impl FnMut(&mut Script, u64)) -> Script {
     let mut script = Script::default();
     script.spend(300, State::Running, "importlib:_find_and_load");
     script.spend(200, State::Io, "main build_index");
@@ -176,7 +187,7 @@ fn time_in_no_range_gets_its_function() {
     let found =
         [&["imports"][..], &["start-up", "build_index()"], &["between steps", "log_metrics()"]]
             .map(|names| row_ms(&explained, names));
-    assert_eq!((found, codes(&explained)), ([300, 200, 900], vec![]));
+    assert_eq!((found, codes(&explained)), ([300, 200, 900], vec!["hot_function"]));
 }
 
 #[test]
@@ -234,7 +245,7 @@ fn a_wait_for_a_core_or_the_gil_is_claimed_once_and_evidence_keeps_its_true_time
                     script.spend(12, state, "main decode");
                     script.spend(8, State::Running, "main decode");
                 });
-                script.spend(10, State::Running, "main model");
+                script.spend(10, State::Running, MODEL);
             });
         });
         let explained = starved.explained(code);

@@ -2,7 +2,7 @@
 
 use super::TraceView;
 use crate::here::here;
-use crate::report::explain::headline;
+use crate::report::explain::{headline, unsaid_place};
 use crate::report::status::{main_of, sentence, verdict};
 use nvtx_analysis::explain::{Explanation, Finding};
 use nvtx_analysis::filter::Filter;
@@ -57,7 +57,7 @@ impl TraceView {
         let filter = self.filter.with_step(None);
         let shown = |finding: &Finding| {
             let Finding { message, advice, rank, start_ns, end_ns, .. } = finding;
-            let at = finding.place.in_words().map(|place| format!(" At {place}."));
+            let at = unsaid_place(finding).map(|place| format!(" At {place}."));
             let message = format!("{message}{}", at.unwrap_or_default());
             json!({ "headline": headline(finding), "message": message, "advice": advice, "rank": rank, "from": start_ns, "to": end_ns })
         };

@@ -197,8 +197,22 @@ fn step_table(step: &StepProfile) -> Table {
     Table::new(step.breakdown.iter().filter(|part| part.share >= LEAST_SHARE), &columns)
 }
 
-/// What limits the job. Of a run on the host alone with no steps, the next sentence says that.
+/// What limits a run on the host alone that has no steps, if a range or a function stands out.
+fn limit_of_work(run: &RunProfile) -> Option<String> {
+    let work = run.parts.iter().find(|phase| phase.name == RunProfile::WORK)?;
+    let main = work.parts.first().filter(|part| part.name != RunProfile::UNNAMED)?;
+    let share = percent(main.total_ns as f64 / work.total_ns as f64);
+    let base = if run.start_up_ns > 0 { "its time after the imports" } else { "its time" };
+    Some(format!(
+        "The run is limited by {}: {share} of {base}.",
+        text::elided(&main.name, NAME_COLUMNS)
+    ))
+}
+
 fn limit_sentence(all: &Explanation) -> Option<String> {
+    if all.step.is_none() && !is_varied(&all.path) {
+        return limit_of_work(all.run.as_ref()?);
+    }
     let subject = if all.step.is_some() {
         "A step is"
     } else if all.run.as_ref()?.gpu.is_empty() {
@@ -206,7 +220,7 @@ fn limit_sentence(all: &Explanation) -> Option<String> {
     } else {
         "While the GPU is in use, the run is"
     };
-    let limit = limit_in_words(&all.path).filter(|_| all.step.is_some() || is_varied(&all.path))?;
+    let limit = limit_in_words(&all.path)?;
     Some(match all.stragglers[..] {
         [] => format!("{subject} limited by {limit}"),
         [rank] => format!("A step waits for rank {rank}, and is limited by {limit}"),
@@ -227,7 +241,8 @@ fn path_adds_to_run(all: &Explanation) -> bool {
         name.starts_with('(') || is_step(name) || parts.clone().any(|part| part.name == name)
     };
     let is_new = |row: &PathRow| row.share >= LEAST_PART && !is_known(&row.name);
-    is_varied(&all.path) || !all.collectives.is_empty() || all.path.0.iter().any(is_new)
+    let has_new_row = all.step.is_some() && all.path.0.iter().any(is_new);
+    is_varied(&all.path) || !all.collectives.is_empty() || has_new_row
 }
 
 /// The sentences that open the report, and the tables after them.
@@ -253,6 +268,12 @@ fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Vec<Table>) {
         run.map(|run| run_table(run, indent)).or_else(|| all.step.as_ref().map(step_table)),
     ];
     (sentences.into_iter().flatten().collect(), tables.into_iter().flatten().collect())
+}
+
+/// The finding's line of code, unless its message has that.
+pub fn unsaid_place(finding: &Finding) -> Option<String> {
+    let line = finding.place.file_and_line()?;
+    finding.place.in_words().filter(|_| !finding.message.contains(&line))
 }
 
 /// As flags of `view`, which round outwards to a microsecond.
@@ -301,7 +322,7 @@ fn write_plain(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
     for (index, finding) in all.findings.iter().enumerate() {
         writeln!(out, "\n{}. {}", index + 1, headline(finding))?;
         write_wrapped(out, ["   "; 2], &finding.message)?;
-        if let Some(place) = finding.place.in_words() {
+        if let Some(place) = unsaid_place(finding) {
             write_wrapped(out, ["   At:   ", "         "], &place)?;
         }
         write_wrapped(out, ["   Try:  ", "         "], &finding.advice)?;
@@ -322,7 +343,7 @@ fn write_markdown(out: &mut dyn Write, all: &Explanation) -> io::Result<()> {
     for finding in &all.findings {
         let [title, message, advice] =
             [&headline(finding), &finding.message, &finding.advice].map(|words| safe(words));
-        let at = finding.place.in_words().map(|place| format!("- At: {}\n", safe(&place)));
+        let at = unsaid_place(finding).map(|place| format!("- At: {}\n", safe(&place)));
         let at = at.unwrap_or_default();
         writeln!(
             out,

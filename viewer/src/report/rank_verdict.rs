@@ -2,6 +2,7 @@
 
 use crate::text;
 use nvtx_analysis::ranks::{Doubt, RankReport, RankRow, RankVerdict, Stopped, in_words};
+use nvtx_analysis::stacks::Place;
 use nvtx_trace::input::UNKNOWN_HOST;
 
 const NUMBERS_LISTED: usize = 16;
@@ -48,7 +49,7 @@ fn lateness(job: &RankReport, row: &RankRow) -> String {
     });
     let (delay, cause) = (text::duration(row.delay_ns), place(row.cause.as_ref()));
     let function =
-        row.function.as_ref().map_or(String::new(), |name| format!(", in the function {name}"));
+        row.function.as_ref().map_or(String::new(), |name| format!(", {}", Place::within(name)));
     let host = if row.host == UNKNOWN_HOST { String::new() } else { format!(" on {}", row.host) };
     format!("Rank {}{host} is {delay} behind, most of all {cause}{function}.{steps}", row.rank)
 }

@@ -7,7 +7,7 @@ use crate::job::{Claim, DeviceTime, Ledger, Rank, Span, Spans, Step};
 use crate::stacks::Place;
 use crate::stacks::user_code::{UserStack, entered_frames};
 use nvtx_settings::format;
-use nvtx_trace::protocol::sampling::{Function, Stack};
+use nvtx_trace::protocol::sampling::{Function, Stack, State};
 
 /// Less than this in a whole run is not worth anyone's time.
 const LEAST_COST_NS: u64 = 1_000_000;
@@ -188,10 +188,7 @@ impl<'a> RuleContext<'a> {
         if !self.devices.is_empty() {
             format!(" That idles the GPU for {}.", self.each(cost.total_ns))
         } else if (cost.total_ns as f64) < WHOLLY_CLAIMED * measured_ns as f64 {
-            format!(
-                " Of that, {} counts for another finding.",
-                self.each(measured_ns - cost.total_ns)
-            )
+            format!(" Of that, {} has another cause.", self.each(measured_ns - cost.total_ns))
         } else {
             String::new()
         }
@@ -216,6 +213,19 @@ impl<'a> RuleContext<'a> {
         };
         let callers = self.rank.sampled(times).stacks.into_iter().filter_map(outside).collect();
         Place::with_most(samples, callers).map_or_else(|| self.place_of(times), |(place, _)| place)
+    }
+
+    /// Where the rank's other threads are while its own waits for them, with that place's share of
+    /// their time. Running counts before waiting, in which a heartbeat's thread would be found too.
+    pub fn of_workers(&self, waits: &Spans) -> Option<(Place, f64)> {
+        let samples = self.rank.trace.samples();
+        [State::Runnable, State::Other].into_iter().find_map(|last_state| {
+            let sampled = self.rank.sampled_beside(waits, |stretch| {
+                stretch.state <= last_state && UserStack::of(samples, stretch.stack).is_some()
+            });
+            let fills_waits = sampled.states.total_ns() > waits.total_ns() / 2;
+            sampled.top_place(samples).filter(|_| fills_waits)
+        })
     }
 
     /// The first is for a program that uses PyTorch.

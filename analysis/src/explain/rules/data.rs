@@ -78,14 +78,18 @@ pub fn data_loading(context: &mut RuleContext) -> Option<Finding> {
     let has_workers =
         workers.samples > 0 || range.as_ref().is_some_and(|name| roles::has_workers(name));
     let only_waits = own.states.share(State::Lock) + own.states.share(State::Io) > 0.5;
-    let top = if has_workers { &workers } else { &own }.top_place(samples);
+    let in_feeders = (only_waits && !has_workers).then(|| context.of_workers(&spans)).flatten();
+    let is_fed = has_workers || in_feeders.is_some();
+    let top = in_feeders.or_else(|| if has_workers { &workers } else { &own }.top_place(samples));
     let state = own.states.largest().title();
     let detail =
-        top.as_ref().map_or(String::new(), |(place, share)| match (has_workers, place.title()) {
+        top.as_ref().map_or(String::new(), |(place, share)| match (is_fed, place.title()) {
             (true, function) => {
                 format!(" Its workers spend {} of their time in {function}.", percent(*share))
             }
-            _ if only_waits => format!(" It mostly waits there, {state}."),
+            (_, function) if only_waits => {
+                format!(" It mostly waits there, in {function}, {state}.")
+            }
             (_, function) => {
                 format!(" Of its time there, {} is in {function}, {state}.", percent(*share))
             }

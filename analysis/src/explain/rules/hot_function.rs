@@ -3,14 +3,11 @@
 use super::super::finding::{Code, Finding};
 use super::super::hot_spot::{HotSpot, Work};
 use super::context::{RuleContext, percent};
-use crate::job::Spans;
 use crate::job::roles::Activity;
-use crate::stacks::Place;
-use crate::stacks::user_code::UserStack;
-use nvtx_trace::protocol::sampling::State;
 
 /// Any program is somewhere, so this bar is higher than those of the known causes.
 const LEAST_SHARE: f64 = 0.2;
+const LEAST_SHARE_WITH_IMPORTS: f64 = 0.1;
 
 /// The share of the working time that is not spent importing. With no steps, that time is the whole run.
 fn share_of_work(context: &RuleContext) -> f64 {
@@ -19,26 +16,13 @@ fn share_of_work(context: &RuleContext) -> f64 {
     context.share(context.time.without(&importing).total_ns())
 }
 
-/// Where the rank's other threads are while its own waits for them. Running counts before waiting,
-/// in which a heartbeat's thread would be found too.
-fn of_workers(context: &RuleContext, waits: &Spans) -> Option<(Place, f64)> {
-    let samples = context.rank.trace.samples();
-    [State::Runnable, State::Other].into_iter().find_map(|last_state| {
-        let sampled = context.rank.sampled_beside(waits, |stretch| {
-            stretch.state <= last_state && UserStack::of(samples, stretch.stack).is_some()
-        });
-        let fills_waits = sampled.states.total_ns() > waits.total_ns() / 2;
-        sampled.top_place(samples).filter(|_| fills_waits)
-    })
-}
-
 pub fn hot_function(context: &mut RuleContext) -> Option<Finding> {
     let free = context.offer_on_host(&context.time).claim.spans();
     let spot = HotSpot::of(context.rank, &free)?;
-    let least_share = LEAST_SHARE * share_of_work(context);
+    let least_share = (LEAST_SHARE * share_of_work(context)).max(LEAST_SHARE_WITH_IMPORTS);
     let cost = context.take(context.offer_on_host(&spot.spans), least_share)?;
     let workers =
-        (spot.work == Work::AwaitingWorkers).then(|| of_workers(context, &spot.spans)).flatten();
+        (spot.work == Work::AwaitingWorkers).then(|| context.of_workers(&spot.spans)).flatten();
     let meanwhile = workers.as_ref().map(|(place, share)| {
         format!(
             " Meanwhile its workers spend {} of their time in {}.",

@@ -8,8 +8,10 @@ use crate::job::roles::Activity;
 use crate::job::{Spans, frames};
 use nvtx_settings::format::{counted, duration};
 
-/// Of the loop. Evaluation then takes half as long as training.
-const LEAST_EVALUATION: f64 = 1.0 / 3.0;
+/// Evaluation is worth a finding from the first share of the loop, or if it lasts this long, from the second.
+const LEAST_EVALUATION: f64 = 0.5;
+const LONG_EVALUATION_NS: u64 = 10_000_000_000;
+const LEAST_LONG_EVALUATION: f64 = 0.2;
 /// A place with this share of evaluation is named as its cause.
 const LEAST_PART: f64 = 0.3;
 /// What happens once is worth a finding from this share of the run, and this long.
@@ -33,7 +35,8 @@ pub fn evaluation(context: &mut RuleContext) -> Option<Finding> {
     let spans = steps.evaluation.and(&rank.recorded_time());
     let share = spans.total_ns() as f64 / spans.or(&context.time).total_ns() as f64;
     let times = spans.iter().len() as u64;
-    if times == 0 || share < LEAST_EVALUATION {
+    let is_long = spans.total_ns() >= LONG_EVALUATION_NS;
+    if times == 0 || share < if is_long { LEAST_LONG_EVALUATION } else { LEAST_EVALUATION } {
         return None;
     }
     let spot = HotSpot::of(rank, &spans)
