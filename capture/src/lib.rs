@@ -1,9 +1,9 @@
 //! What runs beside a recorded program, in a process of its own.
 //!
-//! [`launch`] starts the program under the recording library. Where the library cannot write the
-//! trace itself, [`spool`] ships its chunks there. [`listen`] receives the streams of many hosts.
-//! [`sampler`] looks at the program's threads from outside, and [`snapshot`] saves its slow moments.
-//! Messages for the user go to the `log` facade.
+//! [`launch`] starts the program under the recording library, or attaches to one that runs. Where the
+//! library cannot write the trace itself, [`spool`] ships its chunks there. [`listen`] receives the
+//! streams of many hosts. [`sampler`] looks at the program's threads from outside, and [`snapshot`]
+//! saves its slow moments. Messages for the user go to the `log` facade.
 
 mod job;
 pub mod launch;

@@ -1,6 +1,7 @@
-//! Runs a program under the recording library.
+//! Runs a program under the recording library, or samples one that already runs.
 
 mod annotator;
+mod attach;
 mod child;
 mod library;
 #[allow(unsafe_code)]
@@ -14,6 +15,7 @@ mod unpack;
 mod watcher;
 mod witness;
 
+pub use attach::{Attachment, attach};
 pub use child::exit_as;
 pub use library::library_path;
 pub use record::{JobOptions, Recording};

@@ -21,13 +21,17 @@ static INHERITED: [(c_int, AtomicBool); 2] =
 /// Runs before `main`, by when Rust has set SIGPIPE to be ignored.
 #[ctor::ctor(unsafe)]
 fn remember_ignored_signals() {
-    for (signal, is_ignored) in &INHERITED {
-        // SAFETY: the call only writes the action given to it.
-        unsafe {
-            let mut action: libc::sigaction = zeroed();
-            libc::sigaction(*signal, null(), &raw mut action);
-            is_ignored.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
-        }
+    for (signal, was_ignored) in &INHERITED {
+        was_ignored.store(is_ignored(*signal), Relaxed);
+    }
+}
+
+pub fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: the call only writes the action given to it.
+    unsafe {
+        let mut action: libc::sigaction = zeroed();
+        libc::sigaction(signal, null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
     }
 }
 

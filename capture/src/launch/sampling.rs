@@ -1,7 +1,7 @@
 //! Starts the sampler beside the program, and ends it.
 
 use super::os;
-use crate::sampler::{Job, note_early_end, sample};
+use crate::sampler::{Job, note_early_end, ptrace_scope, sample};
 use nvtx_settings::{Settings, WINDOW_VARIABLE};
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -27,8 +27,7 @@ impl Sampling {
         let (mut socket, theirs) = UnixStream::pair()?;
         let settings = job.settings.clone();
         // Ubuntu lets only a process's ancestors look at it, so there the sampler is a thread of ours.
-        let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
-        let process = if scope.is_ok_and(|scope| scope.trim() == "1") {
+        let process = if ptrace_scope() == 1 {
             std::thread::Builder::new().spawn(|| sample(job, theirs)).map(|_| None)?
         } else {
             let mut command = Command::new(std::env::current_exe()?);

@@ -4,6 +4,9 @@
 //! lies. A running one's registers come from a perf event, where those are allowed. Python's frames
 //! are read from the interpreter's memory. No thread is ever stopped, traced, signalled or written to.
 
+mod access;
+mod attached;
+mod block;
 mod chunk;
 mod descriptors;
 mod elf;
@@ -29,5 +32,8 @@ mod wait_reason;
 mod window;
 mod writer;
 
+pub use access::{check_access, is_forbidden, ptrace_scope};
+pub use attached::{Attached, End};
+pub use block::Block;
 pub use peek::{Peeker, is_stopped};
 pub use run::{Job, note_early_end, sample};

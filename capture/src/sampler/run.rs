@@ -1,6 +1,7 @@
 //! The sampler's loop: when to look, and when to hand what was seen to the writer.
 
 use super::looks::Looks;
+use super::observation::Tick;
 use super::os::{self, Method};
 use super::tree::Tree;
 use super::window::Windows;
@@ -24,7 +25,7 @@ const HELD_NS: u64 = 60_000_000;
 const BATCH_NS: u64 = 30_000_000;
 const REFUSED: &str = "nothing is sampled, since the program's threads may not be looked at; allow ptrace, \
     as with --cap-add=SYS_PTRACE or sysctl kernel.yama.ptrace_scope=1";
-const WITHOUT_PERF: &str = "perf events are refused, so a running thread shows its state and its Python \
+pub(super) const WITHOUT_PERF: &str = "perf events are refused, so a running thread shows its state and its Python \
     frames, but no native ones; --cap-add=PERFMON or sysctl kernel.perf_event_paranoid=2 allows them";
 
 pub struct Job {
@@ -33,18 +34,86 @@ pub struct Job {
     pub window: Option<PathBuf>,
 }
 
-fn description(settings: &Settings, method: Method) -> Sampler {
+pub(super) fn description(settings: &Settings, method: Method) -> Sampler {
     Sampler {
         interval_ns: 1_000_000_000 / u64::from(settings.sample_hz.unwrap_or(1)),
         method: if method == Method::Proc { "proc" } else { "perf" }.into(),
+        ..Sampler::default()
     }
 }
 
-/// Waits until `until_ns`, or until the launcher stops writing, and tells whether it has.
-fn is_told_to_end(launcher: &UnixStream, until_ns: u64) -> bool {
+/// Waits until `until_ns`, or until the socket has a byte or is closed, and tells whether it is so.
+pub(super) fn is_readable_by(socket: &UnixStream, until_ns: u64) -> bool {
     let left = Duration::from_nanos(until_ns.saturating_sub(monotonic_ns()));
     let left = Timespec::try_from(left).unwrap_or_default();
-    poll(&mut [PollFd::new(launcher, PollFlags::IN)], Some(&left)) == Ok(1)
+    poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&left)) == Ok(1)
+}
+
+/// What says for how long the sampler runs, and what it keeps.
+pub(super) trait Session {
+    /// Waits until `until_ns`, or until sampling is to end, and tells whether it is.
+    fn ends_by(&mut self, until_ns: u64) -> bool;
+
+    /// Whether the program has left the code that is wanted. The latest tick may then show other code.
+    fn has_moved_on(&self) -> bool {
+        false
+    }
+
+    /// Changes ticks before they are written.
+    fn edit(&self, _ticks: &mut [Tick]) {}
+}
+
+/// The launcher's socket. Sampling ends when the launcher stops writing.
+impl Session for UnixStream {
+    fn ends_by(&mut self, until_ns: u64) -> bool {
+        is_readable_by(self, until_ns)
+    }
+}
+
+/// Returns once the writer has been given the last tick.
+pub(super) fn take_ticks<S: Session>(
+    looks: &mut Looks,
+    writing: &Writing,
+    interval_ns: u64,
+    start_ns: u64,
+    session: &mut S,
+) {
+    let send_before = |ns: u64, looks: &mut Looks, session: &S| {
+        let mut ticks = looks.recent.release_before(ns);
+        session.edit(&mut ticks);
+        writing.send(ticks, looks.cost);
+    };
+    let mut due_ns = start_ns + interval_ns / 4;
+    let mut sent_ns = start_ns;
+    let end_ns = loop {
+        // Ticks at even times would beat against a loop of about their period, and show one that is not there.
+        let tick_ns = due_ns + fingerprint(due_ns) % (interval_ns / 2).max(1);
+        looks.collect_answers(tick_ns);
+        let is_last = session.ends_by(tick_ns);
+        let now_ns = monotonic_ns();
+        let missed = now_ns.saturating_sub(tick_ns) / interval_ns;
+        looks.miss(missed);
+        due_ns += (missed + 1) * interval_ns;
+        if is_last {
+            break u64::MAX;
+        }
+        if writing.is_behind() {
+            looks.miss(1);
+            continue;
+        }
+        if now_ns - sent_ns >= BATCH_NS {
+            send_before(now_ns - HELD_NS, looks, session);
+            sent_ns = now_ns;
+        }
+        looks.tick();
+        if session.has_moved_on() {
+            break now_ns;
+        }
+        if looks.is_shut_out() {
+            break u64::MAX;
+        }
+    };
+    send_before(end_ns, looks, session);
 }
 
 /// Writes a byte to `launcher` once it is ready, and reads the program's pid. It samples until
@@ -55,12 +124,13 @@ pub fn sample(Job { settings, window }: Job, mut launcher: UnixStream) -> io::Re
     let interval_ns = sampler.interval_ns;
     let is_paused = Arc::new(AtomicBool::new(settings.filter.paused));
     let writing = Writing::start(&settings, sampler, is_paused.clone())?;
-    let mut tree =
-        Tree::new(format!("NVTX_TRACE_JOB={}", settings.job.as_deref().unwrap_or_default()));
+    let mark = format!("NVTX_TRACE_JOB={}", settings.job.as_deref().unwrap_or_default());
+    let mut tree = Tree::new(Some(mark));
     let windows = Windows {
         job: window.and_then(|path| JobWindow::open(&path).ok()),
         filter: settings.filter,
         is_paused,
+        obeys_library: true,
     };
     // `all` takes what the machine offers without remark. The trace has its warning either way.
     if method == Method::Proc && !settings.all {
@@ -72,37 +142,10 @@ pub fn sample(Job { settings, window }: Job, mut launcher: UnixStream) -> io::Re
     let start_ns = monotonic_ns();
     tree.adopt(u32::from_ne_bytes(pid), start_ns);
     let mut looks = Looks::new(tree, windows, method, start_ns);
-    let mut due_ns = start_ns + interval_ns / 4;
-    let mut sent_ns = start_ns;
-    loop {
-        // Ticks at even times would beat against a loop of about their period, and show one that is not there.
-        let tick_ns = due_ns + fingerprint(due_ns) % (interval_ns / 2).max(1);
-        looks.collect_answers(tick_ns);
-        let is_last = is_told_to_end(&launcher, tick_ns);
-        let now_ns = monotonic_ns();
-        let missed = now_ns.saturating_sub(tick_ns) / interval_ns;
-        looks.miss(missed);
-        due_ns += (missed + 1) * interval_ns;
-        if is_last {
-            break;
-        }
-        if writing.is_behind() {
-            looks.miss(1);
-            continue;
-        }
-        if now_ns - sent_ns >= BATCH_NS {
-            writing.send(looks.recent.release_before(now_ns - HELD_NS), looks.cost);
-            sent_ns = now_ns;
-        }
-        looks.tick();
-        if looks.is_shut_out() {
-            break;
-        }
-    }
+    take_ticks(&mut looks, &writing, interval_ns, start_ns, &mut launcher);
     if looks.is_shut_out() && !settings.all {
         log::info!("{REFUSED}");
     }
-    writing.send(looks.recent.release_before(u64::MAX), looks.cost);
     drop(looks);
     writing.finish();
     launcher.write_all(&[0])

@@ -4,7 +4,7 @@ use super::descriptors::{PolledFile, Purpose};
 use super::proc_files::{self, Status};
 use super::process::Process;
 use super::thread::Thread;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use nvtx_trace::protocol::sampling::SampledThread;
 
 /// Between full searches, only the ids that the kernel has given out since the last tick are tried.
@@ -14,8 +14,9 @@ const MOST_NEW_IDS: u32 = 512;
 
 pub struct Tree {
     pub processes: Vec<Process>,
-    /// Every process of the job has this in its environment, even one whose parent has gone.
-    mark: String,
+    /// Every process of the job has this in its environment, even one whose parent has gone. A
+    /// program that we did not start has none.
+    mark: Option<String>,
     load_file: PolledFile,
     last_id: u32,
     /// Each with when it was given out, which is a moment before `/proc` shows it.
@@ -28,7 +29,7 @@ pub struct Tree {
 
 impl Tree {
     /// Call it before the program starts.
-    pub fn new(mark: String) -> Self {
+    pub fn new(mark: Option<String>) -> Self {
         Self {
             processes: Vec::new(),
             mark,
@@ -41,12 +42,36 @@ impl Tree {
         }
     }
 
+    /// A program that already runs, with the descendants that it has by now.
+    pub fn of_running(pid: u32, now_ns: u64) -> Self {
+        let mut tree = Self::new(None);
+        let mut children = HashMap::<u32, Vec<u32>>::default();
+        for status in tree.examined.iter().filter_map(|pid| Status::of(*pid)) {
+            children.entry(status.parent_pid).or_default().push(status.pid);
+        }
+        let mut due = vec![pid];
+        while let Some(pid) = due.pop() {
+            tree.adopt(pid, now_ns);
+            due.extend(children.remove(&pid).into_iter().flatten());
+        }
+        tree.processes.retain(|process| !process.threads.is_empty());
+        tree
+    }
+
     pub fn adopt(&mut self, pid: u32, now_ns: u64) {
-        if let Some(status) = Status::of(pid) {
+        // The sampler may itself be a descendant of what it samples.
+        if let Some(status) = Status::of(pid).filter(|_| pid != std::process::id()) {
             self.processes.push(Process::new(&status, now_ns));
             proc_files::ids_in(&format!("/proc/{pid}/task"))
                 .for_each(|tid| _ = self.examine(tid, now_ns));
         }
+    }
+
+    /// `None` during an `exec`, when the environment is empty.
+    fn is_marked(&self, pid: u32) -> Option<bool> {
+        let Some(mark) = &self.mark else { return Some(false) };
+        let environment = proc_files::strings(pid, "environ");
+        (!environment.is_empty()).then(|| environment.contains(mark))
     }
 
     /// `None` if there is no such thread, or it is too early to tell whose it is.
@@ -72,10 +97,7 @@ impl Tree {
             }
             None if tid == status.pid => {
                 self.examined.insert(tid);
-                // During an `exec` the environment is empty.
-                let environment =
-                    || Some(proc_files::strings(tid, "environ")).filter(|all| !all.is_empty());
-                if has(status.parent_pid).is_some() || environment()?.contains(&self.mark) {
+                if has(status.parent_pid).is_some() || self.is_marked(tid)? {
                     self.adopt(tid, now_ns);
                 }
             }

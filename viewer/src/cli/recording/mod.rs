@@ -1,6 +1,7 @@
 //! The commands that record, or ask what this machine can measure. They need Linux.
 
 mod alternate;
+mod block;
 mod doctor;
 mod listen;
 mod metrics;
@@ -22,7 +23,8 @@ use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run a program and record its NVTX calls; exits as the program did
+    /// Run a program and record its NVTX calls; exits as the program did. Or sample one that
+    /// already runs, with --pid
     Record(record::Record),
     /// Record as `nsys profile` would, with its flags
     Profile {
@@ -63,6 +65,8 @@ pub enum Command {
     Witness,
     #[command(name = launch::SAMPLE_COMMAND, hide = true)]
     Sample,
+    #[command(name = block::BLOCK_COMMAND, hide = true)]
+    SampleBlock(block::SampleBlock),
 }
 
 impl Command {
@@ -88,6 +92,7 @@ impl Command {
             Self::Probe { cupti } => machine::probe(&cupti)?,
             Self::Witness => launch::witness()?,
             Self::Ship { folder } => spool::ship(&folder, &inherited_settings())?,
+            Self::SampleBlock(block) => block.run()?,
             Self::Sample => {
                 let limit = rustix::process::getrlimit(Resource::Nofile);
                 let _ = rustix::process::setrlimit(

@@ -1,13 +1,17 @@
 //! Flags made from the one table of settings.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use nvtx_settings::{KEYS, Key, Settings, misspelt_variables};
+use nvtx_settings::{CaptureFilter, KEYS, Key, Settings, misspelt_variables};
 use std::ffi::OsString;
 
 const RECORD: u8 = 0;
 const COLLECTOR: u8 = 1;
 const MACHINE: u8 = 2;
 const ALTERNATE: u8 = 3;
+const ATTACH: u8 = 4;
+
+/// The settings that need no library in the program.
+const ATTACH_KEYS: [&str; 6] = ["config", "output", "sample", "duration", "max_size", "when_full"];
 
 /// The setting flags of one command. `USE` is one of the constants above, and chooses which it has.
 pub struct SettingFlags<const USE: u8> {
@@ -27,6 +31,7 @@ impl<const USE: u8> SettingFlags<USE> {
             COLLECTOR => ["output", "job", "max_size", "when_full", "token"].contains(&key.name),
             MACHINE => ["config", "cupti_path"].contains(&key.name),
             ALTERNATE => key.name != "output",
+            ATTACH => ATTACH_KEYS.contains(&key.name),
             _ => true,
         })
     }
@@ -78,6 +83,33 @@ impl<const USE: u8> SettingFlags<USE> {
         let mut settings = self.settings()?;
         settings.annotate.extend(settings.all.then(|| "torch".into()));
         Ok((settings, self.given))
+    }
+}
+
+impl RecordFlags {
+    /// Another flag is refused. A variable or a file may serve other runs too, so the rest of their
+    /// settings is passed over.
+    pub fn for_running_program(self) -> anyhow::Result<Settings> {
+        let mut flags = SettingFlags::<ATTACH> { given: self.given };
+        let mut keys = flags.given.iter().map(|(key, _)| key);
+        if let Some(key) = keys.find(|key| !ATTACH_KEYS.contains(&key.name)) {
+            anyhow::bail!(
+                "--{} needs a program that `record` starts; of one that already runs, only states \
+                 and stacks can be sampled",
+                key.flag()
+            );
+        }
+        if flags.settings()?.sample_hz.is_none() {
+            anyhow::ensure!(
+                flags.given.iter().all(|(key, _)| key.name != "sample"),
+                "bad setting sample: without it, nothing of a running program would be recorded"
+            );
+            let key = KEYS.iter().find(|key| key.name == "sample");
+            flags.given.extend(key.map(|key| (key, "true".into())));
+        }
+        let Settings { output, sample_hz, filter, max_size, keep_newest, .. } = flags.settings()?;
+        let filter = CaptureFilter { duration_ns: filter.duration_ns, ..CaptureFilter::default() };
+        Ok(Settings { output, sample_hz, filter, max_size, keep_newest, ..Settings::default() })
     }
 }
 
