@@ -1,7 +1,9 @@
-"""NVTX traces from Python: tables, statistics, gates, the timeline, and measuring."""
+"""NVTX traces from Python: tables, statistics, gates, the timeline, recording and measuring."""
 
 from nvtx_viewer._command import TraceWarning, ViewerError, library_path
 from nvtx_viewer.measuring import Measurement, MetricsWarning, list_metrics, measure, start, stop
+from nvtx_viewer.notebook import load_ipython_extension
+from nvtx_viewer.recording import Trace, record
 from nvtx_viewer.sweeping import plot, sweep
 from nvtx_viewer.traces import (
     Timeline,
@@ -22,6 +24,7 @@ __all__ = [
     "Measurement",
     "MetricsWarning",
     "Timeline",
+    "Trace",
     "TraceWarning",
     "ViewerError",
     "check",
@@ -30,9 +33,11 @@ __all__ = [
     "frame",
     "library_path",
     "list_metrics",
+    "load_ipython_extension",
     "measure",
     "plot",
     "ranks",
+    "record",
     "stacks",
     "start",
     "stats",
