@@ -10,10 +10,10 @@ from typing import Any
 
 def cell_number(shell: Any, file: str) -> int | None:
     """None unless the file is a cell's."""
-    # It came with IPython 8.5, and gives such as ("Cell", "In[3]").
+    # From IPython 8.5 on, this gives such as ("Cell", "In[3]"), at first with a space.
     describe = getattr(shell.compile, "format_code_name", None)
     label = describe(file) if describe else None
-    number = re.fullmatch(r"In\[(\d+)\]", label[1]) if label else None
+    number = re.fullmatch(r"In ?\[(\d+)\]", label[1]) if label else None
     return int(number[1]) if number else None
 
 

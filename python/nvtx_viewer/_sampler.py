@@ -101,9 +101,10 @@ class Sampler:
             with self._messages, self._child.stdout:
                 with contextlib.suppress(BrokenPipeError):
                     self._child.stdin.close()
-                answers = list(iter(self._answer, None))
+                answers = iter(self._answer, None)
+                done = next((answer["done"] for answer in answers if "done" in answer), None)
             self._child.wait()
         finally:
             if self._is_ptracer:
                 _set_ptracer(NO_PTRACER)
-        return Outcome(**answers[-1]["done"]) if answers and "done" in answers[-1] else None
+        return Outcome(**done) if done else None

@@ -33,6 +33,7 @@ const env = {
   ...process.env,
   PATH: [dirname(viewer), process.env.PATH].join(delimiter),
   PYTHONPATH: [join(root, "python"), process.env.PYTHONPATH].filter(Boolean).join(delimiter),
+  PYDEVD_DISABLE_FILE_VALIDATION: "1",
   IPYTHONDIR: join(folder, "ipython"),
   JUPYTER_DATA_DIR: join(folder, "jupyter"),
 };
@@ -55,7 +56,10 @@ test("the magic names the cell's line, and the cell keeps its value", async (t) 
   const { page, flowing } = await show(t, "magic");
   assert.match(await page.locator("b").first().innerText(), /^1\. hot_function costs/);
   assert.match(flowing, /At: Cell In\[3\], line 2\b/);
-  assert.doesNotMatch(flowing, /ipykernel|IPython|asyncio|nvtx_viewer|start-up|ending|--annotate|a range/);
+  assert.doesNotMatch(
+    flowing,
+    /<module>|ipykernel|IPython|asyncio|nvtx_viewer|start-up|ending|--annotate|a range/,
+  );
   assert.equal(outputs.magic.at(-1).data["text/plain"], "42");
 });
 
@@ -83,7 +87,7 @@ test("a cell that fails gets its answer, and then its error", async (t) => {
   assert.match((await show(t, "failing")).flowing, /in fetch/);
   const { ename, traceback } = outputs.failing.at(-1);
   assert.equal(ename, "ZeroDivisionError");
-  assert.match(traceback.at(-2), /In\[9\].*line 3/);
+  assert.match(traceback.at(-2), /In ?\[9\].*line 3/);
 });
 
 test("a misuse runs nothing, and a brief cell says why it has no answer", async (t) => {

@@ -42,6 +42,7 @@ def python(code, *wrapper, **variables):
 
 
 def test_a_trace_has_the_block_and_nothing_of_ours():
+    others = children()
     outside()
     with nv.record(sample=500) as trace:
         began = time.monotonic_ns()
@@ -57,7 +58,7 @@ def test_a_trace_has_the_block_and_nothing_of_ours():
     functions = nv.stacks(trace)
     assert "outside" not in set(functions.name)
     assert not functions.file.str.startswith(os.path.dirname(nv.__file__)).any()
-    assert set(nv.frame(trace).pid) == {os.getpid()}
+    assert set(nv.frame(trace).pid) - others == {os.getpid()}
     assert "fetch" in str(trace) and "<iframe" in nv.timeline(trace)._repr_html_()
 
 
