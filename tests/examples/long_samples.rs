@@ -51,7 +51,8 @@ fn main() -> io::Result<()> {
     let (mut out, mut random) = (io::stdout().lock(), fastrand::Rng::with_seed(1));
     out.write_all(&Header::encode(1, &Description::default()))?;
     for chunk in 0..CHUNKS {
-        let sampler = Sampler { interval_ns: INTERVAL_NS, method: "perf".into(), ..Sampler::default() };
+        let sampler =
+            Sampler { interval_ns: INTERVAL_NS, method: "perf".into(), ..Sampler::default() };
         let mut body = [Record::Head(Head::default()), Record::Sampler(sampler)]
             .map(|record| record.encoded())
             .concat();

@@ -412,7 +412,11 @@ impl Writer<'_> {
         }
         samples.cost.lost_ticks = LOST_TICKS;
         let head = Head { program: "sampler".into(), ..head(job, processes.start, 0) };
-        let sampler = Sampler { interval_ns: SAMPLE_INTERVAL_NS, method: "perf".into(), ..Sampler::default() };
+        let sampler = Sampler {
+            interval_ns: SAMPLE_INTERVAL_NS,
+            method: "perf".into(),
+            ..Sampler::default()
+        };
         let records = [Record::Head(head), Record::Sampler(sampler), Record::Samples(samples)];
         let body = records.map(|record| record.encoded()).concat();
         let id = ChunkId { process: 100 + processes.start as u64, thread: 1, sequence: 0 };

@@ -129,7 +129,8 @@ impl Script {
             since_ns: ORIGIN_NS,
             ..SampledThread::default()
         });
-        let sampler = Sampler { interval_ns: NS_PER_MS, method: "perf".into(), ..Sampler::default() };
+        let sampler =
+            Sampler { interval_ns: NS_PER_MS, method: "perf".into(), ..Sampler::default() };
         let records = [
             Record::Head(Head { pid: 1, ..head }),
             Record::Sampler(sampler),
