@@ -9,7 +9,7 @@ import shlex
 from types import CodeType
 from typing import Any, NoReturn
 
-from nvtx_viewer._cells import cell_number
+from nvtx_viewer._cells import cell_numbers
 from nvtx_viewer.recording import record
 
 
@@ -36,10 +36,11 @@ def _parse(line: str) -> argparse.Namespace:
 
 def _running_cell(shell: Any) -> int:
     """Versions of IPython differ in whether `execution_count` is this cell's or the next one's."""
+    numbers = cell_numbers()
     frame = inspect.currentframe()
     while frame:
-        if (number := cell_number(shell, frame.f_code.co_filename)) is not None:
-            return number
+        if frame.f_code.co_filename in numbers:
+            return numbers[frame.f_code.co_filename]
         frame = frame.f_back
     return int(shell.execution_count)
 

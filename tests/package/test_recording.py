@@ -65,7 +65,8 @@ def test_a_trace_has_the_block_and_nothing_of_ours():
 def test_a_block_with_few_samples_says_so():
     with nv.record(sample=10) as trace:
         fetch()
-    assert nv.explain(trace)["hints"] == ["more_samples"]
+    (hint,) = nv.explain(trace)["hints"]
+    assert "few samples" in hint
 
 
 def test_many_blocks_leave_no_process_no_descriptor_and_no_file():
