@@ -72,6 +72,12 @@ pub struct Sampler {
     pub interval_ns: u64,
     /// `perf` or `proc`.
     pub method: String,
+    /// The program was running already, so the trace has neither its start nor its end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attached: bool,
+    /// The thread that asked for a block of its code to be sampled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block_tid: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -86,6 +92,11 @@ pub struct Function {
     pub is_system: bool,
 }
 encode_as_array!(Function { name, module; file, scope, is_system });
+
+impl Function {
+    /// Begins the `file` of a notebook's cell, such as `Cell In[3]`.
+    pub const CELL_PREFIX: &str = "Cell In[";
+}
 
 /// A stack is its innermost frame, and the stack of its caller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

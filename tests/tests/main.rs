@@ -5,6 +5,7 @@
 
 mod abi;
 mod annotate;
+mod attach;
 mod bounded;
 mod calls;
 mod choosing;

@@ -11,6 +11,9 @@ use crate::ranks::{LastSeen, StepLog, Summary, job_size, step_logs};
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 
+/// With fewer, a line that has a fifth of the time gets too few samples to be named.
+const FEW_TICKS: u64 = 50;
+
 pub struct RankDiagnosis {
     pub rank: Option<u32>,
     pub host: String,
@@ -28,6 +31,11 @@ pub struct RankDiagnosis {
 fn hints(rank: &Rank) -> BTreeSet<Hint> {
     let trace = rank.trace;
     let samples = trace.samples();
+    // A program that already runs can give nothing but samples.
+    if samples.is_attached {
+        let are_few = samples.sampler.as_ref().is_some_and(|sampler| sampler.ticks < FEW_TICKS);
+        return BTreeSet::from_iter(are_few.then_some(Hint::MoreSamples));
+    }
     let has_gpu_work = !trace.gpus().operations.is_empty();
     let has_domain = |domain: &str| trace.domains.iter().any(|name| **name == *domain);
     let has_step_range = rank.steps.as_ref().is_some_and(|steps| steps.name.kind.is_range());

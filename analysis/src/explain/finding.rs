@@ -122,6 +122,8 @@ pub enum Hint {
     OldSummary,
     /// The trace is an excerpt with gaps, so no finding was looked for.
     WholeTrace,
+    /// A running program was sampled only briefly.
+    MoreSamples,
 }
 
 impl Hint {
@@ -133,6 +135,9 @@ impl Hint {
             Self::GpuWork => "--gpu-activity would show what a GPU waits for, if the job uses one",
             Self::Telemetry => "--gpu-telemetry would show throttling",
             Self::WholeTrace => "the whole trace, or a cut by time alone, would show findings",
+            Self::MoreSamples => {
+                "so few samples show little; record for longer, or with a higher --sample"
+            }
             Self::OldSummary => "summaries made anew with `reduce` would show more than stragglers",
         }
     }

@@ -4,6 +4,7 @@ use super::devices::GpuWork;
 use super::outline::Outline;
 use super::spans::Span;
 use crate::filter::Filter;
+use crate::stacks::user_code::UserStack;
 use foldhash::{HashMap, HashSet};
 use nvtx_trace::model::{Ending, Trace};
 use std::cmp::Reverse;
@@ -63,6 +64,17 @@ fn attempts(trace: &Trace, first_ns: &[u64], mut processes: Vec<usize>) -> Vec<(
         }
     }
     attempts
+}
+
+/// Whether a thread runs the sampled block, and whether it is in the user's code. Of a program that
+/// was running already, the thread that matters may be in one wait throughout.
+fn attached_for(trace: &Trace, thread: usize) -> (bool, bool) {
+    let samples = trace.samples();
+    let mut stretches =
+        samples.of_thread(thread).iter().flat_map(|own| own.stretches(own.all_ticks()));
+    let is_users =
+        samples.is_attached && stretches.any(|one| UserStack::of(samples, one.stack).is_some());
+    (samples.block_tid == Some(trace.track_groups[thread].tid), is_users)
 }
 
 impl Members {
@@ -128,7 +140,8 @@ impl Members {
             let changes: usize =
                 samples.iter().map(|all| all.stretches(all.all_ticks()).count()).sum();
             let launched = launches.get(&thread).copied().unwrap_or(0);
-            (launched, with_ranges.contains(&thread), is_busy, is_main, changes, Reverse(thread))
+            let is_meant = (launched, with_ranges.contains(&thread), attached_for(trace, thread));
+            (is_meant, is_busy, is_main, changes, Reverse(thread))
         })
     }
 }

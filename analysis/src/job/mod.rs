@@ -114,7 +114,7 @@ impl<'a> Job<'a> {
                 members,
                 thread,
                 span,
-                is_windowed: span != whole,
+                is_windowed: span != whole || trace.samples().is_attached,
                 holes,
                 ranges,
                 gpu,

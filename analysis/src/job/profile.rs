@@ -11,6 +11,7 @@ use super::ranks::Rank;
 use super::roles::{Activity, Role};
 use super::spans::Spans;
 use super::step::{Step, StepSource, Steps};
+use crate::stacks::user_code::whole_cell;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
@@ -51,6 +52,9 @@ pub struct RunProfile {
     pub unrecorded_ns: u64,
     /// What its GPUs did in the steps, or with no steps while they were in use.
     pub gpu: Vec<RunPart>,
+    /// The program was running already, so these are the times of a part of its run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attached: bool,
 }
 
 /// A function's name with `()`, which tells it from a range's. A place without a symbol, such as `libm.so+0x1f0`, stays as it is.
@@ -129,7 +133,9 @@ impl Rows {
         let sampled = rank.sampled(times);
         for (function, share) in sampled.top_functions() {
             if share >= LEAST_FUNCTION_SHARE && share * sampled.samples as f64 >= FEWEST_SAMPLES {
-                let name = as_call(&rank.trace.samples().title(function));
+                let samples = rank.trace.samples();
+                let cell = whole_cell(&samples.functions[function as usize]);
+                let name = cell.unwrap_or_else(|| as_call(&samples.title(function)));
                 self.add(&name, (share * total_ns as f64) as u64);
             }
         }
@@ -392,6 +398,7 @@ impl Profile {
                 parts,
                 unrecorded_ns,
                 gpu,
+                attached: rank.trace.samples().is_attached,
             },
             step,
         }

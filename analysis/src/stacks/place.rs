@@ -113,7 +113,8 @@ impl Place {
     /// Such as `train.py:15`, without the file's folders.
     pub fn file_and_line(&self) -> Option<String> {
         let name = self.file.as_ref()?.rsplit('/').next()?;
-        Some(self.line.map_or(name.into(), |line| format!("{name}:{line}")))
+        let joint = if name.starts_with(Function::CELL_PREFIX) { ", line " } else { ":" };
+        Some(self.line.map_or(name.into(), |line| format!("{name}{joint}{line}")))
     }
 
     /// What a sentence calls it: the function's name, or at the top level of a file, the file and line.

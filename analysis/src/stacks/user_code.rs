@@ -8,6 +8,13 @@ const SYSTEM_SOURCES: [&str; 3] = ["/usr/include/", "/usr/lib/", "/rustc/"];
 /// Python's name for the code at the top level of a file.
 const TOP_LEVEL: &str = "<module>";
 const OUR_LIBRARIES: [&str; 2] = ["libnvtx_injection", "libnvtx_preload"];
+/// How the file names of code begin that was typed into a notebook or at a prompt.
+const TYPED_SOURCES: [&str; 4] =
+    [Function::CELL_PREFIX, "<stdin>", "<python-input-", "<ipython-input-"];
+
+fn is_typed(file: &str) -> bool {
+    TYPED_SOURCES.iter().any(|start| file.starts_with(start))
+}
 
 pub fn is_library(function: &Function) -> bool {
     function.is_system || function.file.as_ref().is_some_and(|file| file.contains("-packages/"))
@@ -22,7 +29,8 @@ pub fn is_ours(function: &Function) -> bool {
 /// has generated in angle brackets, such as `<string>`.
 pub fn is_own_source(function: &Function) -> bool {
     let is_own = |file: &String| {
-        !file.starts_with('<') && !SYSTEM_SOURCES.iter().any(|system| file.starts_with(system))
+        (!file.starts_with('<') || is_typed(file))
+            && !SYSTEM_SOURCES.iter().any(|system| file.starts_with(system))
     };
     !is_library(function) && !is_ours(function) && function.file.as_ref().is_some_and(is_own)
 }
@@ -45,11 +53,20 @@ pub fn entered_frames(samples: &Samples, stack: u32) -> Vec<&Stack> {
 }
 
 pub fn is_python(function: &Function) -> bool {
-    function.file.as_ref().is_some_and(|file| file.ends_with(".py") || file.starts_with('<'))
+    let is_script = |file: &String| file.ends_with(".py") || file.starts_with('<');
+    function.file.as_ref().is_some_and(|file| is_script(file) || is_typed(file))
 }
 
 pub fn is_top_level(function: &Function) -> bool {
     function.name == TOP_LEVEL
+}
+
+/// Such as `Cell In[3]`, if the function is the top level of a notebook's cell.
+pub fn whole_cell(function: &Function) -> Option<String> {
+    function
+        .file
+        .clone()
+        .filter(|file| is_top_level(function) && file.starts_with(Function::CELL_PREFIX))
 }
 
 /// A lambda, a comprehension or a generator expression.

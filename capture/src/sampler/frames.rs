@@ -5,6 +5,7 @@ use super::unwind::{Code, NativeFrame, NativeStack};
 use nvtx_trace::protocol::sampling::Function;
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub enum Frame {
     /// The frames outside this one could not be seen.
     Truncated,

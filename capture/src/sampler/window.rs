@@ -12,6 +12,8 @@ pub struct Windows {
     pub job: Option<JobWindow>,
     /// As the trace says.
     pub is_paused: Arc<AtomicBool>,
+    /// Unless we started the program, its library's window is that of another recording.
+    pub obeys_library: bool,
 }
 
 impl Windows {
@@ -30,7 +32,7 @@ impl Windows {
         now_ns: u64,
     ) -> bool {
         let is_job_capturing = self.job.as_ref().is_some_and(JobWindow::is_capturing);
-        let own = published.and_then(|(memory, address)| {
+        let own = published.filter(|_| self.obeys_library).and_then(|(memory, address)| {
             let bytes = memory.array::<40>(address)?;
             let window = PublishedWindow::from_words(
                 [0, 8, 16, 24, 32].map(|at| word_in(&bytes, at).unwrap_or(0)),

@@ -25,6 +25,10 @@ pub struct Samples {
     /// In order of their track groups.
     pub threads: Vec<ThreadSamples>,
     pub sampler: Option<SamplerSummary>,
+    /// The program was running already, so the trace has neither its start nor its end.
+    pub is_attached: bool,
+    /// The thread that asked for a block of its code to be sampled.
+    pub block_tid: Option<u32>,
     /// By stack: its innermost function that is not the system's, if it has one.
     own_functions: Vec<Option<u32>>,
 }
@@ -174,6 +178,8 @@ impl Samples {
             self.own_functions.push(own.or(self.own_functions[caller as usize]));
         }
         for one in index.samplers.into_values().filter(|one| one.tick_count > 0) {
+            self.is_attached |= one.sampler.attached;
+            self.block_tid = self.block_tid.or(one.sampler.block_tid);
             let (method, interval_ns) = (one.sampler.method, one.sampler.interval_ns);
             let all = self.sampler.get_or_insert(SamplerSummary {
                 method,

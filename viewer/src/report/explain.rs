@@ -84,10 +84,11 @@ fn phase_in_words(phase: &RunPart) -> String {
 /// Whose run it is, and where most of its time goes. Where that is not in the steps, also where
 /// theirs goes.
 fn run_sentences(run: &RunProfile, ranks: usize) -> String {
+    let subject = if run.attached { "The recording" } else { "The run" };
     let whose = match (run.rank, run.pid) {
-        (Some(rank), _) if ranks > 1 => format!("The run of rank {rank}"),
-        (_, Some(pid)) => format!("The run of process {pid}"),
-        _ => "The run".into(),
+        (Some(rank), _) if ranks > 1 => format!("{subject} of rank {rank}"),
+        (_, Some(pid)) => format!("{subject} of process {pid}"),
+        _ => subject.into(),
     };
     let mut words = format!("{whose} took {}", text::duration(run.total_ns as f64));
     let recorded_ns = run.total_ns - run.unrecorded_ns;

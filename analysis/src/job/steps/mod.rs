@@ -63,6 +63,10 @@ fn end_last_steps(rank: &Rank, steps: &mut [Step]) {
 
 /// How many of the first steps are slow. One that compiles again is no warm-up: that is a finding.
 fn warm_up(rank: &Rank, steps: &[Step]) -> usize {
+    // The first steps of such a trace need not be the program's first.
+    if rank.trace.samples().is_attached {
+        return 0;
+    }
     let usual_ns = usual(steps, Step::mean_ns).unwrap_or(0.0);
     let compiling = rank.ranges.spans_with_role(Role::Compilation);
     let most = (MOST_WARM_UP * steps.len() as f64).ceil() as usize;
