@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import tools
-from bench.tools import ROOT, VIEWER, WORK, Case, Command
+from bench.tools import ROOT, VIEWER, Case, Command
 
 
 def cost(command: Command, folder: Path) -> tuple[float, float]:

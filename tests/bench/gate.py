@@ -50,7 +50,7 @@ def print_rates(report: Report, steps: int, at_once: int) -> None:
     with ThreadPoolExecutor(at_once) as pool:
         trials = list(pool.map(trial, range(TRIALS), [steps] * TRIALS))
     alarms, of_step, of_range, named = map(sum, zip(*trials, strict=True))
-    heading(f"{TRIALS} trials of {steps} steps, {at_once} at once", "The gate fails", "And names it")
+    heading(f"{TRIALS} trials of {steps} steps, {at_once} at once", "Gate fails", "And names it")
     row("unchanged", report.at_most(str(alarms), alarms, MOST_ALARMS), "")
     row("the step 20% slower", report.at_least(str(of_step), of_step, FEWEST_CAUGHT), "")
     caught = report.at_least(str(of_range), of_range, FEWEST_CAUGHT)

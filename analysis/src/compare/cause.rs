@@ -4,7 +4,7 @@
 //! job with one rank and no GPU, the ranges' own verdicts then tell which one inside them it is.
 
 use super::change::Change;
-use super::comparison::{Comparison, OneSided};
+use super::comparison::{Cause, Comparison, OneSided};
 use super::kernel_identity::Renames;
 use super::part_growths::{growths, largest, path_growths};
 use super::per_run::{BASE, NEW, PerRun};
@@ -17,7 +17,6 @@ use crate::graph::{Kind, PathRow};
 use crate::job::roles::{self, Evidence};
 use crate::job::title;
 use itertools::Itertools;
-use serde::Serialize;
 
 /// A name stands for its kind of work, or for its phase, if it has this share of their growth.
 const LEAST_PART: f64 = 0.25;
@@ -26,18 +25,6 @@ const MOST: f64 = 0.5;
 /// Where no other rank or GPU could be waited for, a name that suggests a wait counts this much.
 const WEIGHT_OF_HINT: f64 = 0.5;
 const ON_PATH: &str = "on the critical path";
-
-#[derive(Serialize)]
-pub struct Cause<'a> {
-    /// A range, an operation of a GPU, or a `function()`. Anything else is in parentheses.
-    pub name: String,
-    pub domain: &'a str,
-    pub reason: String,
-    /// What it adds to a run of the base's number of steps. It is above zero.
-    pub added_ns: f64,
-    #[serde(skip)]
-    pub is_on_gpu: bool,
-}
 
 impl<'a> Cause<'a> {
     fn new(name: &str, domain: &'a str, reason: &str, added_ns: f64) -> Self {

@@ -12,8 +12,9 @@
 //! verdicts, under the measure that adds the most to the change.
 
 use super::growth::{Growth, growth};
+use super::id::Id;
 use super::per_run::{BASE, NEW, PerRun};
-use super::run::{Id, RunStats};
+use super::run::RunStats;
 use super::scaling::Scale;
 use super::shift::{Comparator, Shift, Sides, Verdict, values};
 use itertools::Itertools;

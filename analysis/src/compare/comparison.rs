@@ -1,19 +1,14 @@
-//! Compares two groups of runs: as a whole, and name by name.
+//! What the comparison of two groups of runs says.
 
-use super::cause::{Cause, Finder};
+use super::RunStats;
 use super::change::Change;
 use super::gpu_changes::GpuChanges;
-use super::kernel_identity::Renames;
-use super::run::Id;
-use super::scaling::Scaler;
-use super::shift::{Comparator, Verdict};
-use super::whole::RunTime;
-use super::whole_change::{RunChange, StepChange, Stepping};
-use super::{Run, RunStats, group_by_name, warnings_of};
-use crate::filter::Given;
+use super::id::Id;
+use super::shift::Verdict;
+use super::whole_change::{RunChange, StepChange};
 use crate::stats::median;
+use nvtx_trace::Warning;
 use nvtx_trace::model::EventKind;
-use nvtx_trace::{Code, Warning};
 use serde::Serialize;
 
 /// Keeps a percentage finite.
@@ -45,6 +40,18 @@ pub struct Comparison<'a> {
     pub(super) has_common_ground: bool,
 }
 
+#[derive(Serialize)]
+pub struct Cause<'a> {
+    /// A range, an operation of a GPU, or a `function()`. Anything else is in parentheses.
+    pub name: String,
+    pub domain: &'a str,
+    pub reason: String,
+    /// What it adds to a run of the base's number of steps. It is above zero.
+    pub added_ns: f64,
+    #[serde(skip)]
+    pub is_on_gpu: bool,
+}
+
 /// A range that only one side has.
 #[derive(Serialize)]
 pub struct OneSided<'a> {
@@ -66,7 +73,7 @@ pub fn parse_percent(text: &str) -> Result<f64, String> {
 }
 
 impl<'a> OneSided<'a> {
-    fn new(((name, domain, style), runs): (Id<'a>, Vec<Option<&RunStats>>)) -> Self {
+    pub(super) fn new(((name, domain, style), runs): (Id<'a>, Vec<Option<&RunStats>>)) -> Self {
         let totals = runs.iter().map(|stats| stats.map_or(0.0, |stats| stats.total_ns));
         let is_in_every_run = runs.iter().all(Option::is_some);
         Self { name, domain, style, total_ns: median(totals).unwrap_or(0.0), is_in_every_run }
@@ -83,7 +90,7 @@ impl<'a> Comparison<'a> {
         self.ranges.iter().filter(|change| change.time.verdict == Verdict::Slower)
     }
 
-    fn put_cause_first(&mut self) {
+    pub(super) fn put_cause_first(&mut self) {
         let Some(cause) = &self.cause else { return };
         let is_cause =
             |change: &Change| (change.name, change.domain) == (&cause.name, cause.domain);
@@ -91,61 +98,4 @@ impl<'a> Comparison<'a> {
             self.ranges[..=place].rotate_right(1);
         }
     }
-}
-
-pub fn compare<'a>(
-    base: &'a [Run],
-    new: &'a [Run],
-    threshold: f64,
-    given: &Given,
-) -> Comparison<'a> {
-    let mut only_in_base = group_by_name(base);
-    let mut new_ranges = Vec::new();
-    let mut on_both = Vec::new();
-    for (id, in_new) in group_by_name(new) {
-        match only_in_base.remove(&id) {
-            Some(in_base) => on_both.push((id, [in_base, in_new])),
-            None => new_ranges.push(OneSided::new((id, in_new))),
-        }
-    }
-    let comparator = Comparator::new(&on_both, threshold);
-    let scaler = Scaler::new([base, new]);
-    let change = |(id, sides)| Change::of(id, sides, scaler.scale(id), &comparator);
-    let mut ranges: Vec<_> = on_both.into_iter().map(change).collect();
-    let weight = |change: &Change| match change.time.verdict {
-        Verdict::Faster => -change.self_change_ns,
-        _ => change.self_change_ns,
-    };
-    ranges
-        .sort_by(|a, b| a.time.verdict.cmp(&b.time.verdict).then(weight(b).total_cmp(&weight(a))));
-
-    let mut warnings = warnings_of(base.iter().chain(new));
-    let throttled = ranges.iter().filter(|change| change.throttled != [0, 0]).count() as u64;
-    warnings.extend(Warning::counted(Code::Throttled, throttled));
-    warnings.extend(Warning::counted(Code::SingleRun, (base.len() == 1 && new.len() == 1).into()));
-    let sides = [base, new];
-    let renames = Renames::of(sides);
-    let of_whole = Comparator::for_whole(threshold);
-    let stepping = Stepping::of(sides, &ranges, &renames);
-    let gpu = GpuChanges::of(sides, &renames);
-    let are_sampled =
-        base.iter().chain(new).all(|run| run.time.as_ref().is_some_and(|time| time.is_sampled));
-    let mut all = Comparison {
-        step: stepping.as_ref().map(|stepping| stepping.change(&of_whole)),
-        run: RunChange::of(sides, stepping.as_ref(), &of_whole),
-        cause: None,
-        is_paced_by_host: new.iter().flat_map(|run| &run.time).all(RunTime::is_paced_by_host),
-        has_ranks: new.iter().flat_map(|run| &run.time).any(|time| time.ranks > 1),
-        has_common_ground: !ranges.is_empty() || gpu.is_some() || are_sampled,
-        ranges,
-        new_ranges,
-        vanished_ranges: only_in_base.into_iter().map(OneSided::new).collect(),
-        gpu,
-        runs: [base.len(), new.len()],
-        threshold,
-        warnings,
-    };
-    all.cause = Finder { all: &all, sides, scaler: &scaler, renames: &renames, given }.cause();
-    all.put_cause_first();
-    all
 }

@@ -1,7 +1,7 @@
 //! Finds the ranges that are no part of the usual step, such as those of start-up, of evaluation and
 //! of a checkpoint now and then. A faster step says nothing about them.
 
-use super::run::Id;
+use super::id::Id;
 use crate::job::{Job, KeptName, RangeName, Spans, Steps};
 use foldhash::HashMap;
 use itertools::Itertools;

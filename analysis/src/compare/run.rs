@@ -1,5 +1,6 @@
 //! One run, reduced to a few statistics for each name. A baseline file is a list of these.
 
+use super::id::Id;
 use super::outside_steps::OutsideSteps;
 use super::places::{Place, places};
 use super::shares::SampledShares;
@@ -16,9 +17,6 @@ use std::sync::Arc;
 
 /// A histogram keeps this many bits of a duration below its highest, which rounds by under 1%.
 const HISTOGRAM_BITS: u32 = 7;
-
-/// A range's name, domain and kind.
-pub type Id<'a> = (&'a str, &'a str, EventKind);
 
 /// The statistics of one range name in one run.
 #[derive(Clone, Serialize, Deserialize)]

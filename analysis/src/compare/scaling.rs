@@ -12,9 +12,10 @@
 //! loop, a step is an instance of a sibling. So `load` and `train` are scaled by 2/3, and are
 //! unchanged. A range that holds a loop, as `main` does, has its duration scaled instead.
 
+use super::id::Id;
 use super::per_run::{BASE, PerRun};
 use super::places::Place;
-use super::run::{Id, Run};
+use super::run::Run;
 use super::whole::RunStep;
 use itertools::Itertools;
 use nvtx_trace::model::EventKind;

@@ -14,8 +14,9 @@
 //! `docs/ci.md` has the whole method and its reasons.
 
 use super::estimate::Estimate;
+use super::id::Id;
 use super::per_run::{BASE, NEW, PerRun};
-use super::run::{Id, RunStats};
+use super::run::RunStats;
 use serde::Serialize;
 
 /// The chance that any of an unchanged program's medians is called slower or faster.

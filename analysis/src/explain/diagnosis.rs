@@ -1,13 +1,14 @@
 //! Diagnoses each rank of one trace.
 
 use super::finding::{Diagnosis, Hint};
-use super::{hang, rules};
+use super::rules;
 use crate::filter::Filter;
 use crate::graph::Graph;
 use crate::job::roles::{self, Activity};
 use crate::job::threads::Threads;
 use crate::job::{Attempt, Job, Profile, Rank};
 use crate::ranks::{LastSeen, StepLog, Summary, job_size, step_logs};
+use nvtx_trace::model::Ending;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 
@@ -57,6 +58,14 @@ fn hints(rank: &Rank) -> BTreeSet<Hint> {
     lacks.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(hint, _)| hint).collect()
 }
 
+/// One for each of the job's ranks. All are `None` where no hang can show, which saves a walk.
+fn last_seen(job: &Job, filter: &Filter) -> Vec<Option<LastSeen>> {
+    let trace = job.trace;
+    let all_exited = trace.processes.iter().all(|process| process.ending == Ending::Exited);
+    let lacks_end = trace.has_gaps() || filter.window().end < trace.span.1;
+    if all_exited || lacks_end { vec![None; job.ranks.len()] } else { LastSeen::of_job(job) }
+}
+
 fn diagnose(job: &Job, threads: &Threads, index: usize) -> Diagnosis {
     let rank = &job.ranks[index];
     if rank.trace.has_gaps() {
@@ -77,7 +86,7 @@ impl RankDiagnosis {
         let threads = job.threads();
         let mut logs = if job.is_ranked() { step_logs(job, filter) } else { Vec::new() };
         logs.resize_with(job.ranks.len(), Default::default);
-        let last_seen = hang::last_seen(job, filter);
+        let last_seen = last_seen(job, filter);
         let size = job_size(job.trace);
         let diagnosed = |(index, (rank, steps)): (usize, (&Rank, _))| Self {
             rank: rank.members.rank,

@@ -5,8 +5,8 @@
 
 use super::diagnosis::RankDiagnosis;
 use super::finding::{Code, Finding, Phase};
-use crate::filter::{Filter, Given};
-use crate::job::{Job, RunPart, RunProfile, title};
+use crate::filter::Given;
+use crate::job::{RunPart, RunProfile, title};
 use crate::ranks::{
     Circumstances, Doing, LastSeen, RankEnd, Reason, Stoppage, in_words, missing_ranks, spans,
     stopped,
@@ -113,14 +113,6 @@ fn with_hung_phase(mut run: RunProfile, hung_ns: u64) -> RunProfile {
 
 fn run_of(one: &RankDiagnosis) -> Option<&RunProfile> {
     one.diagnosis.as_ref()?.run.as_ref()
-}
-
-/// One for each of the job's ranks. All are `None` where no hang can show, which saves a walk.
-pub fn last_seen(job: &Job, filter: &Filter) -> Vec<Option<LastSeen>> {
-    let trace = job.trace;
-    let all_exited = trace.processes.iter().all(|process| process.ending == Ending::Exited);
-    let lacks_end = trace.has_gaps() || filter.window().end < trace.span.1;
-    if all_exited || lacks_end { vec![None; job.ranks.len()] } else { LastSeen::of_job(job) }
 }
 
 impl Hang {

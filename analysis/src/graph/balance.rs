@@ -4,9 +4,10 @@
 //! same total of a name, in equal pieces. What only some ranks do, or no range holds, counts as one more name.
 
 use super::change::{Change, Pace};
+use super::joined::Graph;
+use super::member::Extent;
 use super::tasks::Doing;
 use super::window::Window;
-use super::{Extent, Graph};
 use crate::job::threads::{NameId, Thread};
 use crate::job::{GpuClass, Span, Spans};
 use foldhash::{HashMap, HashSet};

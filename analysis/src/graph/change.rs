@@ -1,7 +1,8 @@
 //! What a replay does differently.
 
+use super::joined::Graph;
+use super::member::Member;
 use super::tasks::{Doing, Task, Treatment};
-use super::{Graph, Member};
 use crate::job::roles::{self, Role};
 use crate::job::threads::Handoff;
 use crate::job::{GpuClass, Span, Spans, is_named_by};

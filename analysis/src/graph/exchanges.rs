@@ -1,14 +1,13 @@
 //! Each time that a rank communicates, on a thread or on its GPU.
 
-use super::{Extent, Graph, Member};
+use super::member::Member;
 use crate::durations::median;
+use crate::job::Job;
 use crate::job::roles::{self, Evidence, Role};
+use crate::job::threads::Threads;
 use crate::job::threads::{Instance, NameId, Thread};
-use crate::job::{GpuClass, RangeName, Span, Spans, launch_ns, title};
+use crate::job::{GpuClass, RangeName, Span, launch_ns, title};
 use crate::keyed::{Keyed, place};
-use foldhash::HashSet;
-use serde::{Deserialize, Serialize};
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -67,17 +66,6 @@ pub struct Exchanges {
     pub labels: Keyed<Label, ()>,
     /// Each pair is an exchange and one that must have begun before it can go on. They are in order.
     pub links: Vec<(u32, u32)>,
-}
-
-/// One kind of communication, as a mean over the ranks that have it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Collective {
-    pub name: String,
-    pub ranks: usize,
-    pub count: u64,
-    /// From the arrival of the last peer on, and before that.
-    pub transfer_ns: u64,
-    pub waiting_ns: u64,
 }
 
 /// How one range's instances make exchanges.
@@ -145,11 +133,11 @@ impl Exchanges {
     }
 
     /// Without steps to compare, names have to tell where ranks wait.
-    fn uses(&mut self, graph: &Graph, waits: Option<&[Wait]>) -> Vec<Use> {
+    fn uses(&mut self, job: &Job, threads: &Threads, waits: Option<&[Wait]>) -> Vec<Use> {
         let mut uses = Vec::new();
-        for name in graph.threads.names.keys() {
-            let domain = graph.job.trace.domain_name(name.domain);
-            let evidence = roles::waits_in(&graph.job.given, &name.name, domain);
+        for name in threads.names.keys() {
+            let domain = job.trace.domain_name(name.domain);
+            let evidence = roles::waits_in(&job.given, &name.name, domain);
             let is_named =
                 evidence.is_some_and(|evidence| evidence != Evidence::Hint || waits.is_none());
             let title = title(&name.name, domain);
@@ -175,7 +163,7 @@ impl Exchanges {
 
     /// The spans and labels of one thread's exchanges.
     fn of_thread(
-        graph: &Graph,
+        threads: &Threads,
         member: &Member,
         thread: &Thread,
         uses: &[Use],
@@ -194,7 +182,7 @@ impl Exchanges {
             if uses[instance.name as usize].inside.is_none() {
                 continue;
             }
-            let communicates = graph.threads.role(instance.name) == Some(Role::Communication);
+            let communicates = threads.role(instance.name) == Some(Role::Communication);
             let span = last_stretch.filter(|_| !communicates).unwrap_or(instance.span);
             if span.0 >= until_ns && (communicates || last_stretch.is_some()) {
                 until_ns = if communicates { span.1 } else { until_ns };
@@ -210,11 +198,8 @@ impl Exchanges {
             };
             found.extend(spans.into_iter().filter_map(|span| Some((span, own.inside?))));
         }
-        let step = member
-            .rank
-            .steps
-            .as_ref()
-            .and_then(|steps| graph.threads.names.get_index_of(&steps.name));
+        let step =
+            member.rank.steps.as_ref().and_then(|steps| threads.names.get_index_of(&steps.name));
         for (name, label) in
             uses.iter().enumerate().filter_map(|(name, own)| Some((name, own.before?)))
         {
@@ -229,12 +214,17 @@ impl Exchanges {
         found
     }
 
-    pub fn gather(graph: &Graph, waits: Option<&[Wait]>) -> Self {
+    pub fn gather(
+        job: &Job,
+        threads: &Threads,
+        members: &[Member],
+        waits: Option<&[Wait]>,
+    ) -> Self {
         let mut exchanges = Self::default();
-        let uses = exchanges.uses(graph, waits);
-        let gpus = graph.job.trace.gpus();
+        let uses = exchanges.uses(job, threads, waits);
+        let gpus = job.trace.gpus();
         let mut by_site = vec![None; gpus.sites().len()];
-        for (index, member) in graph.members.iter().enumerate() {
+        for (index, member) in members.iter().enumerate() {
             let exchange = |span: Span, launch_ns, lane, label| Exchange {
                 span,
                 release_ns: span.0,
@@ -246,7 +236,7 @@ impl Exchanges {
             };
             let mut own = Vec::new();
             for (lane, thread) in member.threads.iter().enumerate() {
-                let found = Self::of_thread(graph, member, thread, &uses).into_iter();
+                let found = Self::of_thread(threads, member, thread, &uses).into_iter();
                 own.extend(
                     found.map(|(span, label)| {
                         exchange(span, span.0, Lane::Thread(lane as u32), label)
@@ -288,40 +278,5 @@ impl Exchanges {
     pub fn peers_of(&self, exchange: u32) -> impl Iterator<Item = u32> {
         let links = &self.links[self.links.partition_point(|(own, _)| *own < exchange)..];
         links.iter().take_while(move |(own, _)| *own == exchange).map(|(_, peer)| *peer)
-    }
-}
-
-impl Graph<'_> {
-    /// The kinds of communication in the steps whose peers were found, the longest first.
-    pub fn collectives(&self) -> Vec<Collective> {
-        let exchanges = &self.exchanges;
-        let is_joined = |(index, one): &(usize, &Exchange)| {
-            one.meeting.is_some() || exchanges.peers_of(*index as u32).next().is_some()
-        };
-        let joined = HashSet::from_iter(
-            exchanges.all.iter().enumerate().filter(is_joined).map(|(_, one)| one.label),
-        );
-        let times: Vec<Spans> =
-            self.members.iter().map(|member| member.time(Extent::Working)).collect();
-        let mut sums = Keyed::<&str, (HashSet<u32>, [u64; 3])>::default();
-        for one in exchanges.all.iter().filter(|one| joined.contains(&one.label)) {
-            if times[one.member as usize].contains(one.span.0) {
-                let label = exchanges.label_of(one);
-                let (members, [count, transfer_ns, waiting_ns]) =
-                    sums.entry(&label.title).or_default();
-                members.insert(one.member);
-                *count += 1;
-                *transfer_ns += if label.is_work { 0 } else { one.span.1 - one.release_ns };
-                *waiting_ns += one.release_ns - one.span.0;
-            }
-        }
-        let row = |(name, (members, sums)): (&str, (HashSet<u32>, [u64; 3]))| {
-            let [count, transfer_ns, waiting_ns] =
-                sums.map(|sum| sum.div_ceil(members.len() as u64));
-            Collective { name: name.into(), ranks: members.len(), count, transfer_ns, waiting_ns }
-        };
-        let mut rows = Vec::from_iter(sums.into_iter().map(row));
-        rows.sort_by_key(|row| Reverse(row.transfer_ns + row.waiting_ns));
-        rows
     }
 }

@@ -1,7 +1,7 @@
 //! The critical path: from the end of the steps, back along the edge that held each task up.
 
-use super::Graph;
 use super::change::Change;
+use super::joined::Graph;
 use super::tasks::{Doing, Replay, Task};
 use super::window::Window;
 use crate::job::roles::Role;

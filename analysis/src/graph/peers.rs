@@ -12,8 +12,8 @@
 //! A series is one rank's exchanges with one label. Series that meet in nearly all of their instances make
 //! a group. The exchanges of the others are linked in pairs, and [`channels`] fills in the pairs in which nobody waited.
 
-use super::Member;
 use super::exchanges::{Exchange, Exchanges};
+use super::member::Member;
 use crate::durations::median;
 use crate::job::Span;
 use crate::job::channels::{self, EARLY_NS, Event, Pairing};

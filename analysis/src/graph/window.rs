@@ -5,10 +5,11 @@
 
 use super::change::Change;
 use super::exchanges::Lane;
+use super::joined::Graph;
+use super::member::Member;
 use super::streams::Streams;
 use super::tasks::{Builder, Doing, Replay, Task, TaskId, Tasks};
 use super::timeline::{Cut, Pause, Timeline};
-use super::{Graph, Member};
 use crate::job::Span;
 use foldhash::HashMap;
 use std::collections::BTreeMap;

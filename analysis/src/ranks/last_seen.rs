@@ -3,8 +3,8 @@
 //! It takes the outline, and one walk from where the last steps began.
 
 use super::last_stack::{LastStack, others_work};
+use super::silence::LEAST_QUIET_NS;
 use super::step_log::{Name, StepLog};
-use super::stopped::LEAST_QUIET_NS;
 use crate::durations::median;
 use crate::filter::Given;
 use crate::job::roles::{self, Role};
@@ -391,7 +391,8 @@ impl Reader<'_> {
                 usual_stay_ns: earlier.map_or(0, |sums| sums.total_ns / sums.count.max(1)),
                 collectives,
                 gave_up,
-                others_work: is_quiet && others_work(self.trace, course, silence),
+                others_work: is_quiet
+                    && others_work(self.trace, (*thread, course.processes), silence),
                 trains: self.trains(course),
                 may_be_unrecorded: has_window(self.trace) && !is_in_step && !communicates,
             },

@@ -1,6 +1,5 @@
 //! What the samples show a silent thread doing at the end of its silence.
 
-use super::last_seen::Course;
 use crate::job::Span;
 use crate::job::roles::{self, Call};
 use crate::keyed::Keyed;
@@ -134,7 +133,11 @@ pub fn last_sample(samples: &Samples, thread: usize, silence: Span) -> Option<(S
 }
 
 /// Whether a rank's other threads or processes were at work at the end of its thread's silence.
-pub(super) fn others_work(trace: &Trace, course: &Course, (from_ns, to_ns): Span) -> bool {
+pub(super) fn others_work(
+    trace: &Trace,
+    (own, processes): (usize, &[usize]),
+    (from_ns, to_ns): Span,
+) -> bool {
     let from_ns = from_ns.max(to_ns.saturating_sub(WINDOW_NS));
     let least_ns = (WORKING_SHARE * (to_ns - from_ns) as f64) as u64;
     let works = |thread: usize| {
@@ -142,9 +145,8 @@ pub(super) fn others_work(trace: &Trace, course: &Course, (from_ns, to_ns): Span
         let running_ns: u64 = stretches.filter(|one| runs(one.state)).map(|one| one.ns).sum();
         running_ns > least_ns || trace.track_groups[thread].last_ns > from_ns + least_ns
     };
-    let is_other = |thread: &usize| {
-        *thread != course.thread && course.processes.contains(&trace.track_groups[*thread].process)
-    };
+    let is_other =
+        |thread: &usize| *thread != own && processes.contains(&trace.track_groups[*thread].process);
     (0..trace.track_groups.len()).filter(is_other).any(works)
 }
 

@@ -14,6 +14,7 @@ mod part;
 mod released;
 mod report;
 mod sampling;
+mod silence;
 mod sketch;
 mod step_log;
 mod stopped;
@@ -33,9 +34,8 @@ pub use merge::Merger;
 pub use options::RankOptions;
 pub use report::{Doubt, RangeRow, RankReport, RankRow, RankVerdict, Stopped};
 pub(crate) use sampling::step_logs;
+pub(crate) use silence::{LEAST_QUIET_NS, silence_ns};
 pub use step_log::{Cycle, Name, StepLog, Visit};
-pub(crate) use stopped::{
-    Circumstances, LEAST_QUIET_NS, RankEnd, Stoppage, job_size, missing_ranks, silence_ns, stopped,
-};
+pub(crate) use stopped::{Circumstances, RankEnd, Stoppage, job_size, missing_ranks, stopped};
 pub use stopped::{Place, Reason, Suspect, in_words, spans};
 pub use summary::Summary;

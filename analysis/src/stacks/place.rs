@@ -62,7 +62,8 @@ impl UserStack<'_> {
         };
         // The interpreter's own functions mean nothing to someone who writes Python.
         let is_known_native = |function: &Function| {
-            let is_named = !function.name.contains(['+', '<']) && !function.name.starts_with(GENERATED);
+            let is_named =
+                !function.name.contains(['+', '<']) && !function.name.starts_with(GENERATED);
             !is_python(function) && is_named && !(is_from_python && function.is_system)
         };
         let position = self.called_functions(samples).position(is_known_python);

@@ -1,7 +1,7 @@
 //! Finds the ranks that died or exited before the others.
 
-use super::SAME_KILL_NS;
 use super::collectives::UsualCounts;
+use super::rank_end::SAME_KILL_NS;
 use super::standing::{Standing, Waits};
 use crate::durations::median;
 use nvtx_trace::model::{Death, Ending};

@@ -16,46 +16,27 @@
 
 mod collectives;
 mod gone;
+mod rank_end;
 mod reason;
 mod silent;
 mod standing;
+mod suspect;
 mod words;
 
-pub use reason::{Reason, Suspect};
+pub use rank_end::RankEnd;
+pub use reason::Reason;
+pub use suspect::Suspect;
 pub use words::{Place, in_words, spans};
 
-use super::last_seen::LastSeen;
-use super::last_stack::Doing;
+use super::silence::silence_ns;
 use crate::durations::median;
 use crate::filter::Given;
 use itertools::Itertools;
 use nvtx_trace::model::{Ending, Trace};
 use standing::Standing;
 
-/// A rank is silent once it has made no call for this many steps, and at least this long.
-const SILENT_STEPS: f64 = 3.0;
-const LEAST_SILENCE_NS: u64 = 1_000_000_000;
-/// Where the length of a step is not known.
-const SILENCE_WITHOUT_STEPS_NS: f64 = 5e9;
-/// Ranks fall silent one after another. Once one has, the others need only this part of the time.
-const QUIET_PARTS: u64 = 2;
-/// A rank that made a call within this time is never silent.
-pub const LEAST_QUIET_NS: u64 = LEAST_SILENCE_NS / QUIET_PARTS;
-/// One command that kills a whole job reaches all of its ranks in this time.
-const SAME_KILL_NS: f64 = 0.2e9;
 /// Caps the job's size, so that a wrong environment variable cannot list millions of missing ranks.
 const LARGEST_JOB: u32 = 1 << 20;
-
-/// One rank at the end of the trace.
-#[derive(Clone, Copy)]
-pub struct RankEnd<'a> {
-    pub rank: u32,
-    pub seen: &'a LastSeen,
-    /// Where its times are zero on the job's clock.
-    pub start_ns: f64,
-    /// A signal has stopped it. Only its host can tell, and only while it lives.
-    pub is_halted: bool,
-}
 
 /// What the caller knows of the whole job.
 pub struct Circumstances<'a> {
@@ -76,33 +57,6 @@ pub struct Stoppage {
     pub hung_ns: Option<(f64, f64)>,
     /// How long a rank of this job may be silent.
     pub silence_ns: f64,
-}
-
-impl<'a> RankEnd<'a> {
-    pub fn new(rank: u32, seen: &'a LastSeen, start_ns: f64) -> Self {
-        Self { rank, seen, start_ns, is_halted: false }
-    }
-
-    fn last_event_ns(&self) -> f64 {
-        self.start_ns + self.seen.last_event_ns as f64
-    }
-
-    fn until_ns(&self) -> f64 {
-        self.start_ns + self.seen.until_ns as f64
-    }
-
-    /// Whether it ended by itself, and not by a signal to the whole job at that time.
-    fn has_ended_before(&self, ns: f64) -> bool {
-        self.seen.ending != Ending::Running && self.until_ns() + SAME_KILL_NS < ns
-    }
-
-    /// A thread may work on after its last event, until it comes to the call in which it stays.
-    fn last_progress_ns(&self) -> f64 {
-        let stack = self.seen.stack.as_ref();
-        let stuck =
-            stack.filter(|stack| [Doing::Communicates, Doing::Locked].contains(&stack.doing));
-        self.last_event_ns().max(self.start_ns + stuck.map_or(0.0, |stack| stack.since_ns as f64))
-    }
 }
 
 /// Leaves out the ranks whose end is not known, and those with another loop than most have.
@@ -137,12 +91,6 @@ pub fn job_size(trace: &Trace) -> Option<u32> {
 /// The ranks of a job of this size that have no trace.
 pub fn missing_ranks(size: u32, is_present: impl Fn(u32) -> bool) -> Vec<u32> {
     (0..size.min(LARGEST_JOB)).filter(|rank| !is_present(*rank)).collect()
-}
-
-/// How long a rank may be silent, in a job whose steps take that long.
-pub fn silence_ns(cycle_ns: Option<f64>, delay_ns: f64) -> f64 {
-    let by_steps = cycle_ns.map_or(SILENCE_WITHOUT_STEPS_NS, |ns| SILENT_STEPS * ns);
-    by_steps.max(LEAST_SILENCE_NS as f64).max(delay_ns)
 }
 
 /// `ends` are in order of rank. A process with no rank comes alone.

@@ -2,8 +2,9 @@
 
 use super::super::last_seen::{Footing, Setting};
 use super::super::last_stack::Doing;
+use super::super::silence::QUIET_PARTS;
 use super::super::step_log::Name;
-use super::{QUIET_PARTS, RankEnd};
+use super::rank_end::RankEnd;
 use crate::durations::median;
 use crate::filter::Given;
 use crate::job::roles::{self, Evidence, Role};
