@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench import tools
 from bench.report import Report, heading, row
-from bench.tools import VIEWER, WORK
+from bench.tools import VIEWER, WORK, Command
 
 INNERMOST = [
     *("read", "decode", "collate", "embed", "scores", "softmax", "expand"),
@@ -24,7 +24,7 @@ TRIALS_FOR_EACH_CORE = 2
 
 def verdict(folder: Path, side: str) -> tuple[bool, str | None]:
     """Whether the gate fails that side, and what it gives as the cause."""
-    command = [VIEWER, "diff", "base", side, "--fail-above", "10%", "--format", "json"]
+    command: Command = [VIEWER, "diff", "base", side, "--fail-above", "10%", "--format", "json"]
     ran = subprocess.run(command, cwd=folder, capture_output=True)
     diff = json.loads(ran.stdout)
     if len(diff["ranges"]) != RANGES:
@@ -39,7 +39,7 @@ def trial(number: int, steps: int) -> tuple[bool, bool, bool, bool]:
     with tools.scratch() as folder:
         for run in range(RUNS):
             for side, name in sides.items():
-                record = [VIEWER, "record", "-o", f"{side}/{run}.msgpack", "--"]
+                record: Command = [VIEWER, "record", "-o", f"{side}/{run}.msgpack", "--"]
                 tools.output([*record, WORK / "gate", str(steps), name], folder)
         is_caught, cause = verdict(folder, "range")
         is_named = is_caught and cause == slowed

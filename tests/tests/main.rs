@@ -33,6 +33,7 @@ mod gpu_metrics;
 mod gpu_suite;
 mod gpu_tracing;
 mod guest;
+mod hot_lines;
 mod index;
 mod inputs;
 #[path = "jobs/main.rs"]
