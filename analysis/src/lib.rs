@@ -3,7 +3,7 @@
 //! [`filter`] chooses events, [`job`] infers ranks, steps and roles from them, and [`graph`] says what waited
 //! for what. The rest read those: [`gpu`] ties GPU work to ranges, [`stats`] adds them up by name, [`compare`]
 //! judges runs against each other and [`ranks`] a job's processes, [`explain`] says why a job is slow,
-//! [`whatif`] what a change would gain, and [`status`] who is stuck.
+//! [`whatif`] what a change would gain, [`memory`] what it holds, and [`status`] who is stuck.
 
 #![forbid(unsafe_code)]
 
@@ -15,6 +15,7 @@ pub mod gpu;
 pub mod graph;
 pub mod job;
 pub mod keyed;
+pub mod memory;
 pub mod min_max_tree;
 pub mod ranks;
 pub mod stacks;

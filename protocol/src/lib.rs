@@ -32,6 +32,7 @@ pub mod handshake;
 pub mod header;
 pub mod limits;
 pub mod measured;
+pub mod memory;
 mod msgpack;
 pub mod payload;
 pub mod progress;

@@ -8,6 +8,7 @@ use crate::gpu::{
     Allocation, CudaEvent, Delay, GpuName, HeldGraphs, Launch, Operation, PmSamples, Telemetry,
 };
 use crate::measured::{Measured, Metric};
+use crate::memory::Block;
 use crate::msgpack;
 use crate::sampling::{Sampler, Samples};
 use crate::site::Payload;
@@ -111,12 +112,18 @@ pub struct Setting {
 encode_as_array!(Setting { key, value });
 
 /// The end of a process that ran no exit handlers, as `record` saw it from outside.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ended {
     /// On the monotonic clock.
     pub ns: u64,
     /// As Linux's `wait` gives it, if known.
     pub status: Option<i32>,
+    /// The kernel's count of kills for lack of memory rose as it died.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub out_of_memory: bool,
+    /// Given for a process that made no NVTX call, and so has no id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
 }
 
 /// A thread, and the name that the operating system has for it.
@@ -247,6 +254,7 @@ pub enum Record {
     Delays(Vec<Delay>),
     CudaEvents(Vec<CudaEvent>),
     Allocations(Vec<Allocation>),
+    Blocks(Vec<Block>),
     PmSamples(PmSamples),
     GpuName(GpuName),
     Telemetry(Telemetry),

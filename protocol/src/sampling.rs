@@ -3,6 +3,7 @@
 //! A chunk of the sampler's numbers its own threads and functions from 0, and its stacks from 1.
 
 use crate::evolution::encode_as_array;
+use crate::memory::MemoryReading;
 use serde::{Deserialize, Serialize};
 
 #[derive(
@@ -155,5 +156,7 @@ pub struct Samples {
     /// in that time. One that is not listed shows the tick's own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub readings: Vec<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<MemoryReading>,
     pub cost: SamplerCost,
 }

@@ -94,6 +94,11 @@ def whatif(traces: Traces, **options: object) -> dict[str, Any]:
     return _document("whatif", *paths(traces), **options)
 
 
+def memory(traces: Traces, **options: object) -> dict[str, Any]:
+    """What `memory --format json` prints: `devices`, each with its peak, growth and `holders`."""
+    return _document("memory", *paths(traces), **options)
+
+
 def status(traces: Traces, **options: object) -> dict[str, Any]:
     """What `status --format json` prints: the `suspects`, and where all `processes` are."""
     return _document("status", *paths(traces), **options)

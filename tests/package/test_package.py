@@ -1,3 +1,4 @@
+import json
 import mmap
 import subprocess
 import sys
@@ -64,6 +65,14 @@ def test_whatif_takes_several_changes(record):
     one, both = (nv.whatif(trace, faster=faster) for faster in ("a=inf", ["a=inf", "b=inf"]))
     assert both["predicted_ns"] < one["predicted_ns"] < one["recorded_ns"] == both["replayed_ns"]
     assert one["path"][0]["name"] == "b"
+
+
+def test_memory_gives_the_peak(tmp_path):
+    totals = {"Device Type": 1, "Device Id": 0, "Total Allocated": 512}
+    event = {"ph": "i", "name": "[memory]", "pid": 1, "tid": 1, "ts": 5, "args": totals}
+    (tmp_path / "a.json").write_text(json.dumps([event]))
+    [device] = nv.memory(tmp_path / "a.json")["devices"]
+    assert (device["name"], device["peak_bytes"]) == ("GPU 0", 512)
 
 
 def touch(pages):

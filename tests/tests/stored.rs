@@ -6,7 +6,7 @@ use nvtx_tests::{Run, Sandbox, kept_path, kept_trace};
 use serde_json::Value;
 use std::path::PathBuf;
 
-const TRACES: [&str; 11] = [
+const TRACES: [&str; 12] = [
     "tallied",
     "sampled",
     "mapped",
@@ -18,6 +18,7 @@ const TRACES: [&str; 11] = [
     "hung-gpu",
     "hung-graph",
     "dependencies",
+    "memory",
 ];
 
 fn values(json: &[u8]) -> Value {

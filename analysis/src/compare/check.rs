@@ -5,6 +5,7 @@ use super::{
 };
 use crate::explain::Explanation;
 use crate::filter::Filter;
+use crate::memory::Peaks;
 use crate::stats::median;
 use nvtx_settings::format;
 use std::collections::BTreeMap;
@@ -47,6 +48,25 @@ fn budgets(rule: &Rule, subject: &str, runs: &[Option<&RunStats>]) -> Vec<CheckR
     results
 }
 
+/// Checks a rule's limits of memory on the median over the runs.
+fn peaks(rule: &Rule, runs: &[Run]) -> Vec<CheckResult> {
+    let bound = |check: &str, limit: Option<u64>, peak: fn(Peaks) -> Option<u64>, setting: &str| {
+        let limit = limit?;
+        let each = runs.iter().map(|run| Some(peak(run.memory?)? as f64));
+        let bytes = each.collect::<Option<Vec<_>>>().and_then(median).map(|bytes| bytes as u64);
+        let message = match bytes {
+            Some(bytes) => {
+                format!("{}, and the limit is {}", format::size(bytes), format::size(limit))
+            }
+            None => format!("it was not measured; record with {setting}"),
+        };
+        Some(CheckResult::new(bytes.is_some_and(|bytes| bytes <= limit), "trace", check, message))
+    };
+    let host = bound("max_host_memory", rule.max_host_memory, |all| all.host_bytes, "--sample");
+    let gpu = bound("max_gpu_memory", rule.max_gpu_memory, |all| all.gpu_bytes, "--annotate torch");
+    host.into_iter().chain(gpu).collect()
+}
+
 /// Checks `max_regression`: of the rule's metric if it names one, and else of the range's time. The
 /// step's range also answers for the time until the next step.
 fn regression(
@@ -80,7 +100,8 @@ pub fn check(rule: &Rule, runs: &[Run], baseline: &[Run], filter: &Filter) -> Ve
         rule.max_regression.map(|threshold| compare(baseline, runs, threshold, &filter.given));
     let scope = Scope::of_rule(&rule.range, filter);
     let Some(selector) = rule.range.as_ref().filter(|_| rule.forbid.is_none()) else {
-        return comparison.map_or(Vec::new(), |all| CheckResult::of_comparison(&all, &scope));
+        return comparison
+            .map_or_else(|| peaks(rule, runs), |all| CheckResult::of_comparison(&all, &scope));
     };
     let mut matching = group_by_name(runs);
     matching.retain(|(name, domain, _), _| selector.matches(name, domain));
@@ -120,6 +141,7 @@ pub fn check_forbidden(rule: &Rule, runs: &[Explanation]) -> Option<CheckResult>
         _ if is_withheld => result(false, "it needs a whole trace, or a cut by time alone"),
         _ if lacks_step => result(false, "its range matches no step"),
         Some(None) => result(true, "it is not found"),
+        Some(Some(finding)) if finding.cost_ns == 0 => result(false, &finding.message),
         Some(Some(finding)) => {
             let percent = |share: f64| format!("{:.0}%", 100.0 * share);
             let limit = rule.max_share.map(|most| format!(", and the limit is {}", percent(most)));

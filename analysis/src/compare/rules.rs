@@ -6,7 +6,7 @@ use nvtx_settings::config_file::{self, DeTable, DeValue};
 use nvtx_settings::selector::Selector;
 use nvtx_settings::units::{parse_duration, parse_size};
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 15] = [
     "forbid",
     "max_share",
     "range",
@@ -20,9 +20,12 @@ const KEYS: [&str; 13] = [
     "metric",
     "min_value",
     "max_value",
+    "max_host_memory",
+    "max_gpu_memory",
 ];
 const KEYS_WITH_FORBID: [&str; 4] = ["forbid", "max_share", "range", "skip"];
 const KEYS_OF_WHOLE_JOB: [&str; 2] = ["max_regression", "skip"];
+const KEYS_OF_MEMORY: [&str; 2] = ["max_host_memory", "max_gpu_memory"];
 const MOST_RULES: usize = 1000;
 
 #[derive(Default)]
@@ -43,6 +46,9 @@ pub struct Rule {
     /// A finding of `explain`, and the share of the steps' time that it may cost.
     pub forbid: Option<Code>,
     pub max_share: Option<f64>,
+    /// The bytes that any one process may hold at its peak.
+    pub max_host_memory: Option<u64>,
+    pub max_gpu_memory: Option<u64>,
 }
 
 /// A metric's limit: a number, a size such as `2GB`, or a time such as `5ms`.
@@ -66,6 +72,7 @@ impl Rule {
         let whole =
             || text.parse::<usize>().map_err(|_| format!("{text:.40} is not a whole number"));
         let time = || parse_duration(text).map_err(|error| error.to_string());
+        let size = || parse_size(text).map_err(|error| error.to_string());
         match key {
             "range" => self.range = Some(text.parse().map_err(|error| format!("{error}"))?),
             "skip" => self.skip = Some(whole()?),
@@ -77,6 +84,8 @@ impl Rule {
             "max_regression" => self.max_regression = Some(parse_percent(text)?),
             "max_share" => self.max_share = Some(parse_percent(text)?),
             "forbid" => self.forbid = Some(parse_code(text)?),
+            "max_host_memory" => self.max_host_memory = Some(size()?),
+            "max_gpu_memory" => self.max_gpu_memory = Some(size()?),
             "metric" => self.metric = Some(text.into()),
             "min_value" => self.min_value = Some(parse_value(text)?),
             _ => self.max_value = Some(parse_value(text)?),
@@ -103,7 +112,15 @@ impl Rule {
         let is_of_whole_job = rule.max_regression.is_some()
             && seen.iter().all(|key| KEYS_OF_WHOLE_JOB.contains(&key.as_str()));
         let limits_value = rule.min_value.or(rule.max_value).is_some();
+        let is_of_memory = |key: &String| KEYS_OF_MEMORY.contains(&key.as_str());
         let fault = match rule.forbid {
+            _ if seen.iter().any(is_of_memory) => match seen.iter().all(is_of_memory) {
+                true => return Ok(rule),
+                false => "max_host_memory and max_gpu_memory need a rule of their own",
+            },
+            Some(Code::MemoryGrowth) if rule.max_share.is_some() => {
+                "memory_growth costs no time, so it takes no max_share"
+            }
             Some(_) if has_limits => "forbid goes only with max_share, skip, and the step as range",
             None if rule.max_share.is_some() => "max_share needs forbid",
             None if rule.range.is_none() && !is_of_whole_job => "the rule has no range",

@@ -7,6 +7,7 @@ use super::whole::{RunStep, RunTime, Spread};
 use crate::filter::{Filter, NameGroups, Strictness};
 use crate::gpu::{Attribution, TimeSplit, survey};
 use crate::job::{Job, Outline, roles};
+use crate::memory::Peaks;
 use crate::stats::{Aggregator, Durations, RangeStats, StatsKey};
 use nvtx_trace::model::{EventClass, EventKind, Trace};
 use nvtx_trace::{Progress, Warning, merge_warnings};
@@ -65,6 +66,9 @@ pub struct Run {
     /// `None` if the run has no GPU work, or is from a baseline that lacks it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<GpuRun>,
+    /// `None` if the run has no readings of memory, or is from a baseline that lacks them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Peaks>,
     pub warnings: Vec<Warning>,
 }
 
@@ -192,7 +196,8 @@ impl Run {
         }
         let step = RunStep::of(&job);
         let time = RunTime::of(&job, &of_job);
-        Self { ranges, step, time, places, gpu, warnings: walk_result.warnings }
+        let memory = Peaks::of(trace, filter);
+        Self { ranges, step, time, places, gpu, memory, warnings: walk_result.warnings }
     }
 
     pub(super) fn spread(&self) -> Option<Spread> {

@@ -1,13 +1,14 @@
 //! Diagnoses each rank of one trace.
 
-use super::finding::{Diagnosis, Hint};
-use super::{hang, rules};
+use super::finding::{Diagnosis, Hint, MemoryFinding};
+use super::{hang, memory, rules};
 use crate::filter::Filter;
 use crate::graph::Graph;
 use crate::job::roles::{self, Activity};
 use crate::job::threads::Threads;
 use crate::job::{Attempt, Job, Profile, Rank};
 use crate::ranks::{LastSeen, StepLog, Summary, job_size, step_logs};
+use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
 
@@ -49,7 +50,7 @@ fn hints(rank: &Rank) -> BTreeSet<Hint> {
     lacks.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(hint, _)| hint).collect()
 }
 
-fn diagnose(job: &Job, threads: &Threads, index: usize) -> Diagnosis {
+fn diagnose(job: &Job, threads: &Threads, index: usize, memory: Vec<MemoryFinding>) -> Diagnosis {
     let rank = &job.ranks[index];
     if rank.trace.has_gaps() {
         let step = Profile::of(rank, &[]).step;
@@ -60,7 +61,7 @@ fn diagnose(job: &Job, threads: &Threads, index: usize) -> Diagnosis {
     let unpriced = rules::apply(rank, &threads.of_rank[index], threads, &devices);
     drop(devices);
     let (findings, path) = rules::price(&Graph::of_rank(job, threads, index), unpriced);
-    Diagnosis { run: Some(run), step, path, findings, hints: hints(rank) }
+    Diagnosis { run: Some(run), step, path, findings, memory, hints: hints(rank) }
 }
 
 impl RankDiagnosis {
@@ -70,11 +71,12 @@ impl RankDiagnosis {
         logs.resize_with(job.ranks.len(), Default::default);
         let last_seen = hang::last_seen(job, filter);
         let size = job_size(job.trace);
+        let memory = memory::of_each_rank(job, filter);
         let diagnosed = |(index, (rank, steps)): (usize, (&Rank, _))| Self {
             rank: rank.members.rank,
             host: rank.members.host.clone(),
             start_unix_ns: job.trace.start_unix_ns,
-            diagnosis: Some(diagnose(job, threads, index)),
+            diagnosis: Some(diagnose(job, threads, index, memory[index].clone())),
             steps,
             last_seen: last_seen[index].clone(),
             size,
@@ -84,8 +86,9 @@ impl RankDiagnosis {
 
     /// Adds to a trace's summary what `explain` needs.
     pub fn add_to(summary: &mut Summary, job: &Job) {
-        summary.diagnoses = (0..job.ranks.len())
-            .map(|index| serde_json::json!(diagnose(job, job.threads(), index)))
+        let memory = memory::of_each_rank(job, &job.outline.filter).into_iter().enumerate();
+        summary.diagnoses = memory
+            .map(|(index, memory)| serde_json::json!(diagnose(job, job.threads(), index, memory)))
             .collect();
     }
 
@@ -101,6 +104,15 @@ impl RankDiagnosis {
             last_seen: rank.last_seen,
             size: summary.size,
         })
+    }
+
+    /// A rank that is killed before its first step counts too. Times count from `origin_ns`.
+    pub(super) fn worst_of_memory(all: &[Self], origin_ns: u64) -> Vec<MemoryFinding> {
+        let found = all.iter().flat_map(|one| {
+            let own = one.diagnosis.iter().flat_map(|diagnosis| &diagnosis.memory);
+            own.map(|finding| (one.start_unix_ns - origin_ns, finding))
+        });
+        memory::worst(found, all.iter().filter_map(|one| one.rank).unique().count())
     }
 
     pub(super) fn attempt(&self) -> Attempt {

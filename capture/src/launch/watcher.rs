@@ -2,13 +2,16 @@
 
 use super::annotator::Annotated;
 use super::os;
+use super::out_of_memory::OomWatch;
+use crossbeam_channel::{Receiver, Sender};
 use nvtx_store::launcher::{self, Listener, Request};
-use nvtx_store::os::monotonic_ns;
+use nvtx_store::os::{monotonic_ns, random_id};
 use nvtx_store::{TraceFile, is_present};
 use nvtx_trace::protocol::frame::{COUNTS_THREAD, ChunkId, Frame};
 use nvtx_trace::protocol::record::{Ended, Record};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Pid, PidfdFlags, Resource, getrlimit, pidfd_open};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -26,6 +29,15 @@ pub struct Watcher {
     pub ticket: String,
     /// Closing the socket stops the thread.
     running: Option<(UnixStream, JoinHandle<Annotated>)>,
+    program: Sender<Program>,
+}
+
+/// The program that `record` started. Without an NVTX call, it never asks to be watched.
+struct Program {
+    pidfd: OwnedFd,
+    memory: OomWatch,
+    /// The path and the id of the job's trace, if it has just one.
+    trace: Option<(PathBuf, u64)>,
 }
 
 struct Watched {
@@ -36,6 +48,7 @@ struct Watched {
     gone_ns: Option<u64>,
     /// How often it has been asked for its status since its end.
     tries: u8,
+    memory: Option<OomWatch>,
 }
 
 struct State {
@@ -45,6 +58,10 @@ struct State {
     watched: Vec<Watched>,
     last_heartbeat_ns: u64,
     annotated: Annotated,
+    started: Receiver<Program>,
+    program: Option<Program>,
+    /// The pids of the processes that were killed for lack of memory.
+    killed: BTreeSet<u32>,
 }
 
 impl Watcher {
@@ -52,6 +69,7 @@ impl Watcher {
     pub fn start(lendable: Option<PathBuf>) -> io::Result<Self> {
         let (listener, (stop, stopped)) = (Listener::bind()?, UnixStream::pair()?);
         let ticket = listener.ticket.clone();
+        let (program, started) = crossbeam_channel::unbounded();
         let thread = std::thread::Builder::new().spawn(move || {
             let mut state = State {
                 listener,
@@ -60,11 +78,29 @@ impl Watcher {
                 watched: Vec::new(),
                 last_heartbeat_ns: 0,
                 annotated: Annotated::default(),
+                started,
+                program: None,
+                killed: BTreeSet::new(),
             };
             state.run(&stopped);
+            for pid in state.killed {
+                log::info!("the kernel killed pid {pid} for lack of memory");
+            }
             state.annotated
         })?;
-        Ok(Self { ticket, running: Some((stop, thread)) })
+        Ok(Self { ticket, running: Some((stop, thread)), program })
+    }
+
+    /// Looks out for a kill of the program for lack of memory.
+    pub fn follow(&self, pid: u32, trace: Option<&TraceFile>) {
+        let program = || {
+            let pidfd = pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok()?;
+            let trace = trace.map(|trace| (trace.path().into(), trace.header().trace_id()));
+            Some(Program { memory: OomWatch::of(&pidfd)?, pidfd, trace })
+        };
+        if let Some(program) = program() {
+            let _ = self.program.send(program);
+        }
     }
 
     /// Waits until every process that has ended is noted, and returns what the annotator has told.
@@ -94,7 +130,13 @@ impl State {
                 .map(|one| one.process)
                 .collect();
             let has_news = self.serve();
-            self.watched.retain_mut(|one| !(ended.contains(&one.process) && one.note_end()));
+            let killed = &mut self.killed;
+            self.watched.retain_mut(|one| !(ended.contains(&one.process) && one.note_end(killed)));
+            self.program = self.program.take().or_else(|| self.started.try_recv().ok());
+            // Only now has the supervisor taken its status, so that the kernel gives it.
+            if let Some(program) = self.program.take_if(|one| is_last && is_readable(&one.pidfd)) {
+                program.note_end(&mut self.killed);
+            }
             self.beat();
             let is_asking = self.watched.iter().any(|one| one.tries > 0);
             if is_last && !has_news && !is_asking {
@@ -140,8 +182,15 @@ impl State {
                         let trace = open.map(|one| one.trace.clone());
                         let trace =
                             trace.or_else(|| TraceFile::visit(&path, trace_id).ok().map(Rc::new));
-                        let watched =
-                            |trace| Watched { process, pidfd, trace, gone_ns: None, tries: 0 };
+                        let memory = OomWatch::of(&pidfd);
+                        let watched = |trace| Watched {
+                            process,
+                            pidfd,
+                            trace,
+                            gone_ns: None,
+                            tries: 0,
+                            memory,
+                        };
                         self.watched.extend(trace.map(watched));
                     }
                     Some(Request::Forget { process }) => {
@@ -165,6 +214,8 @@ impl State {
             return;
         }
         self.last_heartbeat_ns = now;
+        self.watched.iter_mut().flat_map(|one| &mut one.memory).for_each(OomWatch::look);
+        self.program.iter_mut().for_each(|program| program.memory.look_anew());
         for one in self.watched.iter_mut().filter(|one| one.gone_ns.is_none()) {
             if one.trace.file().is_ok_and(|file| is_present(&file, one.process)) {
                 let _ = one.trace.edit_control(|control| control.note_alive(now));
@@ -175,21 +226,42 @@ impl State {
     }
 }
 
+fn write_end(trace: &TraceFile, process: u64, ended: Ended) {
+    // Readers take a chunk of this thread to begin with counts.
+    let records = [Record::Counts(Vec::new()), Record::Ended(ended)];
+    let body = records.map(|record| record.encoded()).concat();
+    let id = ChunkId { process, thread: COUNTS_THREAD, sequence: 0 };
+    let place = trace.reserve(Frame::piece(id, 0, &body, true), &body, 0);
+    place.into_iter().for_each(|place| trace.release(place));
+}
+
+impl Program {
+    fn note_end(self, killed: &mut BTreeSet<u32>) {
+        let status = os::status_of(&self.pidfd);
+        let pid = self.memory.pid;
+        if !self.memory.was_killed(status) || !killed.insert(pid) {
+            return;
+        }
+        if let Some(trace) = self.trace.and_then(|(path, id)| TraceFile::visit(&path, id).ok()) {
+            let ended = Ended { ns: monotonic_ns(), status, out_of_memory: true, pid: Some(pid) };
+            write_end(&trace, random_id(), ended);
+        }
+    }
+}
+
 impl Watched {
     /// Returns false if it is worth asking for the status again.
-    fn note_end(&mut self) -> bool {
+    fn note_end(&mut self, killed: &mut BTreeSet<u32>) -> bool {
         let (ns, status) =
             (*self.gone_ns.get_or_insert_with(monotonic_ns), os::status_of(&self.pidfd));
         self.tries += 1;
         if status.is_none() && self.tries < STATUS_TRIES {
             return false;
         }
-        // Readers take a chunk of this thread to begin with counts.
-        let records = [Record::Counts(Vec::new()), Record::Ended(Ended { ns, status })];
-        let body = records.map(|record| record.encoded()).concat();
-        let id = ChunkId { process: self.process, thread: COUNTS_THREAD, sequence: 0 };
-        let place = self.trace.reserve(Frame::piece(id, 0, &body, true), &body, 0);
-        place.into_iter().for_each(|place| self.trace.release(place));
+        let victim = self.memory.as_ref().filter(|memory| memory.was_killed(status));
+        killed.extend(victim.map(|memory| memory.pid));
+        let ended = Ended { ns, status, out_of_memory: victim.is_some(), pid: None };
+        write_end(&self.trace, self.process, ended);
         true
     }
 }

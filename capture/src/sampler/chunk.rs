@@ -5,6 +5,7 @@
 
 use super::symbol_table::NamedFrame;
 use foldhash::HashMap;
+use nvtx_trace::protocol::memory::MemoryReading;
 use nvtx_trace::protocol::sampling::{Function, SampledThread, Samples, Stack, State, Tick};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 /// More than the numbers of any one entry take.
 const ENTRY_BYTES: usize = 16;
 const READING_BYTES: usize = 11;
+const MEMORY_BYTES: usize = 49;
 
 /// A thread as one tick found it.
 #[derive(Clone, PartialEq)]
@@ -77,6 +79,7 @@ impl Chunk {
         elapsed_ns: u64,
         listed: &BTreeMap<u32, Seen>,
         readings: &[(u32, u64)],
+        memory: &[MemoryReading],
         room: usize,
     ) -> bool {
         let Samples { threads, functions, stacks, .. } = &self.pending;
@@ -86,6 +89,7 @@ impl Chunk {
             changes.extend([self.thread(*number, about), State::code(*state), self.stack(stack)]);
         }
         self.bytes += ENTRY_BYTES + 3 * changes.len() + READING_BYTES * readings.len();
+        self.bytes += MEMORY_BYTES * memory.len();
         if self.bytes > room {
             self.pending.threads.truncate(before[0]);
             self.pending.functions.truncate(before[1]);
@@ -97,6 +101,11 @@ impl Chunk {
             if let Some((_, thread)) = self.threads.get(number) {
                 let microseconds = u32::try_from(ns.div_ceil(1000)).unwrap_or(u32::MAX);
                 self.pending.readings.extend([tick, *thread, microseconds]);
+            }
+        }
+        for reading in memory {
+            if let Some(&(_, thread)) = self.threads.get(&reading.thread) {
+                self.pending.memory.push(MemoryReading { tick, thread, ..*reading });
             }
         }
         self.pending.ticks.push(Tick { elapsed_ns, changes });

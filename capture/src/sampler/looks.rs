@@ -10,7 +10,9 @@ use super::tree::Tree;
 use super::unwind::Snapshot;
 use super::wait_reason::wait_reason;
 use super::window::Windows;
+use crate::cgroup::Cgroup;
 use nvtx_store::os::monotonic_ns;
+use nvtx_trace::protocol::memory::{MemoryReading, Room};
 use nvtx_trace::protocol::sampling::{SamplerCost, State};
 use std::io;
 use std::path::Path;
@@ -22,6 +24,9 @@ const FIRST_PAUSE_NS: u64 = 200_000;
 const LONGEST_PAUSE_NS: u64 = 800_000;
 /// A thread keeps its perf event for this long without using it, unless another thread lacks one.
 const UNUSED_EVENT_NS: u64 = 500_000_000;
+/// How often every process's memory is written, changed or not, with what is left of its limit. So a
+/// ring or an excerpt has the memory of an idle process too.
+const MEMORY_SURVEY_NS: u64 = 500_000_000;
 
 pub struct Looks {
     tree: Tree,
@@ -37,6 +42,7 @@ pub struct Looks {
     has_seen_any: bool,
     /// Whether a running thread got no perf event at the latest tick.
     lacks_events: bool,
+    memory_survey_due_ns: u64,
 }
 
 /// A thread that is not as it was at the tick before.
@@ -83,6 +89,7 @@ impl Looks {
             time: (start_ns, 0),
             has_seen_any: false,
             lacks_events: false,
+            memory_survey_due_ns: start_ns,
         }
     }
 
@@ -105,9 +112,37 @@ impl Looks {
         let now_ns = monotonic_ns();
         self.time = (now_ns, now_ns - self.time.0);
         self.recent.begin_tick(now_ns);
+        let is_survey = now_ns >= self.memory_survey_due_ns;
+        if is_survey {
+            self.memory_survey_due_ns = now_ns + MEMORY_SURVEY_NS;
+        }
+        let mut readings = Vec::new();
         for (index, changes) in self.find_changes().into_iter().enumerate() {
+            // Just before the stacks, so that the two show which line takes memory.
+            if is_survey || !changes.is_empty() {
+                let reading = self.tree.processes[index].resident.read(is_survey);
+                readings.extend(reading.map(|reading| (index, reading)));
+            }
             self.serve(index, changes);
         }
+        for (index, reading) in readings {
+            let process = &self.tree.processes[index];
+            if let Some(thread) = process.observed_thread() {
+                let room = is_survey.then(|| self.own_room(process)).flatten();
+                self.recent.add_memory(MemoryReading { thread, room, ..reading });
+            }
+        }
+    }
+
+    /// `None` if the process's parent is sampled, and has the same limit.
+    fn own_room(&self, process: &Process) -> Option<Room> {
+        let group = Cgroup::of(process.pid);
+        let shares_it = |other: &Process| {
+            other.pid == process.about.parent_pid
+                && other.observed_thread().is_some()
+                && Cgroup::of(other.pid) == group
+        };
+        if self.tree.processes.iter().any(shares_it) { None } else { group.room() }
     }
 
     /// For each process. All states are read before any stack, so that they are those of the tick's

@@ -1,6 +1,7 @@
 //! What the sampler hands to its writer.
 
 use super::frames::Frame;
+use nvtx_trace::protocol::memory::MemoryReading;
 use nvtx_trace::protocol::sampling::{SampledThread, State};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,6 +22,8 @@ pub struct Observation {
 pub struct Tick {
     pub ns: u64,
     pub observations: Vec<Observation>,
+    /// Their threads are numbered as in an [`Observation`].
+    pub memory: Vec<MemoryReading>,
 }
 
 /// A tick's number, and an index into its observations.
@@ -36,13 +39,19 @@ pub struct Recent {
 
 impl Recent {
     pub fn begin_tick(&mut self, ns: u64) {
-        self.ticks.push_back(Tick { ns, observations: Vec::new() });
+        self.ticks.push_back(Tick { ns, observations: Vec::new(), memory: Vec::new() });
     }
 
     pub fn add(&mut self, observation: Observation) -> Place {
         let last = self.ticks.len() - 1;
         self.ticks[last].observations.push(observation);
         Place(self.released + last as u64, self.ticks[last].observations.len() - 1)
+    }
+
+    pub fn add_memory(&mut self, reading: MemoryReading) {
+        if let Some(tick) = self.ticks.back_mut() {
+            tick.memory.push(reading);
+        }
     }
 
     /// `None` once its tick is released.

@@ -82,6 +82,14 @@ pub fn name_of(tid: u32) -> Option<String> {
     Some(String::from_utf8_lossy(line.strip_suffix(b"\n")?).into())
 }
 
+/// How much of a process's resident memory is mapped from files.
+pub fn resident_file_kib(pid: u32) -> Option<u64> {
+    let bytes = std::fs::read(format!("/proc/{pid}/status")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let size = text.lines().find_map(|line| line.strip_prefix("RssFile:"))?;
+    size.split_ascii_whitespace().next()?.parse().ok()
+}
+
 /// The kernel's function in which a thread sleeps. Some kernels do not say.
 pub fn wait_channel(tid: u32) -> String {
     std::fs::read_to_string(format!("/proc/{tid}/task/{tid}/wchan")).unwrap_or_default()

@@ -5,6 +5,7 @@ use super::memory::Memory;
 use super::modules::Files;
 use super::proc_files::{self, Blocked, Status};
 use super::python::{Activation, Interpreter, ThreadStates};
+use super::resident::Resident;
 use super::thread::Thread;
 use super::unwind::{AddressSpace, COPY_BYTES, NativeStack, Registers, Snapshot};
 use nvtx_settings::rank::Placement;
@@ -43,6 +44,7 @@ pub struct Process {
     pub about: SampledThread,
     pub program: Program,
     pub threads: Vec<Thread>,
+    pub resident: Resident,
     /// Whether it is counted among those that may not be looked at.
     pub was_refused: bool,
 }
@@ -64,10 +66,16 @@ impl Process {
             about,
             program: Program::new(status.pid, auxiliary_vector(status.pid), now_ns),
             threads: Vec::new(),
+            resident: Resident::new(status.pid),
             was_refused: false,
         };
         process.describe();
         process
+    }
+
+    /// The number of a thread that is being sampled. `None` while its window is closed.
+    pub fn observed_thread(&self) -> Option<u32> {
+        self.threads.iter().find(|thread| thread.is_observed).map(|thread| thread.number)
     }
 
     pub fn follow_exec(&mut self, now_ns: u64) {

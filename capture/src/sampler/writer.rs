@@ -10,6 +10,7 @@ use nvtx_store::{Outlet, Route, SendError, Target, os};
 use nvtx_trace::protocol::control::{Control, FIXED_WORDS, PAUSED};
 use nvtx_trace::protocol::frame::{ChunkId, FRAME_BYTES};
 use nvtx_trace::protocol::header::Ring;
+use nvtx_trace::protocol::memory::MemoryReading;
 use nvtx_trace::protocol::record::{ClockPair, Head, HeadClock, Record};
 use nvtx_trace::protocol::sampling::{Sampler, SamplerCost, Samples};
 use std::collections::BTreeMap;
@@ -200,17 +201,17 @@ impl Writer<'_> {
         let deadline = Instant::now() + LINES_PATIENCE;
         let cpu_ns = cost.cpu_ns + thread_cpu_ns() + self.symbols.background_cpu_ns();
         self.cost = SamplerCost { cpu_ns, ..cost };
-        for Tick { ns, observations } in ticks {
+        for Tick { ns, observations, memory } in ticks {
             let sampled = observations.iter().filter(|one| one.state.is_some());
             let readings = Vec::from_iter(sampled.map(|one| (one.thread, one.read_ns - ns)));
             let changed = self.changes(observations, deadline);
             let after_ns = self.last_ns.replace(ns).unwrap_or(ns.saturating_sub(self.interval_ns));
             if changed.is_empty() && self.current.is_empty() {
                 self.flush();
-            } else if !self.add(after_ns, ns, &changed, &readings) {
+            } else if !self.add(after_ns, ns, &changed, &readings, &memory) {
                 self.end_chunk();
                 // This one tick is too large for a chunk.
-                if !self.add(after_ns, ns, &changed, &readings) {
+                if !self.add(after_ns, ns, &changed, &readings, &memory) {
                     self.chunk = Chunk::default();
                     self.unstored_ticks += 1;
                 }
@@ -225,13 +226,14 @@ impl Writer<'_> {
         ns: u64,
         changed: &BTreeMap<u32, Seen>,
         readings: &[(u32, u64)],
+        memory: &[MemoryReading],
     ) -> bool {
         let listed = if self.chunk.bytes == 0 { &self.current } else { changed };
         if self.chunk.pending.ticks.is_empty() {
             self.chunk.pending.after_ns = after_ns;
             self.chunk.bytes += RECORD_BYTES;
         }
-        self.chunk.add(ns - after_ns, listed, readings, self.room)
+        self.chunk.add(ns - after_ns, listed, readings, memory, self.room)
     }
 
     fn total_cost(&self) -> SamplerCost {

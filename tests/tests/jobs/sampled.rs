@@ -113,7 +113,8 @@ impl Script {
         }
         thread.finish(&mut out).unwrap();
         if self.signal.is_some() {
-            let ended = Record::Ended(Ended { ns: end.ns, status: self.signal });
+            let ended =
+                Record::Ended(Ended { ns: end.ns, status: self.signal, ..Ended::default() });
             append_chunk(
                 &mut out,
                 (process_id, COUNTS_THREAD),

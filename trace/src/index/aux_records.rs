@@ -2,7 +2,9 @@
 //! sorted over a whole process, so the index keeps their records for the model to lay out.
 
 use super::logs::SampleLog;
+use super::memory_rows::{BlockRow, ResidentRow};
 use super::samples::{ThreadRuns, Ticks};
+use crate::spill::Table;
 use nvtx_protocol::aux_events::{LockStep, MemoryChange, Submitted, TimeSync};
 use std::sync::Arc;
 
@@ -15,4 +17,6 @@ pub struct AuxRecords {
     pub locks: Vec<(u32, LockStep)>,
     pub memory: Vec<MemoryChange>,
     pub sampled: Vec<(Arc<Ticks>, ThreadRuns)>,
+    pub resident: Table<ResidentRow>,
+    pub blocks: Table<BlockRow>,
 }

@@ -5,7 +5,7 @@ use super::load_stats::LoadStats;
 use super::opening::{Opened, is_samplers};
 use super::process_index::ProcessIndex;
 use super::reading::{Reading, ThreadKey};
-use super::sampled_processes::distribute;
+use super::sampled_processes::{distribute, note_end};
 use crate::input::{self, RawChunk, ReadError, Scan, Source};
 use crate::progress::Progress;
 use foldhash::HashMap;
@@ -152,7 +152,7 @@ pub fn index(
     }
     cache.save();
     processes.retain(|_, process| !process.threads.is_empty());
-    for (process, ended) in ends {
+    for &(process, ended) in &ends {
         processes.entry(process).and_modify(|process| process.ended = Some(ended));
     }
     // The clock pairs of overwritten chunks keep the times that an earlier opening gave.
@@ -162,6 +162,9 @@ pub fn index(
         processes.entry(id.process).and_modify(|process| process.pairs.extend(summary.pairs()));
     }
     distribute(&mut stats.samples, &mut processes);
+    for (_, ended) in ends.into_iter().filter(|(_, ended)| ended.pid.is_some()) {
+        note_end(ended, &mut processes);
+    }
     progress.end();
     Ok(processes)
 }

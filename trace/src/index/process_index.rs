@@ -247,6 +247,9 @@ impl ProcessIndex {
                 Record::Delays(delays) => self.gpu.delays.extend(delays),
                 Record::CudaEvents(events) => self.gpu.events.extend(events),
                 Record::Allocations(allocations) => self.gpu.allocations.extend(allocations),
+                Record::Blocks(blocks) => {
+                    self.aux.blocks.extend(blocks.into_iter().map(Into::into))
+                }
                 Record::PmSamples(samples) => self.gpu.pm_samples.push(samples),
                 Record::GpuName(name) => self.gpu.names.push(name),
                 Record::Telemetry(reading) => self.gpu.telemetry.push(reading),

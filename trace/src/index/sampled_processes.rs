@@ -5,7 +5,7 @@ use super::samples::{Run, Runs, SampleIndex, ThreadRuns, Ticks};
 use crate::spill::Table;
 use foldhash::HashMap;
 use nvtx_protocol::fingerprint;
-use nvtx_protocol::record::{self, ClockPair, Head, HeadClock};
+use nvtx_protocol::record::{self, ClockPair, Ended, Head, HeadClock};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -48,6 +48,17 @@ fn between(thread: &ThreadRuns, from: u32, to: u32) -> Option<ThreadRuns> {
     (from < to && runs.all.len() > 1).then(|| ThreadRuns { about: thread.about.clone(), runs })
 }
 
+/// Gives an end that names only a pid to the process that the sampler last saw with it.
+pub fn note_end(ended: Ended, processes: &mut BTreeMap<u64, ProcessIndex>) {
+    let has_pid = |one: &&mut ProcessIndex| one.is_only_sampled && Some(one.head.pid) == ended.pid;
+    let candidates = processes.values_mut().filter(has_pid);
+    if let Some(process) = candidates.min_by_key(|one| one.sampled_until_ns.abs_diff(ended.ns)) {
+        process.exit_ticks = None;
+        // `record` notes it only once the whole job has ended.
+        process.ended = Some(Ended { ns: process.sampled_until_ns, ..ended });
+    }
+}
+
 pub fn distribute(samples: &mut SampleIndex, processes: &mut BTreeMap<u64, ProcessIndex>) {
     let mut by_pid = HashMap::<_, Vec<_>>::default();
     for (id, ProcessIndex { head, .. }) in processes.iter().filter(|_| !samples.samplers.is_empty())
@@ -80,6 +91,10 @@ pub fn distribute(samples: &mut SampleIndex, processes: &mut BTreeMap<u64, Proce
             if own.is_empty() {
                 own.push((0, fingerprint((id, pid, since_ns))));
                 processes.insert(own[0].1, sampled_only(&sampler.head, &threads, last_ns));
+            }
+            for row in sampler.memory.remove(&(since_ns, pid)).unwrap_or_default().into_rows() {
+                let (_, owner) = own[own[1..].partition_point(|(ns, _)| *ns <= row.ns)];
+                processes.entry(owner).or_default().aux.resident.push(row);
             }
             let later =
                 own[1..].iter().map(|(ns, _)| ticks.times.partition_point(|time| time < ns) as u32);

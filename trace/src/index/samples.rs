@@ -1,5 +1,6 @@
 //! Joins the chunks of every sampler into one table of stacks, and a list of runs for each thread.
 
+use super::memory_rows::ResidentRow;
 use crate::spill::Table;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -94,6 +95,8 @@ pub struct SamplerIndex {
     pub uncovered_ns: u64,
     /// By their process's first time, its pid and their tid.
     pub threads: IndexMap<(u64, u32, u32), ThreadRuns, RandomState>,
+    /// By their process's first time and its pid.
+    pub memory: HashMap<(u64, u32), Table<ResidentRow>>,
     /// Those that were sampled at the last tick, among others.
     open: Vec<usize>,
 }
@@ -178,6 +181,20 @@ impl SamplerIndex {
         }
         Some(())
     }
+
+    /// Call it after [`Self::add_ticks`].
+    fn add_memory(&mut self, samples: &Samples, numbers: &Numbers) -> Option<()> {
+        let times = &self.ticks.times[self.ticks.times.len() - samples.ticks.len()..];
+        for reading in &samples.memory {
+            let ns = *times.get(reading.tick as usize)?;
+            let about = &self.threads[*numbers.threads.get(reading.thread as usize)?].about;
+            let rows = self.memory.entry((about.since_ns, about.pid)).or_default();
+            if rows.last().is_none_or(|last| last.ns < ns) {
+                rows.push(ResidentRow::new(ns, reading));
+            }
+        }
+        Some(())
+    }
 }
 
 impl SampleIndex {
@@ -216,7 +233,8 @@ impl SampleIndex {
             }
             own.cost = samples.cost;
             own.add_ticks(&samples, &numbers)?;
-            own.add_readings(&samples, &numbers)
+            own.add_readings(&samples, &numbers)?;
+            own.add_memory(&samples, &numbers)
         });
         // The next chunk lists again every thread that goes on.
         let end = Run::unsampled(own.ticks.times.len() as u32);

@@ -6,6 +6,7 @@ use nvtx_protocol::definition::{Counter, Defined, Definition, Scale, Semantics};
 use nvtx_protocol::gpu::{CudaEvent, Launch, Operation, Properties};
 use nvtx_protocol::headers::counter_flag;
 use nvtx_protocol::limits;
+use nvtx_protocol::memory::Block;
 use nvtx_protocol::record::{Head, Process, Record};
 use nvtx_protocol::writer::ThreadWriter;
 use std::io::{self, Write};
@@ -36,13 +37,22 @@ pub struct ProcessWriter {
     calls: Vec<Launch>,
     operations: Vec<Operation>,
     events: Vec<CudaEvent>,
+    blocks: Vec<Block>,
+    /// By the name of a counter.
+    limits: HashMap<String, f64>,
 }
 
 impl ProcessWriter {
     pub fn new(process: u64, head: Head) -> Self {
         let writer = ThreadWriter::new(process, PROCESS_THREAD, Head { tid: 0, ..head });
-        let (names, properties, counters, calls, operations, events) = Default::default();
-        Self { writer, names, properties, counters, calls, operations, events }
+        let (names, properties, counters, calls, operations, events, blocks, limits) =
+            Default::default();
+        Self { writer, names, properties, counters, calls, operations, events, blocks, limits }
+    }
+
+    /// Gives a counter its upper limit, before its first sample.
+    pub fn set_limit(&mut self, counter: String, limit: f64) {
+        self.limits.insert(counter, limit);
     }
 
     pub fn record(&mut self, out: &mut dyn Write, record: &Record) -> io::Result<()> {
@@ -84,8 +94,9 @@ impl ProcessWriter {
     ) -> io::Result<()> {
         if !self.counters.contains_key(name) {
             let flags = if name.is_delta { counter_flag::DELTA } else { 0 };
+            let max = self.limits.get(&name.name).copied();
             let scale =
-                Some(Box::new(Scale { flags, unit: name.unit.clone(), ..Scale::default() }));
+                Some(Box::new(Scale { flags, unit: name.unit.clone(), max, ..Scale::default() }));
             let semantics = Semantics { scale, ..Semantics::default() };
             let counter = Counter { name: name.name.clone(), semantics, ..Counter::default() };
             let number = self.define(out, name.domain, Definition::Counter(counter))?;
@@ -110,6 +121,11 @@ impl ProcessWriter {
         self.write_batches(out, BATCH)
     }
 
+    pub fn block(&mut self, out: &mut dyn Write, block: Block) -> io::Result<()> {
+        self.blocks.push(block);
+        self.write_batches(out, BATCH)
+    }
+
     fn write_batches(&mut self, out: &mut dyn Write, least: usize) -> io::Result<()> {
         if self.calls.len() >= least {
             self.writer.record(out, &Record::Launches(std::mem::take(&mut self.calls)))?;
@@ -119,6 +135,9 @@ impl ProcessWriter {
         }
         if self.events.len() >= least {
             self.writer.record(out, &Record::CudaEvents(std::mem::take(&mut self.events)))?;
+        }
+        if self.blocks.len() >= least {
+            self.writer.record(out, &Record::Blocks(std::mem::take(&mut self.blocks)))?;
         }
         Ok(())
     }

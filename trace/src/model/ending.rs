@@ -1,6 +1,7 @@
 //! How a process ended, and until when it is known to have lived.
 
 use crate::index::ProcessIndex;
+use nvtx_protocol::record::Ended;
 use std::fmt;
 
 /// The names of Linux's signals from 1 on. A trace may be read on another system.
@@ -29,17 +30,23 @@ pub enum Death {
     Signal(u8),
     /// `_exit`, with this code.
     Code(u8),
+    /// The kernel's `SIGKILL`, for lack of memory.
+    OutOfMemory,
 }
 
 impl Death {
     /// How a pool ends its idle workers.
     pub const TERMINATED: Self = Self::Signal(15);
 
-    fn of_wait_status(status: i32) -> Self {
-        match status & 0x7f {
+    fn of(ended: Ended) -> Option<Self> {
+        if ended.out_of_memory {
+            return Some(Self::OutOfMemory);
+        }
+        let status = ended.status?;
+        Some(match status & 0x7f {
             0 => Self::Code((status >> 8) as u8),
             signal => Self::Signal(signal as u8),
-        }
+        })
     }
 }
 
@@ -47,6 +54,7 @@ impl fmt::Display for Death {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Code(code) => write!(out, "_exit({code})"),
+            Self::OutOfMemory => write!(out, "SIGKILL (out of memory)"),
             Self::Signal(number) => match SIGNALS.get(usize::from(number).wrapping_sub(1)) {
                 Some(name) => write!(out, "SIG{name}"),
                 None => write!(out, "signal {number}"),
@@ -74,7 +82,7 @@ impl Ending {
     /// clock. That is zero if only its own records tell.
     pub(super) fn of(process: &ProcessIndex, around: Circumstances) -> (Self, u64) {
         let description = process.description.clone().unwrap_or_default();
-        let death = process.ended.and_then(|ended| ended.status).map(Death::of_wait_status);
+        let death = process.ended.and_then(Death::of);
         let is_usual_for_worker = match death {
             // Python's forked workers always leave by `_exit`.
             None | Some(Death::Code(0)) => description.forked,

@@ -4,8 +4,10 @@ use super::{
     Details, EventClass, EventKind, Gauge, Gpus, Identity, Mark, Operation, Range, Samples, Site,
     Visitor,
 };
+use crate::index::BlockRow;
 use crate::spill::Table;
 use nvtx_protocol::site::Payload;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -19,6 +21,8 @@ pub struct Tables {
     /// A parent comes before its children, and nested spans are in order of start.
     spans: Vec<TabledSpan>,
     pub series: Vec<Series>,
+    /// By process, in order of time. No walk hands them out.
+    pub blocks: BTreeMap<usize, Table<BlockRow>>,
     pub(super) gpus: Gpus,
     pub(super) samples: Samples,
 }

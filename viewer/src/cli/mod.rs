@@ -9,6 +9,7 @@ mod filter_args;
 mod gate_args;
 mod input_args;
 mod job_args;
+mod memory;
 mod output;
 mod progress;
 mod ranks;
@@ -54,6 +55,8 @@ enum Command {
     Explain(explain::Explain),
     /// Say what a change would gain, by replaying the trace with it
     Whatif(whatif::WhatIf),
+    /// Say how much memory each device holds: its peak, what held that, and its growth
+    Memory(memory::Memory),
     /// Open the timeline in the browser; prints its URL
     View(view::View),
     /// Print exact statistics per name, per thread or as a call tree
@@ -90,6 +93,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Some(Command::Recording(command)) => return command.run(),
         Some(Command::Explain(explain)) => explain.run()?,
         Some(Command::Whatif(whatif)) => whatif.run()?,
+        Some(Command::Memory(memory)) => memory.run()?,
         Some(Command::View(view)) => view.run()?,
         Some(Command::Stats(stats)) => stats.run()?,
         Some(Command::Stacks(stacks)) => stacks.run()?,

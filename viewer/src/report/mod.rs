@@ -6,6 +6,7 @@ mod counters;
 pub mod explain;
 mod format;
 pub mod gpu;
+pub mod memory;
 pub mod metrics;
 mod nsys;
 mod overhead;

@@ -1,7 +1,8 @@
 //! Turns the calls of PyTorch's functions into the phases of each thread's steps, and writes their ranges.
 
-use super::reducer;
 use super::steps::{Circumstances, DOMAIN, NAMES, Range, Steps, Write};
+use super::{memory, reducer};
+use crate::entry::torch_allocator;
 use crate::os::{self, AtomicRef};
 use crate::python::api::api;
 use crate::python::call_hook::{Call, Outcome};
@@ -47,6 +48,8 @@ thread_local! {
 pub fn prepare(is_grad_enabled: &'static Object, names_modules: bool) {
     IS_GRAD_ENABLED.set(is_grad_enabled);
     NAMES_MODULES.store(names_modules, Relaxed);
+    // Before PyTorch 2, the steps just have no memory.
+    let _ = torch_allocator::listen();
 }
 
 pub fn set_optimizer_count(count: u32) {
@@ -59,6 +62,7 @@ pub fn forget_step() {
     IS_MAIN.take();
     STEPS_BEGUN.store(0, Relaxed);
     BACKWARD_PASSES.store(0, Relaxed);
+    memory::forget_changes();
 }
 
 fn has_gradients() -> bool {
@@ -91,12 +95,18 @@ pub fn as_compiler(run: impl FnOnce() -> Outcome) -> Outcome {
 
 /// The present, for a phase that may be entered later.
 pub fn note_time() -> Time {
-    STEP.get().map_or(Time::Now, |_| Time::noted())
+    STEP.get().map_or(Time::Now, |_| {
+        memory::write_changes();
+        Time::noted()
+    })
 }
 
 fn with_steps<T>(time: Time, change: impl FnOnce(&mut Steps, Write) -> T) -> T {
     let mut write = |range: Option<Range>| {
         let Some(label) = LABELS[range.unwrap_or(Range::Step) as usize].get() else { return };
+        if let Time::Now = time {
+            memory::write_changes();
+        }
         match range {
             Some(Range::Step) => label.push_at(time, Some(STEPS_BEGUN.fetch_add(1, Relaxed))),
             Some(_) => label.push_at(time, None),

@@ -58,6 +58,7 @@ pub struct Awaited {
 pub struct Memory<'a> {
     /// `None` for the CPU.
     pub device: Option<u32>,
+    pub address: Option<u64>,
     pub change: Raw<'a>,
     pub allocated: Raw<'a>,
     pub reserved: Raw<'a>,

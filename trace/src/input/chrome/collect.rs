@@ -17,6 +17,7 @@ use crate::spill::Entries;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use nvtx_protocol::limits;
+use nvtx_protocol::memory::{ALLOCATED, RESERVED, counter_name};
 
 #[derive(Default)]
 pub struct Collector {
@@ -262,18 +263,28 @@ impl Collector {
             ns => self.span.include(ns),
         }
         self.gpu.allocating.extend(memory.device);
-        let owner = memory.device.map_or("CPU".into(), |index| format!("GPU {index}"));
+        if let Some(address) = memory.address {
+            let block = Slice {
+                role: Role::Block,
+                label: memory.device.map_or(0, |index| index.saturating_add(1)),
+                end_ns: at.start_ns,
+                name: &address.to_le_bytes(),
+                arguments: memory.change.bare(),
+                ..at
+            };
+            block.push_to(&mut self.slices, block.thread.into());
+        }
         // The files of 2021 have no totals.
         let is_delta = memory.allocated.0.is_empty();
         let series = match is_delta {
             true => &[("allocations", memory.change)][..],
             // The CPU's allocator reserves nothing.
-            false if memory.device.is_none() => &[("allocated", memory.allocated)],
-            false => &[("allocated", memory.allocated), ("reserved", memory.reserved)],
+            false if memory.device.is_none() => &[(ALLOCATED, memory.allocated)],
+            false => &[(ALLOCATED, memory.allocated), (RESERVED, memory.reserved)],
         };
         series.iter().for_each(|(what, value)| {
-            let (name, unit) = (format!("{owner} {what}"), "byte".into());
-            self.sample(at, CounterName { domain: 0, name, unit, is_delta }, *value)
+            let name = counter_name(memory.device, what);
+            self.sample(at, CounterName { domain: 0, name, unit: "byte".into(), is_delta }, *value)
         })
     }
 }

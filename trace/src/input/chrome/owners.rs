@@ -71,6 +71,8 @@ pub struct Owners {
     pub devices: Vec<(u32, String)>,
     /// The indexes of all GPUs that the file lists, even without a name.
     pub listed_devices: BTreeSet<u32>,
+    /// The index of each GPU, and the bytes of its memory.
+    pub device_bytes: Vec<(u32, u64)>,
     /// AMD's tracer wrote the GPU work.
     pub is_rocm: bool,
 }
@@ -145,6 +147,9 @@ impl Owners {
             b"deviceProperties" | b"computeProperties" => {
                 let named = |gpu: Raw| gpu.field("id").number().zip(name_in(gpu.field("name")));
                 self.devices = value.items().filter_map(named).collect();
+                let sized =
+                    |gpu: Raw| gpu.field("id").number().zip(gpu.field("totalGlobalMem").number());
+                self.device_bytes = value.items().filter_map(sized).collect();
                 self.listed_devices =
                     value.items().filter_map(|gpu| gpu.field("id").number()).collect();
             }

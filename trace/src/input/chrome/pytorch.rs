@@ -72,6 +72,7 @@ fn memory(arguments: Raw) -> Memory {
         match key.bare() {
             b"Device Type" => is_on_cpu = value.bare() == b"0",
             b"Device Id" => memory.device = value.number(),
+            b"Addr" => memory.address = value.number(),
             b"Bytes" => memory.change = value,
             b"Total Allocated" => memory.allocated = value,
             b"Total Reserved" => memory.reserved = value,

@@ -16,6 +16,9 @@ pub enum Role {
     Mark,
     /// Its `label` is the index of its counter, and its `arguments` are its value.
     Sample,
+    /// An allocation or a release. Its `name` is its address, its `arguments` are its bytes, and its
+    /// `label` is one more than its GPU's index, or zero.
+    Block,
     /// An end of an arrow. Its `arguments` are the arrow's id, and its `label` is 1 at the source.
     Flow,
     /// The end of the range that an earlier slice began.

@@ -17,6 +17,7 @@ use nvtx_protocol::aux_events::CounterValue;
 use nvtx_protocol::flow::FlowEnd;
 use nvtx_protocol::gpu::GpuName;
 use nvtx_protocol::header::{Description, Header};
+use nvtx_protocol::memory::{Block, RESERVED, counter_name};
 use nvtx_protocol::record::{self, Head, Record};
 use nvtx_protocol::site::{Attributes, Kind};
 use nvtx_protocol::writer::{Event, ThreadWriter};
@@ -60,7 +61,11 @@ impl Heads<'_> {
 
     fn process_writer(&self, process: usize) -> ProcessWriter {
         let (id, head) = self.of(process);
-        ProcessWriter::new(id, head)
+        let mut writer = ProcessWriter::new(id, head);
+        for &(index, bytes) in &self.owners.device_bytes {
+            writer.set_limit(counter_name(Some(index), RESERVED), bytes as f64);
+        }
+        writer
     }
 }
 
@@ -226,6 +231,20 @@ pub fn write(
             let value = (value.as_written().map(CounterValue::Int))
                 .unwrap_or_else(|| CounterValue::Float(value.number().unwrap_or(f64::NAN)));
             writer.sample(out, counter, slice.start_ns.abs_diff(origin_ns), value)?;
+            continue;
+        }
+        if slice.role == Role::Block {
+            let given = slice.name.first_chunk().zip(Raw(slice.arguments).number());
+            if let Some((address, bytes)) = given {
+                let block = Block {
+                    ticks: slice.start_ns.abs_diff(origin_ns),
+                    tid: owners.threads[slice.thread as usize].tid,
+                    address: u64::from_le_bytes(*address),
+                    bytes,
+                    gpu: slice.label.checked_sub(1),
+                };
+                writer.block(out, block)?;
+            }
             continue;
         }
         if let Some(mut done) = current.take_if(|thread| thread.index != slice.thread) {

@@ -4,6 +4,7 @@ mod clocks;
 mod counters;
 mod heaps;
 mod locks;
+mod resident;
 mod sampled;
 mod submitted;
 mod timestamps;
@@ -13,6 +14,7 @@ pub use timestamps::TimestampConverter;
 
 use crate::index::{AuxRecords, ProcessIndex};
 use crate::model::layout::Layout;
+use crate::spill::Table;
 use clocks::Clocks;
 
 /// Works out how to convert the process's own timestamps, and by how many nanoseconds the earliest
@@ -52,4 +54,9 @@ pub fn lay_out(
     }
     locks::lay_out(records.locks, layout);
     heaps::lay_out(records.memory, layout);
+    resident::lay_out(records.resident, first_call_ns, layout);
+    if !records.blocks.is_empty() {
+        let timed = records.blocks.into_rows().map(|row| row.at(layout.process.clock.ns(row.time)));
+        layout.tables.blocks.insert(layout.index, Table::sorted(timed, |row| row.time));
+    }
 }

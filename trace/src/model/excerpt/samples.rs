@@ -1,10 +1,13 @@
 //! Writes the kept samples of the sampler's chunks, with the threads and the stacks that they use.
 
+use super::gathered::Gathered;
 use super::plan::{Breadth, Excerpt};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
+use itertools::Itertools;
 use nvtx_protocol::decode::Body;
 use nvtx_protocol::frame::{ChunkId, Frame};
+use nvtx_protocol::memory::MemoryReading;
 use nvtx_protocol::record::{Head, Record};
 use nvtx_protocol::sampling::{SampledThread, Samples, Stack, State, Tick};
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,8 +57,14 @@ impl Used {
     }
 }
 
-/// By boot, pid and tid, the track groups whose samples may be kept.
-type Candidates = HashMap<(u64, u32, u32), Vec<usize>>;
+#[derive(Default)]
+struct Candidates {
+    /// By boot, pid and tid, the track groups whose samples may be kept.
+    groups: HashMap<(u64, u32, u32), Vec<usize>>,
+    /// The boot and the pid of each process whose memory is kept here. That of a process with chunks
+    /// of its own is written there, as counters.
+    with_memory: HashSet<(u64, u32)>,
+}
 
 struct ChunkCopier<'a> {
     excerpt: &'a Excerpt<'a>,
@@ -80,7 +89,7 @@ fn id_of(thread: &SampledThread) -> ThreadId {
 
 impl ChunkCopier<'_> {
     fn groups(&self, (_, pid, tid): ThreadId) -> &[usize] {
-        self.candidates.get(&(self.boot, pid, tid)).map_or(&[], Vec::as_slice)
+        self.candidates.groups.get(&(self.boot, pid, tid)).map_or(&[], Vec::as_slice)
     }
 
     fn note(&mut self, id: ThreadId, doing: Doing) {
@@ -101,7 +110,9 @@ impl ChunkCopier<'_> {
         self.all.functions.append(&mut samples.functions);
         self.all.stacks.append(&mut samples.stacks);
         let mut ns = samples.after_ns;
-        for Tick { elapsed_ns, changes } in samples.ticks {
+        let mut memory = samples.memory.into_iter().peekable();
+        for (tick, Tick { elapsed_ns, changes }) in (0..).zip(samples.ticks) {
+            let readings = Vec::from_iter(memory.peeking_take_while(|one| one.tick <= tick));
             let before_ns = ns;
             ns = ns.saturating_add(elapsed_ns);
             for &[listing, state, stack] in changes.as_chunks().0 {
@@ -117,10 +128,21 @@ impl ChunkCopier<'_> {
                 }
                 let elapsed_ns = ns.saturating_sub(self.last_ns.replace(ns).unwrap_or(before_ns));
                 let changes = self.changes_at(time_ns);
+                let kept = Vec::from_iter(readings.iter().filter_map(|one| self.kept_memory(one)));
+                self.all.memory.extend(kept);
                 self.all.ticks.push(Tick { elapsed_ns, changes });
                 self.all.cost = samples.cost;
             }
         }
+    }
+
+    /// The reading, for the tick that is kept next.
+    fn kept_memory(&mut self, reading: &MemoryReading) -> Option<MemoryReading> {
+        let about = self.all.threads.get(reading.thread as usize)?;
+        self.candidates.with_memory.get(&(self.boot, about.pid))?;
+        let listing = self.written.get(&id_of(about))?.listing;
+        let thread = self.used.threads.insert_full(listing).0 as u32;
+        Some(MemoryReading { tick: self.all.ticks.len() as u32, thread, ..*reading })
     }
 
     /// Outside the kept times, a thread is written as one that is not sampled.
@@ -200,16 +222,21 @@ fn kept_body(excerpt: &Excerpt, candidates: &Candidates, bytes: &[u8]) -> Option
     Some(kept.map(|record| record.encoded()).concat())
 }
 
-pub fn write(out: &mut dyn Write, excerpt: &Excerpt) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, excerpt: &Excerpt, gathered: &[Gathered]) -> io::Result<()> {
     let trace = excerpt.trace;
     let mut candidates = Candidates::default();
     for own in trace.samples().threads.iter().filter(|own| excerpt.may_keep_samples(own.thread)) {
         let process = trace.process_of(own.thread);
         let key = (process.boot(), process.pid, trace.track_groups[own.thread].tid);
-        candidates.entry(key).or_default().push(own.thread);
+        candidates.groups.entry(key).or_default().push(own.thread);
+    }
+    for (process, kept) in trace.processes.iter().zip(gathered) {
+        if process.is_only_sampled && !kept.series.is_empty() {
+            candidates.with_memory.insert((process.boot(), process.pid));
+        }
     }
     let mut bytes = Vec::new();
-    for (id, parts) in trace.sampler_chunks.iter().filter(|_| !candidates.is_empty()) {
+    for (id, parts) in trace.sampler_chunks.iter().filter(|_| !candidates.groups.is_empty()) {
         trace.read_body(*id, parts, &mut bytes);
         if let Some(body) = kept_body(excerpt, &candidates, &bytes) {
             let id = ChunkId { process: excerpt.new_id(id.process), ..*id };

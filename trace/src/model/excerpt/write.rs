@@ -79,7 +79,7 @@ impl Excerpt<'_> {
             };
             part.write(out, std::mem::take(&mut warnings))?;
         }
-        samples::write(out, self)?;
+        samples::write(out, self, &all)?;
         write_counts(out, EXCERPT_END, None)
     }
 
@@ -292,6 +292,11 @@ impl ProcessPart<'_> {
                     if excerpt.breadth == Breadth::Everything && !selectors.contains(&selector) {
                         selectors.push(selector);
                     }
+                }
+                Record::Blocks(mut blocks) if excerpt.breadth != Breadth::Ranges => {
+                    blocks.iter_mut().for_each(|block| block.ticks = clock.ns(block.ticks));
+                    blocks.retain(|block| excerpt.window.contains(&block.ticks));
+                    kept.extend((!blocks.is_empty()).then_some(Record::Blocks(blocks)));
                 }
                 other => kept.extend(devices.keep(other)),
             });
