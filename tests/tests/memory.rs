@@ -45,6 +45,11 @@ fn memory(sandbox: &Sandbox, arguments: &str) -> Value {
     serde_json::from_str(&printed).unwrap()
 }
 
+fn most_resident(sandbox: &Sandbox) -> f64 {
+    let mut counters = sandbox.stats().counters.into_iter();
+    counters.find(|row| row["name"] == "resident memory").unwrap()["max"].as_f64().unwrap()
+}
+
 fn finding(sandbox: &Sandbox, arguments: &str) -> Option<Value> {
     let findings = sandbox.explain(arguments)["findings"].as_array().unwrap().clone();
     findings.into_iter().find(|finding| finding["code"] == "memory_growth")
@@ -92,9 +97,8 @@ fn memory_that_levels_off_or_comes_back_is_no_leak() {
     for (mode, peak_mb) in [("warm-up", 8.0), ("cache", 72.0), ("sawtooth", 28.0), ("mapped", 48.0)]
     {
         let sandbox = recorded(mode);
-        let host = &memory(&sandbox, "trace.msgpack")["devices"][0];
-        let peak = host["peak_bytes"].as_f64().unwrap() / MB;
-        assert!((peak_mb - 8.0..peak_mb + 16.0).contains(&peak), "{mode}: {host}");
+        let peak = most_resident(&sandbox) / MB;
+        assert!((peak_mb - 8.0..peak_mb + 16.0).contains(&peak), "{mode}: {peak}");
         assert_eq!(finding(&sandbox, "trace.msgpack"), None, "{mode}");
     }
 }
@@ -106,10 +110,8 @@ fn the_curve_is_a_counter_that_filters_exports_and_gates_see() {
     let host = &whole["devices"][0];
     assert_near(&host["peak_bytes"], STEPS * LEAK_BYTES, 0.1);
     assert!(host["peak_step"].as_u64().is_none_or(|step| step > 40), "{host}");
-    let stats = sandbox.stats();
-    let resident = stats.counters.iter().find(|row| row["name"] == "resident memory").unwrap();
-    assert_eq!(resident["max"].as_f64(), host["peak_bytes"].as_f64());
-    assert_eq!(stats.ranges.len(), 6);
+    assert_near(&host["peak_bytes"], most_resident(&sandbox), 0.02);
+    assert_eq!(sandbox.stats().ranges.len(), 6);
     let summary = sandbox.viewer("trace.msgpack").ok().stdout;
     assert!(summary.contains("1 process, 1 thread"), "{summary}");
 

@@ -70,7 +70,13 @@ impl<'a> Device<'a> {
         Some((first_ns.max(span.0), until_ns.min(span.1))).filter(|(from, to)| from <= to)
     }
 
+    /// Mapped files do not choose the moment. As CUDA's libraries are unloaded, they map hundreds of
+    /// megabytes, which would put every job's peak in its ending.
     pub(super) fn peak(&self, span: Span) -> Option<Reading> {
+        if self.measure() == MemoryMeasure::Resident {
+            let (time_ns, _) = highest(self.held(span))?;
+            return Some((time_ns, self.level.since(time_ns).next()?.1));
+        }
         // Such a sample tells of the time before it, so one from before the span does not count.
         let between = self.counter(MemoryMeasure::PeakAllocated).into_iter();
         let between = between.flat_map(|all| all.since(span.0).filter(|(ns, _)| *ns >= span.0));

@@ -64,16 +64,31 @@ impl Origin {
         found.unwrap_or_default()
     }
 
-    /// Where a process's main thread was just before some time.
-    pub(super) fn at(rank: &Rank, namer: &Namer, process: usize, time_ns: u64) -> Option<Self> {
+    /// Where a process's main thread was when it was killed, a moment after its peak.
+    pub(super) fn of_kill(
+        rank: &Rank,
+        namer: &Namer,
+        process: usize,
+        peak_ns: Option<u64>,
+    ) -> Option<Self> {
         let thread = main_thread(rank, process)?;
+        let until_ns = rank.trace.processes[process].until_ns;
+        let peak_ns = peak_ns.unwrap_or(until_ns);
+        let instants =
+            [until_ns, peak_ns].map(|ns| (process, rank.trace.track_groups[thread].tid, ns));
+        let ranges = ranges_at(namer, instants.into());
+        let [range, at_peak] =
+            instants.map(|instant| ranges.get(&instant).map(|title| title.to_string()));
         let samples = rank.trace.samples();
-        let last = samples.between(thread, time_ns.saturating_sub(LAST_MOMENT_NS), time_ns);
+        let last = samples.between(thread, peak_ns.saturating_sub(LAST_MOMENT_NS), peak_ns);
         let stacks = last.filter_map(|one| Some((UserStack::of(samples, one.stack)?, one.ns)));
-        let place = Place::with_most(samples, stacks.collect()).map(|(place, _)| place);
-        let instant = (process, rank.trace.track_groups[thread].tid, time_ns);
-        let range = ranges_at(namer, vec![instant]).get(&instant).map(|title| title.to_string());
-        Some(Self { range, place: place.unwrap_or_default(), ..Self::default() })
+        // A machine that is out of memory stalls the sampler, which may then have missed the end.
+        let place = Place::with_most(samples, stacks.collect()).filter(|_| range == at_peak);
+        Some(Self {
+            range,
+            place: place.map(|(place, _)| place).unwrap_or_default(),
+            ..Self::default()
+        })
     }
 
     fn of_samples(

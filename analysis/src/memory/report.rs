@@ -8,6 +8,7 @@ use super::ranges_at::{Instant, Namer, ranges_at};
 use super::survey::{Surveyed, is_killed, survey};
 use crate::filter::Filter;
 use crate::job::{Job, Rank};
+use foldhash::HashSet;
 use itertools::Itertools;
 use nvtx_trace::Warning;
 use nvtx_trace::model::{BlockRow, MemoryMeasure};
@@ -15,7 +16,7 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-/// Beside a rank's main process, a row goes to each that holds this share of the rank's largest peak.
+/// A helper is small below this share of its rank's largest peak.
 const LEAST_SHARE: f64 = 0.1;
 /// A child that lives less long has only its parent's pages, until it calls `exec`.
 const SHORTEST_LIFE_NS: u64 = 100_000_000;
@@ -104,17 +105,29 @@ impl<'a> Peak<'a> {
         blocks.map(|block| instant_of(&self.of.device, block)).chain(self.instant)
     }
 
-    /// Whether it is more than one of the small helpers that a program starts.
-    fn matters(&self, job: &Job, filter: &Filter, largest_on_host: u64) -> bool {
-        let Surveyed { rank, device, life, .. } = self.of;
+    /// Whether it has a row, however small it is.
+    fn matters(&self, job: &Job, filter: &Filter) -> bool {
+        let Surveyed { rank, device, .. } = self.of;
         let main = job.ranks[*rank].thread.map(|thread| job.trace.track_groups[thread].process);
-        let is_large = self.reading.1 as f64 >= LEAST_SHARE * largest_on_host as f64;
         device.gpu.is_some()
             || main.is_none_or(|main| main == device.process)
             || self.of.leak().is_some()
             || is_killed(job, filter, device.process)
-            || is_large && life.1 - life.0 >= SHORTEST_LIFE_NS
     }
+}
+
+/// Keeps those that matter, and of each rank's workers and helpers the largest, unless it is small.
+fn thin_out(job: &Job, filter: &Filter, peaks: &mut Vec<Peak>) {
+    let on_host = peaks.iter().filter(|peak| peak.of.device.gpu.is_none());
+    let largest = on_host.map(|peak| (peak.of.rank, peak.reading.1)).into_grouping_map().max();
+    let mut with_helper = HashSet::default();
+    peaks.retain(|peak| {
+        let Surveyed { rank, life, .. } = peak.of;
+        peak.matters(job, filter)
+            || peak.reading.1 as f64 >= LEAST_SHARE * largest[rank] as f64
+                && life.1 - life.0 >= SHORTEST_LIFE_NS
+                && with_helper.insert(*rank)
+    });
 }
 
 impl MemoryReport {
@@ -122,14 +135,10 @@ impl MemoryReport {
     pub fn of(job: &Job, filter: &Filter) -> Self {
         let all = survey(job, filter);
         let mut peaks = all.iter().filter_map(|one| Peak::new(job, one)).collect_vec();
-        let on_host = peaks.iter().filter(|peak| peak.of.device.gpu.is_none());
-        let largest = on_host.map(|peak| (peak.of.rank, peak.reading.1)).into_grouping_map().max();
-        peaks.retain(|peak| {
-            peak.matters(job, filter, largest.get(&peak.of.rank).map_or(0, |bytes| *bytes))
-        });
         peaks.sort_by_key(|Peak { of, reading, .. }| {
             (of.rank, of.device.gpu.is_none(), of.device.gpu, Reverse(reading.1))
         });
+        thin_out(job, filter, &mut peaks);
         let ranges =
             ranges_at(&Namer::new(job, filter), peaks.iter().flat_map(Peak::instants).collect());
         let row = |Peak { of, reading: (peak_ns, peak_bytes), alive, instant }: Peak| {

@@ -20,7 +20,7 @@ pub struct Trouble {
     /// The time and the bytes of its peak.
     pub peak: Option<(u64, u64)>,
     pub is_killed: bool,
-    /// For a kill, where the process was at its peak.
+    /// For a kill, where the process was.
     pub last_seen: Option<Origin>,
 }
 
@@ -62,10 +62,10 @@ pub fn troubles(job: &Job, filter: &Filter) -> Vec<Trouble> {
                 last_seen: None,
             };
             let known = on_host.map_or(unmeasured, trouble);
-            let time_ns = known.peak.map_or(job.trace.processes[process].until_ns, |(ns, _)| ns);
+            let peak_ns = known.peak.map(|(ns, _)| ns);
             Trouble {
                 is_killed: true,
-                last_seen: Origin::at(rank, &namer, process, time_ns),
+                last_seen: Origin::of_kill(rank, &namer, process, peak_ns),
                 ..known
             }
         });
