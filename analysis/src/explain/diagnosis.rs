@@ -1,7 +1,7 @@
 //! Diagnoses each rank of one trace.
 
 use super::finding::{Diagnosis, Hint, MemoryFinding};
-use super::{hang, memory, rules};
+use super::{memory, rules};
 use crate::filter::Filter;
 use crate::graph::Graph;
 use crate::job::roles::{self, Activity};
@@ -9,8 +9,12 @@ use crate::job::threads::Threads;
 use crate::job::{Attempt, Job, Profile, Rank};
 use crate::ranks::{LastSeen, StepLog, Summary, job_size, step_logs};
 use itertools::Itertools;
+use nvtx_trace::model::Ending;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
+
+/// With fewer, a line that has a fifth of the time gets too few samples to be named.
+const FEW_TICKS: u64 = 50;
 
 pub struct RankDiagnosis {
     pub rank: Option<u32>,
@@ -29,6 +33,11 @@ pub struct RankDiagnosis {
 fn hints(rank: &Rank) -> BTreeSet<Hint> {
     let trace = rank.trace;
     let samples = trace.samples();
+    // A program that already runs can give nothing but samples.
+    if samples.is_attached {
+        let are_few = samples.sampler.as_ref().is_some_and(|sampler| sampler.ticks < FEW_TICKS);
+        return BTreeSet::from_iter(are_few.then_some(Hint::MoreSamples));
+    }
     let has_gpu_work = !trace.gpus().operations.is_empty();
     let has_domain = |domain: &str| trace.domains.iter().any(|name| **name == *domain);
     let has_step_range = rank.steps.as_ref().is_some_and(|steps| steps.name.kind.is_range());
@@ -50,6 +59,14 @@ fn hints(rank: &Rank) -> BTreeSet<Hint> {
     lacks.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(hint, _)| hint).collect()
 }
 
+/// One for each of the job's ranks. All are `None` where no hang can show, which saves a walk.
+fn last_seen(job: &Job, filter: &Filter) -> Vec<Option<LastSeen>> {
+    let trace = job.trace;
+    let all_exited = trace.processes.iter().all(|process| process.ending == Ending::Exited);
+    let lacks_end = trace.has_gaps() || filter.window().end < trace.span.1;
+    if all_exited || lacks_end { vec![None; job.ranks.len()] } else { LastSeen::of_job(job) }
+}
+
 fn diagnose(job: &Job, threads: &Threads, index: usize, memory: Vec<MemoryFinding>) -> Diagnosis {
     let rank = &job.ranks[index];
     if rank.trace.has_gaps() {
@@ -61,7 +78,16 @@ fn diagnose(job: &Job, threads: &Threads, index: usize, memory: Vec<MemoryFindin
     let unpriced = rules::apply(rank, &threads.of_rank[index], threads, &devices);
     drop(devices);
     let (findings, path) = rules::price(&Graph::of_rank(job, threads, index), unpriced);
-    Diagnosis { run: Some(run), step, path, findings, memory, hints: hints(rank) }
+    let places = rank.members.rank.iter().flat_map(|_| rank.main_places()).map(|(place, _)| place);
+    Diagnosis {
+        run: Some(run),
+        step,
+        path,
+        findings,
+        memory,
+        hints: hints(rank),
+        places: places.collect(),
+    }
 }
 
 impl RankDiagnosis {
@@ -69,7 +95,7 @@ impl RankDiagnosis {
         let threads = job.threads();
         let mut logs = if job.is_ranked() { step_logs(job, filter) } else { Vec::new() };
         logs.resize_with(job.ranks.len(), Default::default);
-        let last_seen = hang::last_seen(job, filter);
+        let last_seen = last_seen(job, filter);
         let size = job_size(job.trace);
         let memory = memory::of_each_rank(job, filter);
         let diagnosed = |(index, (rank, steps)): (usize, (&Rank, _))| Self {
