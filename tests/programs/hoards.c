@@ -65,7 +65,7 @@ int main(int count, char **words) {
     if (is("thread")) pthread_barrier_wait(&each_step);
     nvtxRangePushA("remember");
     if (is("leak") || is("beside-buffer")) keep_result(LEAK_BYTES);
-    if ((is("warm-up") && step < 4) || (is("cache") && step < STEPS * 3 / 4)) fill_buffer(LEAK_BYTES);
+    if ((is("warm-up") && step < 4) || (is("cache") && step < STEPS * 5 / 6)) fill_buffer(LEAK_BYTES);
     if (is("sawtooth")) pieces[step % PIECES] = fill_buffer(4 * MB);
     for (int piece = 0; is("sawtooth") && step % PIECES == PIECES - 1 && piece < PIECES; piece++) munmap(pieces[piece], 4 * MB);
     for (size_t at = 0; data && at < MB; at += PAGE) (void)data[(size_t)step * MB + at];

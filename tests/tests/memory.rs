@@ -94,7 +94,7 @@ fn a_leak_is_measured_and_traced_to_its_range_and_line() {
 
 #[test]
 fn memory_that_levels_off_or_comes_back_is_no_leak() {
-    for (mode, peak_mb) in [("warm-up", 8.0), ("cache", 72.0), ("sawtooth", 28.0), ("mapped", 48.0)]
+    for (mode, peak_mb) in [("warm-up", 8.0), ("cache", 80.0), ("sawtooth", 28.0), ("mapped", 48.0)]
     {
         let sandbox = recorded(mode);
         let peak = most_resident(&sandbox) / MB;

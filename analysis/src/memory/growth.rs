@@ -36,6 +36,8 @@ const ALIKE: f64 = 2.5;
 const SLOWER: f64 = 0.75;
 /// A jump that is more than this share of the growth may never come again.
 const LARGEST_JUMP: f64 = 0.35;
+/// A smaller share of the growth does not end a pause.
+const LEAST_RISE: f64 = 0.02;
 /// A height is this quantile of floors, so that a few which missed their step's low do not count.
 const HIGH: f64 = 0.9;
 
@@ -125,6 +127,19 @@ pub(super) fn kept<T: Copy + PartialOrd>(mut levels: Vec<T>) -> Vec<T> {
     levels
 }
 
+/// Whether what is kept ends with a pause far longer than any before it.
+fn has_stopped(kept: &[f64], grown: f64) -> bool {
+    let mut risen_at = 0;
+    let mut longest_pause = 0;
+    for (index, bytes) in kept.iter().enumerate() {
+        if bytes - kept[risen_at] >= LEAST_RISE * grown {
+            longest_pause = longest_pause.max(index - risen_at);
+            risen_at = index;
+        }
+    }
+    (kept.len() - 1 - risen_at) as f64 > ALIKE * longest_pause as f64
+}
+
 /// The floors from the quarter on in which a leak shows.
 fn leaking(floors: &[Floor]) -> Option<&[Floor]> {
     let last = floors.len().checked_sub(1).filter(|_| floors.len() >= FEWEST_FLOORS)?;
@@ -147,6 +162,7 @@ fn leaking(floors: &[Floor]) -> Option<&[Floor]> {
     let (least_bytes, least_share) = if is_even { LEAST_EVEN } else { LEAST_UNEVEN };
     let is_leak = rate > 0.0
         && !levels_off
+        && !has_stopped(&kept[first..], grown)
         // Else it may be the tail of a cache that has nearly filled.
         && (is_even || second <= ALIKE * third.max(fourth))
         && ALIKE * new_height >= rate * length(3)
