@@ -5,6 +5,7 @@
 //! streams of many hosts. [`sampler`] looks at the program's threads from outside, and [`snapshot`]
 //! saves its slow moments. Messages for the user go to the `log` facade.
 
+mod cgroup;
 mod job;
 pub mod launch;
 pub mod listen;

@@ -38,6 +38,7 @@ mod inputs;
 #[path = "jobs/main.rs"]
 mod jobs;
 mod lifetimes;
+mod memory;
 mod model;
 mod network_fs;
 mod new_names;

@@ -108,6 +108,15 @@ impl Finding {
     }
 }
 
+/// A `memory_growth`. It has no cost, so the other fields say which rank's is the worst.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct MemoryFinding {
+    pub finding: Finding,
+    pub is_on_gpu: bool,
+    pub is_killed: bool,
+    pub bytes_per_second: u64,
+}
+
 /// Something that the trace lacks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -152,6 +161,8 @@ pub struct Diagnosis {
     #[serde(default)]
     pub path: Path,
     pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<MemoryFinding>,
     pub hints: BTreeSet<Hint>,
     /// Where a rank spends the most of its steps. If it straggles, one of these is why.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

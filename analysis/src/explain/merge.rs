@@ -10,6 +10,7 @@
 use super::diagnosis::RankDiagnosis;
 use super::finding::{Code, Diagnosis, Finding, Hint, Phase};
 use super::hang::Hang;
+use super::memory;
 use crate::filter::{Filter, Given};
 use crate::graph::{Collective, Graph, Kind, Path};
 use crate::job::{Job, RunProfile, StepProfile, title};
@@ -302,6 +303,7 @@ impl Explanation {
     pub fn merged(all: Vec<RankDiagnosis>, given: &Given, warnings: Vec<Warning>) -> Self {
         let origin_ns = all.iter().map(|one| one.start_unix_ns).min().unwrap_or(0);
         let hang = Hang::of(&all, origin_ns, given);
+        let of_memory = RankDiagnosis::worst_of_memory(&all, origin_ns);
         let all = one_for_each_rank(all);
         let with_offset = |one: &'_ RankDiagnosis| one.start_unix_ns - origin_ns;
         let diagnoses = Diagnoses(
@@ -363,6 +365,7 @@ impl Explanation {
         if let Some(hang) = hang {
             hang.lead(&mut findings, &mut run);
         }
+        memory::add_to(&mut findings, of_memory);
         Self {
             stragglers: awaited.map(|late| late.ranks).unwrap_or_default(),
             limit: path.limit(),

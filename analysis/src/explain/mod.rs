@@ -8,9 +8,11 @@ mod diagnosis;
 mod finding;
 mod hang;
 mod hot_spot;
+mod memory;
 mod merge;
 mod rules;
 
 pub use diagnosis::RankDiagnosis;
 pub use finding::{Code, Diagnosis, Finding, Hint};
+pub use memory::memory_findings;
 pub use merge::Explanation;

@@ -6,6 +6,7 @@ mod child;
 mod library;
 #[allow(unsafe_code)]
 mod os;
+mod out_of_memory;
 mod processes;
 mod record;
 mod repeat;

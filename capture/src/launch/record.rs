@@ -144,8 +144,10 @@ impl Recording {
             };
         }
         self.job.waits_for_all.then(|| supervisor.adopt_orphans()).transpose()?;
-        let status =
-            supervisor.run(&mut command, |pid| sampling.iter().for_each(|own| own.follow(pid)));
+        let status = supervisor.run(&mut command, |pid| {
+            sampling.iter().for_each(|own| own.follow(pid));
+            watcher.iter().for_each(|own| own.follow(pid, held.as_ref()));
+        });
         if self.job.waits_for_all {
             supervisor.wait_for_orphans([helper, sampling.as_ref().and_then(Sampling::pid)]);
         }

@@ -22,6 +22,7 @@ mod peek;
 mod proc_files;
 mod process;
 mod python;
+mod resident;
 mod run;
 mod symbol_table;
 mod symbols;

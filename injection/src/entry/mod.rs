@@ -18,6 +18,7 @@ mod payloads;
 mod registration;
 mod slots;
 mod submitted;
+pub mod torch_allocator;
 
 pub use arguments::AttributesCall;
 pub use callbacks::{domain_pop, domain_push, domain_start, end};

@@ -6,6 +6,7 @@
 mod collectives;
 mod hooks;
 mod loader;
+mod memory;
 mod operators;
 mod optimizers;
 mod phases;
