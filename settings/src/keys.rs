@@ -273,13 +273,13 @@ pub const KEYS: &[Key] = &[
     Key {
         name: "all",
         value_name: "true|false",
-        help: "Annotate PyTorch, sample threads, and record GPU work and telemetry: whatever this machine has",
+        help: "Annotate PyTorch, JAX and web servers, sample threads, and record GPU work and telemetry: whatever this machine has",
         apply: |settings, text| boolean(text).map(|is_on| settings.all = is_on),
     },
     Key {
         name: "annotate",
         value_name: "WHAT,...",
-        help: "Put ranges into Python: torch, torch-modules, torch-ops, torch-shapes, or functions such as 'pkg.mod:Class.*'",
+        help: "Put ranges into Python: torch, torch-modules, torch-ops, torch-shapes, jax, asgi, or functions such as 'pkg.mod:Class.*'",
         apply: |settings, text| list(text, annotation).map(|all| settings.annotate = all),
     },
     Key {

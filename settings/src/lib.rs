@@ -29,4 +29,4 @@ pub use keys::{
 pub use load::SettingError;
 pub use output::{Address, DEFAULT_OUTPUT, Output};
 pub use settings::{Measuring, Replay, SMALLEST_MAX_SIZE, Settings, SinkKind};
-pub use values::is_pattern;
+pub use values::{FRAMEWORKS, is_pattern};

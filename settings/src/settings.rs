@@ -33,7 +33,7 @@ pub struct Settings {
     pub measuring: Measuring,
     /// How often a second `record` samples each thread.
     pub sample_hz: Option<u32>,
-    /// What `record` annotates in Python: levels of PyTorch, and patterns of functions.
+    /// What `record` annotates in Python: frameworks, levels of PyTorch, and patterns of functions.
     pub annotate: Vec<String>,
     /// `record` turns on whatever the machine has, and nothing says what it lacks.
     pub all: bool,

@@ -58,22 +58,27 @@ pub fn rank_span(text: &str) -> Result<std::ops::RangeInclusive<u32>, &'static s
         .ok_or("use a rank such as 3, or a span such as 0-7")
 }
 
-/// A level of PyTorch's ranges, or `module:function` and perhaps `@domain`.
-/// Whether an item of `annotate` names functions, and is not a level of PyTorch.
+/// The items of `annotate` that `all` stands for.
+pub const FRAMEWORKS: [&str; 3] = ["torch", "jax", "asgi"];
+
+/// Whether an item of `annotate` names functions, and not a framework.
 pub fn is_pattern(item: &str) -> bool {
     item.contains(':')
 }
 
+/// A framework, a level of PyTorch's ranges, or `module:function` and perhaps `@domain`.
 pub fn annotation(text: &str) -> Result<String, &'static str> {
-    const LEVELS: [&str; 4] = ["torch", "torch-modules", "torch-ops", "torch-shapes"];
+    const LEVELS: [&str; 3] = ["torch-modules", "torch-ops", "torch-shapes"];
     let level = text.to_lowercase().replace('_', "-");
     let is_name = |name: &str| !name.is_empty() && !name.contains([':', ' ', ',', '/']);
     match text.split('@').next().and_then(|pattern| pattern.split_once(':')) {
         Some((module, function)) if is_name(module) && is_name(function) => {
             Ok(text.replacen(".py:", ":", 1))
         }
-        None if LEVELS.contains(&level.as_str()) => Ok(level),
-        _ => Err("use torch, torch-modules, torch-ops, torch-shapes, or module:function"),
+        None if FRAMEWORKS.iter().chain(&LEVELS).any(|known| *known == level) => Ok(level),
+        _ => {
+            Err("use torch, torch-modules, torch-ops, torch-shapes, jax, asgi, or module:function")
+        }
     }
 }
 

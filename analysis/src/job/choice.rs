@@ -12,7 +12,7 @@
 //! ```
 
 use super::outline::{Outline, Sums};
-use super::roles::{self, Evidence, Role};
+use super::roles::{self, Evidence, InJax, Role, Served};
 use super::step::StepSource;
 use crate::filter::Given;
 use foldhash::HashSet;
@@ -48,6 +48,9 @@ const SAME_COUNT: f64 = 1.05;
 const PARENT_PROCESS_WEIGHT: u128 = 8;
 const MAIN_THREAD_WEIGHT: u128 = 2;
 const MOST_PHASE_LEVELS: usize = 3;
+/// Requests or calls of `generate()` are the program's work if they last this share of its other loop.
+/// A server for health checks beside that loop has far less.
+const LEAST_SERVED: f64 = 0.5;
 const ANCESTORS_CHECKED: usize = 64;
 
 pub struct Choice {
@@ -59,6 +62,8 @@ pub struct Choice {
     pub thread: usize,
     /// Every entry of that process whose instances begin steps.
     pub nodes: Vec<usize>,
+    /// Whether the steps that our annotator infers from PyTorch's calls say less than these.
+    pub overrules_torch: bool,
 }
 
 struct Chooser<'a> {
@@ -100,12 +105,29 @@ impl Chooser<'_> {
             || process.declared_step.as_deref() == Some(name)
     }
 
+    fn served(&self, node: usize) -> Option<Served> {
+        let (name, domain) = self.name_and_domain(node);
+        roles::served(name, domain)
+    }
+
+    fn in_jax(&self, node: usize) -> Option<InJax> {
+        let (name, domain) = self.name_and_domain(node);
+        roles::in_jax(name, domain)
+    }
+
+    fn is_inferred_step(&self, node: usize) -> bool {
+        let (name, domain) = self.name_and_domain(node);
+        roles::is_inferred_step(name, domain)
+    }
+
     /// Whether it repeats, and is the program's own: no operator, no frame and no collection.
     fn may_be_step(&self, node: usize) -> bool {
         let (name, domain) = self.name_and_domain(node);
         let mut lineage = self.outline.lineage(node).take(ANCESTORS_CHECKED);
         self.sums(node).count > 1
             && !roles::is_frame(name, domain)
+            && self.served(node).is_none()
+            && self.in_jax(node).is_none_or(|kind| kind == InJax::Call)
             && !lineage.any(|above| roles::is_operator(&self.outline.path(above).name))
             && self.role(node) != Some((Role::Collection, Evidence::Recorded))
     }
@@ -290,9 +312,52 @@ impl Chooser<'_> {
             };
             return Some((self.longest(is_asked)?, StepSource::Given));
         }
-        let repeated =
+        let in_loop = self.choose_in_loop();
+        let served = self.choose_served(in_loop.map(|(node, _)| node));
+        served.map(|node| (node, StepSource::Declared)).or(in_loop)
+    }
+
+    /// A request, or else a decoding pass, unless the program trains or the loop of `rival` is its work.
+    fn choose_served(&self, rival: Option<usize>) -> Option<usize> {
+        let total_ns = |served: Served| {
+            let nodes =
+                self.nodes.iter().copied().filter(|node| self.served(*node) == Some(served));
+            self.total_ns(&Vec::from_iter(nodes))
+        };
+        // An inferred step may stay open while a server waits.
+        let rival_ns = rival.map_or(0, |node| {
+            let sums = self.sums(node);
+            sums.total_ns.saturating_sub(if self.is_inferred_step(node) { sums.self_ns } else { 0 })
+        });
+        let kinds = [(Served::Request, Served::Request), (Served::Generate, Served::Decode)];
+        let mut leading = kinds
+            .into_iter()
+            .filter(|(whole, _)| total_ns(*whole) >= LEAST_SERVED * rival_ns as f64);
+        let step =
+            leading.find_map(|(_, step)| self.longest(|node| self.served(node) == Some(step)));
+        step.filter(|_| self.training.is_empty())
+    }
+
+    /// A DataLoader that feeds JAX gets an inferred step for each epoch, since no module of PyTorch runs.
+    fn only_feeds_jax(&self, declared: usize) -> bool {
+        let runs_more_often = |node: &usize| {
+            self.in_jax(*node) == Some(InJax::Call)
+                && self.sums(*node).count >= FEWEST_INNER_TURNS * self.sums(declared).count
+        };
+        self.is_inferred_step(declared)
+            && self.training.is_empty()
+            && self.nodes.iter().any(runs_more_often)
+    }
+
+    fn choose_in_loop(&self) -> Option<(usize, StepSource)> {
+        let mut repeated =
             Vec::from_iter(self.nodes.iter().copied().filter(|node| self.may_be_step(*node)));
-        let Some(declared) = self.longest(|node| self.is_declared(node)) else {
+        let declared = self.longest(|node| self.is_declared(node));
+        if declared.is_some_and(|declared| self.only_feeds_jax(declared)) {
+            repeated.retain(|node| self.in_jax(*node).is_some());
+            return self.guess(self.seed(&repeated)?, &repeated);
+        }
+        let Some(declared) = declared else {
             return self.guess(self.seed(&repeated)?, &repeated);
         };
         // A program that never tells its profiler of a step has one that holds the whole loop.
@@ -331,6 +396,7 @@ impl Choice {
         let (node, source) = chooser.choose(asked)?;
         let chosen = outline.path(node);
         let process = trace.track_groups[chosen.thread].process;
+        let served = chooser.served(node);
         let begins_steps = |other: &usize| {
             let path = outline.path(*other);
             let (name, domain) = chooser.name_and_domain(*other);
@@ -338,6 +404,7 @@ impl Choice {
                 StepSource::Given => {
                     asked.iter().any(|selector| is_named_by(selector, name, domain))
                 }
+                StepSource::Declared if served.is_some() => chooser.served(*other) == served,
                 StepSource::Declared => {
                     chooser.is_declared(*other)
                         && roles::serving_step(name) == roles::serving_step(&chosen.name)
@@ -353,9 +420,11 @@ impl Choice {
         let shortest =
             nodes.iter().map(|node| &outline.path(*node).name).min_by_key(|name| name.len())?;
         let name = match source {
+            StepSource::Declared if served == Some(Served::Request) => roles::REQUEST_STEP.into(),
             StepSource::Declared => roles::step_name(shortest).into(),
             _ => chosen.name.clone(),
         };
-        Some(Self { source, name, node, thread: chosen.thread, nodes })
+        let overrules_torch = served.is_some() || chooser.in_jax(node).is_some();
+        Some(Self { source, name, node, thread: chosen.thread, nodes, overrules_torch })
     }
 }

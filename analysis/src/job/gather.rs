@@ -6,6 +6,7 @@ use super::outline::Outline;
 use super::plan::Plan;
 use super::ranges::{Placement, Ranges};
 use super::roles::Role;
+use super::service::Service;
 use crate::filter::Given;
 use itertools::izip;
 use nvtx_trace::model::{EventKind, Range, Site, Trace, Visitor};
@@ -90,9 +91,10 @@ impl Visitor for Gatherer<'_> {
     }
 }
 
-fn finish(plan: Plan, mut slots: Vec<Slot>) -> Ranges {
+fn finish(plan: Plan, mut slots: Vec<Slot>, service: Service) -> Ranges {
     let mut training = slots.pop().map(|slot| slot.batches).unwrap_or_default();
-    let mut ranges = Ranges { names: plan.names, parallel_threads: 1, ..Ranges::default() };
+    let mut ranges =
+        Ranges { names: plan.names, parallel_threads: 1, service, ..Ranges::default() };
     for (kept, slot) in ranges.names.iter_mut().zip(slots) {
         kept.batches = slot.batches;
         kept.batches.sort_by_key(|batch| (batch.start_ns, Reverse(batch.end_ns)));
@@ -163,9 +165,10 @@ pub fn gather(
         }
     }
     let mut slots = slots.into_iter();
-    let of_rank = |plan: Plan| {
+    let of_rank = |(plan, service): (Plan, Service)| {
         let own = slots.by_ref().take(plan.batchers.len()).collect();
-        finish(plan, own)
+        finish(plan, own, service)
     };
-    (plans.into_iter().map(of_rank).collect(), walked.warnings)
+    let services = Service::of_each_rank(trace, outline, ranks, progress);
+    (plans.into_iter().zip(services).map(of_rank).collect(), walked.warnings)
 }

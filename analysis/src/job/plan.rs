@@ -6,7 +6,7 @@ use super::choice::Choice;
 use super::members::Members;
 use super::outline::{Outline, RangeName, Sums};
 use super::ranges::{KeptName, Placement};
-use super::roles::{self, Role};
+use super::roles::{self, Role, Served};
 use super::step::StepSource;
 use crate::filter::Given;
 use crate::keyed::Keyed;
@@ -81,8 +81,16 @@ impl Plan {
             threads
                 .extend(Some(outline.path(*node).thread).filter(|other| !threads.contains(other)));
         }
-        let wrappers =
+        let mut wrappers =
             wrappers(outline, &members.nodes, step_nodes, steps, trace.span.1 - trace.span.0);
+        // Where the step is another, as a request is, an inferred step or a prefill only hides its parts.
+        wrappers.extend(members.nodes.iter().filter(|node| {
+            let path = outline.path(**node);
+            let domain = trace.domain_name(path.domain);
+            let only_hides = roles::is_inferred_step(&path.name, domain)
+                || roles::served(&path.name, domain) == Some(Served::Prefill);
+            only_hides && choice.is_some_and(|choice| choice.overrules_torch)
+        }));
         let placement = |node: usize| {
             let path = outline.path(node);
             let parent = outline.parent(node);
@@ -185,8 +193,10 @@ fn most_telling(mut candidates: Vec<(KeptName, Sums)>) -> Vec<(KeptName, Sums)> 
             candidates.extract_if(.., |(kept, _)| kept.placement == placement).take(PARTS_KEPT),
         );
     }
-    let has_role =
-        |(kept, _): &mut (KeptName, Sums)| kept.role.is_some() && !kept.has_role(Role::Training);
+    let has_role = |(kept, _): &mut (KeptName, Sums)| {
+        kept.role.is_some() && !kept.has_role(Role::Training)
+            || kept.served == Some(Served::Prefill)
+    };
     chosen.extend(candidates.extract_if(.., has_role).take(ROLES_KEPT));
     candidates.sort_by_key(|(_, sums)| Reverse(sums.self_ns));
     candidates.truncate(NAMES_KEPT.saturating_sub(chosen.len()));

@@ -5,12 +5,18 @@
 //! lies in no range by the functions that the sampler saw.
 
 use super::devices::DeviceTime;
+use super::event_loop::{waits_of_server, work_of_server};
 use super::parts::Parts;
-use super::ranges::KeptName;
+use super::ranges::{KeptName, Placement};
 use super::ranks::Rank;
-use super::roles::{Activity, Role};
-use super::spans::Spans;
+use super::roles::{self, Activity, InJax, Role, Served};
+use super::service::Service;
+use super::spans::{Span, Spans};
 use super::step::{Step, StepSource, Steps};
+use crate::stacks::user_code::UserStack;
+use foldhash::HashMap;
+use itertools::Itertools;
+use nvtx_trace::model::ThreadSamples;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 
@@ -19,6 +25,7 @@ const BETWEEN: &str = "(between steps)";
 const BACKWARD: &str = "the backward pass";
 const NO_RANGE: &str = "(in no range)";
 const LEAD_IN: &str = "(passes without gradients)";
+const SERVER: &str = "the server and its libraries";
 /// A function gets a row with this share of the time that no range covers, and this many samples.
 const LEAST_FUNCTION_SHARE: f64 = 0.1;
 const FEWEST_SAMPLES: f64 = 5.0;
@@ -51,11 +58,23 @@ pub struct RunProfile {
     pub unrecorded_ns: u64,
     /// What its GPUs did in the steps, or with no steps while they were in use.
     pub gpu: Vec<RunPart>,
+    #[serde(flatten)]
+    pub service: Service,
 }
 
 /// A function's name with `()`, which tells it from a range's. A place without a symbol, such as `libm.so+0x1f0`, stays as it is.
 fn as_call(function: &str) -> String {
     if function.contains("+0x") { function.into() } else { format!("{function}()") }
+}
+
+/// The times whose sampled functions would mislead, and what to call them. A server's own work would go
+/// to the user's function that started it, and a jitted function's to the lock on which it waits.
+fn without_functions<'a>(rank: &'a Rank) -> (&'a str, Spans) {
+    match rank.ranges.names.first().filter(|kept| kept.placement == Placement::Step) {
+        Some(step) if step.served == Some(Served::Request) => (SERVER, work_of_server(rank)),
+        Some(step) if step.in_jax == Some(InJax::Call) => (&step.title, step.spans()),
+        _ => ("", Spans::default()),
+    }
 }
 
 impl RunProfile {
@@ -66,6 +85,7 @@ impl RunProfile {
     pub const WORK: &str = "work";
     pub const GPU_IN_USE: &str = "GPU in use";
     pub const IDLE: &str = "waiting for requests";
+    pub const PREFILL: &str = "prefill";
     pub const UNRECORDED: &str = "not recorded";
 }
 
@@ -99,6 +119,12 @@ pub struct StepProfile {
     pub breakdown: Vec<Part>,
 }
 
+impl StepProfile {
+    pub fn are_requests(&self) -> bool {
+        roles::served(&self.name, &self.domain) == Some(Served::Request)
+    }
+}
+
 /// Rows that may not add up to more than a total. Estimates could, by a little.
 struct Rows {
     rows: Vec<RunPart>,
@@ -125,8 +151,12 @@ impl Rows {
     }
 
     /// Shares `total_ns` among the functions that were sampled in `times`.
-    fn add_functions(&mut self, rank: &Rank, times: &Spans, total_ns: u64) {
-        let sampled = rank.sampled(times);
+    fn add_functions(&mut self, rank: &Rank, times: &Spans, mut total_ns: u64) {
+        let (name, unnamed) = without_functions(rank);
+        let unnamed = unnamed.and(times);
+        let share = unnamed.total_ns() as f64 / times.total_ns().max(1) as f64;
+        total_ns -= self.add(name, total_ns.min((share * total_ns as f64) as u64));
+        let sampled = rank.sampled(&times.without(&unnamed));
         for (function, share) in sampled.top_functions() {
             if share >= LEAST_FUNCTION_SHARE && share * sampled.samples as f64 >= FEWEST_SAMPLES {
                 let name = as_call(&rank.trace.samples().title(function));
@@ -168,6 +198,39 @@ impl Profiler<'_> {
         rows
     }
 
+    /// For the time in which an event loop has requests open and nothing to do: the user's functions
+    /// that its process's thread pools run meanwhile.
+    fn by_thread_pools(&self, time: &Spans) -> Rows {
+        let trace = self.rank.trace;
+        let samples = trace.samples();
+        let process = self.rank.thread.map(|thread| trace.track_groups[thread].process);
+        let is_in_pool = Activity::InThreadPool.by_stack(samples);
+        let mut by_function = HashMap::<u32, Vec<Span>>::default();
+        let is_beside =
+            |own: &&ThreadSamples| Some(trace.track_groups[own.thread].process) == process;
+        for own in samples.threads.iter().filter(is_beside).filter(|_| !time.is_empty()) {
+            for stretch in
+                own.stretches(own.all_ticks()).filter(|one| is_in_pool[one.stack as usize])
+            {
+                if let Some(stack) = UserStack::of(samples, stretch.stack) {
+                    by_function.entry(stack.function).or_default().push(own.span(&stretch.ticks));
+                }
+            }
+        }
+        let each = by_function
+            .into_iter()
+            .map(|(function, spans)| (function, Spans::from(spans).and(time)));
+        let mut rows = Rows::new(time.total_ns());
+        let mut left = time.clone();
+        for (function, spans) in
+            each.sorted_by_key(|(function, spans)| (Reverse(spans.total_ns()), *function))
+        {
+            rows.add(&as_call(&samples.title(function)), spans.and(&left).total_ns());
+            left = left.without(&spans);
+        }
+        rows
+    }
+
     /// `time` is the rank's working time.
     fn by_gpu(&self, time: &Spans) -> Rows {
         let mut rows = Rows::new(time.total_ns());
@@ -185,7 +248,7 @@ impl Profiler<'_> {
     /// The phases that the steps after the warm-up are made of, and the same time as a step's parts.
     fn steady_phases(&self, steps: &Steps) -> (Vec<RunPart>, Vec<(String, String, u64)>) {
         let count = Some(steps.steady_count());
-        if !steps.has_own_range() {
+        if !steps.has_own_range() || steps.are_requests {
             let time = &steps.steady_time;
             let rows = if steps.is_on_gpu { self.by_gpu(time) } else { self.by_host(time) };
             let phase = rows.into_phase(RunProfile::STEPS, count);
@@ -283,6 +346,7 @@ pub fn host_rows(rank: &Rank, times: &[&Spans]) -> Vec<Vec<RunPart>> {
     let profiler = Profiler { rank, parts: Parts::of(rank), devices: &[] };
     let steps =
         rank.steps.as_ref().filter(|steps| steps.has_own_range() || !steps.on_host.is_empty());
+    let steps = steps.filter(|steps| !steps.are_requests);
     let gaps = Spans::from_iter(steps.iter().flat_map(|steps| steps.of_host()).map(Step::gap));
     let rows_of = |time: &&Spans| {
         let mut rows = profiler.by_host(time);
@@ -321,6 +385,9 @@ impl Profile {
         let none = Spans::default();
         let steps = rank.steps.as_ref();
         let idle = take(steps.map_or(&none, |steps| &steps.idle));
+        let awaiting =
+            rank.ranges.requests().map_or(Spans::default(), |open| open.spans().and(&idle));
+        let prefill = take(steps.map_or(&none, |steps| &steps.prefill));
         let evaluation = take(steps.map_or(&none, |steps| &steps.evaluation));
         let warm_up = take(
             &steps
@@ -335,6 +402,10 @@ impl Profile {
         // Without steps or a GPU nothing tells where the work begins, but importing is not work.
         let is_undivided = steps.is_none() && devices.is_empty();
         let imports = imports.and(if is_undivided { &working } else { &before });
+        let idle = match is_undivided {
+            true => waits_of_server(rank, false).and(&working).without(&imports),
+            false => idle.without(&awaiting),
+        };
         let between_cycles = take(&Spans::from_iter(working.hull()));
         let loop_end_ns = working.hull().map_or(0, |hull| hull.1);
         let queued = rank.gpu.done_ns((0, loop_end_ns));
@@ -350,13 +421,16 @@ impl Profile {
         let start_up_ns = parts.iter().map(|part| part.total_ns).sum();
 
         let mut step = None;
+        parts.push(phase(RunProfile::PREFILL, &prefill));
         match steps {
             Some(steps) => {
                 let (phases, times) = profiler.steady_phases(steps);
                 parts.extend(phases);
                 step = Some(profiler.step_profile(steps, times));
             }
-            None if is_undivided => parts.push(phase(RunProfile::WORK, &working.without(&imports))),
+            None if is_undivided => {
+                parts.push(phase(RunProfile::WORK, &working.without(&imports).without(&idle)))
+            }
             None => parts.push(profiler.by_gpu(&working).into_phase(RunProfile::GPU_IN_USE, None)),
         }
         let lacking = steps.and_then(|steps| steps.lacking_in_evaluation.as_ref());
@@ -364,6 +438,7 @@ impl Profile {
             .map_or(RunProfile::EVALUATION.into(), |range| format!("passes without {range}"));
         parts.extend([
             phase(&evaluation_name, &evaluation),
+            profiler.by_thread_pools(&awaiting).into_phase("requests await I/O or threads", None),
             plain(RunProfile::IDLE, &idle),
             phase("edges of the profiler's cycles", &between_cycles),
             plain(RunProfile::UNRECORDED, &holes),
@@ -392,6 +467,7 @@ impl Profile {
                 parts,
                 unrecorded_ns,
                 gpu,
+                service: rank.ranges.service.clone(),
             },
             step,
         }

@@ -2,7 +2,8 @@
 
 use super::batch::Batch;
 use super::outline::RangeName;
-use super::roles::{self, Evidence, Role};
+use super::roles::{self, Evidence, InJax, Role, Served};
+use super::service::Service;
 use super::spans::Spans;
 use crate::filter::Given;
 use nvtx_settings::format;
@@ -27,6 +28,8 @@ pub struct KeptName {
     /// Its name and domain, as a sentence has them.
     pub title: String,
     pub role: Option<(Role, Evidence)>,
+    pub served: Option<Served>,
+    pub in_jax: Option<InJax>,
     pub placement: Placement,
     /// It is an operator or a profiler's frame.
     pub is_library: bool,
@@ -44,6 +47,7 @@ pub struct Ranges {
     pub unfinished_step_ns: Option<u64>,
     /// How many threads make steps side by side. Only the busiest is kept.
     pub parallel_threads: usize,
+    pub service: Service,
 }
 
 impl KeptName {
@@ -52,6 +56,8 @@ impl KeptName {
         Self {
             title: title(&name.name, domain),
             role: roles::role_of(given, &name.name, domain),
+            served: roles::served(&name.name, domain),
+            in_jax: roles::in_jax(&name.name, domain),
             placement: Placement::Deeper,
             is_library: roles::is_operator(&name.name) || roles::is_frame(&name.name, domain),
             batches: Vec::new(),
@@ -83,6 +89,16 @@ impl KeptName {
 }
 
 impl Ranges {
+    /// The requests of all routes, if they are the steps.
+    pub fn requests(&self) -> Option<&KeptName> {
+        let step = self.names.first().filter(|kept| kept.placement == Placement::Step);
+        step.filter(|kept| kept.served == Some(Served::Request))
+    }
+
+    pub fn in_jax(&self, kind: InJax) -> impl Iterator<Item = &KeptName> + Clone {
+        self.names.iter().filter(move |kept| kept.in_jax == Some(kind))
+    }
+
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = &KeptName> + Clone {
         self.names.iter().filter(move |kept| kept.has_role(role))
     }
@@ -94,8 +110,7 @@ impl Ranges {
 
 /// A range's name in a sentence. The annotator's domains are not the user's, so they are left out.
 pub fn title(name: &str, domain: &str) -> String {
-    let is_annotators = [roles::TORCH_DOMAIN, roles::PYTHON_DOMAIN].contains(&domain);
-    format::qualified(name, if is_annotators { "" } else { domain })
+    format::qualified(name, if roles::is_annotators(domain) { "" } else { domain })
 }
 
 /// A kernel's name in a sentence, without its types and arguments.

@@ -39,6 +39,16 @@ pub enum Evidence {
 pub const TORCH_DOMAIN: &str = "torch";
 pub const PYTHON_DOMAIN: &str = "python";
 
+/// Those of its ranges for requests, for `generate()` and for JAX.
+const ASGI_DOMAIN: &str = "asgi";
+const TRANSFORMERS_DOMAIN: &str = "transformers";
+const JAX_DOMAIN: &str = "jax";
+const ANNOTATOR_DOMAINS: [&str; 5] =
+    [TORCH_DOMAIN, PYTHON_DOMAIN, ASGI_DOMAIN, TRANSFORMERS_DOMAIN, JAX_DOMAIN];
+
+/// What the requests of all routes are called, as steps.
+pub const REQUEST_STEP: &str = "request";
+
 /// What the steps of vLLM and of SGLang are called here.
 pub const SERVING_STEPS: [&str; 2] = ["execute_…", "step[…]"];
 
@@ -149,6 +159,53 @@ fn any_matches(selectors: &[Selector], name: &str, domain: &str) -> bool {
     selectors.iter().any(|selector| selector.matches(name, domain))
 }
 
+pub fn is_annotators(domain: &str) -> bool {
+    ANNOTATOR_DOMAINS.contains(&domain)
+}
+
+/// Our annotator's events in a program that serves.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Served {
+    Request,
+    Generate,
+    Prefill,
+    Decode,
+    /// A mark, with the number of tokens that a call of `generate()` has made.
+    Tokens,
+}
+
+pub fn served(name: &str, domain: &str) -> Option<Served> {
+    match (domain, name) {
+        (ASGI_DOMAIN, _) => Some(Served::Request),
+        (TRANSFORMERS_DOMAIN, "generate") => Some(Served::Generate),
+        (TRANSFORMERS_DOMAIN, "prefill") => Some(Served::Prefill),
+        (TRANSFORMERS_DOMAIN, "decode") => Some(Served::Decode),
+        (TRANSFORMERS_DOMAIN, "tokens") => Some(Served::Tokens),
+        _ => None,
+    }
+}
+
+/// Our annotator's ranges in JAX.
+#[derive(Clone, Copy, PartialEq)]
+pub enum InJax {
+    /// A call of a jitted function.
+    Call,
+    /// Tracing and lowering, which come before compiling.
+    Preparing,
+    Compiling,
+    Waiting,
+}
+
+pub fn in_jax(name: &str, domain: &str) -> Option<InJax> {
+    match (domain, name) {
+        (JAX_DOMAIN, "trace" | "lower") => Some(InJax::Preparing),
+        (JAX_DOMAIN, "compile") => Some(InJax::Compiling),
+        (JAX_DOMAIN, "block_until_ready") => Some(InJax::Waiting),
+        (JAX_DOMAIN, _) => name.starts_with("jit(").then_some(InJax::Call),
+        _ => None,
+    }
+}
+
 /// Whether a range is an operator of PyTorch.
 pub fn is_operator(name: &str) -> bool {
     starts_with_any(name, &OPERATOR_PREFIXES)
@@ -172,6 +229,11 @@ pub fn is_frame(name: &str, domain: &str) -> bool {
 /// Whether PyTorch's profiler or our annotator calls a range a step.
 pub fn is_declared_step(name: &str, domain: &str) -> bool {
     name == PROFILER_STEP || domain == TORCH_DOMAIN && ["step", "eval step"].contains(&name)
+}
+
+/// Whether a range is a step that our annotator has inferred from PyTorch's calls.
+pub fn is_inferred_step(name: &str, domain: &str) -> bool {
+    domain == TORCH_DOMAIN && is_declared_step(name, domain)
 }
 
 /// The name under which the steps of vLLM and SGLang add up. Theirs hold each batch's sizes.
@@ -205,6 +267,11 @@ pub fn suggests_step(name: &str) -> bool {
 /// What a range is called as a step.
 pub fn step_name(name: &str) -> &str {
     serving_step(name).unwrap_or(name)
+}
+
+/// Whether a range in the domain of a step is one of its instances. A request is named by its method and route.
+pub fn is_instance_of_step(step: &str, name: &str) -> bool {
+    step == step_name(name) || step == REQUEST_STEP && (name.contains(" /") || name.ends_with(')'))
 }
 
 /// Whether every rank must enter a range as often as the others.
@@ -255,6 +322,9 @@ fn recorded_role(name: &str, domain: &str) -> Option<Role> {
         (TORCH_DOMAIN, "checkpoint") => Some(Role::Checkpoint),
         (TORCH_DOMAIN, "wait") | ("MPI" | "NCCL", _) => Some(Role::Communication),
         (PYTHON_DOMAIN, "garbage collection") | (_, "Python GC") => Some(Role::Collection),
+        _ if matches!(in_jax(name, domain), Some(InJax::Preparing | InJax::Compiling)) => {
+            Some(Role::Compilation)
+        }
         _ if is_loader => Some(Role::Input),
         _ if starts_with_any(name, &TRAINING_PREFIXES) => Some(Role::Training),
         _ if starts_with_any(name, &COMMUNICATION_PREFIXES) => Some(Role::Communication),
@@ -294,7 +364,9 @@ pub fn role_of(given: &Given, name: &str, domain: &str) -> Option<(Role, Evidenc
         return Some((role, Evidence::Recorded));
     }
     let is_users = !is_operator(name) && !is_frame(name, domain) && !name.starts_with("Optimizer.");
-    let role = hinted_role(name).filter(|_| is_users)?;
+    // A route or a jitted function is named after anything, as `GET /data` is.
+    let is_call = served(name, domain).is_some() || in_jax(name, domain).is_some();
+    let role = hinted_role(name).filter(|_| is_users && !is_call)?;
     let is_overruled = !given.waits.is_empty() && [Role::Communication, Role::Wait].contains(&role);
     (!is_overruled).then_some((role, Evidence::Hint))
 }
@@ -322,6 +394,8 @@ pub enum Activity {
     /// An event loop or a server waits for its sockets.
     AwaitingRequests,
     InPyTorch,
+    /// A thread of a pool runs a task.
+    InThreadPool,
 }
 
 impl Activity {
@@ -332,12 +406,16 @@ impl Activity {
             Self::NextBatch => name == "__next__" && module.starts_with("torch.utils.data"),
             Self::MakingBatch => name == "fetch" && module.starts_with("torch.utils.data"),
             Self::TakingFromQueue => name == "get" && module.starts_with("queue"),
-            Self::NamedInput => !is_library(function) && hinted_role(name) == Some(Role::Input),
+            Self::NamedInput => {
+                let is_binary_only = module.contains(".so") && function.file.is_none();
+                !is_library(function) && !is_binary_only && hinted_role(name) == Some(Role::Input)
+            }
             Self::AwaitingRequests => {
                 let waits = ["_run_once", "serve_forever", "epoll_wait", "accept", "accept4"];
                 *is_system && waits.contains(&name.as_str())
             }
             Self::InPyTorch => module.starts_with("torch."),
+            Self::InThreadPool => name == "run" && THREAD_POOL_MODULES.contains(&module.as_str()),
         }
     }
 
@@ -350,6 +428,51 @@ impl Activity {
         }
         by_stack
     }
+}
+
+const THREAD_POOL_MODULES: [&str; 2] = ["concurrent.futures.thread", "anyio._backends._asyncio"];
+const SERVER_MODULES: [&str; 12] = [
+    "uvicorn",
+    "hypercorn",
+    "granian",
+    "daphne",
+    "starlette",
+    "fastapi",
+    "litestar",
+    "quart",
+    "sanic",
+    "aiohttp.web",
+    "tornado.web",
+    "django.core.handlers",
+];
+/// A server makes its app and starts it in these, and a notebook runs its cells.
+const ALONE_MODULES: [&str; 4] = ["uvicorn.config", "uvicorn.lifespan", "ipykernel", "IPython"];
+
+/// What a sampled function is to an asyncio loop.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LoopFrame {
+    Runs,
+    /// Any other part of asyncio.
+    Helps,
+    Serves,
+    /// What it calls has the loop to itself.
+    RunsAlone,
+}
+
+pub fn loop_frame(function: &Function) -> Option<LoopFrame> {
+    let Function { name, module, is_system, .. } = function;
+    if *is_system && module.starts_with("asyncio.") {
+        // uvloop has no frames of its own below the runner's.
+        let runs = module == "asyncio.runners" && name == "run" || name == "run_forever";
+        return Some(if runs { LoopFrame::Runs } else { LoopFrame::Helps });
+    }
+    let serves = starts_with_any(module, &SERVER_MODULES);
+    let is_alone = Activity::Importing.is_shown_by(function)
+        || starts_with_any(module, &ALONE_MODULES)
+        || serves && name == "lifespan";
+    let frame =
+        if is_alone { Some(LoopFrame::RunsAlone) } else { serves.then_some(LoopFrame::Serves) };
+    frame.filter(|_| is_library(function))
 }
 
 const COMMUNICATION_MODULES: [&str; 7] = [

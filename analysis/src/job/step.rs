@@ -29,6 +29,7 @@ pub struct Step {
     pub count: u64,
     /// The time of `span` that is neither idle nor evaluation.
     pub length_ns: u64,
+    /// With any prefill, which is no more a part of it.
     pub evaluation_ns: u64,
     /// The instances of the range that marks it, and the time in them.
     pub range: Span,
@@ -79,13 +80,19 @@ pub struct Steps {
     /// The time of the other steps, without what is idle or evaluation.
     pub steady_time: Spans,
     pub evaluation: Spans,
+    /// Where the steps decode, the passes of `generate()` that read a prompt.
+    pub prefill: Spans,
     /// The time in which the thread waited for work from outside.
     pub idle: Spans,
+    /// The time in which the host waited for steps that it had queued earlier.
+    pub queued: Spans,
     /// The passes without gradients with which steps begin, as a teacher's or a rollout's.
     pub lead_ins: Spans,
     /// How often a step or an evaluation step has begun, and when for the last time.
     pub begun: u64,
     pub last_start_ns: u64,
+    /// Whether each is a request. Those overlap, and come when their clients please.
+    pub are_requests: bool,
     /// Whether any step has a backward pass or an optimizer.
     pub trains: bool,
     /// If only the times tell evaluation apart, the range that it lacks. It may then be no evaluation.
@@ -98,7 +105,7 @@ pub struct Steps {
 
 impl Steps {
     pub fn is_serving(&self) -> bool {
-        SERVING_STEPS.contains(&&*self.name.name)
+        self.are_requests || SERVING_STEPS.contains(&&*self.name.name)
     }
 
     /// The steps as the host made them.

@@ -41,6 +41,8 @@ pub struct Call<'a> {
     flagged_count: usize,
     /// A tuple that names the arguments after the positional ones.
     keywords: Option<&'a Object>,
+    /// Another hook, which comes between this one and the callable.
+    beneath: Option<Around>,
     original: Option<Vectorcall>,
 }
 
@@ -64,6 +66,9 @@ impl<'a> Call<'a> {
 
     /// Does what the call would have done without the hook.
     pub fn run(&self) -> Outcome {
+        if let Some(around) = self.beneath {
+            return around(&Call { beneath: None, ..*self });
+        }
         let keywords = self.keywords.map_or(std::ptr::null(), std::ptr::from_ref);
         // SAFETY: the arguments are those that Python meant for this callable.
         Outcome(unsafe {
@@ -86,8 +91,12 @@ impl<'a> Call<'a> {
 /// Takes a call's place, and is expected to [`Call::run`] it.
 pub type Around = &'static (dyn Fn(&Call) -> Outcome + Sync);
 
+#[derive(Clone, Copy)]
 struct Hook {
     around: Around,
+    /// Whether a later hook goes around this one, which is then `beneath`.
+    gives_way: bool,
+    beneath: Option<Around>,
     original: Option<Vectorcall>,
 }
 
@@ -111,6 +120,7 @@ unsafe extern "C-unwind" fn enter_hook(
             arguments,
             flagged_count,
             keywords: keywords.as_ref(),
+            beneath: hook.beneath,
             original: hook.original,
         }
     };
@@ -138,13 +148,39 @@ pub fn can_hook(callable: &Object) -> bool {
 
 /// For a callable that is called from C, or as `f(*arguments)`. A second hook on it does nothing.
 pub fn hook(callable: &Object, around: Around) -> Option<()> {
+    set_hook(callable, around, false)
+}
+
+/// As [`hook`], for a callable of the program's own, which a pattern may name too.
+pub fn hook_beneath_patterns(callable: &Object, around: Around) -> Option<()> {
+    set_hook(callable, around, true)
+}
+
+impl Hook {
+    fn is_same_as(&self, other: &Self) -> bool {
+        let address = |hook: &Self| hook.original.map(|original| original as usize);
+        std::ptr::eq(self.around, other.around)
+            && self.gives_way == other.gives_way
+            && self.beneath.is_none()
+            && address(self) == address(other)
+    }
+}
+
+fn set_hook(callable: &Object, around: Around, gives_way: bool) -> Option<()> {
+    let known = HOOKS.get(callable.address());
     let pointer = pointer_of(callable)?;
     // SAFETY: the callable's class says that it has a pointer there.
     let original = unsafe { *pointer };
     if original.is_some_and(|original| std::ptr::fn_addr_eq(original, enter_hook as Vectorcall)) {
-        return Some(());
+        let Some(first) = known.filter(|first| first.gives_way) else { return Some(()) };
+        let both = Hook { around, gives_way: false, beneath: Some(first.around), ..*first };
+        return HOOKS.insert(callable.address(), both);
     }
-    HOOKS.insert(callable.address(), Hook { around, original })?;
+    let hook = Hook { around, gives_way, beneath: None, original };
+    // Entries are never freed, and a callable that is made in every step often gets the same address.
+    if !known.is_some_and(|known| known.is_same_as(&hook)) {
+        HOOKS.insert(callable.address(), hook)?;
+    }
     match api().set_vectorcall.filter(|_| lookup::is_function(callable)) {
         // SAFETY: it is a function.
         Some(set) => unsafe { set(callable, enter_hook) },
@@ -170,6 +206,15 @@ pub fn hook_every_call(callable: &Object, around: Around) -> Option<()> {
         twin::keep_from_inlining(callable)?;
     }
     Some(())
+}
+
+/// As [`hook_every_call`], for what a dotted path leads to from a module or a class.
+pub fn hook_at(
+    owner: &Object,
+    path: &str,
+    around: &'static (impl Fn(&Call) -> Outcome + Sync),
+) -> Option<()> {
+    hook_every_call(&*lookup::at_path(owner, path)?, around)
 }
 
 /// The short cuts for compiled functions apply only to exactly the usual flags. This adds one that

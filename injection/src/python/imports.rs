@@ -6,6 +6,7 @@
 use super::call_hook::{self, Call};
 use super::lookup;
 use super::object::Object;
+use nvtx_store::launcher::{self, Annotation};
 
 /// `on_import` gets the module's name and the module. It may be told of one twice.
 pub fn watch(on_import: impl Fn(&str, &Object) + Sync + 'static) -> Option<()> {
@@ -23,6 +24,15 @@ pub fn watch(on_import: impl Fn(&str, &Object) + Sync + 'static) -> Option<()> {
         outcome
     };
     call_hook::hook_every_call(&find_and_load, Box::leak(Box::new(around)))
+}
+
+/// Tells `record` if a module lacks something that should have got a hook.
+pub fn expect_understood(name: &str, hooked: Option<()>) {
+    if hooked.is_none() {
+        let problem =
+            format!("this version of {name} is not understood, so some ranges are missing");
+        launcher::tell(Annotation::Problem(problem));
+    }
 }
 
 fn module_name(call: &Call) -> Option<String> {

@@ -5,6 +5,9 @@
 use super::api::api;
 use super::object::{self, Object, Owned};
 
+/// More layers than this are a circle.
+pub const MOST_WRAPPERS: usize = 32;
+
 pub fn module(name: &str) -> Option<Owned> {
     object::modules()?.entry(name)
 }
@@ -56,6 +59,15 @@ pub fn in_instance(instance: &Object, name: &str) -> Option<Owned> {
         Some((shared, _)) if runs_code(&shared) => None,
         _ => instance.attribute(name),
     }
+}
+
+/// The function beneath all decorators.
+pub fn unwrapped(mut function: Owned) -> Owned {
+    for _ in 0..MOST_WRAPPERS {
+        let Some(inner) = in_instance(&function, "__wrapped__") else { break };
+        function = inner;
+    }
+    function
 }
 
 /// An attribute of a module or a class.

@@ -8,8 +8,8 @@
 //! mechanism              `call_hook`: its vectorcall        `monitoring` (3.12 and later)
 //!                        pointer                            `evaluator` (before 3.12)
 //! sees                   the arguments and the result       every call, however it is made
-//! serves                 `torch`, `imports`, and compiled   the Python functions that
-//!                        functions that a pattern names     patterns name
+//! serves                 each framework, `imports`, and     the Python functions that
+//!                        a pattern's compiled functions     patterns name
 //! ```
 //!
 //! `patterns` decides what gets a range, `calls` pairs each call's start with its end, and `ranges`
@@ -21,6 +21,7 @@
 mod address_map;
 #[allow(unsafe_code)]
 mod api;
+mod asgi;
 #[allow(unsafe_code)]
 mod call_hook;
 mod calls;
@@ -29,8 +30,10 @@ mod code_mark;
 mod collector;
 #[allow(unsafe_code)]
 mod evaluator;
+mod generation;
 mod greenlets;
 mod imports;
+mod jax;
 mod lookup;
 mod monitoring;
 #[allow(unsafe_code)]

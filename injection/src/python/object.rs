@@ -14,6 +14,9 @@ const METH_FASTCALL: c_int = 0x80;
 /// A reference that we hold, and give back when it is dropped.
 pub struct Owned(Raw);
 
+// SAFETY: the annotator uses and drops a reference only on a thread that may call Python.
+unsafe impl Send for Owned {}
+
 impl Owned {
     /// # Safety
     /// `raw` is a new reference, or null after an exception.

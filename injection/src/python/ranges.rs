@@ -64,16 +64,21 @@ impl Label {
         attributes(message_type::REGISTERED, self.name as usize)
     }
 
+    fn with_payload(self, payload: u64) -> EventAttributes {
+        EventAttributes { payload_type: payload_type::U64, payload, ..self.attributes() }
+    }
+
+    pub fn mark(self, payload: u64) {
+        // SAFETY: a handle is checked, and never read through.
+        unsafe { entry::domain_mark(self.domain(), &self.with_payload(payload)) }
+    }
+
     pub fn push(self) {
         self.push_at(Time::Now, None);
     }
 
     pub fn push_at(self, time: Time, payload: Option<u64>) {
-        let mut attributes = self.attributes();
-        if let Some(payload) = payload {
-            attributes.payload_type = payload_type::U64;
-            attributes.payload = payload;
-        }
+        let attributes = payload.map_or(self.attributes(), |payload| self.with_payload(payload));
         match time {
             // SAFETY: a handle is checked, and never read through.
             Time::Now => _ = unsafe { entry::domain_push(self.domain(), &attributes) },

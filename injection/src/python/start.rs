@@ -2,8 +2,8 @@
 
 use super::api::{self, api};
 use super::object::Object;
-use super::{calls, collector, evaluator, greenlets, imports, lookup, monitoring};
-use super::{object, patterns, torch, twin};
+use super::{asgi, calls, collector, evaluator, generation, greenlets, imports, jax, lookup};
+use super::{monitoring, object, patterns, torch, twin};
 use nvtx_settings::{ANNOTATE_VARIABLE, is_pattern};
 use nvtx_store::launcher::{self, Annotation};
 use std::sync::atomic::AtomicBool;
@@ -31,6 +31,8 @@ fn start(setting: &str) -> Option<()> {
     let (functions, levels): (Vec<_>, Vec<_>) =
         setting.split(',').partition(|item| is_pattern(item));
     let torch = torch::Levels::from_items(&levels);
+    let wants_asgi = levels.contains(&"asgi");
+    let wants_jax = levels.contains(&"jax");
     // SAFETY: the library is never unloaded, so the handler stays valid.
     unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
     collector::watch()?;
@@ -45,6 +47,13 @@ fn start(setting: &str) -> Option<()> {
         }
         if let Some(levels) = torch {
             torch::on_import(name, module, levels);
+            generation::on_import(name, module);
+        }
+        if wants_asgi {
+            asgi::on_import(name, module);
+        }
+        if wants_jax {
+            jax::on_import(name, module);
         }
         patterns::on_import(name, module);
     };
@@ -63,5 +72,7 @@ fn watch_functions(items: &[&str]) -> Option<()> {
 
 extern "C" fn in_forked_child() {
     calls::forget_coroutines();
+    asgi::forget_requests();
+    generation::forget_generation();
     torch::forget_step();
 }

@@ -6,8 +6,6 @@ use super::object::{Object, Owned};
 use super::{call_hook, lookup};
 use nvtx_settings::selector::Selector;
 
-/// More layers than this are a circle.
-const MOST_WRAPPERS: usize = 32;
 const LOCALS: &str = "<locals>.";
 /// Of `builtins`. Since 3.11, the interpreter has instructions that do the work of these.
 const DONE_BY_INTERPRETER: [&str; 5] = ["len", "isinstance", "list.append", "all", "any"];
@@ -29,7 +27,7 @@ fn first_of(value: &Object, names: &[&str]) -> Option<Owned> {
 /// What runs when the attribute is called or read, beneath its descriptors and decorators.
 fn target_in(attribute: &Object) -> Option<Target> {
     let mut value = attribute.retained();
-    for _ in 0..MOST_WRAPPERS {
+    for _ in 0..lookup::MOST_WRAPPERS {
         value = if lookup::is_function(&value) {
             match lookup::in_instance(&value, "__wrapped__") {
                 Some(inner) => inner,

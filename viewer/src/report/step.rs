@@ -1,5 +1,6 @@
 //! A step in words, its parts as shares of it, and what other threads do meanwhile.
 
+use super::service::{generation_sentences, requests_table};
 use super::{Column, Table};
 use crate::text;
 use nvtx_analysis::explain::Explanation;
@@ -14,8 +15,20 @@ fn title(name: &str, domain: &str) -> String {
     text::qualified(&text::elided(name, NAME_COLUMNS), domain)
 }
 
+/// Requests overlap, so the time from one to the next says nothing of the server.
+fn request_sentences(step: &StepProfile) -> String {
+    format!(
+        "Each request is a step. The event loop answered {}, with a median latency of {}.",
+        text::count(step.count),
+        text::duration(step.median_ns)
+    )
+}
+
 /// What the step is, how often it ran, and how long it takes.
 pub(super) fn step_sentences(step: &StepProfile, ranks: usize) -> String {
+    if step.are_requests() {
+        return request_sentences(step);
+    }
     let name = title(&step.name, &step.domain);
     let times =
         if step.count == 1 { "once".into() } else { text::counted(step.count, "time", "times") };
@@ -75,6 +88,14 @@ pub fn write_step(
     let share =
         Line::number("share", |line| Some(format!("{:.0}%", 100.0 * line.1 / step.length_ns)));
     writeln!(out, "\n{}", text::printable(&step_sentences(step, explanation.ranks)))?;
+    let service = explanation.run.as_ref().map(|run| &run.service);
+    if let Some(sentences) = service.and_then(generation_sentences) {
+        writeln!(out, "{sentences}")?;
+    }
+    if let Some(table) = service.and_then(requests_table) {
+        table.write_plain(out)?;
+        writeln!(out)?;
+    }
     if step.breakdown.len() > 1 {
         let whose =
             explanation.run.as_ref().and_then(|run| run.rank).filter(|_| explanation.ranks > 1);

@@ -2,19 +2,95 @@
 
 use super::super::finding::{Code, Finding};
 use super::context::RuleContext;
-use crate::job::Spans;
-use crate::job::roles::Role;
+use crate::job::roles::{InJax, Role};
+use crate::job::{KeptName, Spans};
+use crate::stacks::Place;
 use nvtx_settings::format::{counted, duration};
 
 const LEAST_SHARE: f64 = 0.05;
 /// Importing makes much garbage, and without steps cannot be told from the work.
 const LEAST_SHARE_WITHOUT_STEPS: f64 = 0.2;
 
+/// JAX also compiles each operation outside `jit`, once for each shape. Fewer of those are a loop's
+/// first logging or the like. With no steps it takes more, since setting a model up compiles many.
+const FEWEST_OUTSIDE_JIT: usize = 10;
+const FEWEST_WITHOUT_STEPS: usize = 100;
+const JAX_ADVICE: &str = "Call jax.jit once, outside the loop: a new lambda or closure is compiled anew. Pad inputs to a few shapes, and keep numbers that change \
+    out of static_argnums. JAX_EXPLAIN_CACHE_MISSES=1 says what has changed.";
+
+/// Gives no finding. It keeps the other rules from time that belongs to no one step.
+pub fn set_aside_queued(context: &mut RuleContext) -> Option<Finding> {
+    let queued = &context.rank.steps.as_ref()?.queued;
+    if context.devices.is_empty() {
+        context.ledger.take(&context.ledger.offer(|_, _| queued.clone()));
+    }
+    None
+}
+
+/// Each jitted function compiles in its first call, whenever that comes.
+fn recompilation_in_jax(context: &mut RuleContext) -> Option<Finding> {
+    let rank = context.rank;
+    let compile = rank.ranges.in_jax(InJax::Compiling).next()?;
+    let calls = rank.ranges.in_jax(InJax::Call);
+    let first_calls = calls.clone().filter_map(|kept| Some(kept.batches.first()?.hull()));
+    let first_step = rank.steps.as_ref().map(|steps| steps.all[0].span);
+    let mut later = context.time.without(&first_calls.chain(first_step).collect());
+    let compiles_in = |time: &Spans| {
+        let batches = compile.batches.iter().filter(|batch| time.touches(batch.hull()));
+        batches.map(|batch| batch.count as usize).sum::<usize>()
+    };
+    let in_calls =
+        Spans::from_iter(calls.clone().flat_map(|kept| &kept.batches).map(|batch| batch.hull()));
+    let fewest = if rank.steps.is_some() { FEWEST_OUTSIDE_JIT } else { FEWEST_WITHOUT_STEPS };
+    if compiles_in(&later.without(&in_calls)) < fewest {
+        later = later.and(&in_calls);
+    }
+    let count = Some(compiles_in(&later)).filter(|count| *count > 0)?;
+    let stages = rank.ranges.in_jax(InJax::Preparing);
+    let spans = stages.fold(compile.spans(), |spans, kept| spans.or(&kept.spans())).and(&later);
+    let least_share = if rank.steps.is_some() { LEAST_SHARE } else { LEAST_SHARE_WITHOUT_STEPS };
+    let cost = context.take(context.offer_on_host(&spans), least_share)?;
+
+    let share_of = |kept: &KeptName| kept.spans().and(&spans).total_ns();
+    let main = calls
+        .max_by_key(|kept| share_of(kept))
+        .filter(|kept| 2 * share_of(kept) > spans.total_ns());
+    let is_outside_jit = 2 * spans.and(&in_calls).total_ns() < spans.total_ns();
+    let subject = match main {
+        Some(kept) => format!(", mostly in {}", kept.title),
+        None if is_outside_jit => ", mostly single operations outside any jit".into(),
+        None => String::new(),
+    };
+    let times = match rank.steps {
+        Some(_) => format!(
+            "After the first step, JAX compiles {}",
+            counted(count as u64, "more time", "more times")
+        ),
+        None => format!("JAX compiles {}", counted(count as u64, "time", "times")),
+    };
+    let message = format!("{times}, for {}{subject}.", duration(spans.total_ns() as f64));
+    let advice = match is_outside_jit {
+        true => {
+            "Each new shape compiles each operation anew. Pad arrays to a few shapes, or slice and prepare them with NumPy."
+        }
+        false => JAX_ADVICE,
+    };
+    let range = Some(main.unwrap_or(compile).title.clone());
+    let finding = context.finding(Code::Recompilation, &cost, message, advice);
+    // The samples know the call only by the name of JAX's dispatcher.
+    let place = Place { call: main.map(|kept| kept.title.clone()), ..finding.place };
+    Some(Finding { range, place, ..finding })
+}
+
 /// Any program that compiles does so in its first step.
 pub fn recompilation(context: &mut RuleContext) -> Option<Finding> {
+    if let Some(finding) = recompilation_in_jax(context) {
+        return Some(finding);
+    }
     let rank = context.rank;
     let first_step = Spans::from_iter([rank.steps.as_ref()?.all[0].span]);
-    let names = rank.ranges.with_role(Role::Compilation).filter(|kept| !rank.is_whole_loop(kept));
+    let names = rank.ranges.with_role(Role::Compilation);
+    let names = names.filter(|kept| kept.in_jax.is_none() && !rank.is_whole_loop(kept));
     let main = names.clone().max_by_key(|kept| kept.spans().total_ns())?;
     let spans = names.fold(Spans::default(), |spans, kept| spans.or(&kept.spans()));
     let spans = spans.and(&context.time).without(&first_step);

@@ -1,9 +1,12 @@
 //! Finds the time in which a server waits for requests. It is no part of any step.
 
+use super::super::event_loop::waits_of_server;
+use super::super::ranges::KeptName;
 use super::super::ranks::Rank;
 use super::super::roles::Activity;
 use super::super::spans::Spans;
 use super::super::step::{Step, StepSource, Steps, usual};
+use nvtx_trace::model::EventKind;
 use nvtx_trace::protocol::sampling::State;
 
 /// The gaps between requests are irregular: each of these quantiles is this many times the one before.
@@ -38,9 +41,28 @@ fn pauses_of_engine(rank: &Rank, steps: &Steps) -> Spans {
         .collect()
 }
 
+/// The steps of a web server are its event loop's work. That loop also waits while requests are open, as
+/// they await a database or a thread. Without samples, all of an open request's time counts as work.
+fn pauses_of_server(rank: &Rank, steps: &Steps, requests: &KeptName) -> Spans {
+    let whole = Spans::from_iter(steps.all.iter().map(|step| step.span));
+    // Samples blur the edges of the ranges that show the thread at work.
+    let pushed = rank.ranges.names.iter().filter(|kept| kept.name.kind == EventKind::PushPop);
+    let at_work = pushed.filter(|kept| kept.is_beside_steps()).flat_map(|kept| &kept.batches);
+    let at_work = Spans::from_iter(at_work.map(|batch| batch.packed()));
+    let waits = waits_of_server(rank, true).without(&at_work);
+    if waits.is_empty() || whole.without(&waits).is_empty() {
+        waits.without(&whole).or(&whole.without(&requests.spans()))
+    } else {
+        waits
+    }
+}
+
 /// The gaps in which the thread waited for work from outside. The samples show an event loop with
 /// nothing to do. Or the program does not train, and its steps come at random times.
 pub fn idle_time(rank: &Rank, steps: &Steps) -> Spans {
+    if let Some(requests) = rank.ranges.requests().filter(|_| steps.are_requests) {
+        return pauses_of_server(rank, steps, requests);
+    }
     if steps.is_serving() {
         return pauses_of_engine(rank, steps);
     }

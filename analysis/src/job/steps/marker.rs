@@ -105,7 +105,9 @@ impl Marker {
 
     /// A host that only queues its steps does not set their pace. They then begin when their work does.
     pub fn moved_to_gpu(&self, rank: &Rank, passes: &[Step]) -> Option<Self> {
-        let (from_ns, to_ns) = self.hull().filter(|_| !self.is_on_gpu && !rank.trace.has_gaps())?;
+        let may_move =
+            !self.is_on_gpu && !rank.trace.has_gaps() && rank.ranges.requests().is_none();
+        let (from_ns, to_ns) = self.hull().filter(|_| may_move)?;
         let period_ns = usual(passes.iter().filter(|pass| pass.is_followed), Step::period_ns);
         let period_ns = period_ns.unwrap_or((to_ns - from_ns) as f64);
         let is_queued = |pass: &&Step| {

@@ -17,7 +17,7 @@ mod period;
 
 use super::choice::Choice;
 use super::ranks::Rank;
-use super::roles::Role;
+use super::roles::{InJax, Role, Served};
 use super::spans::{Span, Spans};
 use super::step::{Step, Steps, usual};
 use crate::filter::Filter;
@@ -72,6 +72,25 @@ fn warm_up(rank: &Rank, steps: &[Step]) -> usize {
     steps.iter().enumerate().take(most).take_while(warms_up).count()
 }
 
+fn prefill(rank: &Rank) -> Spans {
+    let names = &rank.ranges.names;
+    let decodes = names.first().is_some_and(|step| step.served == Some(Served::Decode));
+    let prefill = names.iter().find(|kept| decodes && kept.served == Some(Served::Prefill));
+    prefill.map(|kept| kept.spans()).unwrap_or_default()
+}
+
+/// JAX queues its calls. Unless most steps wait for their result, the host waits for many at once, or in a
+/// call that finds the queue full. Which step that falls into says nothing of the step.
+fn waits_for_queue(rank: &Rank, steps: &Steps) -> Spans {
+    let batches = |kind| rank.ranges.in_jax(kind).flat_map(|kept| &kept.batches);
+    let waits: u64 = batches(InJax::Waiting).map(|batch| u64::from(batch.count)).sum();
+    if steps.is_on_gpu || 2 * waits > steps.count() {
+        return Spans::default();
+    }
+    let in_jax = batches(InJax::Waiting).chain(batches(InJax::Call)).map(|batch| batch.packed());
+    Spans::from_iter(in_jax).without(&rank.ranges.spans_with_role(Role::Compilation))
+}
+
 /// At least the filter's first `skip` are warm-up, though one step is always left.
 pub fn find(rank: &Rank, choice: Option<Choice>, filter: &Filter) -> Option<Steps> {
     let marker = Marker::find(rank, choice, !filter.step_selectors().is_empty())?;
@@ -92,7 +111,10 @@ pub fn find(rank: &Rank, choice: Option<Choice>, filter: &Filter) -> Option<Step
         warm_up: 0,
         steady_time: Spans::default(),
         evaluation: Spans::default(),
+        prefill: prefill(rank),
+        are_requests: rank.ranges.requests().is_some() && !marker.is_on_gpu,
         idle: Spans::default(),
+        queued: Spans::default(),
         lead_ins: Spans::default(),
         trains: false,
         lacking_in_evaluation: None,
@@ -106,13 +128,20 @@ pub fn find(rank: &Rank, choice: Option<Choice>, filter: &Filter) -> Option<Step
         evaluation::take_out_passes(rank, &mut steps);
     }
     end_last_steps(rank, &mut steps.all);
+    // The last request to come need not be the last to be answered.
+    if let Some((last, requests)) = steps.all.last_mut().zip(rank.ranges.requests()) {
+        let answered_ns = requests.spans().hull().map_or(0, |hull| hull.1);
+        last.span.1 = last.span.1.max(answered_ns.min(rank.span.1));
+    }
     if is_whole {
         steps.evaluation =
             steps.evaluation.or(&evaluation::within_steps(rank, &steps).unwrap_or_default());
         steps.idle = idle::idle_time(rank, &steps).without(&steps.evaluation);
+        steps.idle = steps.idle.without(&steps.prefill);
     }
+    let other_passes = steps.evaluation.or(&steps.prefill);
     for step in &mut steps.all {
-        step.evaluation_ns = steps.evaluation.ns_inside(step.span);
+        step.evaluation_ns = other_passes.ns_inside(step.span);
         step.length_ns =
             step.span.1 - step.span.0 - step.evaluation_ns - steps.idle.ns_inside(step.span);
     }
@@ -126,9 +155,11 @@ pub fn find(rank: &Rank, choice: Option<Choice>, filter: &Filter) -> Option<Step
         skipped <= filter.skip as u64
     };
     let skipped = steps.all.iter().take_while(is_skipped).count();
-    steps.warm_up = warm_up(rank, &steps.all).max(skipped).min(steps.all.len() - 1);
+    let slow_at_first = if steps.are_requests { 0 } else { warm_up(rank, &steps.all) };
+    steps.warm_up = slow_at_first.max(skipped).min(steps.all.len() - 1);
     steps.steady_time = Spans::from_iter(steps.steady().iter().map(|step| step.span))
-        .without(&steps.idle.or(&steps.evaluation));
+        .without(&steps.idle.or(&other_passes));
+    steps.queued = waits_for_queue(rank, &steps);
     steps.turns = turns_of_threads(rank, &steps.all);
     Some(steps)
 }

@@ -3,12 +3,11 @@
 use super::steps::DOMAIN;
 use super::{collectives, loader, operators, optimizers, phases, reducer};
 use crate::python::api::api;
-use crate::python::call_hook::{Call, Outcome, hook, hook_every_call};
+use crate::python::call_hook::{Call, Outcome, hook, hook_at};
 use crate::python::lookup::{self, at_path};
 use crate::python::object::Object;
 use crate::python::ranges::LazyLabel;
-use crate::python::{evaluator, twin};
-use nvtx_store::launcher::{self, Annotation};
+use crate::python::{evaluator, imports, twin};
 use std::cell::Cell;
 
 static START_LOADER: LazyLabel = LazyLabel::new(DOMAIN, "start data loader");
@@ -29,7 +28,11 @@ impl Levels {
         let shapes = items.contains(&"torch-shapes");
         let operators = shapes || items.contains(&"torch-ops");
         let modules = items.contains(&"torch-modules");
-        (!items.is_empty()).then_some(Self { modules, operators, shapes })
+        (modules || operators || items.contains(&"torch")).then_some(Self {
+            modules,
+            operators,
+            shapes,
+        })
     }
 }
 
@@ -49,19 +52,7 @@ pub fn on_import(name: &str, module: &Object, levels: Levels) {
         "safetensors.torch" => hook_at(module, "save_file", &checkpoint),
         _ => return,
     };
-    if hooked.is_none() {
-        let problem =
-            format!("this version of {name} is not understood, so some ranges are missing");
-        launcher::tell(Annotation::Problem(problem));
-    }
-}
-
-fn hook_at(
-    module: &Object,
-    path: &str,
-    around: &'static (impl Fn(&Call) -> Outcome + Sync),
-) -> Option<()> {
-    hook_every_call(&*at_path(module, path)?, around)
+    imports::expect_understood(name, hooked);
 }
 
 /// One part that is not understood does not cost the others.
