@@ -396,6 +396,7 @@ pub enum Activity {
     InPyTorch,
     /// A thread of a pool runs a task.
     InThreadPool,
+    Communicating,
 }
 
 impl Activity {
@@ -414,6 +415,7 @@ impl Activity {
                 let waits = ["_run_once", "serve_forever", "epoll_wait", "accept", "accept4"];
                 *is_system && waits.contains(&name.as_str())
             }
+            Self::Communicating => call_of(function) == Some(Call::Communication),
             Self::InPyTorch => module.starts_with("torch."),
             Self::InThreadPool => name == "run" && THREAD_POOL_MODULES.contains(&module.as_str()),
         }
