@@ -22,8 +22,9 @@ fn recorded(flags: &str, python: &Path, file: &str, scene: &str) -> Sandbox {
 fn annotated(items: &str, python: &Path, file: &str, scene: &str) -> Sandbox {
     let sandbox = Sandbox::default();
     let [alone, ours] =
-        [sandbox.untraced(python), sandbox.record(&format!("--annotate {items}"), python)]
-            .map(|mut command| command.arg(script(file)).arg(scene).ok());
+        [sandbox.untraced(python), sandbox.record(&format!("--annotate {items}"), python)].map(
+            |mut command| command.arg(script(file)).arg(scene).env("PYTHONHASHSEED", "0").ok(),
+        );
     assert_eq!(ours.stdout, alone.stdout);
     assert_eq!(ours.stderr.split("nvtx-viewer: wrote").next().unwrap(), alone.stderr);
     assert!(!ours.stderr.contains("not understood"), "{ours:#?}");

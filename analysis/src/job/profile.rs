@@ -25,6 +25,7 @@ const BETWEEN: &str = "(between steps)";
 const BACKWARD: &str = "the backward pass";
 const NO_RANGE: &str = "(in no range)";
 const LEAD_IN: &str = "(passes without gradients)";
+const OPEN_REQUESTS: &str = "requests";
 const SERVER: &str = "the server and its libraries";
 /// A function gets a row with this share of the time that no range covers, and this many samples.
 const LEAST_FUNCTION_SHARE: f64 = 0.1;
@@ -324,6 +325,7 @@ impl Profiler<'_> {
             mean_ns: ns as f64 / count,
             share: ns as f64 / total_ns,
         };
+        let workers = if steps.are_requests { self.rank.ranges.service.workers } else { 1 };
         StepProfile {
             name: steps.name.name.to_string(),
             domain: self.rank.trace.domain_name(steps.name.domain).to_string(),
@@ -334,7 +336,7 @@ impl Profiler<'_> {
             period_ns: Some(steps.period_ns()),
             mean_period_ns: Some(steps.mean_period_ns()),
             source: Some(steps.source),
-            threads: Some(self.rank.ranges.parallel_threads),
+            threads: Some(self.rank.ranges.parallel_threads.max(workers)),
             breakdown: times.into_iter().map(part).collect(),
         }
     }
@@ -358,6 +360,9 @@ pub fn host_rows(rank: &Rank, times: &[&Spans]) -> Vec<Vec<RunPart>> {
             let share_between = bare.and(&gaps).total_ns() as f64 / bare.total_ns().max(1) as f64;
             rows.add(BETWEEN, (share_between * rows.left_ns as f64) as u64);
             rows.add(STEP_ITSELF, rows.left_ns);
+        }
+        if let Some(requests) = rank.ranges.requests() {
+            rows.add(OPEN_REQUESTS, bare.and(&requests.spans()).total_ns());
         }
         rows.add(NO_RANGE, rows.left_ns);
         rows.rows

@@ -12,7 +12,7 @@ use nvtx_trace::Progress;
 use nvtx_trace::model::{Mark, Range, Site, Trace, Visitor};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 const NS_PER_SECOND: f64 = 1e9;
@@ -52,6 +52,9 @@ pub struct Service {
     /// The route with the most time comes first.
     pub requests: Vec<Route>,
     pub generation: Option<Generation>,
+    /// How many processes have answered requests.
+    #[serde(skip)]
+    pub(super) workers: usize,
 }
 
 #[derive(Default)]
@@ -59,6 +62,7 @@ struct Tally {
     durations: BTreeMap<(Served, Arc<str>), Durations>,
     tokens: u64,
     counted_calls: u64,
+    workers: BTreeSet<usize>,
 }
 
 impl Tally {
@@ -68,6 +72,7 @@ impl Tally {
         }
         self.tokens = self.tokens.saturating_add(other.tokens);
         self.counted_calls += other.counted_calls;
+        self.workers.extend(other.workers);
     }
 
     fn finish(self) -> Service {
@@ -101,7 +106,7 @@ impl Tally {
                 tokens_per_second: tokens.map(|tokens| tokens as f64 / seconds),
             }
         });
-        Service { requests, generation }
+        Service { requests, generation, workers: self.workers.len() }
     }
 }
 
@@ -129,7 +134,10 @@ impl Visitor for Counter<'_> {
     fn range(&mut self, site: &Site, memo: &mut Self::Memo, range: &Range) {
         let Some((rank, served)) = *memo.get_or_insert_with(|| self.look_up(site)) else { return };
         if range.is_finished() {
-            let durations = &mut self.tallies.entry(rank).or_default().durations;
+            let Tally { durations, workers, .. } = self.tallies.entry(rank).or_default();
+            if served == Served::Request {
+                workers.insert(self.trace.track_groups[site.thread].process);
+            }
             durations.entry((served, site.name.clone())).or_default().add(range.duration_ns());
         }
     }
@@ -171,9 +179,5 @@ impl Service {
             }
         }
         tallies.into_iter().map(Tally::finish).collect()
-    }
-
-    pub fn request_count(&self) -> u64 {
-        self.requests.iter().map(|route| route.latency.count).sum()
     }
 }

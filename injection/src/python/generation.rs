@@ -54,7 +54,7 @@ fn hook_mixin(module: &Object) -> Option<()> {
     hook_at(&mixin, "_has_unfinished_sequences", &ask_for_more)?;
     hook_at(&mixin, "_get_logits_processor", &note_prompt)?;
     // Its decorators call it as `f(*arguments)`.
-    hook(&*lookup::unwrapped(lookup::member(&mixin, "generate")?), &generate)
+    hook(&lookup::unwrapped(lookup::member(&mixin, "generate")?), &generate)
 }
 
 /// Changes the state of the thread's outermost call, unless an assistant's runs.

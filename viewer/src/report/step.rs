@@ -17,8 +17,12 @@ fn title(name: &str, domain: &str) -> String {
 
 /// Requests overlap, so the time from one to the next says nothing of the server.
 fn request_sentences(step: &StepProfile) -> String {
+    let subject = match step.threads {
+        Some(loops @ 2..) => format!("The busiest of {loops} event loops"),
+        _ => "The event loop".into(),
+    };
     format!(
-        "Each request is a step. The event loop answered {}, with a median latency of {}.",
+        "Each request is a step. {subject} answered {}, with a median latency of {}.",
         text::count(step.count),
         text::duration(step.median_ns)
     )

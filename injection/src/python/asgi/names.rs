@@ -43,6 +43,14 @@ fn fits_converter(parameter: &str, value: &str) -> bool {
 }
 
 fn matches(template: &str, path: &str) -> bool {
+    // Most routes differ before their first parameter, which is quick to see.
+    let difference = template
+        .bytes()
+        .zip(path.bytes())
+        .find(|(wanted, given)| wanted != given || *wanted == b'{');
+    if difference.is_some_and(|(wanted, _)| wanted != b'{') {
+        return false;
+    }
     let mut segments = path.split('/');
     for wanted in template.split('/') {
         let Some(segment) = segments.next() else { return false };

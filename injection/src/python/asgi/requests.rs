@@ -29,6 +29,8 @@ struct Open {
 
 /// By the address of uvicorn's cycle, or else of the weak reference. Never locked while Python is called.
 static OPEN: Mutex<BTreeMap<usize, Open>> = Mutex::new(BTreeMap::new());
+/// By name, since making a label takes system calls.
+static LABELS: Mutex<BTreeMap<String, Option<Label>>> = Mutex::new(BTreeMap::new());
 static ON_FREED: AtomicRef<Object> = AtomicRef::new();
 /// The app's calls then have their ranges already.
 static UVICORN_SERVES: AtomicBool = AtomicBool::new(false);
@@ -56,7 +58,9 @@ fn start(app: &Object, scope: &Object, coroutine: &Object, cycle: Option<&Object
     if !scope.is_a(api().dictionary_class) {
         return None;
     }
-    let label = Label::new(DOMAIN, &routes::request_name(app, scope)?)?;
+    let name = routes::request_name(app, scope)?;
+    let label =
+        (*LABELS.lock().ok()?.entry(name).or_insert_with_key(|name| Label::new(DOMAIN, name)))?;
     if ON_FREED.get().is_none() {
         ON_FREED.set(object::builtin(on_freed)?.keep());
     }
@@ -90,7 +94,7 @@ fn run_cycle(call: &Call) -> Outcome {
     if let Some(coroutine) = outcome.value()
         && let Some(cycle) = call.argument(0, "self")
         && let Some(app) = call.argument(1, "app")
-        && let Some(scope) = lookup::in_instance(cycle, "scope")
+        && let Some(scope) = cycle.attribute("scope")
     {
         UVICORN_SERVES.store(true, Relaxed);
         start(app, &scope, coroutine, Some(cycle));
