@@ -1,15 +1,19 @@
 //! Diagnoses each rank of one trace.
 
 use super::finding::{Diagnosis, Hint};
-use super::{hang, rules};
+use super::rules;
 use crate::filter::Filter;
 use crate::graph::Graph;
 use crate::job::roles::{self, Activity};
 use crate::job::threads::Threads;
 use crate::job::{Attempt, Job, Profile, Rank};
 use crate::ranks::{LastSeen, StepLog, Summary, job_size, step_logs};
+use nvtx_trace::model::Ending;
 use rayon::prelude::*;
 use std::collections::BTreeSet;
+
+/// With fewer, a line that has a fifth of the time gets too few samples to be named.
+const FEW_TICKS: u64 = 50;
 
 pub struct RankDiagnosis {
     pub rank: Option<u32>,
@@ -28,6 +32,11 @@ pub struct RankDiagnosis {
 fn hints(rank: &Rank) -> BTreeSet<Hint> {
     let trace = rank.trace;
     let samples = trace.samples();
+    // A program that already runs can give nothing but samples.
+    if samples.is_attached {
+        let are_few = samples.sampler.as_ref().is_some_and(|sampler| sampler.ticks < FEW_TICKS);
+        return BTreeSet::from_iter(are_few.then_some(Hint::MoreSamples));
+    }
     let has_gpu_work = !trace.gpus().operations.is_empty();
     let has_domain = |domain: &str| trace.domains.iter().any(|name| **name == *domain);
     let has_step_range = rank.steps.as_ref().is_some_and(|steps| steps.name.kind.is_range());
@@ -47,6 +56,14 @@ fn hints(rank: &Rank) -> BTreeSet<Hint> {
         (Hint::Telemetry, has_gpu_work && !reports_throttling),
     ];
     lacks.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(hint, _)| hint).collect()
+}
+
+/// One for each of the job's ranks. All are `None` where no hang can show, which saves a walk.
+fn last_seen(job: &Job, filter: &Filter) -> Vec<Option<LastSeen>> {
+    let trace = job.trace;
+    let all_exited = trace.processes.iter().all(|process| process.ending == Ending::Exited);
+    let lacks_end = trace.has_gaps() || filter.window().end < trace.span.1;
+    if all_exited || lacks_end { vec![None; job.ranks.len()] } else { LastSeen::of_job(job) }
 }
 
 fn diagnose(job: &Job, threads: &Threads, index: usize) -> Diagnosis {
@@ -69,7 +86,7 @@ impl RankDiagnosis {
         let threads = job.threads();
         let mut logs = if job.is_ranked() { step_logs(job, filter) } else { Vec::new() };
         logs.resize_with(job.ranks.len(), Default::default);
-        let last_seen = hang::last_seen(job, filter);
+        let last_seen = last_seen(job, filter);
         let size = job_size(job.trace);
         let diagnosed = |(index, (rank, steps)): (usize, (&Rank, _))| Self {
             rank: rank.members.rank,

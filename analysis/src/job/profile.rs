@@ -13,7 +13,7 @@ use super::roles::{self, Activity, InJax, Role, Served};
 use super::service::Service;
 use super::spans::{Span, Spans};
 use super::step::{Step, StepSource, Steps};
-use crate::stacks::user_code::UserStack;
+use crate::stacks::user_code::{UserStack, whole_cell};
 use foldhash::HashMap;
 use itertools::Itertools;
 use nvtx_trace::model::ThreadSamples;
@@ -61,6 +61,9 @@ pub struct RunProfile {
     pub gpu: Vec<RunPart>,
     #[serde(flatten)]
     pub service: Service,
+    /// The program was running already, so these are the times of a part of its run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attached: bool,
 }
 
 /// A function's name with `()`, which tells it from a range's. A place without a symbol, such as `libm.so+0x1f0`, stays as it is.
@@ -160,7 +163,9 @@ impl Rows {
         let sampled = rank.sampled(&times.without(&unnamed));
         for (function, share) in sampled.top_functions() {
             if share >= LEAST_FUNCTION_SHARE && share * sampled.samples as f64 >= FEWEST_SAMPLES {
-                let name = as_call(&rank.trace.samples().title(function));
+                let samples = rank.trace.samples();
+                let cell = whole_cell(&samples.functions[function as usize]);
+                let name = cell.unwrap_or_else(|| as_call(&samples.title(function)));
                 self.add(&name, (share * total_ns as f64) as u64);
             }
         }
@@ -473,6 +478,7 @@ impl Profile {
                 unrecorded_ns,
                 gpu,
                 service: rank.ranges.service.clone(),
+                attached: rank.trace.samples().is_attached,
             },
             step,
         }

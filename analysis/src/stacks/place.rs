@@ -62,7 +62,8 @@ impl UserStack<'_> {
         };
         // The interpreter's own functions mean nothing to someone who writes Python.
         let is_known_native = |function: &Function| {
-            let is_named = !function.name.contains(['+', '<']) && !function.name.starts_with(GENERATED);
+            let is_named =
+                !function.name.contains(['+', '<']) && !function.name.starts_with(GENERATED);
             !is_python(function) && is_named && !(is_from_python && function.is_system)
         };
         let position = self.called_functions(samples).position(is_known_python);
@@ -148,7 +149,8 @@ impl Place {
     /// Such as `train.py:15`, without the file's folders.
     pub fn file_and_line(&self) -> Option<String> {
         let name = self.file.as_ref()?.rsplit('/').next()?;
-        Some(self.line.map_or(name.into(), |line| format!("{name}:{line}")))
+        let joint = if name.starts_with(Function::CELL_PREFIX) { ", line " } else { ":" };
+        Some(self.line.map_or(name.into(), |line| format!("{name}{joint}{line}")))
     }
 
     /// What a sentence calls it: the function's name, or at the top level of a file, the file and line.
