@@ -62,6 +62,7 @@ mod reports;
 mod sampler_as_guest;
 mod sampling;
 mod server;
+mod serving;
 mod snapshots;
 mod status;
 mod stored;

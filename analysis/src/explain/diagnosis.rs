@@ -4,9 +4,9 @@ use super::finding::{Diagnosis, Hint};
 use super::rules;
 use crate::filter::Filter;
 use crate::graph::Graph;
-use crate::job::roles::{self, Activity};
 use crate::job::threads::Threads;
 use crate::job::{Attempt, Job, Profile, Rank};
+use crate::job::{frames, roles};
 use crate::ranks::{LastSeen, StepLog, Summary, job_size, step_logs};
 use nvtx_trace::model::Ending;
 use rayon::prelude::*;
@@ -41,7 +41,7 @@ fn hints(rank: &Rank) -> BTreeSet<Hint> {
     let has_domain = |domain: &str| trace.domains.iter().any(|name| **name == *domain);
     let has_step_range = rank.steps.as_ref().is_some_and(|steps| steps.name.kind.is_range());
     let runs_pytorch = || {
-        Activity::InPyTorch.by_stack(samples).contains(&true)
+        samples.functions.iter().any(frames::calls_forward)
             || rank.ranges.names.iter().any(|kept| roles::is_operator(&kept.name.name))
     };
     let is_annotated = has_domain(roles::TORCH_DOMAIN)

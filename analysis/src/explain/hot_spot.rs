@@ -3,7 +3,7 @@
 //! Running the model is what a job is for, so that time counts only where one line or one operator has
 //! most of it.
 
-use crate::job::roles::{self, Activity, Call};
+use crate::job::roles::{self, Activity, Call, LoopFrame};
 use crate::job::{Rank, Spans, frames};
 use crate::stacks::user_code::{UserStack, is_python, is_top_level};
 use crate::stacks::{Place, States, call_title, heaviest};
@@ -75,6 +75,12 @@ impl<'a> Seen<'a> {
         let calls =
             |call| any(samples, &stack.called, |function| roles::call_of(function) == Some(call));
         if calls(Call::Communication) || state == State::Io && calls(Call::AwaitingRequests) {
+            return None;
+        }
+        // A server's own work lies below the line that started it, which is not its cause.
+        if any(samples, &stack.called, |function| {
+            roles::loop_frame(function) == Some(LoopFrame::Runs)
+        }) {
             return None;
         }
         let layer = if any(samples, &stack.called, frames::runs_model) {

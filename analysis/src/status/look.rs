@@ -50,7 +50,7 @@ impl Visitor for LookVisitor<'_> {
         self.look.outline.range(site, memo, range);
         let is_torchs = || Some(site.domain) == self.torch && &*site.name == "step";
         let is_here = |step: &&CountedStep| {
-            *step.name == *roles::step_name(&site.name) && step.domain == site.domain
+            roles::is_instance_of_step(&step.name, &site.name) && step.domain == site.domain
         };
         let counted = || self.counted.get(&site.thread).filter(is_here);
         if *is_step.get_or_insert_with(|| is_torchs() || counted().is_some()) {

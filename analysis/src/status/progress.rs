@@ -64,7 +64,7 @@ impl<'a> ThreadLook<'a> {
     /// Adds this look's steps to those of the looks before.
     pub fn progress(&self, step: StepStatus, earlier: Option<&Progress>) -> Progress {
         let is_step = |name: &str, domain: &str| {
-            *roles::step_name(name) == *step.name && *domain == *step.domain
+            roles::is_instance_of_step(&step.name, name) && *domain == *step.domain
         };
         let mut sums = Sums::default();
         for (path, more) in

@@ -20,5 +20,5 @@ mod slots;
 mod submitted;
 
 pub use arguments::AttributesCall;
-pub use callbacks::{domain_pop, domain_push, domain_start, end};
+pub use callbacks::{domain_mark, domain_pop, domain_push, domain_start, end};
 pub use init::start_recording;

@@ -1,6 +1,7 @@
 //! The whole run, its step and the findings, as text, Markdown and JSON.
 
 use super::path::{collectives_table, is_varied, limit_in_words, path_table};
+use super::service::{generation_sentences, requests_table};
 use super::step::step_sentences;
 use super::table::{Column, Table};
 use crate::text;
@@ -259,11 +260,13 @@ fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Vec<Table>) {
         limit_sentence(all),
         run.map(|run| run_sentences(run, all.ranks)),
         Some(step),
+        run.and_then(|run| generation_sentences(&run.service)),
         run.and_then(gpu_sentence),
     ];
     let steps = all.step.as_ref().map(|step| step.count - step.warm_up);
     let path_ns = all.path.0.iter().map(|row| row.total_ns).sum();
     let tables = [
+        run.and_then(|run| requests_table(&run.service)),
         path_adds_to_run(all).then(|| path_table(&all.path, steps, indent)),
         Some(collectives_table(&all.collectives, path_ns, steps)).filter(|table| !table.is_empty()),
         run.map(|run| run_table(run, indent)).or_else(|| all.step.as_ref().map(step_table)),

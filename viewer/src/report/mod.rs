@@ -13,6 +13,7 @@ mod path;
 mod rank_verdict;
 pub mod ranks;
 mod screen;
+mod service;
 pub mod stacks;
 mod stats;
 mod stats_csv;

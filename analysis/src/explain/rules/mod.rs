@@ -5,6 +5,7 @@ mod checkpoints;
 mod communication;
 mod context;
 mod data;
+mod event_loop;
 mod gpu;
 mod hot_function;
 mod pace;
@@ -29,6 +30,8 @@ type Rule = fn(&mut RuleContext) -> Option<Finding>;
 const RULES: &[Rule] = &[
     python::recompilation,
     python::garbage_collection,
+    python::set_aside_queued,
+    event_loop::blocked_event_loop,
     threads::gil_contention,
     threads::cpu_starved,
     throttling::throttled,

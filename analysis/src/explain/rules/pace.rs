@@ -40,8 +40,9 @@ fn take_excess(
     contrast: &Contrast,
     least_share: f64,
 ) -> Option<Cost> {
-    // A serving engine's batches differ in size, and so in the work that they are.
-    if contrast.is_gpu_work && context.rank.steps.as_ref()?.is_serving() {
+    // A serving engine's batches differ in size, and so in the work that they are. Clients set the pace of requests.
+    let steps = context.rank.steps.as_ref()?;
+    if steps.are_requests || contrast.is_gpu_work && steps.is_serving() {
         return None;
     }
     let preferred = |lane: usize| match contrast.range {

@@ -1,7 +1,7 @@
 //! Flags made from the one table of settings.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
-use nvtx_settings::{CaptureFilter, KEYS, Key, Settings, misspelt_variables};
+use nvtx_settings::{CaptureFilter, FRAMEWORKS, KEYS, Key, Settings, misspelt_variables};
 use std::ffi::OsString;
 
 const RECORD: u8 = 0;
@@ -81,7 +81,9 @@ impl<const USE: u8> SettingFlags<USE> {
             self.given.extend(key.map(|key| (key, "true".into())));
         }
         let mut settings = self.settings()?;
-        settings.annotate.extend(settings.all.then(|| "torch".into()));
+        settings
+            .annotate
+            .extend(FRAMEWORKS.iter().filter(|_| settings.all).map(|&name| name.into()));
         Ok((settings, self.given))
     }
 }
