@@ -21,5 +21,5 @@ mod submitted;
 pub mod torch_allocator;
 
 pub use arguments::AttributesCall;
-pub use callbacks::{domain_pop, domain_push, domain_start, end};
+pub use callbacks::{domain_mark, domain_pop, domain_push, domain_start, end};
 pub use init::start_recording;
