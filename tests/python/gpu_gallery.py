@@ -62,9 +62,8 @@ for step in range(20):
     host_work("tokenize", 14_000 if has("gpu_idle") else 10)
     kind = "Pageable" if has("pageable_copies") else "Pinned"
     if sys.argv[1] == "pageable_copies":
-        launch(
-            f"Memcpy HtoD ({kind} -> Device)", 4000, step > 0 and kind == "Pinned", bytes=40_000_000
-        )
+        length = 1000 if kind == "Pinned" else 4000
+        launch(f"Memcpy HtoD ({kind} -> Device)", length, bytes=12_000_000)
     for _ in range(10):
         pieces = 40 if has("launch_bound") else 1
         for _ in range(pieces):

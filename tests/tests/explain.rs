@@ -37,9 +37,9 @@ fn each_cause_on_the_host_comes_first_and_names_its_place() {
         ("slow_steps", json!("log"), json!("write_log")),
         ("slowing_down", json!("log"), json!("spin")),
         ("gil_contention", json!(null), json!("poll_forever")),
-        ("cpu_starved", json!(null), json!(null)),
-        ("garbage_collection", json!(null), json!(null)),
-        ("exposed_communication", json!("all_reduce"), json!(null)),
+        ("cpu_starved", json!(null), json!("spin")),
+        ("garbage_collection", json!(null), json!("step")),
+        ("exposed_communication", json!("all_reduce"), json!("step")),
     ] {
         let [planted, healthy] = ["planted", "healthy"].map(|twin| {
             let sandbox = Sandbox::default();

@@ -23,7 +23,8 @@ fn each_cause_comes_first_with_its_line() {
         ("evaluation", "evaluation", "validate"),
         ("set-up", "start_up", "build_index"),
     ] {
-        let line = 1 + source.lines().position(|line| line.ends_with(&format!("# {cause}"))).unwrap();
+        let line =
+            1 + source.lines().position(|line| line.ends_with(&format!("# {cause}"))).unwrap();
         let findings = findings_of(cause);
         let first = &findings[0];
         assert_eq!(

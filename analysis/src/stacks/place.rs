@@ -13,8 +13,8 @@ use std::hash::Hash;
 const OPERATOR_SCOPE: &str = "at::_ops::";
 const TENSOR_METHOD: &str = "torch::autograd::THPVariable_";
 const WRAPPER_WORDS: [&str; 4] = ["wrap", "decorat", "inner", "_call_impl"];
-/// Cython begins the names that it makes with this.
-const GENERATED: &str = "__pyx";
+/// Parts of the names of the glue between Python and native code.
+const GLUE: [&str; 2] = ["__pyx", "vectorcall"];
 
 /// Summaries store these, so a field may be added and none removed.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -62,8 +62,8 @@ impl UserStack<'_> {
         };
         // The interpreter's own functions mean nothing to someone who writes Python.
         let is_known_native = |function: &Function| {
-            let is_named =
-                !function.name.contains(['+', '<']) && !function.name.starts_with(GENERATED);
+            let is_named = !function.name.contains(['+', '<'])
+                && !GLUE.iter().any(|part| function.name.contains(part));
             !is_python(function) && is_named && !(is_from_python && function.is_system)
         };
         let position = self.called_functions(samples).position(is_known_python);
