@@ -73,7 +73,8 @@ for step in range(20):
             call("cudaStreamSynchronize", gpu - host + 2, correlation=next(ids))
     if sys.argv[1] == "exposed_communication":
         launch("ncclDevKernel_AllReduce", 4000, not has("exposed_communication"))
-    # The driver's queue is finite, so the host cannot run far ahead.
-    host = max(host, gpu - 5000)
+    # The host keeps from running far ahead by waiting for an event of some kernels ago.
+    if host < gpu - 5000:
+        call("cudaEventSynchronize", gpu - 5000 - host, correlation=next(ids))
     add("user_annotation", f"ProfilerStep#{step}", began, host - began)
 json.dump({"traceEvents": events, "measured": gpu / 1e6}, sys.stdout)

@@ -95,8 +95,11 @@ pub struct Finding {
 
 impl Finding {
     /// Findings are listed by this. Imports and the warm-up come last, since they do not grow with the run.
+    /// A hot function counts half: it may be the job's own work, which can shrink but not vanish.
     pub(super) fn order(&self) -> (bool, Reverse<u64>) {
-        ([Phase::Imports, Phase::WarmUp].contains(&self.phase), Reverse(self.cost_ns))
+        let weight_ns =
+            if self.code == Code::HotFunction { self.cost_ns / 2 } else { self.cost_ns };
+        ([Phase::Imports, Phase::WarmUp].contains(&self.phase), Reverse(weight_ns))
     }
 
     /// Its shares follow.
@@ -114,6 +117,7 @@ pub struct MemoryFinding {
     pub finding: Finding,
     pub is_on_gpu: bool,
     pub is_killed: bool,
+    pub runs_out_soon: bool,
     pub bytes_per_second: u64,
 }
 

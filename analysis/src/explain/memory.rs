@@ -13,6 +13,8 @@ use std::cmp::Reverse;
 
 /// With no leak to show, a kill shows so much of the time before it.
 const BEFORE_KILL_NS: u64 = 1_000_000_000;
+/// A day, which many jobs last.
+const SOON_NS: f64 = 24.0 * 3600e9;
 
 fn size(bytes: u64) -> String {
     quantity(bytes as f64, "byte")
@@ -130,6 +132,7 @@ fn finding(job: &Job, trouble: Trouble) -> MemoryFinding {
     let until_ns = job.trace.processes[trouble.process].until_ns;
     let message = message(rank, &trouble);
     let advice = advice(rank, &trouble).into();
+    let left_ns = trouble.outlook.as_ref().and_then(|outlook| outlook.runs_out_ns);
     let (growth, origin) = trouble.leak.unzip();
     let origin = origin.or(trouble.last_seen).unwrap_or_default();
     let (start_ns, end_ns) =
@@ -152,6 +155,7 @@ fn finding(job: &Job, trouble: Trouble) -> MemoryFinding {
         finding,
         is_on_gpu: trouble.gpu.is_some(),
         is_killed: trouble.is_killed,
+        runs_out_soon: left_ns.is_some_and(|ns| ns < SOON_NS),
         bytes_per_second: growth.map_or(0, |growth| growth.bytes_per_second as u64),
     }
 }
@@ -196,9 +200,15 @@ pub fn memory_findings(job: &Job, filter: &Filter) -> Vec<Finding> {
     findings
 }
 
-/// A kill comes before all other findings, and a leak after them.
+/// A kill comes before all other findings. A leak that would soon end the job comes next after a hang, and any other last.
 pub fn add_to(findings: &mut Vec<Finding>, worst: Vec<MemoryFinding>) {
-    for MemoryFinding { finding, is_killed, .. } in worst {
-        findings.insert(if is_killed { 0 } else { findings.len() }, finding);
+    for MemoryFinding { finding, is_killed, runs_out_soon, .. } in worst {
+        let is_fatal = |other: &&Finding| [Code::Hang, Code::MemoryGrowth].contains(&other.code);
+        let place = match (is_killed, runs_out_soon) {
+            (true, _) => 0,
+            (_, true) => findings.iter().take_while(is_fatal).count(),
+            _ => findings.len(),
+        };
+        findings.insert(place, finding);
     }
 }

@@ -4,8 +4,9 @@ use super::devices::GpuWork;
 use super::outline::Outline;
 use super::spans::Span;
 use crate::filter::Filter;
-use crate::stacks::user_code::UserStack;
+use crate::stacks::user_code::{UserStack, is_python};
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use nvtx_trace::model::{Ending, Trace};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -66,15 +67,21 @@ fn attempts(trace: &Trace, first_ns: &[u64], mut processes: Vec<usize>) -> Vec<(
     attempts
 }
 
-/// Whether a thread runs the sampled block, and whether it is in the user's code. Of a program that
-/// was running already, the thread that matters may be in one wait throughout.
-fn attached_for(trace: &Trace, thread: usize) -> (bool, bool) {
+/// Whether a thread is mostly in the user's Python, or in a program that was running already, in any of
+/// the user's code. It then matters more than a busy thread of a library, though it only waits for that.
+fn is_users(trace: &Trace, thread: usize) -> bool {
     let samples = trace.samples();
-    let mut stretches =
-        samples.of_thread(thread).iter().flat_map(|own| own.stretches(own.all_ticks()));
-    let is_users =
-        samples.is_attached && stretches.any(|one| UserStack::of(samples, one.stack).is_some());
-    (samples.block_tid == Some(trace.track_groups[thread].tid), is_users)
+    let stretches = samples.of_thread(thread).iter().flat_map(|own| own.stretches(own.all_ticks()));
+    let by_stack = stretches.map(|one| (one.stack, one.ns)).into_grouping_map().sum();
+    let is_meant = |stack: u32| {
+        let own = UserStack::of(samples, stack);
+        own.is_some_and(|own| {
+            samples.is_attached || is_python(&samples.functions[own.function as usize])
+        })
+    };
+    let users_ns: u64 =
+        by_stack.iter().filter(|(stack, _)| is_meant(**stack)).map(|(_, ns)| ns).sum();
+    users_ns > by_stack.values().sum::<u64>() / 2
 }
 
 impl Members {
@@ -119,7 +126,7 @@ impl Members {
     }
 
     /// The thread that stands for a rank with no step range: the one that launches the most GPU
-    /// work, or else a main thread that does something, the eldest process's first.
+    /// work, or else one in the user's code, or else a main thread that does something, the eldest process's first.
     pub fn busiest_thread(&self, trace: &Trace, outline: &Outline, gpu: &GpuWork) -> Option<usize> {
         let threads = &trace.track_groups;
         let mut launches = HashMap::<usize, u64>::default();
@@ -140,8 +147,9 @@ impl Members {
             let changes: usize =
                 samples.iter().map(|all| all.stretches(all.all_ticks()).count()).sum();
             let launched = launches.get(&thread).copied().unwrap_or(0);
-            let is_meant = (launched, with_ranges.contains(&thread), attached_for(trace, thread));
-            (is_meant, is_busy, is_main, changes, Reverse(thread))
+            let runs_block = trace.samples().block_tid == Some(threads[thread].tid);
+            let is_meant = (launched, with_ranges.contains(&thread), runs_block);
+            (is_meant, is_users(trace, thread), is_busy, is_main, changes, Reverse(thread))
         })
     }
 }

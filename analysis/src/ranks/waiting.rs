@@ -161,7 +161,16 @@ impl<'a> Waiting<'a> {
                     && grid.rows[0].iter().all(|cell| cell.interleaves(name))
             };
             let is_like_barrier = is_in_groups || crossing.is_like_barrier() && !is_staged();
-            if is_hinted && !is_in_groups && crossing.ends_apart(cycle_ns)
+            // A stage receives each micro-batch between two pieces of its work, and the first stage never does.
+            let feeds_stages = || {
+                let (with, without): (Vec<&Cell>, Vec<&Cell>) = grid.rows[0]
+                    .iter()
+                    .partition(|cell| cell.interval(Segment::Range(name)).is_some());
+                !without.is_empty()
+                    && with.len() > 1
+                    && with.iter().all(|cell| cell.interleaves(name))
+            };
+            if is_hinted && !is_in_groups && crossing.ends_apart(cycle_ns) && !feeds_stages()
                 || evidence.is_none() && !is_like_barrier
             {
                 let is_candidate = may_wait && name != grid.step;

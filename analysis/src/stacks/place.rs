@@ -12,7 +12,7 @@ use std::hash::Hash;
 /// PyTorch's operators are the C++ functions `at::_ops::NAME::call`.
 const OPERATOR_SCOPE: &str = "at::_ops::";
 const TENSOR_METHOD: &str = "torch::autograd::THPVariable_";
-const WRAPPER_WORDS: [&str; 4] = ["wrap", "decorat", "inner", "_call_impl"];
+const WRAPPER_WORDS: [&str; 5] = ["wrap", "decorat", "inner", "_call_impl", "_use_grad"];
 /// Parts of the names of the glue between Python and native code.
 const GLUE: [&str; 2] = ["__pyx", "vectorcall"];
 

@@ -148,3 +148,32 @@ fn a_parameter_server_is_no_pipeline() {
     let explained = sandbox.explain("ranks");
     assert!(!codes(&explained).contains(&"pipeline_bubble"), "{explained:#}");
 }
+
+#[test]
+fn the_last_stage_is_not_blamed_for_waiting_for_its_first_input() {
+    const STAGES: u64 = 4;
+    const MICROBATCHES: u64 = 4;
+    const WORK: u64 = 5 * MS;
+    let stage = |stage: u64| {
+        repeated(30, |program, step| {
+            program.range("step", |program| {
+                // Real stages wake a little sooner or later each time.
+                let waking = 20 + (step * 7 + stage * 13) % 10 * 40;
+                let end = program.now + (STAGES + MICROBATCHES) * WORK;
+                for batch in 0..MICROBATCHES {
+                    if stage > 0 {
+                        program.work(
+                            "recv_activations",
+                            if batch == 0 { stage * WORK + waking } else { 20 },
+                        );
+                    }
+                    program.work("forward", WORK);
+                }
+                program.work("MPI_Barrier", end - program.now);
+            })
+        })
+    };
+    let sandbox = Sandbox::default();
+    save_ranks(&sandbox, "ranks", &Vec::from_iter((0..STAGES).map(stage)));
+    assert_eq!(json_of(&sandbox, "ranks ranks")["stragglers"], json!([]));
+}

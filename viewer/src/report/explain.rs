@@ -254,9 +254,10 @@ fn opening(all: &Explanation, indent: &str) -> (Vec<String>, Vec<Table>) {
         None => "No step was found, so the run is taken as a whole.".into(),
     };
     let run = all.run.as_ref().filter(|run| run.total_ns > 0);
-    let hang = all.findings.iter().find(|finding| finding.code == Code::Hang);
+    let is_fatal = |finding: &&Finding| [Code::Hang, Code::MemoryGrowth].contains(&finding.code);
+    let fatal = all.findings.first().filter(is_fatal);
     let sentences = [
-        hang.map(|hang| first_sentence(hang).into()),
+        fatal.map(|finding| first_sentence(finding).into()),
         limit_sentence(all),
         run.map(|run| run_sentences(run, all.ranks)),
         Some(step),

@@ -3,7 +3,7 @@
 use super::super::finding::{Code, Finding};
 use super::super::hot_spot::{HotSpot, Work};
 use super::context::{RuleContext, percent};
-use crate::job::roles::Activity;
+use crate::job::roles::{Activity, Role};
 
 /// Any program is somewhere, so this bar is higher than those of the known causes.
 const LEAST_SHARE: f64 = 0.2;
@@ -17,7 +17,13 @@ fn share_of_work(context: &RuleContext) -> f64 {
 }
 
 pub fn hot_function(context: &mut RuleContext) -> Option<Finding> {
-    let free = context.offer_on_host(&context.time).claim.spans();
+    let mut free = context.offer_on_host(&context.time).claim.spans();
+    // Why a rank waits for others is for their traces to tell.
+    if context.rank.members.rank.is_some() {
+        for role in [Role::Communication, Role::Wait] {
+            free = free.without(&context.rank.ranges.spans_with_role(role));
+        }
+    }
     let spot = HotSpot::of(context.rank, &free)?;
     let least_share = (LEAST_SHARE * share_of_work(context)).max(LEAST_SHARE_WITH_IMPORTS);
     let cost = context.take(context.offer_on_host(&spot.spans), least_share)?;
