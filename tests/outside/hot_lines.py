@@ -1,4 +1,4 @@
-"""A PyTorch loop with one planted cause, named by its argument. A comment marks each cause's line."""
+"""A PyTorch loop with the cause that its argument names. A comment marks the line of each."""
 
 import io
 import sys

@@ -58,7 +58,7 @@ impl Design {
     fn random(seed: u64, is_planted: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let size = (2.0 * (MOST_RANKS / 2.0).powf(random.f64().powi(2))).round() as usize;
-        let size = if seed % 25 == 0 { MOST_RANKS as usize } else { size };
+        let size = if seed.is_multiple_of(25) { MOST_RANKS as usize } else { size };
         let stages = random.usize(2..=size.min(8));
         let shapes = [Shape::Ring, Shape::RingWithSum, Shape::Tree, Shape::Pipeline(stages)];
         let shape = shapes[seed as usize % shapes.len()];
