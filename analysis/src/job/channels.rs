@@ -10,6 +10,7 @@
 //! receives   0      1     2      3      4     ┆ inferred: the same offset, and the send was in time
 //! ```
 
+use crate::durations::median;
 use foldhash::HashSet;
 use itertools::Itertools;
 
@@ -22,6 +23,8 @@ const LEAST_POSSIBLE: f64 = 0.97;
 /// The rounds of two series that belong together differ by at most so many, or by this share.
 const SPARE_ROUNDS: f64 = 2.0;
 const SPARE_SHARE: f64 = 0.2;
+/// A channel explains a wait that ends within so many times its usual lag.
+const MOST_LAGS: f64 = 4.0;
 
 /// One of a series of like events, such as the seventh receive of a rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -101,7 +104,12 @@ impl Series<'_> {
         Vec::new()
     }
 
-    /// The pairs of all channels, in order. What was seen of a sink that is in no channel is kept.
+    fn lag_ns(&self, Pairing { sink, source }: &Pairing) -> u64 {
+        let sink_ns = self.sinks[sink.series as usize][sink.index as usize];
+        sink_ns.saturating_sub(self.sources[source.series as usize][source.index as usize])
+    }
+
+    /// The pairs of all channels, in order. What was seen of a sink is kept too, unless a channel explains its wait.
     pub fn completed(&self, mut seen: Vec<Pairing>) -> Vec<Pairing> {
         seen.sort_unstable_by_key(|pairing| (pairing.sink.series, pairing.source, pairing.sink));
         seen.dedup();
@@ -109,11 +117,49 @@ impl Series<'_> {
         for of_sink in seen.chunk_by(|a, b| a.sink.series == b.sink.series) {
             let by_source = of_sink.chunk_by(|a, b| a.source.series == b.source.series);
             let channels = Vec::from_iter(by_source.flat_map(|own| self.channels(own, of_sink)));
-            let served = HashSet::from_iter(channels.iter().map(|pairing| pairing.sink));
-            all.extend(of_sink.iter().filter(|pairing| !served.contains(&pairing.sink)));
+            let lags_ns = channels.iter().map(|pairing| (pairing.sink, self.lag_ns(pairing)));
+            let lags_ns = lags_ns.into_grouping_map().min();
+            let of_waits = of_sink.iter().filter_map(|pairing| lags_ns.get(&pairing.sink));
+            let usual_ns = median(of_waits.map(|ns| *ns as f64)).unwrap_or(0.0);
+            let peers = HashSet::from_iter(channels.iter().map(|pairing| pairing.source.series));
+            // Among many series some event is always near, so only a known peer overrules a channel.
+            let is_kept = |pairing: &&Pairing| {
+                lags_ns.get(&pairing.sink).is_none_or(|ns| {
+                    *ns as f64 > MOST_LAGS * usual_ns + EARLY_NS as f64
+                        && peers.contains(&pairing.source.series)
+                })
+            };
+            all.extend(of_sink.iter().filter(is_kept));
             all.extend(channels);
         }
         all.sort_unstable();
+        all.dedup();
         all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_that_no_channel_explains_keeps_what_was_seen_of_a_known_peer() {
+        const STEPS: u32 = 20;
+        const LATE: u32 = 7;
+        let sent_ns = |step: u32| u64::from(step + 1) * 10_000_000;
+        let received_ns =
+            |step: u32| if step == LATE { sent_ns(step + 1) + 500 } else { sent_ns(step) + 1000 };
+        let sinks = [Vec::from_iter((0..STEPS).map(received_ns))];
+        let sources = [Vec::from_iter((0..STEPS).map(sent_ns)), vec![sent_ns(LATE + 1)]];
+        let pairing = |index, series, from| Pairing {
+            sink: Event { series: 0, index },
+            source: Event { series, index: from },
+        };
+        let of_peer = pairing(LATE, 0, LATE + 1);
+        let of_stranger = pairing(LATE, 1, 0);
+        let seen = (0..STEPS).filter(|step| *step != LATE).map(|step| pairing(step, 0, step));
+        let series = Series { sinks: &sinks, sources: &sources, steps: STEPS.into() };
+        let all = series.completed(seen.chain([of_peer, of_stranger]).collect());
+        assert!(all.contains(&of_peer) && !all.contains(&of_stranger));
     }
 }
