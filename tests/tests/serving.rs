@@ -96,9 +96,9 @@ fn each_request_is_named_by_its_route_however_it_ends() {
 }
 
 #[test]
-fn an_app_without_routes_gets_few_names() {
+fn an_app_without_routes_has_no_path_in_the_trace() {
     let found = counts_in(&annotated("asgi", &python(), "python/served.py", "bare"), "asgi");
-    assert_eq!((found["GET /v1/items/{id}"], found["GET (other)"], found.len()), (3, 37, 65));
+    assert_eq!(found, counts([("GET (any path)", 103)]));
 }
 
 #[test]

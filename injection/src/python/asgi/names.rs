@@ -1,18 +1,11 @@
 //! What a request is called. Names stay few whatever clients send, and hold no value of a parameter.
 
-use std::collections::BTreeSet;
-
 const METHODS: [&str; 9] =
     ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE"];
 const OTHER_METHOD: &str = "OTHER";
 pub const NO_ROUTE: &str = "(no route)";
-const OTHER_PATH: &str = "(other)";
-const VALUE: &str = "{id}";
-/// An app that has no routes to read gets this many paths, each of so many segments.
-const MOST_PATHS: usize = 64;
-const MOST_SEGMENTS: usize = 6;
-/// A longer segment is a token rather than a word.
-const LONGEST_WORD: usize = 20;
+/// For an app that has no routes to read. Any part of a path may be a user's name or a token.
+pub const ANY_PATH: &str = "(any path)";
 
 pub struct Route {
     /// Such as `/users/{id:int}/files/{name:path}`.
@@ -79,24 +72,4 @@ pub fn template_of<'a>(routes: &'a [Route], method: &str, path: &str) -> Option<
     let takes_method =
         |route: &&Route| route.methods.is_empty() || route.methods.iter().any(|own| own == method);
     Some(&with_path.find(takes_method).unwrap_or(first).template)
-}
-
-/// Letters, with at most a version's digit at the end, as in `v2`.
-fn is_word(segment: &str) -> bool {
-    let letters = segment.strip_suffix(|last: char| last.is_ascii_digit()).unwrap_or(segment);
-    let is_letter = |letter: char| letter.is_ascii_alphabetic() || "-_.".contains(letter);
-    letters.is_empty() == segment.is_empty()
-        && segment.len() <= LONGEST_WORD
-        && letters.chars().all(is_letter)
-}
-
-/// Stands in for a template where the app has none. `known` holds those that were given out.
-pub fn guess_template(known: &mut BTreeSet<String>, path: &str) -> String {
-    let segments = path.split('/').map(|segment| if is_word(segment) { segment } else { VALUE });
-    let segments = Vec::from_iter(segments.take(MOST_SEGMENTS + 2));
-    let template = segments.join("/");
-    if known.len() < MOST_PATHS && segments.len() <= MOST_SEGMENTS + 1 {
-        known.insert(template.clone());
-    }
-    if known.contains(&template) { template } else { OTHER_PATH.into() }
 }

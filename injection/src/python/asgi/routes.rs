@@ -1,9 +1,9 @@
 //! Reads the routes of a Starlette or FastAPI app, without running its code.
 
-use super::names::{self, NO_ROUTE, Route};
+use super::names::{self, ANY_PATH, NO_ROUTE, Route};
 use crate::python::lookup::in_instance;
 use crate::python::object::{Object, Owned};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -23,7 +23,6 @@ struct Table {
 
 /// By the app's address. Never locked while Python is called.
 static TABLES: Mutex<BTreeMap<usize, Table>> = Mutex::new(BTreeMap::new());
-static GUESSED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 fn text_of(owner: &Object, name: &str) -> Option<String> {
     in_instance(owner, name)?.as_text()
@@ -81,7 +80,7 @@ fn from_table(app: usize, method: &str, path: &str) -> Option<String> {
     if table.read_at.elapsed() > READ_AGAIN_AFTER {
         None
     } else if table.routes.is_empty() {
-        Some(names::guess_template(&mut *GUESSED.lock().ok()?, path))
+        Some(ANY_PATH.into())
     } else {
         Some(NO_ROUTE.into())
     }
