@@ -122,7 +122,7 @@ test("pins never fill the view", async (t) => {
   await merged.page.getByRole("button", { name: "Pin all threads" }).click();
   await scrollTo(merged.page, 1e6);
   await merged.page.getByRole("button", { name: /^\W*worker-299 \d/ }).click();
-  assert.notDeepEqual(await drawn(/^task 000/), []);
+  await eventually(async () => assert.notDeepEqual(await drawn(/^task 000/), []));
 });
 
 test("pins, the filter, merging and search work together", async (t) => {
@@ -142,7 +142,7 @@ test("pins, the filter, merging and search work together", async (t) => {
   }
   await page.getByRole("button", { name: "io", exact: true }).first().click();
   await page.getByRole("button", { name: "Pin all threads" }).waitFor();
-  assert.notDeepEqual(await drawn(/^task 001/), []);
+  await eventually(async () => assert.notDeepEqual(await drawn(/^task 001/), []));
   await search(page, "inner");
   assert.match(await fact("Thread"), /worker-(120|250)/);
   assert.match(await page.locator("#matches").textContent(), /^24 matches/);

@@ -55,7 +55,7 @@ async function show(t, cell) {
 test("the magic names the cell's line, and the cell keeps its value", async (t) => {
   const { page, flowing } = await show(t, "magic");
   assert.match(await page.locator("b").first().innerText(), /^1\. hot_function costs/);
-  assert.match(flowing, /At: Cell In\[3\], line 2\b/);
+  assert.match(flowing, / at Cell In\[3\], line 2\b/);
   assert.doesNotMatch(
     flowing,
     /<module>|ipykernel|IPython|asyncio|nvtx_viewer|start-up|ending|--annotate|a range/,
@@ -64,7 +64,7 @@ test("the magic names the cell's line, and the cell keeps its value", async (t) 
 });
 
 test("a function has the line of the cell that defined it, in the kept trace too", async (t) => {
-  assert.match((await show(t, "kept")).flowing, /At: Cell In\[2\], line 3 in fetch/);
+  assert.match((await show(t, "kept")).flowing, /in fetch, at Cell In\[2\], line 3\b/);
   assert.deepEqual(answerOf("again"), answerOf("kept"));
   const { functions } = JSON.parse(run("stacks", "kept.msgpack", "--format", "json"));
   const places = functions.map(({ name, file, line }) => `${name} ${file} ${line}`);
@@ -73,7 +73,7 @@ test("a function has the line of the cell that defined it, in the kept trace too
 });
 
 test("a block's trace shows the same answer", async (t) => {
-  assert.match((await show(t, "block")).flowing, /1\. hot_function .* At: Cell In\[6\], line 2\b/);
+  assert.match((await show(t, "block")).flowing, /1\. hot_function .* at Cell In\[6\], line 2\b/);
 });
 
 test("a function's name stays text", async (t) => {

@@ -16,6 +16,7 @@ use super::roles::{self, Evidence, InJax, Role, Served};
 use super::step::StepSource;
 use crate::filter::Given;
 use foldhash::HashSet;
+use itertools::Itertools;
 use nvtx_settings::fold::fold_numbers;
 use nvtx_settings::selector::Selector;
 use nvtx_trace::model::{EventKind, Trace};
@@ -135,7 +136,12 @@ impl Chooser<'_> {
     fn heaviest(&self, repeated: &[usize]) -> Option<usize> {
         let process = |node: usize| self.trace.process_of(self.outline.path(node).thread);
         let pids = HashSet::from_iter(repeated.iter().map(|node| process(*node).pid));
-        repeated.iter().copied().max_by_key(|&node| {
+        // A range has more time than the one around it only if the last instance of that is still open.
+        let outweighs_parent = |node: usize| {
+            let parent = self.outline.parent(node).filter(|parent| repeated.contains(parent));
+            parent.is_some_and(|parent| self.sums(node).total_ns > self.sums(parent).total_ns)
+        };
+        let by_weight = repeated.iter().copied().sorted_by_key(|&node| {
             let thread = &self.trace.track_groups[self.outline.path(node).thread];
             let mut weight = u128::from(self.sums(node).total_ns);
             if process(node).parent_pid.is_none_or(|parent| !pids.contains(&parent)) {
@@ -146,7 +152,8 @@ impl Chooser<'_> {
             }
             // A range that its children fill has no more time than they, but fewer instances.
             (weight, Reverse(self.sums(node).count), Reverse(node))
-        })
+        });
+        by_weight.rev().find(|node| !outweighs_parent(*node))
     }
 
     /// The range to start from. Ranks spend different times in a library that communicates, so they

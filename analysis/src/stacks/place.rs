@@ -142,7 +142,8 @@ impl Place {
 
     /// Such as `in the function load` or `at train.py:15`, for a [`Self::title`].
     pub fn within(title: &str) -> String {
-        let is_line = title.rsplit_once(':').is_some_and(|(_, line)| line.parse::<u32>().is_ok());
+        let is_line =
+            title.rsplit_once([':', ' ']).is_some_and(|(_, line)| line.parse::<u32>().is_ok());
         if is_line { format!("at {title}") } else { format!("in the function {title}") }
     }
 

@@ -285,3 +285,21 @@ fn a_lone_program_hangs_on_a_lock_but_not_while_it_waits_for_requests() {
     });
     assert!(!codes(&server.explain("job")).contains(&"hang"));
 }
+
+#[test]
+fn a_step_that_is_still_open_does_not_make_its_longest_part_the_step() {
+    let stuck = job(1, |script, _| {
+        for _ in 0..9 {
+            script.range("step", |script| {
+                run(script, "load", 20, "main load");
+                run(script, "sum", 1, "main sum");
+            });
+        }
+        script.enter("step");
+        run(script, "load", 20, "main load");
+        script.enter("sum");
+        stay(script, State::Lock, "main sum");
+    });
+    assert_eq!(json_of(&stuck, "status job")["processes"][0]["step"]["name"], "step");
+    assert_eq!(stuck.explain("job")["step"]["name"], "step");
+}
